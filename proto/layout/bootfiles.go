@@ -1,0 +1,56 @@
+package layout
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// BootFormat is the version of Join, Claim and Member. Fields may be added
+// without raising it, since an agent in an old snapshot must read new user data.
+const BootFormat = 1
+
+// Format is the version field of a boot file.
+type Format struct {
+	Version int `json:"version"`
+}
+
+func (f Format) format() int { return f.Version }
+
+// Join is all that a new server knows of its cluster.
+type Join struct {
+	Format
+	// Controllers are host:port, in the order to try them.
+	Controllers []string `json:"controllers"`
+	// CA is the cluster's CA certificate in PEM.
+	CA    string `json:"ca"`
+	Token string `json:"token"`
+	// Gateway is the default route of a server with no public address.
+	Gateway string `json:"gateway,omitempty"`
+}
+
+// Claim lets the first controller prove itself to hkctl, and hkctl to it. All is PEM.
+type Claim struct {
+	Format
+	CA          string `json:"ca"`
+	Certificate string `json:"certificate"`
+	Key         string `json:"key"`
+}
+
+// Member tells a controller which node it runs on.
+type Member struct {
+	Format
+	Cluster string `json:"cluster"`
+	Node    string `json:"node"`
+}
+
+// Parse reads a boot file, and refuses a format that this program does not know.
+func Parse[F interface{ format() int }](data []byte) (F, error) {
+	var file F
+	if err := json.Unmarshal(data, &file); err != nil {
+		return file, err
+	}
+	if file.format() != BootFormat {
+		return file, fmt.Errorf("it has format %d, and this program reads %d; build a newer image", file.format(), BootFormat)
+	}
+	return file, nil
+}
