@@ -306,7 +306,7 @@ func (x *Finding) GetAddon() string {
 // Something that happened. Never holds a secret.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Rises by one for each event of the same writer.
+	// Rises with each event of the same writer.
 	Sequence uint64                 `protobuf:"varint,1,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	Time     *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	Severity Severity               `protobuf:"varint,3,opt,name=severity,proto3,enum=hkctl.v1.Severity" json:"severity,omitempty"`

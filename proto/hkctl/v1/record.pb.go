@@ -95,8 +95,9 @@ type Record struct {
 	Credentials []*Credential `protobuf:"bytes,13,rep,name=credentials,proto3" json:"credentials,omitempty"`
 	// Rises with every apply, changed or not, so that what had stopped is tried again.
 	Attempt uint64 `protobuf:"varint,14,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// The record lives in Kubernetes, and only the holder of the Lease changes it.
-	Shared bool `protobuf:"varint,15,opt,name=shared,proto3" json:"shared,omitempty"`
+	// The node whose controller is the sole writer. When empty, the record lives
+	// in Kubernetes, and only the holder of the Lease changes it.
+	Writer string `protobuf:"bytes,15,opt,name=writer,proto3" json:"writer,omitempty"`
 	// Nothing is created any more.
 	Destroying bool `protobuf:"varint,16,opt,name=destroying,proto3" json:"destroying,omitempty"`
 	// The host firewall's peers, as in HostFirewall.
@@ -235,11 +236,11 @@ func (x *Record) GetAttempt() uint64 {
 	return 0
 }
 
-func (x *Record) GetShared() bool {
+func (x *Record) GetWriter() string {
 	if x != nil {
-		return x.Shared
+		return x.Writer
 	}
-	return false
+	return ""
 }
 
 func (x *Record) GetDestroying() bool {
@@ -1504,7 +1505,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\bprograms\x18\f \x01(\v2\x12.hkctl.v1.ProgramsR\bprograms\x126\n" +
 	"\vcredentials\x18\r \x03(\v2\x14.hkctl.v1.CredentialR\vcredentials\x12\x18\n" +
 	"\aattempt\x18\x0e \x01(\x04R\aattempt\x12\x16\n" +
-	"\x06shared\x18\x0f \x01(\bR\x06shared\x12\x1e\n" +
+	"\x06writer\x18\x0f \x01(\tR\x06writer\x12\x1e\n" +
 	"\n" +
 	"destroying\x18\x10 \x01(\bR\n" +
 	"destroying\x12\x14\n" +
