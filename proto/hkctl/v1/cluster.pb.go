@@ -957,8 +957,10 @@ func (x *DescribeResponse) GetEndpoints() *Endpoints {
 }
 
 type OfferProgramsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Programs      *Programs              `protobuf:"bytes,1,opt,name=programs,proto3" json:"programs,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Programs *Programs              `protobuf:"bytes,1,opt,name=programs,proto3" json:"programs,omitempty"`
+	// The revision about to be applied, whose servers may need more of them.
+	Revision      *Revision `protobuf:"bytes,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -996,6 +998,13 @@ func (*OfferProgramsRequest) Descriptor() ([]byte, []int) {
 func (x *OfferProgramsRequest) GetPrograms() *Programs {
 	if x != nil {
 		return x.Programs
+	}
+	return nil
+}
+
+func (x *OfferProgramsRequest) GetRevision() *Revision {
+	if x != nil {
+		return x.Revision
 	}
 	return nil
 }
@@ -1345,9 +1354,10 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x10DescribeResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\x12@\n" +
 	"\x0einfrastructure\x18\x02 \x01(\v2\x18.hkctl.v1.InfrastructureR\x0einfrastructure\x121\n" +
-	"\tendpoints\x18\x03 \x01(\v2\x13.hkctl.v1.EndpointsR\tendpoints\"F\n" +
+	"\tendpoints\x18\x03 \x01(\v2\x13.hkctl.v1.EndpointsR\tendpoints\"v\n" +
 	"\x14OfferProgramsRequest\x12.\n" +
-	"\bprograms\x18\x01 \x01(\v2\x12.hkctl.v1.ProgramsR\bprograms\"B\n" +
+	"\bprograms\x18\x01 \x01(\v2\x12.hkctl.v1.ProgramsR\bprograms\x12.\n" +
+	"\brevision\x18\x02 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"B\n" +
 	"\x15OfferProgramsResponse\x12)\n" +
 	"\x06wanted\x18\x01 \x03(\v2\x11.hkctl.v1.ProgramR\x06wanted\"=\n" +
 	"\rUploadRequest\x12\x16\n" +
@@ -1447,38 +1457,39 @@ var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	36, // 13: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
 	37, // 14: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
 	38, // 15: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
-	39, // 16: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
-	0,  // 17: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
-	2,  // 18: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
-	4,  // 19: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
-	6,  // 20: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
-	8,  // 21: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
-	10, // 22: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
-	12, // 23: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
-	14, // 24: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
-	16, // 25: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
-	18, // 26: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
-	20, // 27: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
-	22, // 28: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
-	24, // 29: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 30: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 31: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 32: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 33: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 34: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 35: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 36: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 37: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 38: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 39: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	21, // 40: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	23, // 41: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	25, // 42: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	30, // [30:43] is the sub-list for method output_type
-	17, // [17:30] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	27, // 16: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
+	39, // 17: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
+	0,  // 18: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
+	2,  // 19: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
+	4,  // 20: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
+	6,  // 21: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
+	8,  // 22: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
+	10, // 23: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
+	12, // 24: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
+	14, // 25: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
+	16, // 26: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
+	18, // 27: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
+	20, // 28: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
+	22, // 29: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
+	24, // 30: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 31: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 32: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 33: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 34: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 35: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 36: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 37: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 38: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 39: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 40: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	21, // 41: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	23, // 42: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	25, // 43: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	31, // [31:44] is the sub-list for method output_type
+	18, // [18:31] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_cluster_proto_init() }

@@ -103,7 +103,9 @@ type Record struct {
 	// The host firewall's peers, as in HostFirewall.
 	Peers []uint32 `protobuf:"fixed32,17,rep,packed,name=peers,proto3" json:"peers,omitempty"`
 	// Hashes are not enough here, since the autoscaler's user data is written again. By pool.
-	PoolTokens    map[string]string `protobuf:"bytes,18,rep,name=pool_tokens,json=poolTokens,proto3" json:"pool_tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	PoolTokens map[string]string `protobuf:"bytes,18,rep,name=pool_tokens,json=poolTokens,proto3" json:"pool_tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The node whose controller was last active. New nodes join through it.
+	Active        string `protobuf:"bytes,19,opt,name=active,proto3" json:"active,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,6 +264,13 @@ func (x *Record) GetPoolTokens() map[string]string {
 		return x.PoolTokens
 	}
 	return nil
+}
+
+func (x *Record) GetActive() string {
+	if x != nil {
+		return x.Active
+	}
+	return ""
 }
 
 type Secrets struct {
@@ -841,7 +850,9 @@ type NodeRecord struct {
 	// It is on its way out, and no longer counts towards its pool.
 	Retiring bool `protobuf:"varint,14,opt,name=retiring,proto3" json:"retiring,omitempty"`
 	// Hetzner confirmed that its server no longer exists.
-	Gone          bool `protobuf:"varint,15,opt,name=gone,proto3" json:"gone,omitempty"`
+	Gone bool `protobuf:"varint,15,opt,name=gone,proto3" json:"gone,omitempty"`
+	// Its k3s is configured with no server to join, as a reset of etcd requires.
+	Detached      bool `protobuf:"varint,16,opt,name=detached,proto3" json:"detached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -977,6 +988,13 @@ func (x *NodeRecord) GetRetiring() bool {
 func (x *NodeRecord) GetGone() bool {
 	if x != nil {
 		return x.Gone
+	}
+	return false
+}
+
+func (x *NodeRecord) GetDetached() bool {
+	if x != nil {
+		return x.Detached
 	}
 	return false
 }
@@ -1486,7 +1504,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\"\xc6\a\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\"\xde\a\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -1511,7 +1529,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"destroying\x12\x14\n" +
 	"\x05peers\x18\x11 \x03(\aR\x05peers\x12A\n" +
 	"\vpool_tokens\x18\x12 \x03(\v2 .hkctl.v1.Record.PoolTokensEntryR\n" +
-	"poolTokens\x1aN\n" +
+	"poolTokens\x12\x16\n" +
+	"\x06active\x18\x13 \x01(\tR\x06active\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -1571,7 +1590,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xc7\x04\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xe3\x04\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -1592,7 +1611,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"operations\x12\x12\n" +
 	"\x04hold\x18\r \x01(\tR\x04hold\x12\x1a\n" +
 	"\bretiring\x18\x0e \x01(\bR\bretiring\x12\x12\n" +
-	"\x04gone\x18\x0f \x01(\bR\x04gone\"\x93\x03\n" +
+	"\x04gone\x18\x0f \x01(\bR\x04gone\x12\x1a\n" +
+	"\bdetached\x18\x10 \x01(\bR\bdetached\"\x93\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +

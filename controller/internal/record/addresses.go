@@ -1,0 +1,77 @@
+package record
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// ClusterAddress returns the address that other nodes reach a node at, or "" while it is unknown.
+func (v *View) ClusterAddress(node *hkctlv1.NodeRecord) string {
+	if v.Spec.Network.Private.On() {
+		return node.GetServer().GetPrivateIp()
+	}
+	return node.GetServer().GetPublicIpv4()
+}
+
+// ControllersForAgents lists every controller's private address and then every
+// public one, so that an agent can still report a broken private network.
+func (v *View) ControllersForAgents() []string { return ControllerAddresses(v.ControlPlanes()...) }
+
+// ControllerAddresses lists the nodes' controller ports, private addresses first.
+func ControllerAddresses(nodes ...*hkctlv1.NodeRecord) []string {
+	var private, public []string
+	for _, node := range nodes {
+		private = append(private, node.GetServer().GetPrivateIp())
+		public = append(public, node.GetServer().GetPublicIpv4())
+	}
+	return withPort(slices.Concat(private, public), layout.ControllerPort)
+}
+
+// ControllersForOperators lists the controllers as they are reached from outside.
+func (v *View) ControllersForOperators() []string {
+	var hosts []string
+	for _, node := range v.ControlPlanes() {
+		hosts = append(hosts, cmp.Or(node.GetServer().GetPublicIpv4(), v.balancerAddress()))
+	}
+	return withPort(slices.Compact(hosts), layout.ControllerPort)
+}
+
+// APIHost returns the name or address for kubeconfigs; fallback is the control plane to use with no balancer.
+func (v *View) APIHost(fallback *hkctlv1.NodeRecord) string {
+	server, balancer := fallback.GetServer(), v.GetInfrastructure().GetApiLoadBalancer()
+	if !v.Spec.API.LoadBalancer.Public.On() {
+		return cmp.Or(v.Spec.API.Hostname, balancer.GetPrivateIp(), server.GetPublicIpv4(), server.GetPrivateIp())
+	}
+	return cmp.Or(v.Spec.API.Hostname, balancer.GetPublicIpv4(), server.GetPublicIpv4(), server.GetPrivateIp())
+}
+
+func (v *View) balancerAddress() string {
+	balancer := v.GetInfrastructure().GetApiLoadBalancer()
+	return cmp.Or(balancer.GetPublicIpv4(), balancer.GetPrivateIp())
+}
+
+func withPort(hosts []string, port int) []string {
+	var addresses []string
+	for _, host := range hosts {
+		if host != "" {
+			addresses = append(addresses, net.JoinHostPort(host, strconv.Itoa(port)))
+		}
+	}
+	return addresses
+}
+
+// HasAddress reports whether Hetzner's API gives the address for the server.
+func HasAddress(server *hkctlv1.Server, address netip.Addr) bool {
+	text := address.Unmap().String()
+	if text == server.GetPrivateIp() || text == server.GetPublicIpv4() {
+		return true
+	}
+	prefix, err := netip.ParsePrefix(server.GetPublicIpv6())
+	return err == nil && prefix.Contains(address)
+}

@@ -1,0 +1,139 @@
+// Package record reads the cluster record: its parsed specs, its nodes by
+// server, and the addresses that follow from it.
+package record
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Format is the newest version of the record that this build reads, and the one that it writes.
+const Format = 1
+
+// View is one version of the record. Nothing in it may be changed.
+type View struct {
+	*hkctlv1.Record
+	// Spec is the current revision's.
+	Spec *spec.Cluster
+
+	specs    map[uint64]*spec.Cluster
+	sorted   []*hkctlv1.NodeRecord
+	byServer map[int64]*hkctlv1.NodeRecord
+}
+
+// NewView indexes a record, reusing the specs that the previous view, if any, has parsed.
+func NewView(r *hkctlv1.Record, previous *View) (*View, error) {
+	if r.GetFormat() != Format {
+		return nil, fmt.Errorf("the cluster record has format %d, and this version reads %d; use a newer hkctl", r.GetFormat(), Format)
+	}
+	if len(r.GetRevisions()) == 0 {
+		return nil, errors.New("the cluster record has no revision")
+	}
+	v := &View{Record: r, specs: map[uint64]*spec.Cluster{}, byServer: map[int64]*hkctlv1.NodeRecord{}}
+	for _, revision := range r.GetRevisions() {
+		parsed, err := previous.parse(revision)
+		if err != nil {
+			return nil, fmt.Errorf("read revision %d: %w", revision.GetNumber(), err)
+		}
+		v.specs[revision.GetNumber()], v.Spec = parsed, parsed
+	}
+	v.sorted = slices.SortedFunc(maps.Values(r.GetNodes()), compareNodes)
+	for _, node := range v.sorted {
+		if node.GetServer() != nil && !node.GetGone() {
+			v.byServer[node.GetServer().GetId()] = node
+		}
+	}
+	return v, nil
+}
+
+func (v *View) parse(revision *hkctlv1.Revision) (*spec.Cluster, error) {
+	if v != nil {
+		if known, parsed := v.Revision(revision.GetNumber()); bytes.Equal(known.GetSpec(), revision.GetSpec()) {
+			return parsed, nil
+		}
+	}
+	return spec.Unmarshal(revision.GetSpec())
+}
+
+// compareNodes puts control planes first, and prod-cp-9 before prod-cp-10.
+func compareNodes(a, b *hkctlv1.NodeRecord) int {
+	return cmp.Or(cmp.Compare(a.GetRole(), b.GetRole()), cmp.Compare(a.GetPool(), b.GetPool()),
+		cmp.Compare(len(a.GetName()), len(b.GetName())), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+// Current returns the newest revision of a record.
+func Current(r *hkctlv1.Record) *hkctlv1.Revision { return r.GetRevisions()[len(r.GetRevisions())-1] }
+
+// Current returns the newest revision.
+func (v *View) Current() *hkctlv1.Revision { return Current(v.Record) }
+
+// Revision returns a revision and its spec, or the current one if the record lacks that number.
+func (v *View) Revision(number uint64) (*hkctlv1.Revision, *spec.Cluster) {
+	for _, revision := range v.GetRevisions() {
+		if revision.GetNumber() == number {
+			return revision, v.specs[number]
+		}
+	}
+	return v.Current(), v.Spec
+}
+
+// SortedNodes returns all nodes: control planes first, then by pool and number.
+func (v *View) SortedNodes() []*hkctlv1.NodeRecord { return v.sorted }
+
+// Node returns the node of a name, or nil.
+func (v *View) Node(name string) *hkctlv1.NodeRecord { return v.GetNodes()[name] }
+
+// NodeOn returns the node on a server that still exists, or nil.
+func (v *View) NodeOn(serverID int64) *hkctlv1.NodeRecord { return v.byServer[serverID] }
+
+// ControlPlanes returns the control planes whose servers exist.
+func (v *View) ControlPlanes() []*hkctlv1.NodeRecord {
+	var found []*hkctlv1.NodeRecord
+	for _, node := range v.sorted {
+		if !IsControlPlane(node) {
+			break
+		}
+		if node.GetServer() != nil && !node.GetGone() {
+			found = append(found, node)
+		}
+	}
+	return found
+}
+
+// Founded reports whether etcd has been founded and its identity recorded.
+func (v *View) Founded() bool { return v.GetFounding().GetKubeSystemUid() != "" }
+
+// IsControlPlane reports whether a node is one.
+func IsControlPlane(node *hkctlv1.NodeRecord) bool {
+	return node.GetRole() == hkctlv1.Role_ROLE_CONTROL_PLANE
+}
+
+// RunsK3s reports whether a node is a Kubernetes node.
+func RunsK3s(node *hkctlv1.NodeRecord) bool { return node.GetRole() != hkctlv1.Role_ROLE_NAT }
+
+// NextSequence follows the clock, so that a record restored from a backup soon
+// outranks what agents hold from the time after it.
+func NextSequence(previous uint64, now time.Time) uint64 {
+	return max(previous+1, uint64(max(now.UnixMilli(), 0)))
+}
+
+// DropUnusedRevisions removes the revisions that no node runs, but for the
+// last two, so that a node can be put back.
+func DropUnusedRevisions(r *hkctlv1.Record) {
+	used := map[uint64]bool{}
+	for _, node := range r.GetNodes() {
+		used[node.GetRevision()] = true
+	}
+	for _, revision := range r.GetRevisions()[max(len(r.GetRevisions())-2, 0):] {
+		used[revision.GetNumber()] = true
+	}
+	r.Revisions = slices.DeleteFunc(r.Revisions, func(revision *hkctlv1.Revision) bool { return !used[revision.GetNumber()] })
+}
