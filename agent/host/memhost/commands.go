@@ -1,0 +1,154 @@
+package memhost
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hkctl/hkctl/agent/host"
+)
+
+// Program is a command's behaviour. Its streams are never nil. It returns its
+// exit status, and must return once ctx ends.
+type Program func(ctx context.Context, command host.Command) int
+
+// Program sets what a command does, by its name with no folder.
+func (m *Machine) Program(name string, program Program) {
+	m.locked(func() { m.programs[name] = program })
+}
+
+// History returns the last commands that ran, oldest first.
+func (m *Machine) History() [][]string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.history)
+}
+
+const historyLimit = 200
+
+// AddDevice attaches a block device, with a file system or with "" for none.
+func (m *Machine) AddDevice(device, filesystem string) {
+	m.locked(func() {
+		m.devices[device] = filesystem
+		m.put(device, nil, fs.ModeDevice|0o660)
+	})
+}
+
+type commands struct{ *Machine }
+
+func (m commands) Run(ctx context.Context, command host.Command) (int, error) {
+	if command.Stdin == nil {
+		command.Stdin = strings.NewReader("")
+	}
+	if command.Stdout == nil {
+		command.Stdout = io.Discard
+	}
+	if command.Stderr == nil {
+		command.Stderr = io.Discard
+	}
+	name := path.Base(command.Argv[0])
+	m.mu.Lock()
+	m.history = append(m.history[max(len(m.history)-historyLimit, 0):], command.Argv)
+	program, missing := m.programs[name], error(nil)
+	if strings.HasPrefix(command.Argv[0], "/usr/local/") {
+		_, missing = m.follow(command.Argv[0])
+	}
+	m.mu.Unlock()
+	switch {
+	case missing != nil:
+		return 0, missing
+	case program != nil:
+		return program(ctx, command), nil
+	case name == "cat":
+		return m.cat(command), nil
+	}
+	m.mu.Lock()
+	output, status, known := m.builtin(name, command.Argv[1:])
+	m.mu.Unlock()
+	if !known {
+		return 0, fmt.Errorf("run %s: %w", name, fs.ErrNotExist)
+	}
+	_, _ = io.WriteString(command.Stdout, output)
+	return status, nil
+}
+
+func (m commands) cat(command host.Command) int {
+	if len(command.Argv) == 1 {
+		_, _ = io.Copy(command.Stdout, command.Stdin)
+	}
+	for _, name := range command.Argv[1:] {
+		data, err := m.ReadFile(name)
+		if err != nil {
+			fmt.Fprintf(command.Stderr, "cat: %s: No such file or directory\n", name)
+			return 1
+		}
+		_, _ = command.Stdout.Write(data)
+	}
+	return 0
+}
+
+// builtin stands in for the system's own tools, as far as the agent can tell.
+func (m *Machine) builtin(name string, args []string) (output string, status int, known bool) {
+	last := ""
+	if len(args) > 0 {
+		last = args[len(args)-1]
+	}
+	switch name {
+	case "true", "sh", "chattr", "fallocate", "mkswap", "semodule", "setsebool", "apt-get", "dpkg", "transactional-update":
+	case "checkmodule", "semodule_package":
+		m.put(args[slices.Index(args, "-o")+1], []byte("compiled"), 0o600)
+	case "false", "dpkg-query":
+		status = 1
+	case "echo":
+		output = strings.Join(args, " ") + "\n"
+	case "modprobe":
+		m.makeFolders("/sys/module/"+strings.ReplaceAll(last, "-", "_"), 0o755)
+	case "zramctl":
+		if args[0] == "--find" {
+			output = "/dev/zram0\n"
+		}
+	case "swapon":
+		m.addLine("/proc/swaps", last+"\tfile\t0\t0\t-2")
+	case "swapoff":
+		m.removeLines("/proc/swaps", last+"\t")
+	case "blkid":
+		if m.devices[last] == "" {
+			return "", 2, true
+		}
+		output = "TYPE=" + m.devices[last] + "\n"
+	case "mkfs.ext4", "mkfs.xfs":
+		m.devices[last] = strings.TrimPrefix(name, "mkfs.")
+	case "mount":
+		device := args[len(args)-2]
+		if m.devices[device] == "" || m.files[last] == nil {
+			return "mount: wrong fs type, bad option, bad superblock on " + strconv.Quote(device) + "\n", 32, true
+		}
+		m.addLine("/proc/self/mounts", device+" "+mountEscape(last)+" "+m.devices[device]+" rw 0 0")
+	case "umount":
+		m.removeLines("/proc/self/mounts", " "+mountEscape(last)+" ")
+	default:
+		return "", 0, false
+	}
+	return output, status, true
+}
+
+func mountEscape(path string) string { return strings.ReplaceAll(path, " ", `\040`) }
+
+func (m *Machine) addLine(name, line string) {
+	m.put(name, slices.Concat(m.files[name].data, []byte(line+"\n")), 0o444)
+}
+
+func (m *Machine) removeLines(name, holding string) {
+	var kept []byte
+	for line := range strings.Lines(string(m.files[name].data)) {
+		if !strings.Contains(line, holding) {
+			kept = append(kept, line...)
+		}
+	}
+	m.put(name, kept, 0o444)
+}

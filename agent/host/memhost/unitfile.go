@@ -1,0 +1,74 @@
+package memhost
+
+import (
+	"strings"
+	"time"
+
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// unitFile is what the simulation takes from a unit and its drop-ins.
+type unitFile struct {
+	loadState          string
+	argv               []string
+	notify, restart    bool
+	restartDelay       time.Duration
+	installable        bool
+	wants              []string
+	needsAll, needsOne []string
+}
+
+func (m *Machine) loadUnitFile(name string) unitFile {
+	path := layout.UnitDir + "/" + name
+	node := m.files[path]
+	if node == nil {
+		node = m.files["/usr/lib/systemd/system/"+name]
+	}
+	switch {
+	case node == nil:
+		return unitFile{loadState: "not-found"}
+	case node.target == "/dev/null", len(node.data) == 0:
+		return unitFile{loadState: "masked"}
+	}
+	file := unitFile{loadState: "loaded", restartDelay: 100 * time.Millisecond}
+	file.read(string(node.data))
+	for _, dropIn := range m.children(path + ".d") {
+		if strings.HasSuffix(dropIn, ".conf") {
+			file.read(string(m.files[path+".d/"+dropIn].data))
+		}
+	}
+	if len(file.argv) == 0 && strings.HasSuffix(name, ".service") {
+		file.loadState = "bad-setting"
+	}
+	return file
+}
+
+func (f *unitFile) read(text string) {
+	for line := range strings.Lines(text) {
+		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
+		switch key {
+		case "ExecStart":
+			f.argv = strings.Fields(value)
+		case "Type":
+			f.notify = value == "notify"
+		case "Restart":
+			f.restart = value == "always"
+		case "RestartSec":
+			if delay, err := time.ParseDuration(value); err == nil {
+				f.restartDelay = delay
+			} else if delay, err := time.ParseDuration(value + "s"); err == nil {
+				f.restartDelay = delay
+			}
+		case "WantedBy":
+			f.installable = true
+		case "Wants":
+			f.wants = append(f.wants, strings.Fields(value)...)
+		case "ConditionPathExists":
+			if path, triggering := strings.CutPrefix(value, "|"); triggering {
+				f.needsOne = append(f.needsOne, path)
+			} else {
+				f.needsAll = append(f.needsAll, path)
+			}
+		}
+	}
+}
