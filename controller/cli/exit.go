@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/status"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
+)
+
+// exit is an exit status. As an error, it ends a command that has already said all that there is to say.
+type exit int
+
+const (
+	exitDone    exit = 0
+	exitFailed  exit = 1
+	exitRefused exit = 2
+	exitChanges exit = 3
+)
+
+func (e exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+// refusal is an error in the input, the token or the usage, found before anything was changed.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+// refuse makes an error exit with status 2. It passes nil on.
+func refuse(err error) error {
+	if err == nil {
+		return nil
+	}
+	return refusal{err}
+}
+
+// misuse explains a command line that cobra did not accept.
+func (a *app) misuse(command *cobra.Command, err error) error {
+	// Parsing stops at the mistake, which may come before the format.
+	for i, arg := range a.env.Args {
+		if arg == "--" {
+			break
+		}
+		separate := arg == "json" && i > 0 && slices.Contains([]string{"-o", "--output"}, a.env.Args[i-1])
+		if separate || slices.Contains([]string{"-ojson", "-o=json", "--output=json"}, arg) {
+			a.format = formatJSON
+		}
+	}
+	mistake := finding.Usage.Newf("%s", strings.Join(strings.Fields(err.Error()), " "))
+	mistake.Fix = fmt.Sprintf("The usage is `%s`. See `%s --help`.", command.UseLine(), command.CommandPath())
+	return refuse(finding.List{mistake}.Err())
+}
+
+// explain turns any error into findings.
+func explain(ctx context.Context, err error) finding.List {
+	if ctx.Err() != nil {
+		return finding.List{finding.Interrupted.Newf("hkctl was interrupted")}
+	}
+	if found := finding.In(err); len(found) > 0 {
+		return found
+	}
+	return finding.List{finding.CommandFailed.Newf("%s", status.Convert(err).Message())}
+}
+
+func exitOf(err error) exit {
+	if _, refused := errors.AsType[refusal](err); refused {
+		return exitRefused
+	}
+	return exitFailed
+}
+
+// finish reports a command's error, and returns the exit status.
+func (a *app) finish(ctx context.Context, err error) int {
+	if err == nil {
+		return int(exitDone)
+	}
+	if said, ok := errors.AsType[exit](err); ok {
+		return int(said)
+	}
+	findings := explain(ctx, err)
+	if a.json() {
+		a.out.JSON(documentOf(findings))
+	}
+	if !a.json() || a.out.Err() != nil {
+		a.log.Findings(findings)
+	}
+	return int(exitOf(err))
+}

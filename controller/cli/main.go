@@ -1,0 +1,80 @@
+// Package cli is hkctl's commands, one a file. To add one, write a method of
+// app that returns it, and list that in root.go.
+package cli
+
+import (
+	"context"
+	"io"
+	"net"
+	"net/http"
+	"path/filepath"
+	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/display"
+)
+
+// Environment is all that hkctl takes from its process, so that it can also run inside another.
+type Environment struct {
+	// Args leaves out the program's name.
+	Args           []string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	LookupEnv      func(name string) (string, bool)
+	// Dir is where relative paths start; empty for the working directory.
+	Dir string
+	// Executable is hkctl's own path, from which it finds the node programs.
+	Executable string
+	// Dial reaches servers, and Transport reaches Hetzner's API and k3s's releases.
+	Dial      func(ctx context.Context, network, address string) (net.Conn, error)
+	Transport http.RoundTripper
+}
+
+// app is one run of hkctl.
+type app struct {
+	env Environment
+	// out takes a command's result, and log its progress and its errors.
+	out, log *display.Printer
+
+	// The flags that every command has.
+	file      string
+	name      string
+	clusterID string
+	format    format
+
+	// started is set once the command line has been accepted.
+	started bool
+}
+
+// Main runs hkctl and returns its exit status.
+func Main(ctx context.Context, env Environment) int {
+	if env.Stdin == nil {
+		env.Stdin = strings.NewReader("")
+	}
+	a := &app{env: env, format: formatText}
+	colour := a.getenv("NO_COLOR") == "" && a.getenv("TERM") != "dumb"
+	a.out, a.log = display.NewPrinter(env.Stdout, colour), display.NewPrinter(env.Stderr, colour)
+
+	root := a.rootCommand()
+	root.SetArgs(append([]string{}, env.Args...)) // Given nil, cobra would read os.Args.
+	root.SetIn(env.Stdin)
+	root.SetOut(env.Stdout)
+	root.SetErr(env.Stderr)
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !a.started {
+		err = a.misuse(command, err)
+	}
+	return a.finish(ctx, err)
+}
+
+func (a *app) getenv(name string) string {
+	value, _ := a.env.LookupEnv(name)
+	return value
+}
+
+// path resolves a path from the command line.
+func (a *app) path(name string) string {
+	if a.env.Dir == "" || filepath.IsAbs(name) {
+		return name
+	}
+	return filepath.Join(a.env.Dir, name)
+}

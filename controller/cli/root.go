@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hkctl/hkctl/proto/version"
+)
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "hkctl",
+		Short: "Create and run k3s clusters on Hetzner Cloud, without SSH",
+		Long: `Create and run k3s clusters on Hetzner Cloud, without SSH.
+
+The Hetzner token comes from HCLOUD_TOKEN, HCLOUD_TOKEN_FILE or the hcloud CLI's active context.
+Credentials are kept under HKCTL_HOME (default: hkctl in your config folder).
+
+Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed;
+3 plan --exit-code found changes.`,
+		Example: `  hkctl init
+  hkctl apply
+  hkctl kubeconfig > kubeconfig.yaml`,
+		Version:           version.Current(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.accept,
+	}
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.file, "file", "f", defaultFile, "the cluster file")
+	flags.StringVar(&a.name, "name", "", "the cluster's name (default: the name in the cluster file)")
+	flags.StringVar(&a.clusterID, "cluster-id", "", "picks one of several saved clusters of the same name")
+	flags.VarP(&a.format, "output", "o", "text or json")
+	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
+
+	section(root, "The cluster file:")
+	section(root, "Make and change a cluster:")
+	section(root, "Look into a cluster:")
+	section(root, "Look after a cluster:")
+	root.AddCommand(
+		a.versionCommand(),
+	)
+	return root
+}
+
+const defaultFile = "cluster.yaml"
+
+// accept finishes the checks of the command line, which cobra would leave until later.
+func (a *app) accept(cmd *cobra.Command, _ []string) error {
+	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+	a.started = err == nil
+	return err
+}
+
+func section(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		root.AddCommand(command)
+	}
+}
+
+// parent returns a command that only holds others. Unlike cobra's default, it fails on an unknown one.
+func parent(name, summary string, children ...*cobra.Command) *cobra.Command {
+	command := &cobra.Command{
+		Use:   name,
+		Short: summary,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	command.AddCommand(children...)
+	return command
+}

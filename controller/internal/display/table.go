@@ -1,0 +1,46 @@
+package display
+
+import (
+	"strings"
+
+	"charm.land/lipgloss/v2"
+)
+
+// Cell is one entry of a table.
+type Cell struct {
+	Text string
+	Tone Tone
+}
+
+// Row returns cells of one tone.
+func Row(tone Tone, texts ...string) []Cell {
+	cells := make([]Cell, len(texts))
+	for i, text := range texts {
+		cells[i] = Cell{Text: text, Tone: tone}
+	}
+	return cells
+}
+
+// Table prints rows in aligned columns, each after the indent.
+func (p *Printer) Table(indent string, rows [][]Cell) {
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], lipgloss.Width(Safe(cell.Text)))
+		}
+	}
+	var out strings.Builder
+	for _, row := range rows {
+		line := indent
+		for i, cell := range row {
+			if widths[i] > 0 {
+				line += p.paint(cell.Tone, cell.Text) + strings.Repeat(" ", widths[i]-lipgloss.Width(Safe(cell.Text))+2)
+			}
+		}
+		out.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	p.write(out.String())
+}
