@@ -140,7 +140,8 @@ func writeGuestFiles(root string) error {
 	}
 	// To overlayfs, a character device 0:0 is a deleted file.
 	for _, name := range []string{
-		"etc/systemd/system/multi-user.target.wants/containerd.service", "var/lib/dbus/machine-id", "etc/apt/sources.list.d",
+		"etc/systemd/system/multi-user.target.wants/containerd.service", "var/lib/dbus/machine-id",
+		"etc/apt/sources.list.d", "etc/hostname",
 	} {
 		path := filepath.Join(root, name)
 		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), unix.Mknod(path, unix.S_IFCHR, 0))
