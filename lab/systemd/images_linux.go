@@ -5,6 +5,7 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -36,6 +37,15 @@ type parts struct {
 func newestKubernetes() string {
 	versions := assets.KubernetesVersions()
 	return versions[len(versions)-1]
+}
+
+// Prepare builds what machines are made of, unless it is cached. [New] does so too.
+func Prepare(ctx context.Context, progress io.Writer) error {
+	cache, err := assets.OpenCache(progress)
+	if err == nil {
+		_, err = fetchParts(ctx, cache)
+	}
+	return err
 }
 
 func fetchParts(ctx context.Context, cache assets.Cache) (parts, error) {

@@ -5,6 +5,7 @@ package systemd
 import (
 	"context"
 	"fmt"
+	"io"
 	"runtime"
 
 	"github.com/hkctl/hkctl/lab/machine"
@@ -20,3 +21,6 @@ func Available() error { return fmt.Errorf("they need Linux, and this is %s", ru
 func New(context.Context, Options) (*Backend, error) {
 	return nil, fmt.Errorf("cannot run systemd machines: %w", Available())
 }
+
+// Prepare always fails on this system.
+func Prepare(context.Context, io.Writer) error { return Available() }

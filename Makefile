@@ -1,0 +1,59 @@
+PREFIX ?= /usr/local
+ifndef VERSION
+VERSION := $(shell scripts/version.sh)
+endif
+
+# One set of flags everywhere: every program is static, and each package is compiled once.
+export CGO_ENABLED := 0
+export GOFLAGS := -trimpath -buildvcs=false
+export VERSION
+
+.PHONY: help build dev demo install dist test test-short test-race test-long test-live bench lint generate baseline clean
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+
+build: ## Build bin/ and libexec/, with the node programs for x86 and Arm
+	scripts/build.sh .
+
+dev: ## Like build, for this machine's architecture only; enough for the lab
+	scripts/build.sh --quick .
+
+demo: dev ## Apply, show and destroy a cluster in the lab; needs no Hetzner account
+	scripts/demo.sh
+
+install: build ## Install under PREFIX
+	scripts/install.sh "$(DESTDIR)$(PREFIX)"
+
+dist: ## Pack dist/hkctl_VERSION_OS_ARCH.tar.gz for each platform, with checksums
+	scripts/dist.sh
+
+test: dev ## Run every tier of tests that this machine can, and name those that it cannot
+	scripts/test.sh
+
+test-short: ## Run the tests that boot no machine
+	go test -short ./...
+
+test-race: ## Run the most concurrent packages under the race detector
+	scripts/test-race.sh
+
+test-long: dev ## Run the long scenarios and fault runs as well
+	HKCTL_TEST_LONG=1 scripts/test.sh
+
+test-live: build ## Run the whole life of a cluster at Hetzner; costs money, and asks first
+	scripts/test-live.sh
+
+bench: dev ## Run the benchmarks
+	scripts/bench.sh
+
+lint: ## Run the linters, and check that generated code is current
+	scripts/lint.sh
+
+generate: ## Regenerate the protocol's code
+	"$$(scripts/tool.sh buf)" generate
+
+baseline: ## Record the protocol as the one that later changes must not break
+	"$$(scripts/tool.sh buf)" build --exclude-source-info -o proto/baseline.binpb
+
+clean: ## Remove what was built; the lab's cache stays
+	rm -rf bin libexec dist
