@@ -1,0 +1,63 @@
+package proc
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/hkctl/hkctl/lab/k3s/signature"
+)
+
+// Log prints one line in k3s's format.
+func Log(level signature.Level, message string) {
+	fmt.Fprintln(os.Stderr, signature.Line(time.Now(), level, message))
+}
+
+// Infof logs progress.
+func Infof(format string, args ...any) { Log(signature.Info, fmt.Sprintf(format, args...)) }
+
+// Warn logs an error that the next round of a loop may not meet. It ignores nil.
+func Warn(what string, err error) {
+	if err != nil {
+		Log(signature.Warning, what+": "+err.Error())
+	}
+}
+
+// Sleep waits, and reports false if ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// logPeriod is how often k3s retries most things. The stand-in tries more
+// often, to start sooner, but must not be noisier than k3s.
+const logPeriod = 5 * time.Second
+
+// Until repeats try until it succeeds or ctx ends. It logs the error, worded
+// by describe, only when the wait has lasted a while.
+func Until(ctx context.Context, every time.Duration, describe func(cause string) string, try func() error) error {
+	logged := time.Now()
+	for {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if time.Since(logged) >= logPeriod && ctx.Err() == nil {
+			Log(signature.Info, describe(err.Error()))
+			logged = time.Now()
+		}
+		if !Sleep(ctx, every) {
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// WaitingFor words a wait for which k3s has no well-known line.
+func WaitingFor(what string) func(string) string {
+	return func(cause string) string { return "Waiting for " + what + ": " + cause }
+}
