@@ -1,0 +1,216 @@
+package catalogue
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/pins"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	topPriority = 100
+	// maxVariable is Linux's limit on one environment variable.
+	maxVariable = 128 << 10
+	// poolImagesFrom is the first minor of the autoscaler that takes an image for each node group.
+	poolImagesFrom = 34
+	// noImage is a selector that matches nothing. An empty one would match any snapshot in the project.
+	noImage = "hkctl/no-image"
+)
+
+type nodeGroup struct {
+	spec.NodeGroup
+	min, max, priority int
+}
+
+// nodeGroups shares a pool's minimum among its own locations, which rank alike
+// and above its fallbacks. Each group may reach the pool's maximum, so that one
+// can stand in for the rest.
+func (t target) nodeGroups() []nodeGroup {
+	var groups []nodeGroup
+	for _, g := range t.NodeGroups(t.facts.ClusterID) {
+		group := nodeGroup{NodeGroup: g, max: g.Pool.Autoscale.Max, priority: topPriority}
+		if own := len(g.Pool.AllLocations()); g.Rank < own {
+			group.min = (g.Pool.Autoscale.Min + own - 1 - g.Rank) / own
+		} else {
+			group.priority = max(topPriority-(g.Rank-own+1), 1)
+		}
+		groups = append(groups, group)
+	}
+	// Sorted, so that reordering pools changes nothing.
+	slices.SortStableFunc(groups, func(a, b nodeGroup) int { return cmp.Compare(a.Pool.Name, b.Pool.Name) })
+	return groups
+}
+
+func (t target) autoscalerTag() string {
+	return cmp.Or(t.Autoscaler.Version, pins.AutoscalerTag(t.minor))
+}
+
+func autoscalerValues(t target) values {
+	var groups []values
+	priorities := values{}
+	shared := false
+	for _, g := range t.nodeGroups() {
+		groups = append(groups, values{"name": g.Name, "minSize": g.min, "maxSize": g.max, "instanceType": g.Type, "region": g.Location})
+		level := strconv.Itoa(g.priority)
+		patterns, _ := priorities[level].([]string)
+		priorities[level] = append(patterns, "^"+regexp.QuoteMeta(g.Name)+"$")
+		shared = shared || g.Rank > 0
+	}
+	args := values{"expander": "priority,least-waste", "enforce-node-group-min-size": true, "v": 2}
+	if shared {
+		// The groups of one pool would otherwise add up to more than its maximum.
+		args["max-nodes-total"] = t.MaxNodeCount()
+	}
+	for _, arg := range t.Autoscaler.ExtraArgs {
+		name, value, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		if !hasValue {
+			value = "true"
+		}
+		args[name] = value
+	}
+	return values{
+		"fullnameOverride":   string(spec.AddonAutoscaler),
+		"cloudProvider":      "hetzner",
+		"image":              values{"tag": t.autoscalerTag()},
+		"envFromSecret":      AutoscalerSecret,
+		"autoscalingGroups":  groups,
+		"expanderPriorities": priorities,
+		"extraArgs":          args,
+		// It must not run on a node that it may remove.
+		"nodeSelector": values{controlPlaneLabel: "true"},
+		"tolerations":  t.onControlPlanes(),
+	}
+}
+
+// clusterConfig is the Hetzner provider's HCLOUD_CLUSTER_CONFIG.
+type clusterConfig struct {
+	Images images                `json:"imagesForArch"`
+	Subnet string                `json:"defaultSubnetIPRange,omitempty"`
+	Groups map[string]nodeConfig `json:"nodeConfigs"`
+}
+
+type images struct {
+	AMD64 string `json:"amd64"`
+	ARM64 string `json:"arm64"`
+}
+
+type nodeConfig struct {
+	CloudInit    string      `json:"cloudInit"`
+	Labels       spec.Labels `json:"labels,omitempty"`
+	Taints       []nodeTaint `json:"taints,omitempty"`
+	ServerLabels spec.Labels `json:"serverLabels"`
+	Images       images      `json:"imagesForArch"`
+}
+
+type nodeTaint struct {
+	Key    string           `json:"key"`
+	Value  string           `json:"value,omitempty"`
+	Effect spec.TaintEffect `json:"effect"`
+}
+
+// AutoscalerInputs is what the autoscaler's environment is made from, besides the cluster file.
+type AutoscalerInputs struct {
+	Token          string
+	Infrastructure *hkctlv1.Infrastructure
+	Images         []*hkctlv1.Image
+	// UserData is by the name of the pool.
+	UserData map[string]string
+}
+
+// AutoscalerEnvironment returns the variables of AutoscalerSecret, for a cluster with an autoscaled pool.
+func AutoscalerEnvironment(c *spec.Cluster, facts Facts, in AutoscalerInputs) (map[string]string, error) {
+	t := newTarget(c, facts)
+	config, err := t.clusterConfig(in)
+	if err != nil {
+		return nil, err
+	}
+	groups := t.nodeGroups()
+	var flags strings.Builder
+	for _, g := range groups {
+		fmt.Fprintf(&flags, "%d:%d:%s:%s:%s\n", g.min, g.max, g.Type, g.Location, g.Name)
+	}
+	env := map[string]string{
+		"HCLOUD_TOKEN":          in.Token,
+		"HCLOUD_CLUSTER_CONFIG": config,
+		// The provider has one setting for all pools.
+		"HCLOUD_PUBLIC_IPV4": strconv.FormatBool(slices.ContainsFunc(groups, func(g nodeGroup) bool { return g.Pool.PublicIPv4.On() })),
+		"HCLOUD_PUBLIC_IPV6": strconv.FormatBool(slices.ContainsFunc(groups, func(g nodeGroup) bool { return g.Pool.PublicIPv6.On() })),
+		// Not the provider's: its --nodes flags, for whoever runs it in hkctl's place.
+		"HKCTL_NODE_GROUPS": flags.String(),
+	}
+	for name, id := range map[string]int64{
+		"HCLOUD_NETWORK":  in.Infrastructure.GetNetworkId(),
+		"HCLOUD_FIREWALL": in.Infrastructure.GetFirewallId(),
+		"HCLOUD_SSH_KEY":  in.Infrastructure.GetSshKeyId(),
+	} {
+		if id != 0 {
+			env[name] = strconv.FormatInt(id, 10)
+		}
+	}
+	if facts.HetznerEndpoint != "" {
+		env["HCLOUD_ENDPOINT"] = facts.HetznerEndpoint
+	}
+	return env, nil
+}
+
+func (t target) clusterConfig(in AutoscalerInputs) (string, error) {
+	config := clusterConfig{Groups: map[string]nodeConfig{}}
+	if t.Network.Existing != "" && t.Network.Subnet != t.Network.CIDR {
+		config.Subnet = t.Network.Subnet.String()
+	}
+	for i, g := range t.nodeGroups() {
+		node := nodeConfig{
+			CloudInit: in.UserData[g.Pool.Name], Labels: g.Pool.Labels,
+			ServerLabels: spec.Labels{}, Images: t.imagesOf(g.Pool, in.Images),
+		}
+		maps.Copy(node.ServerLabels, g.Pool.ServerLabels)
+		node.ServerLabels[clusterLabel] = t.facts.ClusterID
+		for _, taint := range t.TaintsOf(g.Pool) {
+			node.Taints = append(node.Taints, nodeTaint(taint))
+		}
+		if i == 0 {
+			config.Images = node.Images
+		}
+		switch {
+		case node.Images == images{noImage, noImage}:
+			return "", finding.AutoscalerConfig.Errorf("no image is recorded for the autoscaled pool %s", g.Pool.Name)
+		case node.Images != config.Images && minorOf(t.autoscalerTag()) < poolImagesFrom:
+			return "", finding.AutoscalerConfig.Errorf("cluster-autoscaler %s gives all pools one image; give the autoscaled pools the same os and image, or use k3s v1.%d or newer", t.autoscalerTag(), poolImagesFrom)
+		}
+		config.Groups[g.Name] = node
+	}
+	data, err := json.Marshal(config)
+	if err != nil {
+		return "", fmt.Errorf("encode the autoscaler's configuration: %w", err)
+	}
+	encoded := base64.StdEncoding.EncodeToString(data)
+	if len("HCLOUD_CLUSTER_CONFIG=")+len(encoded) >= maxVariable {
+		return "", finding.AutoscalerConfig.Errorf("the configuration of %d node groups takes %d KiB, and Linux passes on at most %d; use fewer autoscaled pools, locations or fallbacks", len(config.Groups), len(encoded)>>10, maxVariable>>10)
+	}
+	return encoded, nil
+}
+
+func (t target) imagesOf(pool spec.Pool, recorded []*hkctlv1.Image) images {
+	found := images{noImage, noImage}
+	for _, image := range recorded {
+		if image.GetName() != cmp.Or(pool.Image, string(t.OSOf(pool))) {
+			continue
+		}
+		if id := strconv.FormatInt(image.GetId(), 10); image.GetArch() == hkctlv1.Arch_ARCH_ARM64 {
+			found.ARM64 = id
+		} else {
+			found.AMD64 = id
+		}
+	}
+	return found
+}

@@ -1,0 +1,73 @@
+package catalogue
+
+import "github.com/hkctl/hkctl/controller/internal/spec"
+
+// Needs is what the enabled add-ons ask of a node.
+type Needs struct {
+	// Packages carry the names of the pool's operating system. Our snapshots have them all.
+	Packages        []string
+	KernelModules   []string
+	Units           []string
+	SELinuxBooleans []string
+}
+
+// HostNeeds returns what each node of a pool must have. An add-on that was handed over still counts.
+//
+// There are no start-up taints: with k3s's Flannel off, a node is not Ready, and
+// so takes no pods, until Cilium or Calico runs on it.
+func HostNeeds(c *spec.Cluster, pool spec.Pool) Needs {
+	var needs Needs
+	debian := c.OSOf(pool).Stock()
+	if c.AddonEnabled(spec.AddonLonghorn) {
+		nfs := "nfs-client"
+		if debian {
+			nfs = "nfs-common"
+		}
+		needs.Packages = append(needs.Packages, "open-iscsi", nfs, "cryptsetup")
+		needs.KernelModules = append(needs.KernelModules, "iscsi_tcp", "dm_crypt")
+		needs.Units = append(needs.Units, "iscsid.service")
+	}
+	if c.AddonEnabled(spec.AddonSMB) {
+		needs.Packages = append(needs.Packages, "cifs-utils")
+		if !debian {
+			needs.SELinuxBooleans = append(needs.SELinuxBooleans, "virt_use_samba")
+		}
+	}
+	if c.Network.CNI != spec.Flannel && !debian {
+		// These CNIs make the kernel load modules from inside a container.
+		needs.SELinuxBooleans = append(needs.SELinuxBooleans, "domain_kernel_load_modules")
+	}
+	return needs
+}
+
+// K3s is what the add-ons ask of every k3s server. Each field is the key of the same name.
+type K3s struct {
+	Disable              []string
+	FlannelBackend       string
+	DisableNetworkPolicy bool
+	DisableKubeProxy     bool
+}
+
+// K3sNeeds returns the settings that leave room for the add-ons.
+func K3sNeeds(c *spec.Cluster) K3s {
+	k3s := K3s{
+		// hkctl installs its own pinned charts of these two.
+		Disable:              []string{"traefik", "metrics-server"},
+		FlannelBackend:       "vxlan",
+		DisableNetworkPolicy: c.Network.CNI != spec.Flannel || !c.Network.NetworkPolicy.On(),
+		DisableKubeProxy:     !c.Network.KubeProxy.On(),
+	}
+	if !c.ServiceLB() {
+		k3s.Disable = append(k3s.Disable, "servicelb")
+	}
+	if !c.AddonEnabled(spec.AddonLocalStorage) {
+		k3s.Disable = append(k3s.Disable, "local-storage")
+	}
+	switch {
+	case c.Network.CNI != spec.Flannel:
+		k3s.FlannelBackend = "none"
+	case c.Network.Encrypted():
+		k3s.FlannelBackend = "wireguard-native"
+	}
+	return k3s
+}

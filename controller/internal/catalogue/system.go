@@ -1,0 +1,70 @@
+package catalogue
+
+import (
+	"strconv"
+
+	"github.com/hkctl/hkctl/controller/internal/spec"
+)
+
+func ccmValues(t target) values {
+	private := t.Network.Private.On()
+	env := values{
+		// Without a default, a Service with no annotation gets no load balancer.
+		"HCLOUD_LOAD_BALANCERS_LOCATION":                values{"value": t.Ingress.LoadBalancer.Location},
+		"HCLOUD_LOAD_BALANCERS_ENABLED":                 envSwitch(!t.ServiceLB()),
+		"HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP":          envSwitch(private),
+		"HCLOUD_LOAD_BALANCERS_DISABLE_PRIVATE_INGRESS": envSwitch(private),
+		"HCLOUD_NETWORK_ROUTES_ENABLED":                 envSwitch(t.Network.NativeRouting),
+	}
+	if t.facts.HetznerEndpoint != "" {
+		env["HCLOUD_ENDPOINT"] = values{"value": t.facts.HetznerEndpoint}
+	}
+	return values{
+		"env": env,
+		// On even with no private network, where the Secret's "network" is empty:
+		// it is the chart's only way to the host's network, which needs no CNI.
+		"networking": values{"enabled": true, "clusterCIDR": t.Network.PodCIDR.String()},
+		// k3s's ServiceLB holds the usual port.
+		"args": values{"secure-port": "10288"},
+		// The old pod holds the host's ports, so it must go first.
+		"strategy":              values{"type": "RollingUpdate", "rollingUpdate": values{"maxSurge": 0, "maxUnavailable": 1}},
+		"additionalTolerations": t.beforeNodesAreReady(),
+	}
+}
+
+func envSwitch(on bool) values { return values{"value": strconv.FormatBool(on)} }
+
+func csiValues(t target) values {
+	controller := values{
+		"hcloudVolumeDefaultLocation": t.HomeLocation(),
+		"volumeExtraLabels":           values{clusterLabel: t.facts.ClusterID},
+		"tolerations":                 t.onControlPlanes(),
+	}
+	if t.facts.HetznerEndpoint != "" {
+		controller["extraEnvVars"] = []values{{"name": "HCLOUD_ENDPOINT", "value": t.facts.HetznerEndpoint}}
+	}
+	return values{"controller": controller}
+}
+
+func metricsServerValues(t target) values { return values{"tolerations": t.onControlPlanes()} }
+
+func smbValues(t target) values {
+	return values{"controller": values{"tolerations": t.onControlPlanes()}, "windows": values{"enabled": false}}
+}
+
+func certManagerValues(target) values {
+	return values{"crds": values{"enabled": true, "keep": true}}
+}
+
+func longhornValues(t target) values {
+	replicas := between(1, t.openNodes(), 3)
+	return values{
+		"defaultSettings": values{
+			"defaultDataPath":                    "/var/longhorn",
+			"kubernetesClusterAutoscalerEnabled": t.AddonEnabled(spec.AddonAutoscaler),
+		},
+		"persistence": values{"defaultClass": !t.AddonEnabled(spec.AddonCSI), "defaultClassReplicaCount": replicas},
+	}
+}
+
+func rancherValues(t target) values { return values{"replicas": between(1, t.openNodes(), 3)} }

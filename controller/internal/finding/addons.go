@@ -1,0 +1,94 @@
+package finding
+
+// Mistakes about add-ons that the cluster file alone shows.
+var (
+	AddonNowhereToRun = define(Kind{
+		Code: "addon-nowhere-to-run", Area: AreaFile, Blocking: true,
+		Cause: "Every pool has a taint that an add-on does not tolerate, or lacks a label that it selects.",
+		Fix:   "Add a pool without taints, give the add-on tolerations in its values, or switch it off.",
+	})
+	AddonNeeds = define(Kind{
+		Code: "addon-needs", Area: AreaFile, Blocking: true,
+		Cause: "An add-on needs a value, another add-on or a Kubernetes version that the cluster does not have.",
+		Fix:   "Give it what the message names, or switch it off.",
+	})
+)
+
+// Faults of add-ons, and of the user's charts and manifests.
+var (
+	ChartNotFound = define(Kind{
+		Code: "chart-not-found", Area: AreaKubernetes, Blocking: true,
+		Cause: "The chart repository answered, but has no such chart or version, or refused the credentials.",
+		Fix:   "Correct the chart's repository, name, version or credentials, and apply again.",
+	})
+	ChartUnreachable = define(Kind{
+		Code: "chart-unreachable", Area: AreaKubernetes,
+		Cause: "The controller cannot download a chart. It keeps trying.",
+		Fix:   "Check the repository's address, and that control planes may reach it; or set HKCTL_CHART_MIRROR and apply again.",
+	})
+	AddonRejected = define(Kind{
+		Code: "addon-rejected", Area: AreaKubernetes, Blocking: true,
+		Cause: "The chart or the Kubernetes API refuses a value or an object.",
+		Fix:   "Correct what the evidence names, and apply again. `hkctl render` shows the final values.",
+	})
+	AddonInstallFailed = define(Kind{
+		Code: "addon-install-failed", Area: AreaKubernetes,
+		Cause: "Installing or removing a release or manifest keeps failing. Nothing is uninstalled because of it, and hkctl keeps trying.",
+		Fix:   "See the evidence. A kind that is not known needs the chart or manifest that defines it.",
+	})
+	AddonHoldsData = define(Kind{
+		Code: "addon-holds-data", Area: AreaKubernetes, Blocking: true,
+		Cause: "Something that left the cluster file holds volumes or other objects, so hkctl has kept it.",
+		Fix:   "Put it back in the cluster file, or delete it with its data: `hkctl apply --allow-delete`.",
+	})
+	AddonUnschedulable = define(Kind{
+		Code: "addon-unschedulable", Area: AreaKubernetes, Blocking: true,
+		Cause: "No node can take an add-on's pod. It is only a warning while nodes may still arrive.",
+		Fix:   "Add a node that fits, or change the add-on's tolerations, node selector or requests in its values.",
+	})
+	AddonImageInvalid = define(Kind{
+		Code: "addon-image-invalid", Area: AreaKubernetes, Blocking: true,
+		Cause: "A pod's image does not exist, is not built for the node's architecture, or needs credentials.",
+		Fix:   "Correct the image in the add-on's values, or give credentials under node.registries, and apply again.",
+	})
+	AddonRegistryUnreachable = define(Kind{
+		Code: "addon-registry-unreachable", Area: AreaKubernetes,
+		Cause: "A node cannot pull an image: the registry is unreachable, or refuses that node's address.",
+		Fix:   "Check the image's name. Then set a mirror under node.registries, or get a new address with `hkctl node replace`.",
+	})
+	AddonCrashing = define(Kind{
+		Code: "addon-crashing", Area: AreaKubernetes,
+		Cause: "A container of an add-on keeps exiting.",
+		Fix:   "See its last log lines in the evidence, correct the add-on's values, and apply again.",
+	})
+	AddonTokenRefused = define(Kind{
+		Code: "addon-token-refused", Area: AreaKubernetes, Blocking: true,
+		Cause: "The cloud controller manager, the CSI driver or the autoscaler exits because Hetzner refuses its token.",
+		Fix:   "Make a Read & Write token in the project, put it in HCLOUD_TOKEN, and run `hkctl rotate hetzner-token`.",
+	})
+	AddonMisconfigured = define(Kind{
+		Code: "addon-misconfigured", Area: AreaKubernetes,
+		Cause: "Kubernetes cannot create an add-on's pod or container, for want of a Secret or because a rule forbids it.",
+		Fix:   "Create what the evidence names, or correct the add-on's values, and apply again.",
+	})
+	AddonNotReady = define(Kind{
+		Code: "addon-not-ready", Area: AreaKubernetes, Blocking: true,
+		Cause: "An add-on made no progress for ten minutes, for no reason that hkctl knows.",
+		Fix:   "Look at the pods in the evidence with `kubectl describe` and `kubectl logs`.",
+	})
+	ServiceNoLoadBalancer = define(Kind{
+		Code: "service-no-load-balancer", Area: AreaKubernetes,
+		Cause: "A Service of type LoadBalancer has no address.",
+		Fix:   "See the Service's events in the evidence. Check its load-balancer.hetzner.cloud annotations and the project's limit on load balancers.",
+	})
+	LoadBalancerUnhealthy = define(Kind{
+		Code: "load-balancer-unhealthy", Area: AreaKubernetes,
+		Cause: "The ingress load balancer's health checks fail. It is only a warning while some targets pass.",
+		Fix:   "Check that the load balancer may reach the nodes' ports, and that no node is excluded from load balancers by a label.",
+	})
+	AutoscalerConfig = define(Kind{
+		Code: "autoscaler-config", Area: AreaKubernetes, Blocking: true,
+		Cause: "The autoscaled pools cannot be expressed in cluster-autoscaler's configuration.",
+		Fix:   "Change the autoscaled pools as the message says, and apply again.",
+	})
+)
