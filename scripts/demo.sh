@@ -31,8 +31,8 @@ show hkctl apply --yes
 show hkctl status
 
 if [ "$HKLAB_MACHINES" = systemd ]; then
-	show hkctl kubeconfig >kubeconfig
-	export KUBECONFIG="$PWD/kubeconfig" KUBECACHEDIR="$PWD/kubecache"
+	show hkctl kubeconfig >kubeconfig.yaml
+	export KUBECONFIG="$PWD/kubeconfig.yaml" KUBECACHEDIR="$PWD/kubecache"
 	show kubectl wait --for=condition=Ready nodes --all --timeout=2m
 	show kubectl get nodes -o 'custom-columns=NAME:.metadata.name,READY:.status.conditions[?(@.type=="Ready")].status,VERSION:.status.nodeInfo.kubeletVersion,PROVIDER ID:.spec.providerID'
 	show kubectl run hello --image=localhost/busybox:lab --image-pull-policy=Never --restart=Never -- echo 'Hello from a pod'

@@ -10,7 +10,7 @@ rm -rf dist
 stage=dist/stage
 for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64}; do
 	os=${platform%/*} arch=${platform#*/}
-	rm -rf "$stage/bin" "$stage/libexec/hkctl/lab"
+	rm -rf "${stage:?}/bin" "$stage/libexec/hkctl/lab"
 	scripts/build.sh "$stage" "$os" "$arch"
 	cp LICENSE README.md "$stage"
 	tar -C "$stage" -czf "dist/hkctl_${VERSION}_${os}_$arch.tar.gz" bin/hkctl bin/hk-lab libexec LICENSE README.md

@@ -23,8 +23,7 @@ check 'buf breaking' "$buf" breaking --against proto/baseline.binpb
 check 'buf generate' "$buf" generate --output "$scratch"
 check 'generated code (make generate mends it)' diff -r -x '*.proto' "$scratch/proto/hkctl" proto/hkctl
 check 'packer fmt' "$packer" fmt -check -diff images/packer
-# More than syntax needs Hetzner's plugin, which Packer downloads.
-check 'packer validate' "$packer" validate -syntax-only images/packer
+check 'packer validate' scripts/validate-template.sh
 check shellcheck find .ci scripts images cloud-init lab agent -type f '(' -name '*.sh' -o -path .ci/run ')' -exec shellcheck '{}' +
 check golangci-lint "$golangci" run --allow-serial-runners # It includes go vet.
 

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Runs inside transactional-update: all that needs a writable /usr.
+#
+#   transaction.sh 'EXTRA PACKAGES'
+set -eu
+
+# For SELinux modules and denials; for Longhorn and volumes; for Hetzner's root password reset.
+packages="policycoreutils policycoreutils-python-utils checkpolicy audit
+	open-iscsi nfs-client cryptsetup lvm2 xfsprogs
+	qemu-guest-agent $1"
+# The agent runs these.
+command -v matchpathcon >/dev/null || packages="$packages selinux-tools"
+command -v nft >/dev/null || packages="$packages nftables"
+command -v mkfs.ext4 >/dev/null || packages="$packages e2fsprogs"
+
+mkdir -p /var/lib/rpm-state
+rpm --import /root/hkctl/rancher.key
+# shellcheck disable=SC2086 # One word a package.
+zypper --non-interactive install $packages /root/hkctl/k3s-selinux.rpm
+# It is in no repository, so an upgrade of the system could remove it.
+zypper --non-interactive addlock k3s-selinux
+restorecon -R /etc/selinux
