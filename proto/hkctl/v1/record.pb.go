@@ -1010,13 +1010,14 @@ type Server struct {
 	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	PublicIpv4 string                 `protobuf:"bytes,7,opt,name=public_ipv4,json=publicIpv4,proto3" json:"public_ipv4,omitempty"`
 	// The /64, in CIDR form.
-	PublicIpv6    string    `protobuf:"bytes,8,opt,name=public_ipv6,json=publicIpv6,proto3" json:"public_ipv6,omitempty"`
-	PrivateIp     string    `protobuf:"bytes,9,opt,name=private_ip,json=privateIp,proto3" json:"private_ip,omitempty"`
-	PrivateMac    string    `protobuf:"bytes,10,opt,name=private_mac,json=privateMac,proto3" json:"private_mac,omitempty"`
-	Volumes       []*Volume `protobuf:"bytes,11,rep,name=volumes,proto3" json:"volumes,omitempty"`
-	FloatingIps   []string  `protobuf:"bytes,12,rep,name=floating_ips,json=floatingIps,proto3" json:"floating_ips,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PublicIpv6           string    `protobuf:"bytes,8,opt,name=public_ipv6,json=publicIpv6,proto3" json:"public_ipv6,omitempty"`
+	PrivateIp            string    `protobuf:"bytes,9,opt,name=private_ip,json=privateIp,proto3" json:"private_ip,omitempty"`
+	PrivateMac           string    `protobuf:"bytes,10,opt,name=private_mac,json=privateMac,proto3" json:"private_mac,omitempty"`
+	Volumes              []*Volume `protobuf:"bytes,11,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	FloatingIps          []string  `protobuf:"bytes,12,rep,name=floating_ips,json=floatingIps,proto3" json:"floating_ips,omitempty"`
+	FloatingIpsProtected bool      `protobuf:"varint,13,opt,name=floating_ips_protected,json=floatingIpsProtected,proto3" json:"floating_ips_protected,omitempty"`
+	unknownFields        protoimpl.UnknownFields
+	sizeCache            protoimpl.SizeCache
 }
 
 func (x *Server) Reset() {
@@ -1133,12 +1134,21 @@ func (x *Server) GetFloatingIps() []string {
 	return nil
 }
 
+func (x *Server) GetFloatingIpsProtected() bool {
+	if x != nil {
+		return x.FloatingIpsProtected
+	}
+	return false
+}
+
 type Volume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Its name in the pool's list.
 	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	Device        string `protobuf:"bytes,3,opt,name=device,proto3" json:"device,omitempty"`
+	SizeGb        uint32 `protobuf:"varint,4,opt,name=size_gb,json=sizeGb,proto3" json:"size_gb,omitempty"`
+	Protected     bool   `protobuf:"varint,5,opt,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1192,6 +1202,20 @@ func (x *Volume) GetDevice() string {
 		return x.Device
 	}
 	return ""
+}
+
+func (x *Volume) GetSizeGb() uint32 {
+	if x != nil {
+		return x.SizeGb
+	}
+	return 0
+}
+
+func (x *Volume) GetProtected() bool {
+	if x != nil {
+		return x.Protected
+	}
+	return false
 }
 
 type Enrolment struct {
@@ -1612,7 +1636,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x04hold\x18\r \x01(\tR\x04hold\x12\x1a\n" +
 	"\bretiring\x18\x0e \x01(\bR\bretiring\x12\x12\n" +
 	"\x04gone\x18\x0f \x01(\bR\x04gone\x12\x1a\n" +
-	"\bdetached\x18\x10 \x01(\bR\bdetached\"\x93\x03\n" +
+	"\bdetached\x18\x10 \x01(\bR\bdetached\"\xc9\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -1631,11 +1655,14 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	" \x01(\tR\n" +
 	"privateMac\x12*\n" +
 	"\avolumes\x18\v \x03(\v2\x10.hkctl.v1.VolumeR\avolumes\x12!\n" +
-	"\ffloating_ips\x18\f \x03(\tR\vfloatingIps\"D\n" +
+	"\ffloating_ips\x18\f \x03(\tR\vfloatingIps\x124\n" +
+	"\x16floating_ips_protected\x18\r \x01(\bR\x14floatingIpsProtected\"{\n" +
 	"\x06Volume\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
-	"\x06device\x18\x03 \x01(\tR\x06device\"V\n" +
+	"\x06device\x18\x03 \x01(\tR\x06device\x12\x17\n" +
+	"\asize_gb\x18\x04 \x01(\rR\x06sizeGb\x12\x1c\n" +
+	"\tprotected\x18\x05 \x01(\bR\tprotected\"V\n" +
 	"\tEnrolment\x12\x19\n" +
 	"\bkey_hash\x18\x01 \x01(\fR\akeyHash\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"l\n" +
