@@ -1,0 +1,45 @@
+package firewall
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Lockout checks that the firewall admits the operator, whose address is the one
+// that the controller sees, or the zero Addr where there is no controller yet.
+func Lockout(c *spec.Cluster, operator netip.Addr) finding.List {
+	operator = operator.Unmap()
+	if operator.IsPrivate() && c.Network.CIDR.Contains(operator) && c.Network.Private.On() {
+		return nil // Hetzner's firewall does not filter the private network.
+	}
+	at := func(path string, f *hkctlv1.Finding) finding.List {
+		f.Path = path
+		return finding.List{f}
+	}
+	const controller, api = "firewall.controller_sources", "firewall.api_sources"
+	if !operator.IsValid() {
+		if slices.ContainsFunc(c.Firewall.ControllerSources, func(p netip.Prefix) bool { return p.Bits() == 0 && p.Addr().Is4() }) {
+			return nil
+		}
+		return at(controller, finding.FirewallMayLockOut.Newf("%s admits only some addresses, and hkctl cannot tell whether yours is one", controller))
+	}
+	admits := func(sources []netip.Prefix) bool {
+		return slices.ContainsFunc(sources, func(p netip.Prefix) bool { return p.Contains(operator) })
+	}
+	own := netip.PrefixFrom(operator, operator.BitLen())
+	switch {
+	case !admits(c.Firewall.ControllerSources):
+		f := finding.FirewallLockout.Newf("%s leaves out %s, the address that you are calling from", controller, operator)
+		f.Fix = "Add " + own.String() + " to `" + controller + "`."
+		return at(controller, f)
+	case len(c.Firewall.APISources) > 0 && !admits(c.Firewall.APISources):
+		f := finding.FirewallMayLockOut.Newf("%s leaves out %s, so kubectl will not work from here", api, operator)
+		f.Fix = "Add " + own.String() + " to `" + api + "`, unless that is what you want."
+		return at(api, f)
+	}
+	return nil
+}

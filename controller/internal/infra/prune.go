@@ -1,0 +1,48 @@
+package infra
+
+import (
+	"context"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+)
+
+// Prune deletes empty placement groups, and the API's load balancer if the
+// spec no longer has one. Call it when no server is being created and no node
+// still uses the load balancer.
+func Prune(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, clusterID string) error {
+	groups, err := listGroups(ctx, client, clusterID)
+	if err != nil {
+		return err
+	}
+	for _, group := range groups {
+		if len(group.Servers) > 0 {
+			continue
+		}
+		if _, err := client.API.PlacementGroup.Delete(ctx, group); cloud.IgnoreMissing(err) != nil {
+			return cloud.Explain(err, "delete placement group %q", group.Name)
+		}
+	}
+	if cluster.API.LoadBalancer.Enabled {
+		return nil
+	}
+	balancers, err := listBalancers(ctx, client, inventory.Selector(clusterID)+","+inventory.LabelRole+"="+inventory.RoleAPI)
+	if err != nil {
+		return err
+	}
+	for _, balancer := range balancers {
+		if balancer.Protection.Delete && !cluster.DeleteProtection.LoadBalancers {
+			err = client.Finish(ctx)(client.API.LoadBalancer.ChangeProtection(ctx, balancer, hcloud.LoadBalancerChangeProtectionOpts{Delete: new(false)}))
+		}
+		if err == nil {
+			_, _, err = client.API.LoadBalancer.DeleteWithResult(ctx, balancer)
+		}
+		if err = cloud.IgnoreMissing(err); err != nil {
+			return cloud.Explain(err, "delete load balancer %q", balancer.Name)
+		}
+	}
+	return nil
+}

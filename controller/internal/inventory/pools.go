@@ -1,0 +1,65 @@
+package inventory
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// Pools lists the cluster's pools and, as a pool of one, its NAT server.
+func Pools(c *spec.Cluster) []spec.Pool {
+	pools := c.Pools()
+	if nat := c.Network.NAT; nat != nil {
+		pools = append(pools, spec.Pool{
+			Name: spec.NATPool, Role: RoleNAT, Type: nat.Type, Location: nat.Location, Count: 1,
+			PublicIPv4: spec.On, PublicIPv6: spec.On, PlacementGroup: spec.Off,
+		})
+	}
+	return pools
+}
+
+// Pool finds one of Pools by name.
+func Pool(c *spec.Cluster, name string) (spec.Pool, bool) {
+	pools := Pools(c)
+	if i := slices.IndexFunc(pools, func(p spec.Pool) bool { return p.Name == name }); i >= 0 {
+		return pools[i], true
+	}
+	return spec.Pool{}, false
+}
+
+// ImageName is the name under which a revision lists a pool's images.
+func ImageName(c *spec.Cluster, pool spec.Pool) string {
+	return cmp.Or(pool.Image, string(c.OSOf(pool)))
+}
+
+// Image returns the image of a name for an architecture, or nil.
+func Image(images []*hkctlv1.Image, name string, arch hkctlv1.Arch) *hkctlv1.Image {
+	for _, image := range images {
+		if image.GetName() == name && image.GetArch() == arch {
+			return image
+		}
+	}
+	return nil
+}
+
+// ArchName is Hetzner's word for an architecture.
+func ArchName(arch hkctlv1.Arch) string {
+	if arch == hkctlv1.Arch_ARCH_ARM64 {
+		return "arm"
+	}
+	return "x86"
+}
+
+// OwnsNetwork reports whether hkctl creates the cluster's private network.
+func OwnsNetwork(c *spec.Cluster) bool { return c.Network.Private.On() && c.Network.Existing == "" }
+
+// ControllerPorts lists the ports on which hkctl must reach a control plane.
+func ControllerPorts(c *spec.Cluster) []int {
+	if slices.ContainsFunc(c.ControlPlanes, func(p spec.Pool) bool { return c.OSOf(p).Stock() }) {
+		return []int{layout.ControllerPort, layout.UploadPort}
+	}
+	return []int{layout.ControllerPort}
+}

@@ -1,0 +1,45 @@
+// Package inventory holds what Hetzner has and offers, as plain values: servers,
+// server types, prices, and the labels that say whose a resource is.
+package inventory
+
+import hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+
+// Status is a server's state at Hetzner.
+type Status string
+
+// The states that hkctl acts on. Hetzner has more, all of them passing.
+const (
+	StatusInitializing Status = "initializing"
+	StatusRunning      Status = "running"
+	StatusOff          Status = "off"
+	StatusDeleting     Status = "deleting"
+)
+
+// Server is a server as the API last showed it.
+type Server struct {
+	// Server is the part that the record keeps. A new server may lack its
+	// private address for some seconds. Volumes and floating addresses are
+	// not set, since a listing gives only their IDs.
+	*hkctlv1.Server
+
+	Name   string
+	Status Status
+	Labels map[string]string
+	// Busy is set while an action runs on it.
+	Busy             bool
+	Backups          bool
+	Protected        bool
+	NetworkID        int64
+	PlacementGroupID int64
+	FirewallIDs      []int64
+	VolumeIDs        []int64
+	FloatingIPIDs    []int64
+	// ReverseDNS gives the name of each public address, "" if it has none. For IPv6 that is the /64's first.
+	ReverseDNS map[string]string
+}
+
+// NodeGroup returns the autoscaler's group that made the server, if one did.
+func (s *Server) NodeGroup() string { return s.Labels[LabelNodeGroup] }
+
+// HasPublicAddress reports whether the server has a public interface.
+func (s *Server) HasPublicAddress() bool { return s.GetPublicIpv4() != "" || s.GetPublicIpv6() != "" }
