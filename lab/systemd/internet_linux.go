@@ -47,6 +47,7 @@ func newInternet() (*internet, error) {
 
 func (i *internet) close() {
 	i.resolver.Close()
+	i.ns.evict()
 	i.ns.close()
 }
 

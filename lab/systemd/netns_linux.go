@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -75,6 +76,24 @@ func (ns *netns) do(f func() error) error {
 func (ns *netns) path() string { return fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), ns.file.Fd()) }
 
 func (ns *netns) close() { _ = ns.file.Close() }
+
+// evict kills every other process in the namespace. Only the lab's command and its offspring can be there.
+func (ns *netns) evict() {
+	own, err := ns.file.Stat()
+	if err != nil {
+		return
+	}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid == os.Getpid() {
+			continue
+		}
+		if theirs, err := os.Stat("/proc/" + entry.Name() + "/ns/net"); err == nil && os.SameFile(own, theirs) {
+			_ = unix.Kill(pid, unix.SIGKILL)
+		}
+	}
+}
 
 func (ns *netns) listen(address string) (l net.Listener, err error) {
 	err = ns.do(func() (err error) {

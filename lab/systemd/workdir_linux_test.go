@@ -67,3 +67,13 @@ func TestKilledLabLeavesNothing(t *testing.T) {
 		t.Errorf("the next lab swept one that is alive: %v", err)
 	}
 }
+
+func TestCloseEndsWhatTheCommandLeftBehind(t *testing.T) {
+	w := newWorld(t)
+	straggler := exec.Command("sleep", "120")
+	must(t, w.Start(straggler))
+	must(t, w.Close())
+	if straggler.Wait() == nil {
+		t.Error("a process outlived the lab")
+	}
+}

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/hkctl/hkctl/lab/selinux"
 	"github.com/hkctl/hkctl/lab/systemd"
 )
 
@@ -37,6 +38,7 @@ func run(ctx context.Context, required bool) error {
 	var missing error
 	for _, t := range []tier{
 		{"systemd machines", systemd.Available, systemd.Prepare},
+		{"the SELinux guest", selinux.Available, selinux.Prepare},
 	} {
 		if err := t.available(); err != nil {
 			fmt.Printf("%s: NOT RUN here: %v\n", t.name, err)
