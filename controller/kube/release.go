@@ -70,7 +70,8 @@ type Manifests interface {
 	// ApplyManifest applies on the server side, and deletes what the last apply of that name had and this one lacks.
 	ApplyManifest(ctx context.Context, request ManifestRequest) (Manifest, error)
 	ListManifests(ctx context.Context) ([]Manifest, error)
-	// DeleteManifest deletes all its objects. It succeeds if there is no such manifest, as does ForgetManifest.
+	// DeleteManifest deletes all its objects, other than those that another manifest
+	// has too. It succeeds if there is no such manifest, as does ForgetManifest.
 	DeleteManifest(ctx context.Context, name string) error
 	// ForgetManifest leaves its objects as they are.
 	ForgetManifest(ctx context.Context, name string) error

@@ -1,0 +1,137 @@
+package addons
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/catalogue"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/kube"
+)
+
+// observer turns one job's health into its state, and remembers for how long each thing has been wrong.
+type observer struct {
+	run *run
+	// release is empty for a manifest.
+	release   catalogue.Release
+	serviceLB bool
+	installed
+
+	// progressAt is when it was last ready or came closer to it.
+	progressAt time.Time
+	mostReady  int
+	// since holds when each current symptom began, and seen those of the look under way.
+	since, seen map[string]time.Time
+	targets     map[string]targetsAt
+
+	// These are set for each look.
+	now      time.Time
+	nodes    nodeSummary
+	wasReady bool
+}
+
+func newObserver(r *run, release catalogue.Release, serviceLB bool) *observer {
+	o := &observer{run: r, release: release, serviceLB: serviceLB}
+	o.restart(installed{})
+	return o
+}
+
+func (o *observer) restart(have installed) {
+	o.installed, o.progressAt, o.mostReady = have, time.Now(), 0
+	o.since, o.targets = nil, map[string]targetsAt{}
+}
+
+// lasted notes that a symptom is present, and returns for how long it has been.
+func (o *observer) lasted(symptom string) time.Duration {
+	began, known := o.since[symptom]
+	if !known {
+		began = o.now
+	}
+	o.seen[symptom] = began
+	return o.now.Sub(began)
+}
+
+// watch reports the job's state until the context ends or one of its objects is missing.
+func (r *run) watch(ctx context.Context, o *observer) (missing kube.Object) {
+	for {
+		nodesChanged := r.workflow.nodesChanged.Next()
+		s, gone := o.observe(ctx)
+		if ctx.Err() != nil {
+			return kube.Object{}
+		}
+		r.report(s)
+		if len(gone) > 0 {
+			return gone[0]
+		}
+		// A new node brings new pods of every DaemonSet.
+		expectsChange := !s.ready && !s.findings.HasError() || o.now.Sub(o.nodes.changedAt) < faultGrace
+		if !sleep(ctx, fastPoll, nil) || !expectsChange && !sleep(ctx, slowPoll-fastPoll, nodesChanged) {
+			return kube.Object{}
+		}
+	}
+}
+
+func (o *observer) observe(ctx context.Context) (s state, missing []kube.Object) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	health, err := o.run.cluster.Health(ctx, slices.Concat(o.objects, o.release.Indirect))
+	o.now, o.seen = time.Now(), map[string]time.Time{}
+	defer func() { o.since = o.seen }()
+	o.run.locked(func() { o.nodes, o.wasReady = o.run.workflow.nodes, !o.run.task.readyAt.IsZero() })
+
+	var v verdict
+	if err != nil {
+		v.waitFor("its state cannot be read: %v", err)
+	}
+	readyPods := 0
+	for _, workload := range health.Workloads {
+		o.judgeWorkload(&v, workload)
+		readyPods += workload.Ready
+	}
+	// Targets are not healthy without pods, and asking costs a request.
+	podsReady := len(v.waiting) == 0
+	for _, service := range health.LoadBalancers {
+		o.judgeService(ctx, &v, service, podsReady)
+	}
+	for _, object := range health.Missing {
+		if slices.Contains(o.objects, object) {
+			missing = append(missing, object)
+			v.waitFor("%s does not exist", object)
+		}
+	}
+	if len(o.kept) > 0 {
+		v.waitFor("waiting for permission to delete data")
+		v.add(holdsData("objects that left "+o.run.job.name+" hold data, and were kept", o.kept))
+	}
+
+	if len(v.waiting) == 0 || readyPods > o.mostReady {
+		o.progressAt, o.mostReady = o.now, readyPods
+	}
+	if len(v.waiting) == 0 {
+		// A later rollout is measured from its own start.
+		o.mostReady = 0
+		return state{ready: true, findings: v.findings}, nil
+	}
+	if o.now.Sub(o.progressAt) >= deadline && !v.findings.HasError() {
+		f := finding.AddonNotReady.Newf("%s is still not ready: %s", o.run.job.name, v.waiting[0])
+		f.Evidence = slices.Concat(v.waiting, v.pods)
+		// A node or the API server being down is the cause then, and an apply may be about to mend that.
+		f.Blocking = err == nil && !o.nodes.settledAt.IsZero()
+		v.add(f)
+	}
+	return state{detail: strings.Join(v.waiting[:min(len(v.waiting), 2)], "; "), findings: v.findings}, missing
+}
+
+// verdict collects the results of one look.
+type verdict struct {
+	waiting  []string
+	pods     []string
+	findings finding.List
+}
+
+func (v *verdict) waitFor(format string, args ...any) {
+	v.waiting = append(v.waiting, fmt.Sprintf(format, args...))
+}
