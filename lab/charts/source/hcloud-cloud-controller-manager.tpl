@@ -1,0 +1,52 @@
+kind: Deployment
+replicaCount: 1
+env:
+  HCLOUD_TOKEN:
+    valueFrom: {secretKeyRef: {name: hcloud, key: token}}
+networking:
+  enabled: false
+  clusterCIDR: 10.244.0.0/16
+  network:
+    valueFrom: {secretKeyRef: {name: hcloud, key: network}}
+additionalTolerations: []
+priorityClassName: system-cluster-critical
+resources:
+  requests: {cpu: 100m, memory: 50Mi}
+# template
+{{- $name := .Values.nameOverride | default .Chart.Name }}
+{{- $env := list }}
+{{- range $key, $source := .Values.env }}
+{{- $env = append $env (merge (dict "name" $key) $source) }}
+{{- end }}
+{{- $args := list }}
+{{- if .Values.networking.enabled }}
+{{- $env = append $env (merge (dict "name" "HCLOUD_NETWORK") .Values.networking.network) }}
+{{- $args = list (print "--cluster-cidr=" .Values.networking.clusterCIDR) }}
+{{- end }}
+{{- /* Like the real chart, it does not tolerate not-ready as NoSchedule, and so waits for a CNI. */}}
+{{- $tolerations := concat (list
+  (dict "key" "node.cloudprovider.kubernetes.io/uninitialized" "value" "true" "effect" "NoSchedule")
+  (dict "key" "CriticalAddonsOnly" "operator" "Exists")
+  (dict "key" "node-role.kubernetes.io/master" "operator" "Exists" "effect" "NoSchedule")
+  (dict "key" "node-role.kubernetes.io/control-plane" "operator" "Exists" "effect" "NoSchedule")
+  (dict "key" "node.kubernetes.io/not-ready" "effect" "NoExecute")) .Values.additionalTolerations }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: {{ $name }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: "system:{{ $name }}"}
+rules:
+- {apiGroups: [""], resources: [nodes, nodes/status, services, services/status], verbs: [get, list, watch, patch]}
+- {apiGroups: [""], resources: [nodes], verbs: [delete]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: "system:{{ $name }}"}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:{{ $name }}"}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}]
+{{- include "lab.workload" (dict "name" $name "v" .Values "program" "ccm" "args" $args "env" $env
+  "daemon" (eq .Values.kind "DaemonSet") "replicas" .Values.replicaCount "serviceAccountName" $name
+  "hostNetwork" .Values.networking.enabled "tolerations" $tolerations) }}

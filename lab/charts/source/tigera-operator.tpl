@@ -1,0 +1,13 @@
+tigeraOperator: {}
+tolerations:
+- {effect: NoExecute, operator: Exists}
+- {effect: NoSchedule, operator: Exists}
+# template
+apiVersion: v1
+kind: Namespace
+metadata: {name: calico-system}
+{{- $operator := .Values.tigeraOperator }}
+{{- include "lab.workload" (dict "name" "tigera-operator" "v" .Values "hostNetwork" true
+  "image" (dict "registry" $operator.registry "image" $operator.image "tag" $operator.version)) }}
+{{- /* The real operator makes this one. */}}
+{{- include "lab.cni" (dict "name" "calico-node" "namespace" "calico-system" "tolerations" (list (dict "operator" "Exists"))) }}
