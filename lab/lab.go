@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hkctl/hkctl/lab/charts"
 	"github.com/hkctl/hkctl/lab/hetzner"
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/releases"
@@ -154,6 +155,10 @@ func (l *Lab) startServices(context.Context) error {
 		Delays: hetzner.Delays{Request: l.options.Delays.Request, Create: l.options.Delays.Create, Action: l.options.Delays.Action},
 	})
 	l.onClose(func() error { l.API.Close(); return nil })
+	repository, err := charts.Handler()
+	if err != nil {
+		return err
+	}
 	listener, err := l.backend.Listen()
 	if err != nil {
 		return fmt.Errorf("listen for the lab's services: %w", err)
@@ -162,6 +167,7 @@ func (l *Lab) startServices(context.Context) error {
 
 	mux := http.NewServeMux()
 	mux.Handle("/", l.API)
+	mux.Handle(chartsPath+"/", http.StripPrefix(chartsPath, repository))
 	mux.Handle("/k3s/", releases.Handler(l.k3s))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	l.serving.Go(func() { _ = server.Serve(listener) }) // It only fails by being closed.
