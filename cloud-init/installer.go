@@ -8,7 +8,6 @@ import (
 
 	"github.com/hkctl/hkctl/proto/identity"
 	"github.com/hkctl/hkctl/proto/layout"
-	"github.com/hkctl/hkctl/proto/layout/units"
 )
 
 // ProgramsPath is where programs travel over HTTPS on a stock image.
@@ -68,8 +67,8 @@ func (u UserData) installerFiles() []file {
 		{Path: scriptPath, Permissions: "0644", Content: script},
 		unitFile(installUnit, unit),
 	}
-	for _, unit := range units.All() {
-		files = append(files, unitFile(unit.Name, unit.Content))
+	for _, unit := range layout.Units() {
+		files = append(files, unitFile(unit.Name, unit.Text))
 	}
 	return files
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/hkctl/hkctl/proto/layout"
-	"github.com/hkctl/hkctl/proto/layout/units"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")
@@ -49,8 +48,8 @@ func render(t *testing.T, u UserData) string {
 // elide replaces files that are kept elsewhere in the repository, so that the golden files do not repeat them.
 func elide(text string) string {
 	contents := []string{script}
-	for _, unit := range units.All() {
-		contents = append(contents, unit.Content)
+	for _, unit := range layout.Units() {
+		contents = append(contents, unit.Text)
 	}
 	for _, content := range contents {
 		indented := "    " + strings.ReplaceAll(strings.TrimSuffix(content, "\n"), "\n", "\n    ") + "\n"

@@ -42,11 +42,11 @@ write_files:
     
     [Install]
     WantedBy=multi-user.target
-- path: /etc/systemd/system/hk-agent-rollback.service
+- path: /etc/systemd/system/hk-agent.service
   permissions: "0644"
   content: |
     (embedded)
-- path: /etc/systemd/system/hk-agent.service
+- path: /etc/systemd/system/hk-agent-rollback.service
   permissions: "0644"
   content: |
     (embedded)

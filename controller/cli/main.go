@@ -9,8 +9,10 @@ import (
 	"net/http"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/progress"
 )
 
 // Environment is all that hkctl takes from its process, so that it can also run inside another.
@@ -43,6 +45,8 @@ type app struct {
 
 	// started is set once the command line has been accepted.
 	started bool
+	// tracker is set while progress is being shown.
+	tracker atomic.Pointer[progress.Tracker]
 }
 
 // Main runs hkctl and returns its exit status.

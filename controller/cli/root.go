@@ -34,13 +34,25 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 	flags.VarP(&a.format, "output", "o", "text or json")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
 
-	section(root, "The cluster file:")
-	section(root, "Make and change a cluster:")
-	section(root, "Look into a cluster:")
-	section(root, "Look after a cluster:")
-	root.AddCommand(
-		a.versionCommand(),
+	section(root, "The cluster file:",
+		a.initCommand(),
+		a.validateCommand(),
+		a.schemaCommand(),
+		a.configCommand(),
 	)
+	section(root, "Make and change a cluster:")
+	section(root, "Look into a cluster:",
+		a.statusCommand(),
+		a.doctorCommand(),
+		a.eventsCommand(),
+		a.logsCommand(),
+		a.execCommand(),
+		a.kubeconfigCommand(),
+	)
+	section(root, "Look after a cluster:",
+		a.nodeCommand(),
+	)
+	root.AddCommand(a.versionCommand())
 	return root
 }
 

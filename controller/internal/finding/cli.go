@@ -11,6 +11,9 @@ var (
 	NotConfirmed = define(Kind{Code: "not-confirmed", Area: AreaCommand, Blocking: true,
 		Cause: "The command needs a confirmation, and got none.",
 		Fix:   "Run it again with --yes to go ahead."})
+	FileExists = define(Kind{Code: "file-exists", Area: AreaCommand, Blocking: true,
+		Cause: "hkctl never writes over a file of yours.",
+		Fix:   "Move it away, or name another file."})
 	Interrupted = define(Kind{Code: "interrupted", Area: AreaCommand,
 		Cause: "hkctl got a signal. What a controller has accepted goes on without it.",
 		Fix:   "Run the command again; it goes on from where it stopped."})
@@ -31,6 +34,9 @@ var (
 	ProgramsMissing = define(Kind{Code: "programs-missing", Area: AreaCommand, Blocking: true,
 		Cause: "A stock image gets hk-agent and hk-controller from hkctl, which does not have the right ones.",
 		Fix:   "Keep libexec/ beside hkctl's bin/ folder, as `make install` and the archives do, or set HKCTL_LIBEXEC to libexec/hkctl."})
+	FirstApplyChanged = define(Kind{Code: "first-apply-changed", Area: AreaCommand, Blocking: true,
+		Cause: "A first apply was cut short, and the file or hkctl itself has changed so that it cannot go on with the server that exists.",
+		Fix:   "Finish it with the file and the hkctl that began it, or run `hkctl destroy` and start again."})
 	FirstServerSilent = define(Kind{Code: "first-server-silent", Area: AreaCommand, Blocking: true,
 		Cause: "The cluster's first server did not answer in time: it did not boot, its user data did not run, or something between here and there drops the connection.",
 		Fix:   "Look at its console. `hkctl apply` waits again, and `hkctl destroy` removes it."})

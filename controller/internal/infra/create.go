@@ -38,6 +38,8 @@ type Order struct {
 	Pool     string
 	Name     string
 	UserData string
+	// UserDataFor, if set, replaces UserData. A fallback may have another architecture than the pool's type.
+	UserDataFor func(hkctlv1.Arch) (string, error)
 	// Siblings gives, by name, the location of each server that stays in the pool.
 	Siblings map[string]string
 }
@@ -100,6 +102,11 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *cloud.
 		image := inventory.Image(order.Images, name, serverType.Arch)
 		if image == nil {
 			return nil, finding.ImageUnusable.Errorf("no %s image of %s was resolved for %s", inventory.ArchName(serverType.Arch), name, at.Type)
+		}
+		if order.UserDataFor != nil {
+			if order.UserData, err = order.UserDataFor(serverType.Arch); err != nil {
+				return nil, err
+			}
 		}
 		err = c.stock.try(ctx, number, at, func() (err error) {
 			options := p.serverOptions(order, pool, at, image)

@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/client"
+	"github.com/hkctl/hkctl/controller/internal/display"
+)
+
+// lossLimit is how long a command does without a controller. It outlasts the reboot of a sole control plane.
+const lossLimit = 3 * time.Minute
+
+// following is the patience of --follow and --watch.
+func (a *app) following() client.Patience {
+	return client.Patience{Limit: lossLimit, OnLost: func(err error) {
+		a.log.Tonef(display.Caution, "Lost the controller (%s); looking for one for up to %s.", client.Reason(err), lossLimit)
+	}}
+}
+
+// follow runs a stream once or, when following, until it is interrupted.
+func (a *app) follow(ctx context.Context, s *session, follow bool, stream func(progress func()) error) error {
+	if _, err := s.Connect(ctx); err != nil {
+		return err
+	}
+	if !follow {
+		return stream(func() {})
+	}
+	return unlessInterrupted(ctx, a.following().Persist(ctx, func(progress func()) error {
+		// A quiet stream has no message to show that the controller is back.
+		if _, err := s.Connect(ctx); err != nil {
+			return err
+		}
+		steady := time.Now().Add(5 * time.Second)
+		err := stream(progress)
+		if time.Now().After(steady) {
+			progress()
+		}
+		return err
+	}))
+}
+
+// unlessInterrupted drops the error of a command whose usual end is Ctrl-C.
+func unlessInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return exitDone
+	}
+	return err
+}

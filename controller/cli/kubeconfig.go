@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/goccy/go-yaml"
+	"github.com/spf13/cobra"
+
+	"github.com/hkctl/hkctl/controller/internal/display"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func (a *app) kubeconfigCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "kubeconfig",
+		Short:   "Print a kubeconfig",
+		Long:    "Print a kubeconfig. It holds a key to the cluster, so keep it from other users. kubectl reads the JSON form too.",
+		Example: "  (umask 077 && hkctl kubeconfig > kubeconfig.yaml)\n  kubectl --kubeconfig kubeconfig.yaml get nodes",
+		Args:    cobra.NoArgs,
+		RunE: a.withCluster(func(ctx context.Context, s *session, _ []string) error {
+			reply, err := s.Kubeconfig(ctx, &hkctlv1.KubeconfigRequest{})
+			if err != nil {
+				return err
+			}
+			return a.yamlResult(reply.GetKubeconfig())
+		}),
+	}
+}
+
+// yamlResult prints a YAML document as it is, or as JSON.
+func (a *app) yamlResult(content []byte) error {
+	var document any
+	if a.json() {
+		if err := yaml.Unmarshal(content, &document); err != nil {
+			return fmt.Errorf("convert the result to JSON: %s", yaml.FormatError(err, false, false))
+		}
+	}
+	return a.result(document, func(out *display.Printer) { out.Document(content) })
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hkctl/hkctl/controller/internal/display"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func (a *app) nodeCommand() *cobra.Command {
+	cmd := parent("node", "Act on one node",
+		a.nodeApproveCommand(),
+	)
+	cmd.Example = "  hkctl node approve prod-general-4"
+	return cmd
+}
+
+func (a *app) nodeApproveCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "approve NODE",
+		Short: "Let a server enrol late, or again with a new key",
+		Long: `Let a server enrol although it is no longer young, or again after its disk lost the agent's key.
+It must still hold its join token, and dial from an address that Hetzner gives for it.`,
+		Example:           "  hkctl node approve prod-general-4",
+		Args:              cobra.ExactArgs(1),
+		ValidArgsFunction: a.completeNode,
+		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
+			if _, err := s.ApproveNode(ctx, &hkctlv1.ApproveNodeRequest{Node: args[0]}); err != nil {
+				return err
+			}
+			document := struct {
+				Approved string `json:"approved"`
+			}{args[0]}
+			return a.result(document, func(out *display.Printer) {
+				out.Linef("%s may now enrol. Follow it with `hkctl status --watch`.", args[0])
+			})
+		}),
+	}
+	// Scripts pass --yes to every command that changes something; this one has nothing to ask.
+	yesFlag(cmd, new(bool))
+	return cmd
+}
+
+// completeNode offers the cluster's nodes as a command's first argument.
+func (a *app) completeNode(cmd *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	ctx, cancel := context.WithTimeout(cmd.Context(), 2*time.Second)
+	defer cancel()
+	var names []string
+	if s, err := a.open(ctx); err == nil {
+		defer s.Close()
+		status, _ := s.Snapshot(ctx)
+		for _, node := range status.GetNodes() {
+			names = append(names, display.Safe(node.GetName()))
+		}
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

@@ -1,0 +1,55 @@
+package cli
+
+import (
+	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/home"
+	"github.com/hkctl/hkctl/controller/internal/libexec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// project is the Hetzner project that the token opens.
+type project struct {
+	*cloud.Client
+	token       string
+	fingerprint string
+}
+
+// project reads the token. It makes no request.
+func (a *app) project() (*project, error) {
+	token, err := cloud.FindToken(a.getenv)
+	if err != nil {
+		return nil, refuse(err)
+	}
+	endpoint := a.endpoints().GetHetzner()
+	return &project{
+		Client:      cloud.New(cloud.Options{Token: token, Endpoint: endpoint, Transport: a.env.Transport, OnWait: a.notice}),
+		token:       token,
+		fingerprint: home.Fingerprint(endpoint, token),
+	}, nil
+}
+
+// hetzner is project for a command that needs only the API.
+func (a *app) hetzner() (*cloud.Client, error) {
+	project, err := a.project()
+	if err != nil {
+		return nil, err
+	}
+	return project.Client, nil
+}
+
+// endpoints are the overrides of outside addresses.
+func (a *app) endpoints() *hkctlv1.Endpoints {
+	get := func(name string) string { return strings.TrimSpace(a.getenv(name)) }
+	return &hkctlv1.Endpoints{
+		Hetzner: get("HCLOUD_ENDPOINT"), K3SReleases: get("HKCTL_K3S_RELEASES"),
+		K3SChannels: get("HKCTL_K3S_CHANNELS"), ChartMirror: get("HKCTL_CHART_MIRROR"),
+	}
+}
+
+func (a *app) home() (home.Home, error) { return home.Locate(a.getenv) }
+
+func (a *app) libexec() libexec.Dir {
+	return libexec.Locate(a.getenv("HKCTL_LIBEXEC"), a.env.Executable)
+}

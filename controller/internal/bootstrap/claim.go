@@ -1,0 +1,108 @@
+package bootstrap
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"net"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/hkctl/hkctl/controller/internal/client"
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/pki"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+const (
+	// dialTimeout is short because a booting server drops packets, and a fresh attempt beats TCP's own back-off.
+	dialTimeout  = 2 * time.Second
+	knockEvery   = 250 * time.Millisecond
+	claimTimeout = 45 * time.Second
+	// lookEvery is how often Hetzner is asked about a server that does not answer.
+	lookEvery = 5 * time.Second
+)
+
+func (r *run) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return r.Dial(ctx, network, address)
+}
+
+// handOver knocks at the first server until its controller has taken the cluster, giving a stock image its programs on the way.
+func (r *run) handOver(ctx context.Context, server *cloud.Server, host string, stock bool, nodes []*hkctlv1.NodeRecord) error {
+	config, err := pki.ClaimTLS(r.Saved.Setup.Claim.PKI(), r.Saved.Operator.PKI())
+	if err != nil {
+		return err
+	}
+	r.Progress.Step("waiting for %s to boot", server.Name)
+	since, lookedAt := time.Now(), time.Now()
+	for {
+		// First, since an earlier run may have finished the upload.
+		address := client.OnPort(layout.ControllerPort, host)[0]
+		err := r.claim(ctx, address, config, nodes)
+		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
+			return refusedClaim(server.Name, err)
+		}
+		if stock {
+			address = client.OnPort(layout.UploadPort, host)[0]
+			if err = r.upload(ctx, address, config, server); len(finding.In(err)) > 0 {
+				return err
+			} else if err == nil {
+				r.Progress.Step("waiting for the controller on %s to start", server.Name)
+				stock, since = false, time.Now()
+				continue
+			}
+		}
+		attempt := fmt.Sprintf("%s: %s", address, client.Reason(err))
+		r.Progress.Detail("%s; giving up after %s", attempt, r.BootTimeout)
+		overdue := time.Since(since) > r.BootTimeout
+		if overdue || time.Since(lookedAt) > lookEvery {
+			now, err := r.Hetzner.Server(ctx, server.GetId())
+			switch lookedAt = time.Now(); {
+			case err != nil: // The server may answer all the same.
+			case now == nil:
+				return finding.FirstServerSilent.Errorf("server %s was deleted before it answered", server.Name)
+			default:
+				server = now
+			}
+		}
+		if overdue || server.Status == inventory.StatusOff {
+			return r.silent(ctx, server, time.Since(since), attempt)
+		}
+		if err := cloud.Sleep(ctx, knockEvery); err != nil {
+			return err
+		}
+	}
+}
+
+func refusedClaim(server string, err error) error {
+	if err == nil || len(finding.In(err)) > 0 {
+		return err
+	}
+	return fmt.Errorf("hand the cluster to %s: %s", server, client.Reason(err))
+}
+
+func (r *run) claim(ctx context.Context, address string, config *tls.Config, nodes []*hkctlv1.NodeRecord) error {
+	conn, err := client.Open(r.dial, address, config)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
+	defer cancel()
+	setup := r.Saved.Setup
+	_, err = hkctlv1.NewBootstrapServiceClient(conn).Claim(ctx, &hkctlv1.ClaimRequest{
+		ClusterId: r.Saved.ID, Endpoints: r.Endpoints, Revision: r.Revision, Infrastructure: r.infrastructure, Nodes: nodes,
+		Secrets: &hkctlv1.Secrets{
+			CaCertificate: []byte(r.Saved.CA), CaKey: []byte(setup.CAKey), HetznerToken: r.Token,
+			K3SServerPassword: setup.K3sServerPassword, K3SAgentPassword: setup.K3sAgentPassword,
+		},
+	})
+	return err
+}

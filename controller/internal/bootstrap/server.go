@@ -1,0 +1,113 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/client"
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/pki"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// offLimit outlasts the moment for which a new server is off before Hetzner starts it.
+const offLimit = 15 * time.Second
+
+// errVanished is for a server that Hetzner accepted and then took back.
+var errVanished = errors.New("the server no longer exists")
+
+// server returns the pool's first server once it runs and has its addresses, making it if need be.
+func (r *run) server(ctx context.Context, pool spec.Pool, data userData) (*cloud.Server, error) {
+	name := r.serverName(pool)
+	r.Progress.Step("creating server %s", name)
+	server := r.made(name)
+	for tries := len(pool.Placements()); ; tries-- {
+		var err error
+		if server == nil {
+			server, err = r.creator.CreateServer(ctx, infra.Order{
+				Cluster: r.Cluster, Infrastructure: r.infrastructure, Images: r.Revision.GetImages(),
+				Pool: pool.Name, Name: name, UserDataFor: data,
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+		running, err := r.awaitRunning(ctx, server)
+		if !errors.Is(err, errVanished) {
+			return running, err
+		}
+		// Hetzner may find only after the create call that it has no room.
+		cause := r.failedAction(ctx, server)
+		if cause != nil && !cloud.IsSoldOut(cause) || tries == 0 {
+			return nil, cloud.Explain(errors.Join(err, cause), "create server %q", name)
+		}
+		r.creator.NoteSoldOut(server.GetType(), server.GetLocation())
+		server = nil
+	}
+}
+
+// failedAction returns why Hetzner could not create or start the server, if it says.
+func (r *run) failedAction(ctx context.Context, server *cloud.Server) error {
+	failures, _ := r.Hetzner.FailedServerActions(ctx) // Only an explanation is lost with it.
+	return failures[server.GetId()].Err
+}
+
+func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Server, error) {
+	start, onAt := time.Now(), time.Now()
+	for delay := 100 * time.Millisecond; ; delay = min(delay*3/2, 2*time.Second) {
+		addressed := r.infrastructure.GetNetworkId() == 0 || server.GetPrivateIp() != ""
+		if server.Status == inventory.StatusRunning && addressed {
+			return server, nil
+		}
+		if server.Status != inventory.StatusOff {
+			onAt = time.Now()
+		}
+		r.Progress.Detail("Hetzner says %s; giving up after %s", server.Status, r.BootTimeout)
+		if time.Since(start) > r.BootTimeout || time.Since(onAt) > offLimit {
+			return nil, r.silent(ctx, server, time.Since(start), "")
+		}
+		if err := cloud.Sleep(ctx, delay); err != nil {
+			return nil, err
+		}
+		now, err := r.Hetzner.Server(ctx, server.GetId())
+		if err != nil {
+			return nil, err
+		} else if now == nil {
+			return nil, errVanished
+		}
+		server = now
+	}
+}
+
+// silent explains a server that does not answer. Attempt is what came of the last try, if there was one.
+func (r *run) silent(ctx context.Context, server *cloud.Server, waited time.Duration, attempt string) error {
+	f := finding.FirstServerSilent.Newf("server %s has not answered in %s; Hetzner says that it is %s", server.Name, waited.Round(time.Second), server.Status)
+	f.Node = server.Name
+	f.Evidence = []string{fmt.Sprintf("server %d, %s in %s, image %d", server.GetId(), server.GetType(), server.GetLocation(), server.GetImageId())}
+	if attempt != "" {
+		f.Evidence = append(f.Evidence, attempt)
+	}
+	if r.infrastructure.GetNetworkId() != 0 && server.GetPrivateIp() == "" {
+		f.Evidence = append(f.Evidence, "it has no address in the private network")
+	}
+	if cause := r.failedAction(ctx, server); cause != nil {
+		f.Evidence = append(f.Evidence, cause.Error())
+	}
+	if server.Status == inventory.StatusOff {
+		f.Fix = fmt.Sprintf("Power it on with `hcloud server poweron %s`, or delete it, then run `hkctl apply` again.", server.Name)
+	} else {
+		f.Fix = fmt.Sprintf("Check that firewall.controller_sources has your address, and that your network lets you out to ports %v. "+
+			"To see its screen, %s. `hkctl apply` waits again; --boot-timeout waits longer.", inventory.ControllerPorts(r.Cluster), client.Console(server.Name))
+	}
+	return finding.List{f}.Err()
+}
+
+func nodeRecord(server *cloud.Server, pool spec.Pool, role hkctlv1.Role, token string) *hkctlv1.NodeRecord {
+	return &hkctlv1.NodeRecord{Name: server.Name, Pool: pool.Name, Role: role, TokenHashes: [][]byte{pki.HashToken(token)}, Server: server.Server}
+}
