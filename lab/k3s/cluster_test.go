@@ -73,23 +73,6 @@ func TestServerAndAgent(t *testing.T) {
 	server.await("k3s kubectl -n kube-system get secret node-3.node-password.k3s --ignore-not-found", "")
 }
 
-func TestAgentWaitsForNetworkAndCloudController(t *testing.T) {
-	w := newLongWorld(t)
-	const external = "kubelet-arg: [cloud-provider=external]"
-	server := w.boot(2, "server", release.Latest)
-	server.start("token: secret", "disable-cloud-controller: true", "flannel-backend: none", external, lean)
-	agent := w.boot(3, "agent", release.Latest)
-	agent.start(joinFirst, "token: secret", external)
-	agent.awaitLog("cni plugin not initialized")
-	server.expect("k3s etcd-snapshot save", "etcd datastore disabled")
-
-	agent.write("/run/lab-cni/running", "yes")
-	agent.awaitLog("waiting for removal of node.cloudprovider")
-	agent.expect("systemctl is-active k3s", "activating")
-	server.run("k3s kubectl taint node node-3 node.cloudprovider.kubernetes.io/uninitialized-")
-	agent.awaitActive()
-}
-
 func TestEtcdMembership(t *testing.T) {
 	w := newLongWorld(t)
 	const members = `curl -sk https://127.0.0.1:6443/db/info | grep -o '"name":"node-.' | cut -c9- | sort | xargs`

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"net/http"
 	"net/url"
@@ -54,17 +53,8 @@ func (n *Node) RunAgent(ctx context.Context) error {
 			return context.Cause(ctx)
 		}
 	}
-	var grant supervisor.Grant
-	if err := proc.Until(ctx, time.Second, signature.WaitingForConfig, func() error {
-		grant, err = supervisor.Register.Call(ctx, client, n.Request())
-		switch {
-		case supervisor.Refused(err, http.StatusForbidden):
-			return fmt.Errorf("%s/serving-kubelet.crt: %s", n.dir, signature.PasswordRejected)
-		case err != nil:
-			return fmt.Errorf("failed to retrieve configuration from server: %w", err)
-		}
-		return nil
-	}); err != nil {
+	grant, err := n.register(ctx, client)
+	if err != nil {
 		return err
 	}
 	if err := n.StartRuntime(ctx); err != nil {
@@ -85,6 +75,25 @@ func (n *Node) RunAgent(ctx context.Context) error {
 		return err
 	}
 	return Notify(signature.AgentUp)
+}
+
+func (n *Node) register(ctx context.Context, client *supervisor.Client) (supervisor.Grant, error) {
+	for {
+		grant, err := supervisor.Register.Call(ctx, client, n.Request())
+		if err == nil {
+			return grant, nil
+		}
+		cause, pause := "failed to retrieve configuration from server: "+err.Error(), 5*time.Second
+		if supervisor.Refused(err, http.StatusForbidden) {
+			cause = n.dir + "/serving-kubelet.crt: " + signature.PasswordRejected
+		} else if !supervisor.Refused(err, http.StatusUnauthorized) {
+			pause = time.Second // The server is starting.
+		}
+		proc.Log(signature.Info, signature.WaitingForConfig(cause))
+		if !proc.Sleep(ctx, pause) {
+			return grant, context.Cause(ctx)
+		}
+	}
 }
 
 // Notify logs that k3s is up, and tells systemd.

@@ -1,7 +1,6 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -144,14 +143,17 @@ func (n *Node) patch(grant supervisor.Grant, under underlay) kube.Node {
 func (n *Node) awaitCloudController(ctx context.Context, api *kube.Client) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, ccmPatience, proc.Shutdown{Cause: errors.New(signature.GaveUpOnCCM)})
 	defer cancel()
-	return proc.Until(ctx, 500*time.Millisecond, func(cause string) string { return cause }, func() error {
-		self, err := kube.Get[kube.Node](ctx, api, kube.NodePath(n.Name))
-		switch {
-		case err != nil || !self.Ready():
-			return cmp.Or(err, errors.New("waiting for Ready condition to be updated for network policy controller"))
-		case self.HasTaint(kube.Uninitialized):
-			return errors.New(signature.WaitingForCCM)
+	for said := false; ; {
+		self, _ := kube.Get[kube.Node](ctx, api, kube.NodePath(n.Name)) // A Node that cannot be read is not Ready.
+		if self.Ready() && !self.HasTaint(kube.Uninitialized) {
+			return nil
 		}
-		return nil
-	})
+		if self.Ready() && !said {
+			proc.Log(signature.Info, signature.WaitingForCCM)
+			said = true
+		}
+		if !proc.Sleep(ctx, 500*time.Millisecond) {
+			return context.Cause(ctx)
+		}
+	}
 }
