@@ -7,7 +7,7 @@ import (
 
 // Workloads observes and restarts what releases and manifests run.
 type Workloads interface {
-	// Health looks at the Deployments, DaemonSets, StatefulSets and Services among
+	// Health looks at the Deployments, DaemonSets, StatefulSets, Jobs and Services among
 	// the objects, and ignores the rest. It is cheap enough to call several times a second.
 	Health(ctx context.Context, objects []Object) (Health, error)
 	// RestartConsumers rolls each workload in the namespace whose pods read the
@@ -24,7 +24,7 @@ type Health struct {
 	Missing []Object
 }
 
-// Workload is a Deployment, DaemonSet or StatefulSet.
+// Workload is a Deployment, DaemonSet, StatefulSet or Job.
 type Workload struct {
 	Object
 	Desired int

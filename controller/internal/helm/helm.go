@@ -1,0 +1,171 @@
+// Package helm manages releases with the Helm SDK, which unlike a job in the
+// cluster needs no schedulable pod and returns the real error.
+package helm
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"helm.sh/helm/v4/pkg/action"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	helmkube "helm.sh/helm/v4/pkg/kube"
+	"helm.sh/helm/v4/pkg/release/common"
+	release "helm.sh/helm/v4/pkg/release/v1"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+
+	"github.com/hkctl/hkctl/controller/kube"
+)
+
+const (
+	// fingerprintLabel marks a release as hkctl's.
+	fingerprintLabel = "hkctl/fingerprint"
+	// wholeLabel says that the chart has no subcharts, which Helm leaves out of its stored copy.
+	wholeLabel = "hkctl/chart-is-whole"
+	maxHistory = 5
+	// hookTimeout is Helm's own default.
+	hookTimeout = 5 * time.Minute
+)
+
+// Client implements kube.Releases. Calls for one release must not overlap.
+type Client struct {
+	config   *rest.Config
+	metadata metadata.Interface
+	charts   *fetcher
+}
+
+// New returns a client that downloads charts over the transport, or over the default one if it is nil.
+func New(config *rest.Config, transport http.RoundTripper) (*Client, error) {
+	client, err := metadata.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("set up the Kubernetes client: %w", err)
+	}
+	return &Client{config: config, metadata: client, charts: newFetcher(transport)}, nil
+}
+
+// InstallRelease implements kube.Releases.
+func (c *Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
+	var values map[string]any
+	if err := json.Unmarshal(request.Values, &values); err != nil && len(request.Values) > 0 {
+		return kube.Release{}, mark(kube.ErrRejected, fmt.Errorf("read the values: %w", err))
+	}
+	s, err := c.open(ctx, request.Namespace)
+	if err != nil {
+		return kube.Release{}, err
+	}
+	history, err := c.history(ctx, request.Namespace, request.Name)
+	if err != nil {
+		return kube.Release{}, err
+	}
+	last, err := s.recoverLast(history)
+	if err != nil {
+		return kube.Release{}, err
+	}
+	loaded := storedChart(last, request.Chart)
+	if loaded == nil {
+		if loaded, err = c.charts.load(ctx, request.Chart); err != nil {
+			return kube.Release{}, err
+		}
+	}
+	labels := map[string]string{fingerprintLabel: request.Fingerprint, wholeLabel: strconv.FormatBool(len(loaded.Dependencies()) == 0)}
+
+	// Until one revision has been deployed, the chart's hooks must be those of an install.
+	run := s.install
+	if last != nil && last.Info.Status != common.StatusUninstalled && slices.ContainsFunc(history, revision.wasDeployed) {
+		run = s.upgrade
+	}
+	if err := run(ctx, request, loaded, values, labels); err != nil {
+		after, historyErr := c.history(ctx, request.Namespace, request.Name)
+		began := historyErr != nil || latest(after).number != latest(history).number
+		return kube.Release{}, classify(err, !began && !s.troubled.Load())
+	}
+	return c.GetRelease(ctx, request.Namespace, request.Name)
+}
+
+// recoverLast returns the latest revision, if any. One that a crash left
+// unfinished is marked as failed, since Helm refuses to go on from it.
+func (s *session) recoverLast(history []revision) (*release.Release, error) {
+	if len(history) == 0 {
+		return nil, nil
+	}
+	last, err := s.read(latest(history))
+	if err != nil {
+		return nil, err
+	}
+	if status := last.Info.Status; status.IsPending() || status == common.StatusUninstalling {
+		last.SetStatus(common.StatusFailed, "Interrupted while "+status.String())
+		if err := s.Releases.Update(last); err != nil {
+			return nil, fmt.Errorf("recover the interrupted release %s: %w", last.Name, err)
+		}
+	}
+	return last, nil
+}
+
+// storedChart returns the cluster's own copy, so that a change of values needs no repository.
+func storedChart(last *release.Release, want kube.Chart) *chart.Chart {
+	if last == nil || last.Labels[wholeLabel] != "true" || last.Chart == nil || last.Chart.Metadata == nil {
+		return nil
+	}
+	if last.Chart.Name() != want.Name || !sameVersion(last.Chart.Metadata.Version, want.Version) {
+		return nil
+	}
+	return last.Chart
+}
+
+func (s *session) install(ctx context.Context, request kube.ReleaseRequest, loaded *chart.Chart, values map[string]any, labels map[string]string) error {
+	install := action.NewInstall(s.Configuration)
+	install.Namespace, install.ReleaseName, install.Labels = request.Namespace, request.Name, labels
+	install.CreateNamespace, install.Replace = true, true
+	install.ServerSideApply, install.ForceConflicts = true, true
+	// A server-side apply checks every field, so the schemas need not be downloaded.
+	install.DisableOpenAPIValidation = true
+	install.WaitStrategy, install.WaitOptions, install.Timeout = helmkube.HookOnlyStrategy, waitOptions(ctx), hookTimeout
+	_, err := install.RunWithContext(uninterrupted(ctx), loaded, values)
+	return err
+}
+
+func (s *session) upgrade(ctx context.Context, request kube.ReleaseRequest, loaded *chart.Chart, values map[string]any, labels map[string]string) error {
+	upgrade := action.NewUpgrade(s.Configuration)
+	upgrade.Namespace, upgrade.Labels, upgrade.MaxHistory = request.Namespace, labels, maxHistory
+	// Otherwise Helm takes no values to mean the previous ones.
+	upgrade.ResetValues = true
+	upgrade.ServerSideApply, upgrade.ForceConflicts = "true", true
+	upgrade.DisableOpenAPIValidation = true
+	upgrade.WaitStrategy, upgrade.WaitOptions, upgrade.Timeout = helmkube.HookOnlyStrategy, waitOptions(ctx), hookTimeout
+	_, err := upgrade.RunWithContext(uninterrupted(ctx), request.Name, loaded, values)
+	return err
+}
+
+// uninterrupted keeps Helm from returning while its own goroutine works on. The
+// session's requests and waits end with the context, so it still stops at once.
+func uninterrupted(ctx context.Context) context.Context { return context.WithoutCancel(ctx) }
+
+func waitOptions(ctx context.Context) []helmkube.WaitOption {
+	return []helmkube.WaitOption{helmkube.WithWaitContext(ctx)}
+}
+
+// UninstallRelease implements kube.Releases.
+func (c *Client) UninstallRelease(ctx context.Context, namespace, name string) error {
+	if _, err := c.GetRelease(ctx, namespace, name); errors.Is(err, kube.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	s, err := c.open(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	uninstall := action.NewUninstall(s.Configuration)
+	uninstall.IgnoreNotFound, uninstall.DeletionPropagation = true, "background"
+	uninstall.WaitStrategy, uninstall.WaitOptions, uninstall.Timeout = helmkube.HookOnlyStrategy, waitOptions(ctx), hookTimeout
+	if _, err := uninstall.Run(name); err != nil {
+		return fmt.Errorf("uninstall %s: %w", name, err)
+	}
+	return nil
+}
