@@ -1,3 +1,5 @@
+//go:build linux
+
 package k3s_test
 
 import (

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package k3s is the lab's stand-in for the k3s program. It takes k3s's
 // configuration and commands, and runs upstream's etcd, Kubernetes and
 // containerd behind them.

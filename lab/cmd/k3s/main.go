@@ -1,3 +1,5 @@
+//go:build linux
+
 // Command k3s is the lab's stand-in for k3s. It runs only on the lab's systemd machines.
 package main
 

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -36,7 +37,8 @@ func NewClient(url string, config *tls.Config) *Client {
 func Transport(config *tls.Config) *http.Transport {
 	return &http.Transport{
 		TLSClientConfig: config, ForceAttemptHTTP2: true, TLSHandshakeTimeout: requestTimeout,
-		HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
+		DialContext: (&net.Dialer{Timeout: 3 * time.Second}).DialContext,
+		HTTP2:       &http.HTTP2Config{SendPingTimeout: 15 * time.Second},
 	}
 }
 
@@ -153,7 +155,7 @@ func (c *Client) Follow(ctx context.Context, period time.Duration, step func(), 
 	changed := make(chan struct{}, 1)
 	for _, path := range collections {
 		go func() {
-			for c.watch(ctx, path, changed); pause(ctx, 2*time.Second); {
+			for ok := true; ok; ok = pause(ctx, 2*time.Second) {
 				c.watch(ctx, path, changed)
 			}
 		}()

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package node is the half of k3s that both roles run: containerd, the
 // kubelet, kube-proxy and the pod network.
 package node

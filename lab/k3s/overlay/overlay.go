@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package overlay carries pod traffic between nodes over VXLAN, in place of
 // flannel and of the CNIs that the lab has no image for.
 package overlay

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package proc runs the upstream programs as if they were parts of one
 // process: when one ends, all do, and none outlives the stand-in.
 package proc

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package server is the stand-in's k3s server: the supervisor, managed etcd
 // and the Kubernetes control plane.
 package server
