@@ -165,3 +165,10 @@ var (
 		Fix:   "Use fewer, larger servers, or create a cluster with `network.private: false`.",
 	})
 )
+
+// DestroyIncomplete is what destroy could not delete.
+var DestroyIncomplete = define(Kind{
+	Code: "destroy-incomplete", Area: AreaHetzner,
+	Cause: "Some of the cluster's resources are still there: Hetzner did not delete them in time, or something that is not the cluster's uses them.",
+	Fix:   "Run `hkctl destroy` again; it goes on where it stopped.",
+})

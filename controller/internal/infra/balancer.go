@@ -48,7 +48,7 @@ func (p *pass) ensureBalancer(ctx context.Context, listed []*hcloud.LoadBalancer
 	if i := slices.IndexFunc(listed, isAPIBalancer); i >= 0 {
 		balancer = listed[i]
 	}
-	name := p.cluster.Name + "-api"
+	name := inventory.APIBalancerName(p.cluster.Name)
 	err := p.run("load-balancer", name, step{balancer == nil, "create it", func() (err error) {
 		balancer, err = p.createBalancer(ctx, name)
 		return err

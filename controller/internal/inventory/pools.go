@@ -56,10 +56,25 @@ func ArchName(arch hkctlv1.Arch) string {
 // OwnsNetwork reports whether hkctl creates the cluster's private network.
 func OwnsNetwork(c *spec.Cluster) bool { return c.Network.Private.On() && c.Network.Existing == "" }
 
-// ControllerPorts lists the ports on which hkctl must reach a control plane.
+// ControllerPorts lists the ports on which hkctl must reach a control plane. A pool's own image may lack the agent too.
 func ControllerPorts(c *spec.Cluster) []int {
-	if slices.ContainsFunc(c.ControlPlanes, func(p spec.Pool) bool { return c.OSOf(p).Stock() }) {
+	if slices.ContainsFunc(c.ControlPlanes, func(p spec.Pool) bool { return c.OSOf(p).Stock() || p.Image != "" }) {
 		return []int{layout.ControllerPort, layout.UploadPort}
 	}
 	return []int{layout.ControllerPort}
 }
+
+// NetworkLimit is the most servers that Hetzner allows in one network.
+const NetworkLimit = 100
+
+// MaxServers counts the cluster's servers with every autoscaled pool at its maximum.
+func MaxServers(c *spec.Cluster) int {
+	total := 0
+	for _, pool := range Pools(c) {
+		total += pool.MaxCount()
+	}
+	return total
+}
+
+// APIBalancerName names the load balancer of a cluster's Kubernetes API.
+func APIBalancerName(cluster string) string { return cluster + "-api" }

@@ -1,0 +1,101 @@
+package destroy
+
+import (
+	"fmt"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+)
+
+// Kind is a kind of resource at Hetzner.
+type Kind string
+
+// The kinds, in the order of deletion, and then those that are only ever listed.
+const (
+	Server         Kind = "server"
+	LoadBalancer   Kind = "load-balancer"
+	FloatingIP     Kind = "floating-ip"
+	Volume         Kind = "volume"
+	PlacementGroup Kind = "placement-group"
+	SSHKey         Kind = "ssh-key"
+	Firewall       Kind = "firewall"
+	Network        Kind = "network"
+	PrimaryIP      Kind = "primary-ip"
+	Snapshot       Kind = "snapshot"
+)
+
+// Item is one line of a survey or a receipt.
+type Item struct {
+	Kind Kind   `json:"kind"`
+	Name string `json:"name"`
+	ID   int64  `json:"id"`
+	// MonthlyCents is without VAT. A server's includes its IPv4 address and its backups.
+	MonthlyCents int64 `json:"monthly_cents"`
+	Protected    bool  `json:"protected,omitempty"`
+	// Note says why it was kept.
+	Note string `json:"note,omitempty"`
+
+	clusterID string
+}
+
+func (i Item) String() string { return fmt.Sprintf("%s %s", i.Kind, i.Name) }
+
+func (i Item) because(note string) Item {
+	i.Note = note
+	return i
+}
+
+// key tells resources apart: Hetzner's IDs are unique only within a kind.
+type key struct {
+	kind Kind
+	id   int64
+}
+
+func (i Item) key() key { return key{i.Kind, i.ID} }
+
+func newItem(kind Kind, id int64, name string, labels map[string]string, price inventory.Money, protected bool) Item {
+	return Item{Kind: kind, ID: id, Name: name, MonthlyCents: price.Cents(), Protected: protected, clusterID: labels[inventory.LabelCluster]}
+}
+
+func serverItem(s *cloud.Server, prices *inventory.Prices) Item {
+	price := prices.Server(inventory.Placed{Type: s.GetType(), Location: s.GetLocation()}, s.GetPublicIpv4() != "", s.Backups)
+	return newItem(Server, s.GetId(), s.Name, s.Labels, price, s.Protected)
+}
+
+func volumeItem(v *hcloud.Volume, prices *inventory.Prices) Item {
+	return newItem(Volume, v.ID, v.Name, v.Labels, prices.Volume(v.Size), v.Protection.Delete)
+}
+
+// items lists the resources in the order of deletion.
+func (r *resources) items(prices *inventory.Prices) []Item {
+	var items []Item
+	for _, s := range r.servers {
+		items = append(items, serverItem(s, prices))
+	}
+	for _, b := range r.balancers {
+		price := prices.LoadBalancers[inventory.Placed{Type: b.LoadBalancerType.Name, Location: b.Location.Name}]
+		items = append(items, newItem(LoadBalancer, b.ID, b.Name, b.Labels, price, b.Protection.Delete))
+	}
+	for _, ip := range r.floatingIPs {
+		price := prices.FloatingIPs[inventory.Placed{Type: string(ip.Type), Location: ip.HomeLocation.Name}]
+		items = append(items, newItem(FloatingIP, ip.ID, ip.Name, ip.Labels, price, ip.Protection.Delete))
+	}
+	for _, v := range r.volumes {
+		items = append(items, volumeItem(v, prices))
+	}
+	for _, g := range r.groups {
+		items = append(items, newItem(PlacementGroup, g.ID, g.Name, g.Labels, 0, false))
+	}
+	for _, k := range r.keys {
+		items = append(items, newItem(SSHKey, k.ID, k.Name, k.Labels, 0, false))
+	}
+	for _, f := range r.firewalls {
+		items = append(items, newItem(Firewall, f.ID, f.Name, f.Labels, 0, false))
+	}
+	for _, n := range r.networks {
+		items = append(items, newItem(Network, n.ID, n.Name, n.Labels, 0, n.Protection.Delete))
+	}
+	return items
+}

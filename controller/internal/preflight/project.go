@@ -1,0 +1,108 @@
+package preflight
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+)
+
+func (c *check) existingNetwork(ctx context.Context) error {
+	want := c.cluster.Network
+	if !want.Private.On() || want.Existing == "" {
+		return nil
+	}
+	const path = "network.existing"
+	network, _, err := c.client.API.Network.Get(ctx, want.Existing)
+	if err != nil {
+		return cloud.Explain(err, "read network %q", want.Existing)
+	}
+	if network == nil {
+		c.add(path, finding.NetworkUnusable.Newf("the project has no network %q", want.Existing)).Fix = "Give the name or ID of a network in this project, or leave `existing` out."
+		return nil
+	}
+	if owner := network.Labels[inventory.LabelName]; owner != "" {
+		c.add(path, finding.NetworkUnusable.Newf("network %q belongs to cluster %q, and would go with it", network.Name, owner)).Fix = "Make the shared network yourself."
+	}
+	if actual := cloud.Prefix(network.IPRange); actual != want.CIDR.Masked() && c.old == nil {
+		c.add("network.cidr", finding.NetworkUnusable.Newf("network %q has the range %s, not %s", network.Name, actual, want.CIDR)).Fix = "Set `network.cidr: " + actual.String() + "`."
+	}
+	zone := c.catalogue.Zones[c.cluster.HomeLocation()]
+	usable := func(s hcloud.NetworkSubnet) bool {
+		return s.Type != hcloud.NetworkSubnetTypeVSwitch && string(s.NetworkZone) == zone
+	}
+	if zone != "" && !slices.ContainsFunc(network.Subnets, usable) {
+		c.add(path, finding.NetworkUnusable.Newf("network %q has no cloud subnet in zone %s", network.Name, zone)).Fix = "Add one in the Hetzner console."
+	}
+	if c.old == nil {
+		return c.sharedRoom(ctx, network)
+	}
+	return nil
+}
+
+// sharedRoom checks a new cluster against what others have in the network.
+func (c *check) sharedRoom(ctx context.Context, network *hcloud.Network) error {
+	// A first apply that is run again meets the servers that it made before.
+	ours, err := c.client.Servers(ctx, inventory.LabelName+"="+c.cluster.Name)
+	if err != nil {
+		return err
+	}
+	others, need := max(len(network.Servers)-len(ours), 0), inventory.MaxServers(c.cluster)
+	if others+need > inventory.NetworkLimit {
+		c.add("network.existing", finding.NetworkFull.Newf("network %q has %d other servers, and with this cluster's %d it would pass %d", network.Name, others, need, inventory.NetworkLimit))
+	}
+	for _, route := range network.Routes {
+		toOurs := slices.ContainsFunc(ours, func(s *cloud.Server) bool { return s.GetPrivateIp() == route.Gateway.String() })
+		if c.cluster.Network.NAT != nil && cloud.IsDefaultRoute(route) && !toOurs {
+			c.add("network.nat", finding.NetworkUnusable.Newf("network %q already routes 0.0.0.0/0 to %s", network.Name, route.Gateway)).Fix = "Delete that route, or use another network."
+		}
+	}
+	return nil
+}
+
+// names looks, before a first apply, for strangers that hold a name which the cluster needs.
+// A cluster of the same name is left to the lock, which knows its ID.
+func (c *check) names(ctx context.Context) error {
+	if c.previous != nil {
+		return nil
+	}
+	api, name := c.client.API, c.cluster.Name
+	taken := func(kind, held string, labels map[string]string) {
+		if labels[inventory.LabelName] != name {
+			c.add("name", finding.NameTaken.Newf("the project already has a %s named %q that is not this cluster's", kind, held))
+		}
+	}
+	if inventory.OwnsNetwork(c.cluster) {
+		if network, _, err := api.Network.GetByName(ctx, name); err != nil {
+			return cloud.Explain(err, "look for network %q", name)
+		} else if network != nil {
+			taken("network", name, network.Labels)
+		}
+	}
+	if wall, _, err := api.Firewall.GetByName(ctx, name); err != nil {
+		return cloud.Explain(err, "look for firewall %q", name)
+	} else if wall != nil {
+		taken("firewall", name, wall.Labels)
+	}
+	if c.cluster.API.LoadBalancer.Enabled {
+		if balancer, _, err := api.LoadBalancer.GetByName(ctx, inventory.APIBalancerName(name)); err != nil {
+			return cloud.Explain(err, "look for the API's load balancer")
+		} else if balancer != nil {
+			taken("load balancer", balancer.Name, balancer.Labels)
+		}
+	}
+	servers, err := c.client.Servers(ctx, "")
+	for _, pool := range c.pools() {
+		for _, server := range servers {
+			if n, ok := spec.ServerNumber(name, pool.Name, server.Name); ok && n <= pool.Count && !pool.Autoscaled() {
+				taken("server", server.Name, server.Labels)
+			}
+		}
+	}
+	return err
+}
