@@ -171,33 +171,3 @@ func protectionDetail(on bool) string {
 	}
 	return "switch delete protection off"
 }
-
-// LabelLoadBalancers puts the cluster's ID on the load balancers that the CCM
-// made for the given Services, so that destroy finds them in a dead cluster.
-// The CCM keeps labels that it does not know. It returns the UIDs whose load
-// balancer now has the label; these need not be passed again. With no private
-// network, follow it with Ensure, which admits the new addresses.
-func LabelLoadBalancers(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, clusterID string, serviceUIDs []string) ([]string, error) {
-	if len(serviceUIDs) == 0 {
-		return nil, nil
-	}
-	balancers, err := listBalancers(ctx, client, inventory.LabelServiceUID)
-	if err != nil {
-		return nil, err
-	}
-	var labelled []string
-	for _, balancer := range balancers {
-		uid := balancer.Labels[inventory.LabelServiceUID]
-		if !slices.Contains(serviceUIDs, uid) {
-			continue
-		}
-		if !inventory.Owned(balancer.Labels, clusterID) {
-			labels := newPass(client, cluster, clusterID).labels(balancer.Labels)
-			if _, _, err := client.API.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: labels}); err != nil {
-				return labelled, cloud.Explain(err, "label load balancer %q", balancer.Name)
-			}
-		}
-		labelled = append(labelled, uid)
-	}
-	return labelled, nil
-}

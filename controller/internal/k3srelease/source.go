@@ -42,8 +42,8 @@ type Source struct {
 }
 
 // Resolve returns the release that a channel or a release's name stands for.
-func (s Source) Resolve(ctx context.Context, requested string) (*hkctlv1.K3sRelease, error) {
-	release := &hkctlv1.K3sRelease{Requested: requested, Version: requested}
+func (s Source) Resolve(ctx context.Context, requested string) (*hkctlv1.K3SRelease, error) {
+	release := &hkctlv1.K3SRelease{Requested: requested, Version: requested}
 	var err error
 	if _, exact := Parse(requested); !exact {
 		if release.Version, err = s.Channel(ctx, requested); err != nil {

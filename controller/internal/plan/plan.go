@@ -41,7 +41,7 @@ type Input struct {
 	// Operator is the caller's address as the controller sees it, if known.
 	Operator netip.Addr
 	// Restarts reports whether going from one revision to the other restarts k3s on a node.
-	Restarts func(old, wanted *hkctlv1.Revision, node *hkctlv1.NodeRecord) bool
+	Restarts func(from, to *hkctlv1.Revision, fromSpec, toSpec *spec.Cluster, node *hkctlv1.NodeRecord) bool
 }
 
 // Make returns the plan. What it refuses is among the plan's findings; an error means a spec that cannot be read.

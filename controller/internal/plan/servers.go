@@ -110,14 +110,14 @@ func (p *planner) keep() {
 		if !record.RunsK3s(node) {
 			continue
 		}
-		running, _ := p.view.Revision(node.GetRevision())
+		running, runningSpec := p.view.Revision(node.GetRevision())
 		if from, to := running.GetK3S().GetVersion(), p.Wanted.GetK3S().GetVersion(); from != to {
 			p.add(restart, KindServer, node.GetName(), "k3s %s to %s", from, to)
 			continue
 		}
 		group := peers{node.GetPool(), node.GetRevision()}
 		if _, asked := restarts[group]; !asked && p.Restarts != nil {
-			restarts[group] = p.Restarts(running, p.Wanted, node)
+			restarts[group] = p.Restarts(running, p.Wanted, runningSpec, p.wanted, node)
 		}
 		if restarts[group] {
 			p.add(restart, KindServer, node.GetName(), "its k3s configuration changes")

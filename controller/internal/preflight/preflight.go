@@ -52,7 +52,7 @@ func Run(ctx context.Context, in Input) (*hkctlv1.Revision, finding.List) {
 	}
 	revision.Images = c.images
 	if revision.Spec, err = spec.Marshal(c.cluster); err != nil {
-		c.found = append(c.found, finding.Explain(err, finding.ValueInvalid)...)
+		c.found = append(c.found, finding.Explain(err, finding.FileValue)...)
 	}
 	if c.found.HasError() {
 		return nil, c.found
@@ -80,7 +80,7 @@ func (c *check) hetzner(ctx context.Context) (err error) {
 		c.types(pool)
 	}
 	c.resize()
-	for _, step := range []func(context.Context) error{c.resolveImages, c.balancerTypes, c.existingNetwork, c.names} {
+	for _, step := range []func(context.Context) error{c.resolveImages, c.balancerTypes, c.existingNetwork} {
 		if err := step(ctx); err != nil {
 			return err
 		}

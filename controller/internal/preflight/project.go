@@ -9,7 +9,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
-	"github.com/hkctl/hkctl/controller/internal/spec"
 )
 
 func (c *check) existingNetwork(ctx context.Context) error {
@@ -63,46 +62,4 @@ func (c *check) sharedRoom(ctx context.Context, network *hcloud.Network) error {
 		}
 	}
 	return nil
-}
-
-// names looks, before a first apply, for strangers that hold a name which the cluster needs.
-// A cluster of the same name is left to the lock, which knows its ID.
-func (c *check) names(ctx context.Context) error {
-	if c.previous != nil {
-		return nil
-	}
-	api, name := c.client.API, c.cluster.Name
-	taken := func(kind, held string, labels map[string]string) {
-		if labels[inventory.LabelName] != name {
-			c.add("name", finding.NameTaken.Newf("the project already has a %s named %q that is not this cluster's", kind, held))
-		}
-	}
-	if inventory.OwnsNetwork(c.cluster) {
-		if network, _, err := api.Network.GetByName(ctx, name); err != nil {
-			return cloud.Explain(err, "look for network %q", name)
-		} else if network != nil {
-			taken("network", name, network.Labels)
-		}
-	}
-	if wall, _, err := api.Firewall.GetByName(ctx, name); err != nil {
-		return cloud.Explain(err, "look for firewall %q", name)
-	} else if wall != nil {
-		taken("firewall", name, wall.Labels)
-	}
-	if c.cluster.API.LoadBalancer.Enabled {
-		if balancer, _, err := api.LoadBalancer.GetByName(ctx, inventory.APIBalancerName(name)); err != nil {
-			return cloud.Explain(err, "look for the API's load balancer")
-		} else if balancer != nil {
-			taken("load balancer", balancer.Name, balancer.Labels)
-		}
-	}
-	servers, err := c.client.Servers(ctx, "")
-	for _, pool := range c.pools() {
-		for _, server := range servers {
-			if n, ok := spec.ServerNumber(name, pool.Name, server.Name); ok && n <= pool.Count && !pool.Autoscaled() {
-				taken("server", server.Name, server.Labels)
-			}
-		}
-	}
-	return err
 }

@@ -1,0 +1,91 @@
+package infra
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// LabelLoadBalancers puts the cluster's ID on the load balancers that the CCM
+// made for the given Services, so that destroy finds them in a dead cluster.
+// The CCM keeps labels that it does not know. It returns the UIDs whose load
+// balancer now has the label; these need not be passed again. With no private
+// network, follow it with Ensure, which admits the new addresses.
+func LabelLoadBalancers(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, clusterID string, serviceUIDs []string) ([]string, error) {
+	if len(serviceUIDs) == 0 {
+		return nil, nil
+	}
+	balancers, err := listBalancers(ctx, client, inventory.LabelServiceUID)
+	if err != nil {
+		return nil, err
+	}
+	var labelled []string
+	for _, balancer := range balancers {
+		uid := balancer.Labels[inventory.LabelServiceUID]
+		if !slices.Contains(serviceUIDs, uid) {
+			continue
+		}
+		if err := newPass(client, cluster, clusterID).claimBalancer(ctx, balancer); err != nil {
+			return labelled, err
+		}
+		labelled = append(labelled, uid)
+	}
+	return labelled, nil
+}
+
+func (p *pass) claimBalancer(ctx context.Context, balancer *hcloud.LoadBalancer) error {
+	return p.run("load balancer", balancer.Name, step{balancer.Labels[inventory.LabelCluster] == "", "set its labels", func() error {
+		_, _, err := p.api.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: p.labels(balancer.Labels)})
+		return err
+	}})
+}
+
+// Targets is the health of a load balancer's targets.
+type Targets struct {
+	Healthy int
+	// Unhealthy names those that fail a check or have not passed one yet.
+	Unhealthy []string
+}
+
+// ServiceTargets reads, with one request, the targets of the load balancer that
+// the CCM made for a Service; there are none if it has made none. The first time,
+// it also labels the load balancer and, with no private network, admits it to the firewall.
+func ServiceTargets(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, record *hkctlv1.Record, serviceUID string) (Targets, error) {
+	balancers, err := listBalancers(ctx, client, inventory.LabelServiceUID+"="+serviceUID)
+	if err != nil || len(balancers) == 0 {
+		return Targets{}, err
+	}
+	balancer, p := balancers[0], newPass(client, cluster, record.GetClusterId())
+	if balancer.Labels[inventory.LabelCluster] == "" {
+		if err = p.claimBalancer(ctx, balancer); err == nil && !cluster.Network.Private.On() {
+			_, err = p.ensure(ctx)
+		}
+	}
+	names := map[int64]string{}
+	for name, node := range record.GetNodes() {
+		names[node.GetServer().GetId()] = name
+	}
+	var targets Targets
+	for _, target := range balancer.Targets {
+		if target.Server == nil {
+			continue
+		}
+		failing := func(h hcloud.LoadBalancerTargetHealthStatus) bool {
+			return h.Status != hcloud.LoadBalancerTargetHealthStatusStatusHealthy
+		}
+		if id := target.Server.Server.ID; len(target.HealthStatus) == 0 || slices.ContainsFunc(target.HealthStatus, failing) {
+			targets.Unhealthy = append(targets.Unhealthy, cmp.Or(names[id], "server "+strconv.FormatInt(id, 10)))
+		} else {
+			targets.Healthy++
+		}
+	}
+	return targets, err
+}
