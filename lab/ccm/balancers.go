@@ -69,7 +69,7 @@ func (c *Cloud) EnsureBalancer(ctx context.Context, service kube.Service, provid
 func (c *Cloud) DeleteBalancer(ctx context.Context, service kube.Service) error {
 	lb, err := c.ownBalancer(ctx, service)
 	if lb != nil && !lb.Protection.Delete {
-		_, err = c.client.LoadBalancer.Delete(ctx, lb)
+		_, _, err = c.client.LoadBalancer.DeleteWithResult(ctx, lb)
 	}
 	return err
 }
