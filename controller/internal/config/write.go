@@ -133,8 +133,6 @@ func (w writer) node(v reflect.Value) *yaml.Node {
 			return textNode(value.Path)
 		}
 		return w.object(v)
-	case spec.Pool:
-		return w.object(v)
 	case spec.Toggle, bool, int, int64:
 		return &yaml.Node{Kind: yaml.ScalarNode, Value: fmt.Sprint(value)}
 	case float64:

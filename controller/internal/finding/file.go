@@ -48,8 +48,6 @@ var (
 	FilePin      = fileError("version-invalid", "A version of k3s or of a chart is malformed, or would float.", "Give an exact version.")
 	FileK3sKey   = fileError("k3s-key-invalid", "A k3s key is hkctl's to set, is for the other role, or has a value that k3s would refuse.",
 		"Remove the key.")
-	FileNoRoom = fileError("addons-nowhere-to-run", "Every pool has a taint that CoreDNS and the add-ons do not tolerate.",
-		"Leave one pool without NoSchedule and NoExecute taints, or use PreferNoSchedule.")
 )
 
 // Warnings about the cluster file.

@@ -47,8 +47,8 @@ func (c *checker) addons() {
 		c.report(finding.FileRisk, "addons.hcloud-ccm.enabled", "without Hetzner's cloud controller manager, no node is initialised").
 			fix("Install it yourself, or use `managed: false` to hand it over later.")
 	}
-	if c.AddonEnabled(spec.AddonRancher) && c.Addons[spec.AddonRancher].Values["hostname"] == nil {
-		c.report(finding.FileRisk, "addons.rancher", "Rancher has no hostname of its own").fix("Add `values: {hostname: rancher.example.com}`.")
+	if c.AddonEnabled(spec.AddonRancher) && !c.AddonEnabled(spec.AddonCertManager) {
+		c.report(finding.FileRisk, "addons.cert-manager", "Rancher needs cert-manager unless you bring its certificate").fix("Enable cert-manager, or set Rancher's `ingress.tls.source` to secret.")
 	}
 	if c.Autoscaler.Version != "" {
 		c.pinned("autoscaler.version", c.Autoscaler.Version)

@@ -89,27 +89,3 @@ func (c *checker) taint(path string, t spec.Taint) bool {
 	}
 	return false
 }
-
-// repels reports whether a taint keeps off CoreDNS and the add-ons, which tolerate only the two usual ones.
-func repels(t spec.Taint) bool {
-	return t.Effect != spec.PreferNoSchedule && t.Key != "" && t.Key != "CriticalAddonsOnly" && !t.SameSlot(spec.ControlPlaneTaint()) &&
-		t.Key != "node.cilium.io/agent-not-ready" // Cilium removes its own.
-}
-
-func (c *checker) roomForAddons() {
-	at, example := "", spec.Taint{}
-	for path, p := range c.PoolsByPath() {
-		// The autoscaler needs DNS, so a pool that starts empty is no home for it.
-		if p.Count <= 0 && (!p.Autoscaled() || p.Autoscale.Min == 0) {
-			continue
-		}
-		i := slices.IndexFunc(p.Taints, repels)
-		if i < 0 {
-			return
-		}
-		at, example = index(path+".taints", i), p.Taints[i]
-	}
-	if at != "" {
-		c.report(finding.FileNoRoom, at, "every pool has a taint such as %s, so CoreDNS and the add-ons have nowhere to run", quote(example.String()))
-	}
-}

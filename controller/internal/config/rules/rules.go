@@ -9,6 +9,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 
+	"github.com/hkctl/hkctl/controller/internal/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/spec"
@@ -30,7 +31,6 @@ func Check(cluster *spec.Cluster) []Problem {
 	c.names()
 	c.pools()
 	c.zones()
-	c.roomForAddons()
 	c.k3s()
 	c.ranges()
 	c.networkFeatures()
@@ -44,11 +44,22 @@ func Check(cluster *spec.Cluster) []Problem {
 	for path, node := range cluster.Nodes() {
 		c.node(path, node)
 	}
+	if !slices.ContainsFunc(c.problems, unsound) {
+		for _, f := range catalogue.Check(cluster) {
+			c.problems = append(c.problems, &Problem{Finding: f, At: f.GetPath()})
+		}
+	}
 	problems := make([]Problem, len(c.problems))
 	for i, p := range c.problems {
 		problems[i] = *p
 	}
 	return problems
+}
+
+// unsound reports whether a problem leaves the catalogue nothing to derive add-ons' values from.
+func unsound(p *Problem) bool {
+	harmless := []finding.Kind{finding.FileLabel, finding.FileAnnotation, finding.FileFirewall, finding.FileK3sKey}
+	return finding.List{p.Finding}.HasError() && !slices.ContainsFunc(harmless, func(kind finding.Kind) bool { return kind.Is(p.Finding) })
 }
 
 type checker struct {
