@@ -81,12 +81,16 @@ func (a *app) finish(ctx context.Context, err error) int {
 	if said, ok := errors.AsType[exit](err); ok {
 		return int(said)
 	}
-	findings := explain(ctx, err)
+	a.fail(explain(ctx, err))
+	return int(exitOf(err))
+}
+
+// fail prints the findings that end a command.
+func (a *app) fail(findings finding.List) {
 	if a.json() {
 		a.out.JSON(documentOf(findings))
 	}
 	if !a.json() || a.out.Err() != nil {
 		a.log.Findings(findings)
 	}
-	return int(exitOf(err))
 }

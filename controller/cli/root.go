@@ -40,7 +40,11 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 		a.schemaCommand(),
 		a.configCommand(),
 	)
-	section(root, "Make and change a cluster:")
+	section(root, "Make and change a cluster:",
+		a.planCommand(),
+		a.applyCommand(),
+		a.destroyCommand(),
+	)
 	section(root, "Look into a cluster:",
 		a.statusCommand(),
 		a.doctorCommand(),
@@ -48,6 +52,7 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 		a.logsCommand(),
 		a.execCommand(),
 		a.kubeconfigCommand(),
+		a.supportBundleCommand(),
 	)
 	section(root, "Look after a cluster:",
 		a.nodeCommand(),

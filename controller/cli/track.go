@@ -37,3 +37,10 @@ func (a *app) notice(f *hkctlv1.Finding) {
 		a.log.Findings([]*hkctlv1.Finding{f})
 	}
 }
+
+// waitFor is for what is usually quick. Until done is called, it says every so often what is taking so long.
+func (a *app) waitFor(what string) (done func()) {
+	tracker, done := a.trackPlainly()
+	tracker.Await(what)
+	return done
+}

@@ -1,16 +1,12 @@
 package cli
 
 import (
-	"slices"
-
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/config"
 	"github.com/hkctl/hkctl/controller/internal/display"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/spec"
-	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 func (a *app) validateCommand() *cobra.Command {
@@ -39,11 +35,6 @@ func (a *app) load() (*spec.Cluster, finding.List, error) {
 	cluster, findings := config.Load(a.path(a.file))
 	if cluster == nil {
 		return nil, nil, refuse(findings.Err())
-	}
-	for _, found := range a.locate(catalogue.Check(cluster)) {
-		if !slices.ContainsFunc(findings, func(f *hkctlv1.Finding) bool { return f.GetMessage() == found.GetMessage() }) {
-			findings = append(findings, found)
-		}
 	}
 	if a.name != "" && a.name != cluster.Name {
 		findings = append(findings, finding.Usage.Newf("--name says %q, but %s describes cluster %q", a.name, a.file, cluster.Name))

@@ -46,6 +46,9 @@ var (
 	ApplyTimedOut = define(Kind{Code: "apply-timed-out", Area: AreaCommand,
 		Cause: "The cluster was not ready within --timeout. The controller goes on working.",
 		Fix:   "Run `hkctl doctor` for the cause, or `hkctl apply` to wait again."})
+	ApplyUnfinished = define(Kind{Code: "apply-unfinished", Area: AreaCommand, Warning: true,
+		Cause: "An apply stopped before the cluster was ready. What it made stays, and is billed.",
+		Fix:   "Mend the cause, then run `hkctl apply` again; it goes on from here. `hkctl destroy` removes the whole cluster."})
 	DestroyProtected = define(Kind{Code: "destroy-protected", Area: AreaCommand, Blocking: true,
 		Cause: "The cluster file sets delete_protection.cluster.",
 		Fix:   "Set it to false, run `hkctl apply`, then destroy."})

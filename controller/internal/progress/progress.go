@@ -32,7 +32,7 @@ type Tracker struct {
 	steps   []step
 	detail  string
 	status  *hkctlv1.ClusterStatus
-	shown   map[string]bool
+	shown   map[findingKey]bool
 	spokeAt time.Time
 }
 
@@ -58,7 +58,7 @@ func Plain(log *display.Printer) *Tracker {
 }
 
 func newTracker(log *display.Printer) *Tracker {
-	return &Tracker{log: log, start: time.Now(), spokeAt: time.Now(), shown: map[string]bool{}}
+	return &Tracker{log: log, start: time.Now(), spokeAt: time.Now(), shown: map[findingKey]bool{}}
 }
 
 // Close ends the view. It may be called more than once.
@@ -90,11 +90,16 @@ func (t *Tracker) endStep() {
 
 // Step ends the last step and begins another, such as "creating server prod-cp-1".
 func (t *Tracker) Step(format string, args ...any) {
+	t.Await(fmt.Sprintf(format, args...))
+	t.Note(format, args...)
+}
+
+// Await is Step for what is worth a line only if it takes long.
+func (t *Tracker) Await(text string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.endStep()
-	t.steps = append(t.steps, step{text: fmt.Sprintf(format, args...), start: time.Now()})
-	t.say(format, args...)
+	t.steps = append(t.steps, step{text: text, start: time.Now()})
 }
 
 // Detail says how the current step stands. It is shown live, or when there has been nothing else to say.
@@ -111,15 +116,32 @@ func (t *Tracker) Note(format string, args ...any) {
 	t.say(format, args...)
 }
 
+// keyOf leaves out the message, which may hold a count or a duration that keeps changing.
+func keyOf(f *hkctlv1.Finding) findingKey {
+	return findingKey{f.GetSeverity(), f.GetCode(), f.GetNode(), f.GetAddon(), f.GetPath()}
+}
+
+type findingKey struct {
+	severity                hkctlv1.Severity
+	code, node, addon, path string
+}
+
+// Seen marks findings as printed already.
+func (t *Tracker) Seen(findings ...*hkctlv1.Finding) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, f := range findings {
+		t.shown[keyOf(f)] = true
+	}
+}
+
 // Findings prints those of the findings that it has not printed before.
 func (t *Tracker) Findings(findings ...*hkctlv1.Finding) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, f := range findings {
-		// Not by message, which may hold a count or a duration that keeps changing.
-		key := fmt.Sprint(f.GetSeverity(), f.GetCode(), "/", f.GetNode(), "/", f.GetAddon(), "/", f.GetPath())
-		if !t.shown[key] {
-			t.shown[key] = true
+		if !t.shown[keyOf(f)] {
+			t.shown[keyOf(f)] = true
 			t.print(func(log *display.Printer) { log.Findings([]*hkctlv1.Finding{f}) })
 		}
 	}
@@ -138,7 +160,14 @@ func (t *Tracker) Status(status *hkctlv1.ClusterStatus) {
 	t.status = status
 }
 
-// waiting says what the command is waiting for. It needs t.mu.
+// Waiting says what the command is waiting for.
+func (t *Tracker) Waiting() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.waiting()
+}
+
+// waiting needs t.mu.
 func (t *Tracker) waiting() string {
 	text := "working"
 	if last := len(t.steps) - 1; last >= 0 && t.steps[last].end.IsZero() {

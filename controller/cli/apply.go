@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/progress"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const bootTimeoutVariable = "HKCTL_BOOT_TIMEOUT"
+
+// applying is one run of apply.
+type applying struct {
+	*app
+	*proposal
+
+	yes, allowDelete     bool
+	timeout, bootTimeout time.Duration
+
+	// programs hashes the node programs, once.
+	programs func() ([]*hkctlv1.Program, error)
+	progress *progress.Tracker
+	// status is the last that a controller sent.
+	status *hkctlv1.ClusterStatus
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	run := &applying{app: a}
+	cmd := &cobra.Command{
+		Use:   "apply",
+		Short: "Make the cluster match the file, and return when it does",
+		Long: `Make the cluster match the file, creating it if need be, and return when it does.
+
+It shows the plan and asks first. Once the controller has the change, closing hkctl stops nothing;
+run apply again to go on watching. A fault that waiting cannot cure ends it at once, with its cause and its fix.`,
+		Example: "  hkctl apply\n  hkctl apply -f prod.yaml --yes -o json\n  hkctl apply --allow-delete",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			if text := a.getenv(bootTimeoutVariable); text != "" && !cmd.Flags().Changed("boot-timeout") {
+				if run.bootTimeout, err = time.ParseDuration(text); err != nil {
+					return refuse(finding.Usage.Errorf("%s is %q; use a duration such as 90s or 5m", bootTimeoutVariable, text))
+				}
+			}
+			if run.timeout <= 0 || run.bootTimeout <= 0 {
+				return refuse(finding.Usage.Errorf("--timeout and --boot-timeout must be more than zero"))
+			}
+			return run.apply(cmd.Context())
+		},
+	}
+	yesFlag(cmd, &run.yes)
+	cmd.Flags().BoolVar(&run.allowDelete, "allow-delete", false, "let the plan delete or replace servers, volumes and add-ons' data")
+	cmd.Flags().DurationVar(&run.timeout, "timeout", time.Hour, "stop waiting for the cluster after this long")
+	cmd.Flags().DurationVar(&run.bootTimeout, "boot-timeout", 5*time.Minute, "how long the first server may take to answer; also "+bootTimeoutVariable)
+	return cmd
+}
+
+func (r *applying) apply(ctx context.Context) (err error) {
+	if r.proposal, err = r.readProposal(); err != nil {
+		return err
+	}
+	defer r.close()
+	// Hundreds of megabytes, so they are hashed while Hetzner is asked.
+	r.programs = sync.OnceValues(r.libexec().Programs)
+	go func() { _, _ = r.programs() }()
+
+	if err := r.prepare(ctx); err != nil {
+		return err
+	}
+	if err := r.agree(ctx); err != nil {
+		return err
+	}
+	var stop func()
+	r.progress, stop = r.track()
+	defer stop()
+	r.progress.Seen(r.warnings...)
+	limited, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	err = r.carryOut(limited)
+	stop()
+	if err != nil {
+		return r.stopped(ctx, err, errors.Is(limited.Err(), context.DeadlineExceeded))
+	}
+	return r.report()
+}
+
+// prepare makes the plan. On the way it may mend the firewall or build an image, each with the operator's leave.
+func (r *applying) prepare(ctx context.Context) error {
+	done := r.waitFor("looking for cluster " + r.cluster.Name)
+	err := r.findCluster(ctx, r.proposal)
+	done()
+	if err == nil && r.session != nil {
+		err = r.reachController(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	makePlan := func() error {
+		defer r.waitFor("checking " + r.file + " against Hetzner")()
+		return r.makePlan(ctx, r.proposal)
+	}
+	fileWarnings := r.warnings
+	if err = makePlan(); !r.canBuildImages(err) {
+		return err
+	}
+	if err := r.buildMissingImages(ctx, finding.In(err)); err != nil {
+		return err
+	}
+	r.warnings = fileWarnings
+	return makePlan()
+}
+
+// agree shows the plan and gets the operator's leave.
+func (r *applying) agree(ctx context.Context) error {
+	r.log.Findings(r.warnings)
+	r.log.Plan(r.cluster.Name, r.plan)
+	var doomed []string
+	for _, change := range r.plan.GetChanges() {
+		if change.GetDestructive() {
+			doomed = append(doomed, change.GetKind()+" "+change.GetName())
+		}
+	}
+	if len(doomed) > 0 && !r.allowDelete {
+		return refuse(finding.Usage.Errorf("the plan deletes or replaces %s, and --allow-delete was not given", display.Some(doomed, 5, ", ")))
+	}
+	if len(r.plan.GetChanges()) == 0 {
+		return nil
+	}
+	return r.confirm(ctx, r.yes, fmt.Sprintf("Apply this plan to cluster %s?", r.cluster.Name))
+}
+
+func (r *applying) carryOut(ctx context.Context) error {
+	commit := r.commit
+	if r.session == nil {
+		commit = r.create
+	}
+	attempt, err := commit(ctx)
+	if err != nil {
+		return err
+	}
+	return r.await(ctx, attempt)
+}
+
+func (r *applying) report() error {
+	document := struct {
+		display.Status
+		Plan     display.Plan    `json:"plan"`
+		Seconds  float64         `json:"seconds"`
+		Timeline []progress.Span `json:"timeline"`
+	}{display.StatusOf(r.status), display.PlanOf(r.plan), r.progress.Elapsed().Round(time.Millisecond).Seconds(), r.progress.Timeline()}
+	return r.result(document, func(out *display.Printer) {
+		if len(r.plan.GetChanges()) > 0 {
+			r.log.Blank()
+			progress.PrintTimeline(r.log, document.Timeline)
+			r.log.Blank()
+		}
+		out.Tonef(display.Good, "Cluster %s is ready: %s on k3s %s, in %s.",
+			r.cluster.Name, display.Count(len(r.status.GetNodes()), "node"), r.status.GetK3SVersion(), display.Duration(r.progress.Elapsed()))
+		if r.base == 0 {
+			r.log.Linef("Get its kubeconfig with `hkctl kubeconfig`. Its admin credential is %s; keep a copy.", r.credentialsPath())
+		}
+	})
+}

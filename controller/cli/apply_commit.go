@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/client"
+	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/version"
+)
+
+const (
+	// restartLimit outlasts a controller's restart.
+	restartLimit = 5 * time.Second
+	// firewallLimit outlasts the time for which Hetzner's firewall lags behind its rules.
+	firewallLimit = 45 * time.Second
+)
+
+// reachController connects, and mends the firewall if that may be what is in the way.
+func (r *applying) reachController(ctx context.Context) error {
+	connect := func(limit time.Duration) error {
+		defer r.waitFor("looking for a controller")()
+		return client.Patience{Limit: limit}.Persist(ctx, func(func()) error {
+			_, err := r.session.Connect(ctx)
+			return err
+		})
+	}
+	err := connect(restartLimit)
+	if client.Lost(err) && r.confirm(ctx, r.yes, "No controller answers. Make sure that the firewall admits firewall.controller_sources?") == nil {
+		mended, mendErr := infra.MendFirewall(ctx, r.session.hetzner, r.cluster, r.saved.ID)
+		if mendErr != nil {
+			return mendErr
+		}
+		if mended != "" {
+			r.log.Linef("No controller answered, so the firewall was mended: %s.", mended)
+			err = connect(firewallLimit)
+		}
+	}
+	return r.session.explain(ctx, err)
+}
+
+func (r *applying) patience() client.Patience {
+	return client.Patience{Limit: lossLimit, OnLost: func(err error) {
+		r.progress.Note("lost the controller; looking for one for up to %s", lossLimit)
+		r.progress.Detail("%s", client.Reason(err))
+	}}
+}
+
+// supply gives the controller the node programs that it needs. A cluster made from snapshots may need none.
+func (r *applying) supply(ctx context.Context) error {
+	programs, err := r.programs()
+	if err != nil || len(programs) == 0 {
+		return err
+	}
+	offer := &hkctlv1.OfferProgramsRequest{Programs: &hkctlv1.Programs{Version: version.Current(), Programs: programs}, Revision: r.revision}
+	return r.patience().Persist(ctx, func(func()) error {
+		return r.session.Supply(ctx, r.libexec(), offer, func(program *hkctlv1.Program) {
+			r.progress.Step("uploading %s for %s", program.GetName(), inventory.ArchName(program.GetArch()))
+		})
+	})
+}
+
+// commit gives the revision to the controller that planned it.
+func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
+	if err := r.supply(ctx); err != nil {
+		return 0, err
+	}
+	r.progress.Await("handing the change to the controller")
+	// Repeating it is safe: the base revision lets only one attempt commit.
+	err = r.patience().Persist(ctx, func(func()) error {
+		reply, err := r.session.Apply(ctx, &hkctlv1.ApplyRequest{Revision: r.revision, BaseRevision: r.base, AllowDelete: r.allowDelete, Approved: r.plan})
+		attempt = reply.GetAttempt()
+		return err
+	})
+	return attempt, err
+}

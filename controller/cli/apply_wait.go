@@ -1,0 +1,87 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func blocks(f *hkctlv1.Finding) bool {
+	return f.GetBlocking() && f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR
+}
+
+// await watches until the cluster is ready, or has a fault that waiting cannot cure.
+func (r *applying) await(ctx context.Context, attempt uint64) error {
+	return r.session.Watch(ctx, r.patience(), func(current *hkctlv1.ClusterStatus) (bool, error) {
+		r.status = current
+		r.progress.Status(current)
+		if current.GetAttempt() < attempt {
+			return false, nil // Its findings are about an earlier apply, and may be what this one cures.
+		}
+		if slices.ContainsFunc(current.GetFindings(), blocks) {
+			return false, finding.List(current.GetFindings()).Err()
+		}
+		r.progress.Findings(current.GetFindings()...)
+		return current.GetReady(), nil
+	})
+}
+
+// stopped explains an apply that did not finish, and says what it leaves behind.
+func (r *applying) stopped(ctx context.Context, err error, timedOut bool) error {
+	if r.session != nil && !timedOut {
+		err = r.session.explain(ctx, err)
+	}
+	// Once a first apply has made something, no error is a mere refusal.
+	refused := exitOf(err) == exitRefused && (r.base > 0 || r.session == nil)
+	if refused || r.saved == nil || status.Code(err) == codes.Aborted {
+		return err
+	}
+	findings := explain(ctx, err)
+	if timedOut {
+		late := finding.ApplyTimedOut.Newf("cluster %s is not ready after %s", r.cluster.Name, r.timeout)
+		late.Evidence = []string{r.progress.Waiting()}
+		findings = append(slices.Clone(r.status.GetFindings()), late)
+	}
+	r.fail(append(findings, r.leftovers(ctx)))
+	return exitFailed
+}
+
+// leftovers says what exists, what it costs, and how to go on.
+func (r *applying) leftovers(ctx context.Context) *hkctlv1.Finding {
+	// It is wanted most after an interrupt, which has ended the context.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	hetzner := r.proposal.project.Client
+	servers, listErr := infra.ListServers(ctx, hetzner, r.cluster, r.saved.ID)
+	prices, priceErr := hetzner.Prices(ctx)
+	planned := display.Money(r.plan.GetCost().GetAfterCents(), r.plan.GetCost().GetCurrency())
+	if errors.Join(listErr, priceErr) != nil {
+		return finding.ApplyUnfinished.Newf("what was made of cluster %s still exists, and costs up to %s a month", r.cluster.Name, planned)
+	}
+	var names []string
+	var cost inventory.Money
+	for _, server := range servers {
+		names = append(names, server.Name)
+		cost += prices.Server(inventory.Placed{Type: server.GetType(), Location: server.GetLocation()}, server.GetPublicIpv4() != "", server.Backups)
+	}
+	left := finding.ApplyUnfinished.Newf("cluster %s has %s, at %s a month; the whole plan costs %s",
+		r.cluster.Name, display.Count(len(servers), "server"), display.Money(cost.Cents(), prices.Currency), planned)
+	if len(names) > 0 {
+		left.Evidence = append(left.Evidence, display.Some(names, 10, ", "))
+	}
+	if balancer := r.cluster.API.LoadBalancer; balancer.Enabled {
+		left.Evidence = append(left.Evidence, fmt.Sprintf("its API load balancer (%s) is billed too", balancer.Type))
+	}
+	return left
+}

@@ -1,0 +1,166 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hkctl/hkctl/controller/internal/config"
+	"github.com/hkctl/hkctl/controller/internal/destroy"
+	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/home"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// freezeLimit is short because destroy does not need the controller: it deletes the control planes first in any case.
+const freezeLimit = 3 * time.Second
+
+func (a *app) destroyCommand() *cobra.Command {
+	var yes bool
+	var options destroy.Options
+	cmd := &cobra.Command{
+		Use:   "destroy",
+		Short: "Delete the cluster, and list what still bills",
+		Long: `Delete the cluster's servers, load balancers, firewall and network, then list what still bills. Volumes are kept unless told.
+
+It needs only the Hetzner token and the cluster's name, works on a dead cluster, and can be run again if it is cut short.`,
+		Example: "  hkctl destroy\n  hkctl destroy --name staging --volumes --yes",
+		Args:    cobra.NoArgs,
+		RunE:    func(cmd *cobra.Command, _ []string) error { return a.destroy(cmd.Context(), options, yes) },
+	}
+	yesFlag(cmd, &yes)
+	cmd.Flags().BoolVar(&options.Volumes, "volumes", false, "delete the cluster's volumes too, with their data")
+	cmd.Flags().BoolVar(&options.LiftProtection, "lift-protection", false, "override delete protection on the cluster and its resources")
+	return cmd
+}
+
+func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) error {
+	project, err := a.project()
+	if err != nil {
+		return err
+	}
+	survey, err := a.surveyForDestroy(ctx, project, options)
+	if err != nil {
+		return err
+	}
+	doomed := slices.DeleteFunc(slices.Clone(survey.Items), func(item destroy.Item) bool { return item.Kind == destroy.Volume && !options.Volumes })
+	if len(doomed) > 0 {
+		a.log.Tonef(display.Strong, "Destroying cluster %s deletes %s:", survey.Name, display.Count(len(doomed), "resource"))
+		printItems(a.log, doomed, survey.Currency)
+		if err := a.confirm(ctx, yes, fmt.Sprintf("Delete cluster %s and all data on its servers?", survey.Name)); err != nil {
+			return err
+		}
+	}
+
+	// Credentials only help here, so damaged ones are no obstacle.
+	saved, _ := a.savedClusters(survey.Name)
+	saved = where(saved, func(c *home.Cluster) bool { return slices.Contains(survey.ClusterIDs, c.ID) })
+	tracker, stop := a.trackPlainly()
+	defer stop()
+	for _, cluster := range saved {
+		a.freeze(ctx, cluster, project)
+	}
+	options.Progress = func(line string) { tracker.Step("%s", line) }
+	receipt, err := destroy.Run(ctx, project.Client, survey, options)
+	stop()
+	if err == nil {
+		a.forget(saved)
+	}
+	return a.printReceipt(ctx, survey.Name, receipt, err)
+}
+
+// surveyForDestroy finds what the cluster has, and every reason not to delete it.
+func (a *app) surveyForDestroy(ctx context.Context, project *project, options destroy.Options) (*destroy.Survey, error) {
+	name, err := a.clusterName()
+	if err != nil {
+		return nil, err
+	} else if name == "" {
+		return nil, refuse(finding.ClusterUnknown.Errorf("there is no %s here, and --name was not given", a.file))
+	}
+	if file, err := config.Lenient(a.path(a.file)); err == nil && file.Name == name && file.DeleteProtection.Cluster && !options.LiftProtection {
+		return nil, refuse(finding.DestroyProtected.Errorf("%s sets delete_protection.cluster", a.file))
+	}
+	defer a.waitFor("listing the resources of cluster " + name)()
+	survey, err := destroy.Look(ctx, project.Client, name)
+	if err != nil {
+		return nil, refuseUnlessOutage(err)
+	}
+	if a.clusterID != "" && !slices.Equal(survey.ClusterIDs, []string{a.clusterID}) {
+		return nil, refuse(finding.ClusterUnknown.Errorf("--cluster-id is %s, but in this token's project the name %q belongs to %v", a.clusterID, name, survey.ClusterIDs))
+	}
+	return survey, refuse(survey.Refusal(options))
+}
+
+// freeze asks the controller, if one answers quickly, to stop creating things.
+func (a *app) freeze(ctx context.Context, cluster *home.Cluster, project *project) {
+	ctx, cancel := context.WithTimeout(ctx, freezeLimit)
+	defer cancel()
+	if s, err := a.sessionOf(cluster, project); err == nil {
+		defer s.Close()
+		_, _ = s.Freeze(ctx, &hkctlv1.FreezeRequest{})
+	}
+}
+
+func (a *app) forget(clusters []*home.Cluster) {
+	for _, cluster := range clusters {
+		folder, err := a.home()
+		if err = errors.Join(err, folder.Remove(cluster)); err != nil {
+			a.log.Tonef(display.Caution, "The cluster's credentials are of no more use, but stay: %v", err)
+		}
+	}
+}
+
+// printReceipt prints what was deleted and what is left, even of a destroy that failed.
+func (a *app) printReceipt(ctx context.Context, name string, receipt *destroy.Receipt, failure error) error {
+	var findings finding.List
+	if failure != nil {
+		findings = explain(ctx, failure)
+	}
+	document := struct {
+		Name string `json:"name"`
+		*destroy.Receipt
+		findingsDocument
+	}{name, receipt, documentOf(findings)}
+	err := a.result(document, func(out *display.Printer) {
+		switch deleted := display.Count(len(receipt.Deleted), "resource"); {
+		case failure != nil:
+			out.Tonef(display.Bad, "Cluster %s is not fully destroyed: deleted %s. Run `hkctl destroy` again to go on.", name, deleted)
+		case len(receipt.Deleted) == 0:
+			out.Linef("This token's project has nothing of cluster %s to delete.", name)
+		default:
+			out.Tonef(display.Good, "Destroyed cluster %s: deleted %s.", name, deleted)
+		}
+		if len(receipt.Kept) > 0 {
+			out.Linef("Still there, at %s a month without VAT:", display.Money(receipt.MonthlyCents, receipt.Currency))
+			printItems(out, receipt.Kept, receipt.Currency)
+		} else if failure == nil {
+			out.Linef("Nothing of it bills any more.")
+		}
+		a.log.Findings(findings)
+	})
+	switch {
+	case failure == nil:
+		return err
+	case findings.Has(finding.TokenReadOnly) && len(receipt.Deleted) == 0:
+		return exitRefused
+	default:
+		return exitFailed
+	}
+}
+
+func printItems(out *display.Printer, items []destroy.Item, currency string) {
+	var rows [][]display.Cell
+	for _, item := range items {
+		price := ""
+		if item.MonthlyCents > 0 {
+			price = display.Money(item.MonthlyCents, currency)
+		}
+		rows = append(rows, append(display.Row(display.Plain, string(item.Kind), item.Name, price), display.Cell{Text: item.Note, Tone: display.Faint}))
+	}
+	out.Table("  ", rows)
+}

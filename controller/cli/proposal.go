@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/config"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/home"
+	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/k3srelease"
+	"github.com/hkctl/hkctl/controller/internal/plan"
+	"github.com/hkctl/hkctl/controller/internal/preflight"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// proposal is a cluster file on its way to a plan. plan and apply share it, and none of its steps writes to Hetzner.
+type proposal struct {
+	cluster *spec.Cluster
+	project *project
+	// warnings are all that was found so far.
+	warnings finding.List
+
+	// saved is nil for a cluster that does not exist yet.
+	saved *home.Cluster
+	// session is nil until a controller holds the cluster.
+	session *session
+
+	revision *hkctlv1.Revision
+	plan     *hkctlv1.Plan
+	base     uint64
+}
+
+func (p *proposal) close() {
+	if p.session != nil {
+		p.session.Close()
+	}
+}
+
+// add keeps findings, and returns them all as a refusal once one is an error.
+func (p *proposal) add(findings finding.List) error {
+	for _, found := range findings {
+		if !slices.ContainsFunc(p.warnings, func(f *hkctlv1.Finding) bool { return f.GetMessage() == found.GetMessage() }) {
+			p.warnings = append(p.warnings, found)
+		}
+	}
+	return refuseUnlessOutage(p.warnings.Err())
+}
+
+// refuseUnlessOutage is refuse for an error from a read, which may be nobody's mistake.
+func refuseUnlessOutage(err error) error {
+	if found := finding.In(err); len(found) == 0 || found.Has(finding.HetznerUnavailable) || found.Has(finding.RateLimitExhausted) {
+		return err
+	}
+	return refuse(err)
+}
+
+// readProposal does the part that needs no network.
+func (a *app) readProposal() (*proposal, error) {
+	cluster, warnings, err := a.load()
+	if err != nil {
+		return nil, err
+	}
+	p := &proposal{cluster: cluster, warnings: warnings}
+	found := config.Resolve(cluster, a.path(a.file), a.env.LookupEnv)
+	p.project, err = a.project()
+	return p, p.add(append(found, finding.In(err)...))
+}
+
+// findCluster asks Hetzner whether the cluster exists. It opens a session if a controller holds it.
+func (a *app) findCluster(ctx context.Context, p *proposal) error {
+	id, err := infra.Find(ctx, p.project.Client, p.cluster.Name)
+	if err != nil {
+		return refuseUnlessOutage(err)
+	}
+	if id == "" && a.clusterID == "" {
+		return nil
+	}
+	saved, err := a.savedClusters(p.cluster.Name)
+	if err != nil {
+		return err
+	}
+	if p.saved, err = a.holder(p.cluster.Name, id, saved, p.project); err != nil {
+		return refuse(err)
+	}
+	if p.session, err = a.sessionOf(p.saved, p.project); err != nil {
+		return err
+	}
+	// A first apply may have been killed before or after its claim; only the controller knows.
+	if p.saved.Setup != nil {
+		if _, err := p.session.Connect(ctx); err != nil {
+			p.session = nil
+		}
+	}
+	return nil
+}
+
+// makePlan checks the file against Hetzner, and works out what applying it would do.
+func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
+	endpoints := a.endpoints()
+	input := preflight.Input{
+		Client: p.project.Client, Cluster: p.cluster,
+		Releases: k3srelease.Source{Channels: endpoints.GetK3SChannels(), Downloads: endpoints.GetK3SReleases(), Transport: a.env.Transport},
+	}
+	var found finding.List
+	if p.session != nil {
+		// With the live revision, channels and images stay as they were recorded.
+		described, err := p.session.Describe(ctx, &hkctlv1.DescribeRequest{})
+		if err != nil {
+			return p.session.explain(ctx, err)
+		}
+		input.Previous = described.GetRevision()
+	} else {
+		id := ""
+		if p.saved != nil {
+			id = p.saved.ID
+		}
+		found = preflight.NewName(ctx, p.project.Client, p.cluster, id)
+	}
+	revision, checked := preflight.Run(ctx, input)
+	if err := p.add(a.locate(append(checked, found...))); err != nil {
+		return err
+	}
+	p.revision = revision
+	if p.session == nil {
+		err = a.planFirst(ctx, p)
+	} else {
+		err = planLive(ctx, p)
+	}
+	if err != nil {
+		return err
+	}
+	err = p.add(a.locate(p.plan.GetFindings()))
+	p.plan.Findings = p.warnings
+	return err
+}
+
+func (a *app) planFirst(ctx context.Context, p *proposal) error {
+	if err := p.add(a.missingPrograms(p.revision)); err != nil {
+		return err
+	}
+	prices, err := p.project.Prices(ctx)
+	if err != nil {
+		return refuseUnlessOutage(err)
+	}
+	p.plan, err = plan.Make(plan.Input{Wanted: p.revision, Prices: prices})
+	return err
+}
+
+func planLive(ctx context.Context, p *proposal) error {
+	reply, err := p.session.Plan(ctx, &hkctlv1.PlanRequest{Revision: p.revision})
+	if err != nil {
+		return p.session.explain(ctx, err)
+	}
+	p.plan, p.base = reply.GetPlan(), reply.GetBaseRevision()
+	return nil
+}
+
+// missingPrograms checks that hkctl has what the revision's stock images lack.
+func (a *app) missingPrograms(revision *hkctlv1.Revision) finding.List {
+	for _, image := range revision.GetImages() {
+		for _, name := range []string{layout.AgentProgram, layout.ControllerProgram} {
+			if _, err := os.Stat(a.libexec().Path(name, image.GetArch())); image.GetStock() && err != nil {
+				return finding.List{finding.ProgramsMissing.Newf("%s has no agent, and hkctl has none to give it: %v", image.GetName(), err)}
+			}
+		}
+	}
+	return nil
+}
