@@ -25,7 +25,7 @@ type Options struct {
 	HTTP    http.RoundTripper
 	Log     *slog.Logger
 	Version string
-	// Alive, if set, is called every few seconds for as long as no loop is stuck.
+	// Alive, if set, is called every few seconds for as long as the agent is converging.
 	Alive func()
 }
 

@@ -99,10 +99,29 @@ func (m *Machine) builtin(name string, args []string) (output string, status int
 		last = args[len(args)-1]
 	}
 	switch name {
-	case "true", "sh", "chattr", "fallocate", "mkswap", "semodule", "setsebool", "apt-get", "dpkg", "transactional-update":
+	case "true", "sh", "chattr", "fallocate", "mkswap", "dpkg", "transactional-update":
+	case "apt-get":
+		if i := slices.Index(args, "--"); i >= 0 {
+			for _, name := range args[i+1:] {
+				m.addLine("/var/lib/dpkg/status", "Package: "+name+"\nStatus: install ok installed\n")
+			}
+		}
+	case "semodule":
+		const store = "/etc/selinux/modules"
+		switch args[0] {
+		case "--install":
+			m.put(store+"/"+strings.TrimSuffix(path.Base(last), path.Ext(last)), nil, 0o600)
+		case "--remove":
+			m.removeTree(store + "/" + last)
+		default:
+			output = strings.Join(m.children(store), "\n")
+		}
+	case "setsebool":
+		m.booleans[args[len(args)-2]] = last
+		m.showBooleans()
 	case "checkmodule", "semodule_package":
 		m.put(args[slices.Index(args, "-o")+1], []byte("compiled"), 0o600)
-	case "false", "dpkg-query":
+	case "false":
 		status = 1
 	case "echo":
 		output = strings.Join(args, " ") + "\n"
@@ -140,7 +159,11 @@ func (m *Machine) builtin(name string, args []string) (output string, status int
 func mountEscape(path string) string { return strings.ReplaceAll(path, " ", `\040`) }
 
 func (m *Machine) addLine(name, line string) {
-	m.put(name, slices.Concat(m.files[name].data, []byte(line+"\n")), 0o444)
+	var data []byte
+	if node := m.files[name]; node != nil {
+		data = node.data
+	}
+	m.put(name, slices.Concat(data, []byte(line+"\n")), 0o444)
 }
 
 func (m *Machine) removeLines(name, holding string) {

@@ -34,8 +34,9 @@ type Machine struct {
 	journalStart int
 	journalGrew  chan struct{}
 
-	selinux host.SELinuxMode
-	policy  map[string]string
+	selinux  host.SELinuxMode
+	policy   map[string]string
+	booleans map[string]string
 
 	interfaces []*nic
 	routes     []host.Route
@@ -66,6 +67,7 @@ func New() *Machine {
 		programs: map[string]Program{},
 		devices:  map[string]string{},
 		rules:    map[string]string{},
+		booleans: map[string]string{},
 		freeRAM:  memoryBytes * 3 / 4,
 	}
 	m.WriteFile("/etc/os-release", []byte("PRETTY_NAME=\"Simulated Linux\"\n"), 0o644)
@@ -96,6 +98,7 @@ func (m *Machine) Boot() {
 	}
 	m.put("/proc/swaps", []byte("Filename\tType\tSize\tUsed\tPriority\n"), 0o444)
 	m.put("/proc/self/mounts", []byte("/dev/sda1 / ext4 rw 0 0\n"), 0o444)
+	m.showBooleans()
 	m.resetNetwork()
 	clear(m.units)
 	for name := range m.enabled {

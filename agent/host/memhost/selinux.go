@@ -99,3 +99,9 @@ func (m selinux) PolicyLabel(_ context.Context, name string, _ bool) (string, er
 	}
 	return defaultLabel, nil
 }
+
+func (m *Machine) showBooleans() {
+	for name, value := range m.booleans {
+		m.put("/sys/fs/selinux/booleans/"+name, []byte(value+" "+value), 0o644)
+	}
+}

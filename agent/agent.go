@@ -1,0 +1,57 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/hkctl/hkctl/agent/internal/calls"
+	"github.com/hkctl/hkctl/agent/internal/converge"
+	"github.com/hkctl/hkctl/agent/internal/link"
+	"github.com/hkctl/hkctl/agent/internal/observe"
+	"github.com/hkctl/hkctl/agent/internal/state"
+	"github.com/hkctl/hkctl/agent/internal/status"
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Run is the agent. No fault of the machine or the controller ends it: it
+// returns nil when ctx ends, or ErrUpdated.
+func Run(ctx context.Context, options Options) error {
+	log, alive := options.Log, options.Alive
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	if alive == nil {
+		alive = func() {}
+	}
+	store := state.Open(options.StateDir, options.NoSync)
+	board := status.NewBoard(options.Version, options.Host.OS, store, log)
+	observer := observe.New(options.Host, store, board)
+	server := calls.Server{Host: options.Host, Log: log, ExecAllowed: func() bool { return store.Desired().GetExecAllowed() }}
+	connection := &link.Link{
+		Host: options.Host, Store: store, Board: board, Log: log, Dial: options.Dial,
+		Jobs: []link.Job{{Name: "calls", Run: server.Serve}, {Name: "journal", Run: server.PushJournal}},
+	}
+	engine := converge.New(ctx, converge.Config{
+		Host: options.Host, Store: store, Board: board, Log: log, Version: options.Version,
+		HTTP: options.HTTP, Download: connection.Download, DenialOf: observer.DenialOf, Alive: alive,
+	})
+	connection.OnJoin, connection.OnDesired = engine.Joined, engine.Answered
+
+	ctx, cancel := context.WithCancel(ctx)
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	defer cancel()
+	loops.Go(func() { observer.Run(ctx) })
+	loops.Go(func() { connection.Run(ctx) })
+	if engine.Run(ctx) {
+		return ErrUpdated
+	}
+	return nil
+}
+
+// Seed puts a desired state in the state folder of an agent that is not
+// running, as if a controller had sent it.
+func Seed(stateDir string, desired *pb.DesiredState) error {
+	return state.Open(stateDir, false).SetDesired(desired)
+}

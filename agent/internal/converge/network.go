@@ -1,0 +1,275 @@
+package converge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/hkctl/hkctl/agent/host"
+	"github.com/hkctl/hkctl/agent/internal/fault"
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// lateAfter is how long the private interface may be missing before its arrival is worth an event.
+const lateAfter = 3 * time.Second
+
+func (e *Engine) networkItems() []*item {
+	want := e.desired.GetNetwork()
+	var items []*item
+	if want.GetPrivateAddress() != "" {
+		items = append(items, e.privateItem(want))
+	}
+	flannelOnPublic := want.GetFlannelInterface() && want.GetPrivateAddress() == ""
+	if flannelOnPublic || want.GetFirewall() != nil || len(want.GetFloatingIps()) > 0 {
+		items = append(items, e.publicItem(want.GetPublicAddress()))
+	}
+	if want.GetDefaultRouteViaGateway() {
+		items = append(items, &item{key: keyOf(kindRoute, ""), subject: "the default route", want: want.GetPrivateGateway(), perBoot: true, inspect: func(context.Context) (*drift, error) {
+			return e.inspectDefaultRoute(e.private, want.GetPrivateGateway())
+		}})
+	}
+	if want.GetFlannelInterface() {
+		name := layout.K3sFlannelDropIn
+		items = append(items, &item{key: keyOf(kindFile, name), subject: name, path: name, want: strconv.FormatBool(flannelOnPublic), inspect: func(ctx context.Context) (*drift, error) {
+			card := e.private
+			if flannelOnPublic {
+				card = e.public
+			}
+			if card == "" {
+				return nil, errBlocked
+			}
+			return e.inspectFile(ctx, name, []byte("flannel-iface: "+strconv.Quote(card)+"\n"), 0o600)
+		}})
+	}
+	for _, address := range want.GetFloatingIps() {
+		items = append(items, e.floatingItem(address))
+	}
+	return slices.Concat(items, e.ruleItems(want), e.resolverItems(want.GetDnsServers()))
+}
+
+// findInterface tries the last name first, since a node has an interface for every pod.
+func (e *Engine) findInterface(last string, tests ...func(host.Interface) bool) (host.Interface, bool, error) {
+	if last != "" {
+		if card, err := e.Host.Network.Interface(last); err == nil && slices.ContainsFunc(tests, func(is func(host.Interface) bool) bool { return is(card) }) {
+			return card, true, nil
+		}
+	}
+	cards, err := e.Host.Network.Interfaces()
+	if err != nil {
+		return host.Interface{}, false, fmt.Errorf("list the interfaces: %w", err)
+	}
+	for _, is := range tests {
+		if i := slices.IndexFunc(cards, is); i >= 0 {
+			return cards[i], true, nil
+		}
+	}
+	return host.Interface{}, false, nil
+}
+
+func holding(address netip.Addr) func(host.Interface) bool {
+	return func(card host.Interface) bool {
+		return slices.ContainsFunc(card.Addresses, func(a netip.Prefix) bool { return a.Addr() == address })
+	}
+}
+
+func single(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
+
+func (e *Engine) privateItem(want *pb.Network) *item {
+	mtu := int(want.GetPrivateMtu())
+	it := &item{
+		key: keyOf(kindNetwork, "private"), subject: "the private interface", perBoot: true,
+		want: fingerprint(want.GetPrivateAddress(), want.GetPrivateMac(), want.GetPrivateRange(), want.GetPrivateGateway(), strconv.Itoa(mtu)),
+	}
+	it.inspect = func(context.Context) (*drift, error) {
+		address, err := netip.ParseAddr(want.GetPrivateAddress())
+		if err != nil {
+			return nil, err
+		}
+		// With no range or gateway there is no route to keep.
+		network, _ := netip.ParsePrefix(want.GetPrivateRange())
+		gateway, _ := netip.ParseAddr(want.GetPrivateGateway())
+		byMAC := func(card host.Interface) bool {
+			return card.MAC != "" && strings.EqualFold(card.MAC, want.GetPrivateMac())
+		}
+		card, found, err := e.findInterface(e.private, byMAC, holding(address))
+		if e.private = card.Name; err != nil {
+			return nil, err
+		}
+		if !found {
+			e.waitingFor = "waiting for the private interface"
+			return nil, &fault.Error{
+				Cause: pb.Cause_CAUSE_NO_PRIVATE_INTERFACE, Subject: address.String(),
+				Err: fmt.Errorf("no interface has the address %s or the MAC %s", address, want.GetPrivateMac()),
+			}
+		}
+		routes, err := e.Host.Network.Routes()
+		if err != nil {
+			return nil, err
+		}
+		routed := !network.IsValid() || !gateway.IsValid() || reaches(card, routes, network)
+		d := &drift{fix: func(context.Context) error {
+			err := errors.Join(e.Host.Network.SetUp(card.Name, mtu), e.Host.Network.AddAddress(card.Name, single(address)))
+			if err == nil && !routed {
+				err = e.addRoute(host.Route{To: network.Masked(), Gateway: gateway, Interface: card.Name})
+			}
+			return err
+		}}
+		switch t := e.tracks[it.key]; {
+		case t.problem.GetCause() == pb.Cause_CAUSE_NO_PRIVATE_INTERFACE:
+			t.retryAt = time.Time{}
+			d.kind, d.found, d.late = "late", fmt.Sprintf("(%s) came %v late", card.Name, time.Since(t.failingSince).Round(time.Second)), time.Since(t.failingSince) > lateAfter
+		case !card.Up:
+			d.kind, d.found = "down", "("+card.Name+") was down"
+		case !holding(address)(card):
+			d.kind, d.found = "address", fmt.Sprintf("(%s) did not have %s", card.Name, address)
+		case !routed:
+			d.kind, d.found = "route", fmt.Sprintf("(%s) had no route to %s", card.Name, network)
+		case mtu != 0 && card.MTU != mtu:
+			d.kind, d.found = "mtu", fmt.Sprintf("(%s) had an MTU of %d, not %d", card.Name, card.MTU, mtu)
+		default:
+			return nil, nil
+		}
+		if card.Up && holding(address)(card) && routed {
+			// The address may have a wider prefix, which must not get a twin.
+			d.fix = func(context.Context) error { return e.Host.Network.SetUp(card.Name, mtu) }
+		}
+		return d, nil
+	}
+	return it
+}
+
+// reaches reports whether an interface leads to all of a network, other than by a default route.
+func reaches(card host.Interface, routes []host.Route, network netip.Prefix) bool {
+	covers := func(p netip.Prefix) bool {
+		return p.Bits() > 0 && p.Bits() <= network.Bits() && p.Contains(network.Addr())
+	}
+	return slices.ContainsFunc(card.Addresses, covers) ||
+		slices.ContainsFunc(routes, func(r host.Route) bool { return r.Interface == card.Name && covers(r.To) })
+}
+
+// addRoute first makes the gateway a neighbour, since Hetzner gives a guest a /32.
+func (e *Engine) addRoute(route host.Route) error {
+	err := e.Host.Network.AddRoute(host.Route{To: single(route.Gateway), Interface: route.Interface})
+	if err == nil {
+		err = e.Host.Network.AddRoute(route)
+	}
+	if err != nil {
+		return fmt.Errorf("add a route to %s via %s on %s: %w", route.To, route.Gateway, route.Interface, err)
+	}
+	return nil
+}
+
+func (e *Engine) publicItem(text string) *item {
+	return &item{key: keyOf(kindNetwork, "public"), subject: "the public interface", inspect: func(context.Context) (*drift, error) {
+		address, err := netip.ParseAddr(text)
+		if err != nil {
+			return nil, fmt.Errorf("the node has no public address: %w", err)
+		}
+		card, found, err := e.findInterface(e.public, holding(address))
+		if e.public = card.Name; err == nil && !found {
+			err = fmt.Errorf("no interface has the address %s", address)
+		}
+		return nil, err
+	}}
+}
+
+func isDefault(route host.Route) bool { return route.To.Bits() == 0 }
+
+func (e *Engine) inspectDefaultRoute(card, via string) (*drift, error) {
+	gateway, err := netip.ParseAddr(via)
+	if err != nil {
+		return nil, err
+	}
+	routes, err := e.Host.Network.Routes()
+	if err != nil || slices.ContainsFunc(routes, func(r host.Route) bool { return isDefault(r) && r.Gateway == gateway }) {
+		return nil, err
+	}
+	if card == "" {
+		return nil, errBlocked
+	}
+	route := host.Route{To: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Gateway: gateway, Interface: card}
+	return &drift{kind: "missing", found: "was missing", undo: via, fix: func(context.Context) error { return e.addRoute(route) }}, nil
+}
+
+func (e *Engine) removeDefaultRoute(via string) error {
+	routes, err := e.Host.Network.Routes()
+	for _, route := range routes {
+		if isDefault(route) && route.Gateway.String() == via {
+			return e.Host.Network.RemoveRoute(route)
+		}
+	}
+	return err
+}
+
+// joinRoute is the default route of a private-only server that has no desired state yet.
+func (e *Engine) joinRoute() *item {
+	return &item{key: keyOf(kindNetwork, "join"), subject: "the default route", inspect: func(context.Context) (*drift, error) {
+		join := e.join.Load()
+		if join == nil || join.Gateway == "" {
+			return nil, nil
+		}
+		card, found, err := e.findInterface("", func(card host.Interface) bool {
+			return !card.Virtual && slices.ContainsFunc(card.Addresses, func(a netip.Prefix) bool { return a.Addr().Is4() && a.Addr().IsPrivate() })
+		})
+		if err == nil && !found {
+			err = &fault.Error{Cause: pb.Cause_CAUSE_NO_PRIVATE_INTERFACE, Subject: join.Gateway, Err: errors.New("no interface has a private address yet")}
+		}
+		if err != nil {
+			return nil, err
+		}
+		return e.inspectDefaultRoute(card.Name, join.Gateway)
+	}}
+}
+
+// parseFloating takes an address, or an IPv6 network, whose first host it uses.
+func parseFloating(text string) (netip.Prefix, error) {
+	prefix, err := netip.ParsePrefix(text)
+	if err != nil {
+		address, err := netip.ParseAddr(text)
+		return single(address), err
+	}
+	if !prefix.IsSingleIP() && prefix == prefix.Masked() {
+		prefix = netip.PrefixFrom(prefix.Addr().Next(), prefix.Bits())
+	}
+	return prefix, nil
+}
+
+func (e *Engine) floatingItem(text string) *item {
+	return &item{key: keyOf(kindFloatingIP, text), subject: "the floating IP " + text, want: text, perBoot: true, inspect: func(context.Context) (*drift, error) {
+		address, err := parseFloating(text)
+		if err != nil {
+			return nil, err
+		}
+		if e.public == "" {
+			return nil, errBlocked
+		}
+		card, err := e.Host.Network.Interface(e.public)
+		if err != nil || holding(address.Addr())(card) {
+			return nil, err
+		}
+		return &drift{kind: "missing", found: "was not on " + card.Name, undo: card.Name, fix: func(context.Context) error {
+			return e.Host.Network.AddAddress(card.Name, address)
+		}}, nil
+	}}
+}
+
+func (e *Engine) removeFloatingIP(text, name string) error {
+	if name == "" {
+		return nil
+	}
+	address, err := parseFloating(text)
+	if err == nil {
+		err = e.Host.Network.RemoveAddress(name, address)
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,117 @@
+package converge
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hkctl/hkctl/agent/internal/state"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// kind is the first part of a ledger's key, so these never change. It is also
+// the step that a problem names.
+type kind string
+
+const (
+	kindState      kind = "state"
+	kindAgent      kind = "agent-update"
+	kindNetwork    kind = "network"
+	kindRoute      kind = "default-route"
+	kindFloatingIP kind = "floating-ip"
+	kindRules      kind = "firewall"
+	kindDNS        kind = "dns"
+	kindPackages   kind = "packages"
+	kindModule     kind = "kernel-module"
+	kindSysctl     kind = "sysctl"
+	kindSwapFile   kind = "swap"
+	kindZram       kind = "zram"
+	kindMount      kind = "mount"
+	kindBinary     kind = "binary"
+	kindLink       kind = "link"
+	kindSpare      kind = "spare"
+	kindFile       kind = "file"
+	kindPassword   kind = "node-password"
+	kindFounding   kind = "found-etcd"
+	kindSELinux    kind = "selinux"
+	kindPolicy     kind = "selinux-module"
+	kindBoolean    kind = "selinux-boolean"
+	kindLabel      kind = "label"
+	kindReload     kind = "reload"
+	kindEnabled    kind = "unit-enabled"
+	kindUnit       kind = "unit"
+	kindGuard      kind = "agent"
+)
+
+func keyOf(k kind, name string) state.Key { return state.Key(string(k) + ":" + name) }
+
+func splitKey(key state.Key) (kind, string) {
+	k, name, _ := strings.Cut(string(key), ":")
+	return kind(k), name
+}
+
+func (it *item) step() string {
+	k, _ := splitKey(it.key)
+	return string(k)
+}
+
+func fingerprint(parts ...string) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(hash, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12])
+}
+
+// plan is a desired state as items, in the order of a pass.
+type plan struct {
+	stops    []*item
+	update   *item
+	removals []*item
+	// machine is all that k3s waits for.
+	machine  []*item
+	founding *item
+	reload   *item
+	starts   []start
+	// Nothing waits for spares or guards.
+	spares []*item
+	guards []*item
+}
+
+// adopt plans the held desired state, if it is new.
+func (e *Engine) adopt() {
+	desired := e.Store.Desired()
+	if desired == e.desired {
+		return
+	}
+	e.desired, e.eagerUntil = desired, time.Now().Add(eagerFor)
+	e.private, e.public = "", ""
+	p := plan{update: e.updateItem(), founding: e.foundingItem(), spares: e.spareItems(), guards: e.guardItems()}
+	// A policy module comes before the files whose labels it may decide.
+	p.machine = slices.Concat(
+		e.networkItems(), e.packageItems(), e.kernelItems(), e.swapItems(), e.mountItems(), e.policyItems(),
+		e.binaryItems(), e.fileItems(), e.folderItems(), e.unitFileItems(),
+	)
+	p.reload = e.reloadItem(p.machine)
+	p.stops, p.starts = e.unitItems()
+
+	wanted := map[state.Key]bool{keyOf(kindState, ""): true}
+	for _, it := range slices.Concat(p.stops, p.machine, p.spares, p.guards, []*item{p.update, p.founding, p.reload}) {
+		wanted[it.key] = true
+	}
+	for _, s := range p.starts {
+		wanted[s.enable.key], wanted[s.run.key] = true, true
+	}
+	p.removals = e.removalItems(wanted)
+	for key, t := range e.tracks {
+		if _, owned := e.ledger.Owned[key]; !wanted[key] && !owned && t.task == nil {
+			delete(e.tracks, key)
+		}
+	}
+	e.plan = p
+}
+
+func isK3s(unit string) bool { return unit == layout.K3sServerUnit || unit == layout.K3sAgentUnit }

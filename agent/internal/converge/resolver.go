@@ -1,0 +1,83 @@
+package converge
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+const (
+	resolverPath = "/etc/resolv.conf"
+	// managerDropIn stops NetworkManager from writing the resolver's file again.
+	managerDir    = "/etc/NetworkManager"
+	managerDropIn = managerDir + "/conf.d/50-hkctl-dns.conf"
+
+	// What the resolver's file was before, as an undo.
+	wasLink = "link "
+	wasFile = "file "
+)
+
+// resolverItems write the file itself, which k3s reads as well as the C library.
+func (e *Engine) resolverItems(servers []string) []*item {
+	if len(servers) == 0 {
+		return nil
+	}
+	var invalid error
+	content := "# Written by hk-agent.\n"
+	for _, server := range servers {
+		address, err := netip.ParseAddr(server)
+		if err != nil {
+			invalid = fmt.Errorf("read a DNS server: %w", err)
+		}
+		content += "nameserver " + address.WithZone("").String() + "\n"
+	}
+	key := keyOf(kindDNS, "")
+	return []*item{{key: key, subject: resolverPath, want: fingerprint(content), perBoot: true, inspect: func(ctx context.Context) (*drift, error) {
+		if invalid != nil {
+			return nil, invalid
+		}
+		d, err := e.inspectFile(ctx, resolverPath, []byte(content), 0o644)
+		if d == nil {
+			return nil, err
+		}
+		if e.ledger.Owned[key].Undo == "" {
+			d.undo = e.describeResolver()
+		}
+		write := d.fix
+		d.fix = func(ctx context.Context) error {
+			if e.disk.Exists(managerDir) {
+				if err := e.disk.Write(ctx, managerDropIn, []byte("[main]\ndns=none\nrc-manager=unmanaged\n"), 0o644); err != nil {
+					return err
+				}
+				e.reloadManager(ctx)
+			}
+			return write(ctx)
+		}
+		return d, nil
+	}}}
+}
+
+func (e *Engine) describeResolver() string {
+	if info, err := e.disk.Stat(resolverPath); err == nil && info.Target != "" {
+		return wasLink + info.Target
+	}
+	content, _ := e.disk.Read(resolverPath)
+	return wasFile + string(content)
+}
+
+// reloadManager fails only if NetworkManager is not running, and then it reads its settings when it starts.
+func (e *Engine) reloadManager(ctx context.Context) { _ = e.command(ctx, "nmcli", "general", "reload") }
+
+func (e *Engine) restoreResolver(ctx context.Context, was string) (err error) {
+	if target, ok := strings.CutPrefix(was, wasLink); ok {
+		err = e.disk.SetLink(resolverPath, target)
+	} else if content, ok := strings.CutPrefix(was, wasFile); ok {
+		err = e.disk.Write(ctx, resolverPath, []byte(content), 0o644)
+	}
+	if err == nil && e.disk.Exists(managerDropIn) {
+		err = e.disk.Delete(managerDropIn)
+		e.reloadManager(ctx)
+	}
+	return err
+}

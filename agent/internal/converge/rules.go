@@ -1,0 +1,119 @@
+package converge
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// The agent's own tables. It touches no other.
+const (
+	firewallTable = "hkctl"
+	natTable      = "hkctl_nat"
+)
+
+func (e *Engine) ruleItems(want *pb.Network) []*item {
+	var items []*item
+	if firewall := want.GetFirewall(); firewall != nil {
+		rules, err := firewallRules(firewall)
+		items = append(items, e.tableItem(firewallTable, "the host firewall", rules, err))
+	}
+	if want.GetNat() {
+		rules, err := natRules(want.GetPrivateRange())
+		items = append(items, e.tableItem(natTable, "the NAT rule", rules, err))
+	}
+	return items
+}
+
+// publicName stands in a table's body for the public interface, which is found later.
+const publicName = "$public"
+
+// tableItem knows a table by its count of rules, which takes no subprocess to read.
+func (e *Engine) tableItem(table, subject, body string, invalid error) *item {
+	var loaded struct {
+		rules int
+		card  string
+	}
+	return &item{key: keyOf(kindRules, table), subject: subject, want: fingerprint(body), perBoot: true, inspect: func(context.Context) (*drift, error) {
+		if invalid != nil {
+			return nil, invalid
+		}
+		card := ""
+		if strings.Contains(body, publicName) {
+			if card = e.public; card == "" {
+				return nil, errBlocked
+			}
+		}
+		rules, err := e.Host.Network.CountRules(table)
+		if err != nil || rules > 0 && rules == loaded.rules && card == loaded.card {
+			return nil, err
+		}
+		d := &drift{kind: "content", found: "had been edited", fix: func(ctx context.Context) (err error) {
+			script := fmt.Sprintf("%stable inet %s {\n%s}\n", dropTable(table), table, strings.ReplaceAll(body, publicName, `"`+card+`"`))
+			if err = e.Host.Network.LoadRules(ctx, script); err == nil {
+				loaded.card = card
+				loaded.rules, err = e.Host.Network.CountRules(table)
+			}
+			return err
+		}}
+		if rules == 0 {
+			d.kind, d.found = "missing", "was missing"
+		} else if loaded.rules == 0 {
+			e.disown(keyOf(kindRules, table)) // This agent has yet to see what it should hold.
+		}
+		return d, nil
+	}}
+}
+
+// dropTable adds the table first, since deleting a missing one is an error.
+func dropTable(table string) string {
+	return fmt.Sprintf("add table inet %s\ndelete table inet %s\n", table, table)
+}
+
+func natRules(privateRange string) (string, error) {
+	network, err := netip.ParsePrefix(privateRange)
+	return fmt.Sprintf("\tchain postrouting {\n\t\ttype nat hook postrouting priority 100; policy accept;\n"+
+		"\t\tip saddr %[1]s ip daddr != %[1]s masquerade\n\t}\n", network.Masked()), err
+}
+
+func firewallRules(firewall *pb.HostFirewall) (string, error) {
+	var body strings.Builder
+	body.WriteString("\tset peers {\n\t\ttype ipv4_addr\n")
+	var peers []string
+	for _, peer := range slices.Compact(slices.Sorted(slices.Values(firewall.GetPeers()))) {
+		peers = append(peers, netip.AddrFrom4([4]byte{byte(peer >> 24), byte(peer >> 16), byte(peer >> 8), byte(peer)}).String())
+	}
+	if len(peers) > 0 {
+		fmt.Fprintf(&body, "\t\telements = { %s }\n", strings.Join(peers, ", "))
+	}
+	body.WriteString("\t}\n\tchain input {\n\t\ttype filter hook input priority -10; policy accept;\n")
+	body.WriteString("\t\tiifname != " + publicName + " accept\n\t\tip saddr @peers accept\n")
+	// Every exception comes before any drop, since ranges may overlap.
+	var drops strings.Builder
+	for _, port := range firewall.GetPorts() {
+		match := fmt.Sprintf("tcp dport %d", port.GetFirst())
+		if port.GetUdp() {
+			match = fmt.Sprintf("udp dport %d", port.GetFirst())
+		}
+		if port.GetLast() > port.GetFirst() {
+			match += fmt.Sprintf("-%d", port.GetLast())
+		}
+		for _, source := range port.GetSources() {
+			network, err := netip.ParsePrefix(source)
+			if err != nil {
+				return "", fmt.Errorf("read a source of port %d: %w", port.GetFirst(), err)
+			}
+			family := "ip"
+			if network.Addr().Is6() {
+				family = "ip6"
+			}
+			fmt.Fprintf(&body, "\t\t%s saddr %s %s accept\n", family, network.Masked(), match)
+		}
+		fmt.Fprintf(&drops, "\t\t%s drop\n", match)
+	}
+	return body.String() + drops.String() + "\t}\n", nil
+}

@@ -1,0 +1,135 @@
+package converge
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+const maskTarget = "/dev/null"
+
+func (e *Engine) unitFileItems() []*item {
+	var items []*item
+	for _, want := range e.desired.GetUnits() {
+		file := unitPath(want.GetName())
+		switch {
+		case !validUnitName(want.GetName()):
+			continue
+		case want.GetMasked():
+			items = append(items, e.maskItem(file))
+			continue
+		case want.GetContent() != "":
+			items = append(items, e.fileItem(file, []byte(want.GetContent()), 0o644))
+		}
+		name := file + ".d/50-hkctl-conditions.conf"
+		if text, err := conditions(want, e.desired.GetMounts()); err != nil {
+			items = append(items, &item{key: keyOf(kindFile, name), subject: name, path: name, inspect: func(context.Context) (*drift, error) { return nil, err }})
+		} else if text != "" {
+			items = append(items, e.fileItem(name, []byte("[Unit]\n"+text), 0o644))
+		}
+	}
+	return items
+}
+
+func validUnitName(name string) bool {
+	return strings.Contains(name, ".") && !strings.ContainsAny(name, "/ \t\r\n")
+}
+
+// conditions holds systemd to a unit's start conditions at boot too, when the
+// agent has no say. k3s also waits for the volumes, or pods would write under them.
+func conditions(want *pb.Unit, mounts []*pb.Mount) (string, error) {
+	var text strings.Builder
+	var err error
+	add := func(setting, path string) {
+		if !strings.HasPrefix(path, "/") || strings.ContainsAny(path, "\r\n\x00") || strings.TrimRight(path, " \t\\") != path {
+			err = fmt.Errorf("the path %q cannot be written in a unit", path)
+		}
+		text.WriteString(setting + strings.ReplaceAll(path, "%", "%%") + "\n")
+	}
+	for _, path := range want.GetStartConditions() {
+		add("ConditionPathExists=|", path)
+	}
+	if isK3s(want.GetName()) {
+		for _, mount := range mounts {
+			add("ConditionPathIsMountPoint=", mount.GetPath())
+		}
+	}
+	return text.String(), err
+}
+
+func (e *Engine) maskItem(file string) *item {
+	return &item{key: keyOf(kindFile, file), subject: file, path: file, want: "masked", inspect: func(context.Context) (*drift, error) {
+		if file == unitPath(layout.AgentUnit) {
+			return nil, errors.New("the agent does not mask itself")
+		}
+		if info, err := e.disk.Stat(file); err == nil && info.Target == maskTarget {
+			return nil, nil
+		}
+		return &drift{
+			kind: "unmasked", found: "was no longer masked",
+			fix:   func(context.Context) error { return e.disk.SetLink(file, maskTarget) },
+			fixed: func() { e.noteWritten(file) },
+		}, nil
+	}}
+}
+
+// reloadItem has the unit files' fingerprint, so that a crash between a write and the reload loses neither.
+func (e *Engine) reloadItem(machine []*item) *item {
+	var files []string
+	for _, it := range machine {
+		if strings.HasPrefix(it.path, layout.UnitDir+"/") {
+			files = append(files, it.path, it.want)
+		}
+	}
+	it := &item{key: keyOf(kindReload, ""), subject: "systemd", want: fingerprint(files...)}
+	it.inspect = func(context.Context) (*drift, error) {
+		if !e.reloadDue && (e.matched(it) || len(files) == 0) {
+			return nil, nil
+		}
+		e.disown(it.key)
+		return &drift{expected: true, fix: func(ctx context.Context) error {
+			if err := e.Host.Systemd.Reload(ctx); err != nil {
+				return fmt.Errorf("reload systemd: %w", err)
+			}
+			e.reloadDue = false
+			e.look(ctx)
+			return nil
+		}}, nil
+	}
+	return it
+}
+
+// reads reports whether a unit reads a file when it starts.
+func reads(unit *pb.Unit, file string) bool {
+	own := unitPath(unit.GetName())
+	switch {
+	case file == "":
+		return false
+	case strings.HasPrefix(file, own), strings.Contains(unit.GetContent(), file):
+		return true
+	case isK3s(unit.GetName()):
+		return file == layout.K3sBinary || strings.HasPrefix(file, "/etc/rancher/") || strings.HasPrefix(file, layout.K3sDataDir+"/agent/etc/")
+	default:
+		return unit.GetName() == layout.ControllerUnit && isControllers(file)
+	}
+}
+
+func isControllers(file string) bool {
+	return file == layout.ControllerBinary || file == layout.MemberPath || strings.HasPrefix(file, unitPath(layout.ControllerUnit))
+}
+
+// needs reports whether a unit must not start until an item matches.
+func needs(unit *pb.Unit, it *item) bool {
+	switch {
+	case isK3s(unit.GetName()):
+		return !isControllers(it.path)
+	case it.step() == string(kindPackages):
+		return unit.GetContent() == "" && unit.GetName() != layout.ControllerUnit
+	default:
+		return reads(unit, it.path)
+	}
+}

@@ -1,0 +1,197 @@
+// Package link keeps the agent connected to a controller: it enrols, renews,
+// reconnects, and carries desired state in and health out.
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
+
+	"github.com/hkctl/hkctl/agent/host"
+	"github.com/hkctl/hkctl/agent/internal/disk"
+	"github.com/hkctl/hkctl/agent/internal/pause"
+	"github.com/hkctl/hkctl/agent/internal/state"
+	"github.com/hkctl/hkctl/agent/internal/status"
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// Link is the agent's side of the connection.
+type Link struct {
+	Host  host.Host
+	Store *state.Store
+	Board *status.Board
+	Log   *slog.Logger
+	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
+	// OnJoin is called when the join file has been read, and OnDesired when a
+	// controller has sent desired state.
+	OnJoin    func(layout.Join)
+	OnDesired func()
+	// Jobs run for as long as a session does, and again whenever they fail.
+	Jobs []Job
+
+	join       layout.Join
+	credential atomic.Pointer[credential]
+
+	mu      sync.Mutex
+	current pb.NodeServiceClient
+}
+
+// Job is a stream that a session can outlive.
+type Job struct {
+	Name string
+	Run  func(context.Context, pb.NodeServiceClient) error
+}
+
+const (
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 5 * time.Second
+	// A session that lasted this long was progress.
+	settled = 2 * time.Second
+)
+
+// retryDelay grows with the outage, so that the time lost to waiting stays a
+// small share of it: a first server is claimed some seconds after it boots.
+func retryDelay(outage time.Duration, err error) time.Duration {
+	least := firstRetry
+	if code := grpcstatus.Code(err); code == codes.ResourceExhausted || code == codes.PermissionDenied {
+		least = time.Second
+	}
+	return pause.Jitter(min(max(outage/16, least), lastRetry))
+}
+
+// Run returns only when ctx ends.
+func (l *Link) Run(ctx context.Context) {
+	l.credential.Store(loaded(l.Store.Certificate(), l.Host.OS.Now()))
+	lost := time.Now()
+	var logged string
+	var loggedAt time.Time
+	for {
+		lasted, err := l.round(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if lasted >= settled {
+			lost, logged = time.Now(), ""
+		}
+		// An error's text may vary with each attempt, by a port number, say.
+		if since := time.Since(loggedAt); logged == "" || since > time.Minute || err.Error() != logged && since > lastRetry {
+			l.Log.Warn("no controller", "err", err)
+			logged, loggedAt = err.Error(), time.Now()
+		}
+		if !pause.For(ctx, retryDelay(time.Since(lost), err)) {
+			return
+		}
+	}
+}
+
+// round tries each controller in order, until one holds a session. It returns
+// how long that lasted, and why it or all the attempts ended.
+func (l *Link) round(ctx context.Context) (time.Duration, error) {
+	contact, err := l.contact()
+	if err != nil {
+		return 0, err
+	}
+	var failures []error
+	var tried []string
+	var lasted time.Duration
+	for queue := contact.Controllers; len(queue) > 0 && ctx.Err() == nil; {
+		address := queue[0]
+		if queue = queue[1:]; slices.Contains(tried, address) {
+			continue
+		}
+		tried = append(tried, address)
+		answered, err := l.visit(ctx, endpoint{address, contact.CA})
+		failures = append(failures, fmt.Errorf("%s: %w", address, err))
+		active := redirect(err)
+		if !answered.IsZero() {
+			lasted = time.Since(answered)
+			if queue = nil; len(active) == 0 {
+				break
+			}
+		}
+		queue = slices.Concat(active, queue)
+	}
+	return lasted, errors.Join(failures...)
+}
+
+// visit gets a certificate if need be, and holds a session. It returns when the
+// controller first answered with desired state, if it did.
+func (l *Link) visit(ctx context.Context, to endpoint) (answered time.Time, err error) {
+	if l.credential.Load() == nil {
+		if err := l.certify(ctx, to); err != nil {
+			return answered, err
+		}
+	}
+	used := l.credential.Load()
+	answered, err = l.session(ctx, to, used)
+	if grpcstatus.Code(err) != codes.Unauthenticated {
+		return answered, err
+	}
+	if l.credential.Load() == used {
+		if err := l.certify(ctx, to); err != nil {
+			return answered, err
+		}
+	}
+	return l.session(ctx, to, l.credential.Load())
+}
+
+func redirect(err error) []string {
+	for _, detail := range grpcstatus.Convert(err).Details() {
+		if to, ok := detail.(*pb.Redirect); ok {
+			return to.GetAddresses()
+		}
+	}
+	return nil
+}
+
+// contact prefers what the agent has learnt to the join file, which cloud-init
+// may not have written yet, and which an enrolled agent can do without.
+func (l *Link) contact() (state.Contact, error) {
+	var err error
+	if l.join.CA == "" {
+		err = l.readJoin()
+	}
+	contact := l.Store.Essentials().Contact
+	if contact.CA == "" {
+		contact.CA = l.join.CA
+	}
+	if len(contact.Controllers) == 0 {
+		contact.Controllers = l.join.Controllers
+	}
+	if contact.CA != "" && len(contact.Controllers) > 0 {
+		return contact, nil
+	}
+	if err == nil {
+		l.join = layout.Join{}
+		err = fmt.Errorf("%s names no controller or no CA", layout.JoinPath)
+	}
+	return contact, err
+}
+
+func (l *Link) readJoin() error {
+	data, err := disk.Of(l.Host).Read(layout.JoinPath)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("waiting for cloud-init to write %s", layout.JoinPath)
+	}
+	if err != nil {
+		return err
+	}
+	join, err := layout.Parse[layout.Join](data)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", layout.JoinPath, err)
+	}
+	l.join = join
+	l.OnJoin(join)
+	return nil
+}

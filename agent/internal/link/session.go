@@ -1,0 +1,110 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hkctl/hkctl/agent/internal/pause"
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	heartbeat = 20 * time.Second
+	// reportGap gathers a burst of changes into one report.
+	reportGap = 50 * time.Millisecond
+)
+
+// session holds the streams of one connection, until desired state or health
+// can no longer flow.
+func (l *Link) session(ctx context.Context, to endpoint, as *credential) (answered time.Time, _ error) {
+	conn, hangUp, err := l.connect(ctx, to, as.certificate)
+	if err != nil {
+		return answered, err
+	}
+	client := pb.NewNodeServiceClient(conn)
+	ctx, end := context.WithCancelCause(ctx)
+	var streams sync.WaitGroup
+	defer streams.Wait()
+	defer hangUp()
+	defer end(nil)
+	defer l.setCurrent(nil)
+
+	desired, err := client.WatchDesired(ctx, &pb.WatchDesiredRequest{ServerId: as.serverID})
+	if err != nil {
+		return answered, err
+	}
+	streams.Go(func() { end(l.report(ctx, client)) })
+	for _, job := range l.Jobs {
+		streams.Go(func() { l.keep(ctx, client, job) })
+	}
+	for {
+		response, err := desired.Recv()
+		if err != nil {
+			end(err)
+			return answered, context.Cause(ctx)
+		}
+		if answered.IsZero() {
+			answered = time.Now()
+			l.setCurrent(client)
+			l.Log.Info("connected", "controller", to.address)
+			streams.Go(func() { l.renew(ctx, to) })
+		}
+		if next := response.GetState(); next != nil {
+			_ = l.Store.SetDesired(next) // It holds in memory, and a failure to save is reported as a problem.
+			l.Board.Changed.Raise()
+		}
+		l.OnDesired()
+	}
+}
+
+func (l *Link) keep(ctx context.Context, client pb.NodeServiceClient, job Job) {
+	for failures := 1; ; failures++ {
+		began := time.Now()
+		err := job.Run(ctx, client)
+		if time.Since(began) > time.Minute {
+			failures = 1
+		}
+		// If the whole session is ending, this wait spares the log a line for each stream.
+		if !pause.For(ctx, pause.Jitter(pause.Doubling(time.Second, 30*time.Second, failures))) {
+			return
+		}
+		l.Log.Warn("reopening a stream", "stream", job.Name, "err", err)
+	}
+}
+
+func (l *Link) report(ctx context.Context, client pb.NodeServiceClient) error {
+	ctx, end := context.WithCancelCause(ctx)
+	var receiver sync.WaitGroup
+	defer receiver.Wait()
+	defer end(nil)
+	stream, err := client.Report(ctx)
+	if err != nil {
+		return err
+	}
+	receiver.Go(func() {
+		for {
+			response, err := stream.Recv()
+			if err != nil {
+				end(err)
+				return
+			}
+			l.Store.Acknowledge(response.GetAcknowledged())
+		}
+	})
+	for sent := uint64(0); ; {
+		request := &pb.ReportRequest{Health: l.Board.Health(), Events: l.Store.EventsAfter(sent)}
+		// io.EOF means that the stream has ended, and Recv has the reason.
+		if err := stream.Send(request); err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		for _, event := range request.GetEvents() {
+			sent = event.GetSequence()
+		}
+		if !pause.For(ctx, reportGap) || !pause.Until(ctx, l.Board.Changed, heartbeat) {
+			return context.Cause(ctx)
+		}
+	}
+}

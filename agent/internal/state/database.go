@@ -1,0 +1,198 @@
+package state
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"go.etcd.io/bbolt"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hkctl/hkctl/agent/internal/fault"
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	databaseFile = "agent.db"
+	bucketName   = "agent"
+	formatKey    = "format"
+)
+
+// part is a key in the bucket. Its value ends in a CRC-32, since bbolt checks
+// only its own first two pages.
+type part string
+
+const (
+	desiredPart    part = "desired"
+	ledgerPart     part = "ledger"
+	essentialsPart part = "essentials"
+	eventsPart     part = "events"
+)
+
+var allParts = []part{desiredPart, ledgerPart, essentialsPart, eventsPart}
+
+func (s *Store) encode(p part) ([]byte, error) {
+	switch p {
+	case desiredPart:
+		return proto.Marshal(&pb.WatchDesiredResponse{State: s.desired})
+	case ledgerPart:
+		return json.Marshal(s.ledger)
+	case essentialsPart:
+		return json.Marshal(s.essentials)
+	default:
+		events, err := proto.Marshal(&pb.ReportRequest{Events: s.events})
+		return append(binary.BigEndian.AppendUint64(nil, s.sequence), events...), err
+	}
+}
+
+func (s *Store) decode(p part, data []byte) error {
+	switch p {
+	case desiredPart:
+		var held pb.WatchDesiredResponse
+		err := proto.Unmarshal(data, &held)
+		s.desired = held.GetState()
+		return err
+	case ledgerPart:
+		return json.Unmarshal(data, &s.ledger)
+	case essentialsPart:
+		return json.Unmarshal(data, &s.essentials)
+	default:
+		var held pb.ReportRequest
+		err := proto.Unmarshal(data[8:], &held)
+		s.sequence, s.events = binary.BigEndian.Uint64(data), held.GetEvents()
+		return err
+	}
+}
+
+// transact opens the database for one transaction. Writes are rare, and this
+// way a file that was deleted or damaged meanwhile is noticed.
+func (s *Store) transact(write bool, do func(*bbolt.Tx) error) (err error) {
+	var file *os.File
+	// bbolt meets a damaged page with a panic or a fault.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if reason := recover(); reason != nil {
+			_ = file.Close()
+			err = fmt.Errorf("it is damaged: %v", reason)
+		}
+	}()
+	db, err := bbolt.Open(filepath.Join(s.dir, databaseFile), 0o600, &bbolt.Options{
+		ReadOnly: !write, Timeout: 5 * time.Second, NoSync: s.noSync, NoGrowSync: s.noSync,
+		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+			file, err = os.OpenFile(name, flag, mode)
+			return file, err
+		},
+	})
+	if err != nil {
+		return err
+	}
+	if write {
+		err = db.Update(do)
+	} else {
+		err = db.View(do)
+	}
+	return errors.Join(err, db.Close())
+}
+
+func (s *Store) load() error {
+	if info, err := os.Stat(filepath.Join(s.dir, databaseFile)); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
+		return nil
+	}
+	return s.transact(false, func(tx *bbolt.Tx) error {
+		bucket := tx.Bucket([]byte(bucketName))
+		if bucket == nil {
+			return errors.New("it holds no state")
+		}
+		if format := string(bucket.Get([]byte(formatKey))); format != strconv.Itoa(Format) {
+			return fmt.Errorf("it has format %.20q, and this agent reads format %d", format, Format)
+		}
+		for _, p := range allParts {
+			value := bucket.Get([]byte(p))
+			end := len(value) - crc32.Size
+			if end < 0 || crc32.ChecksumIEEE(value[:end]) != binary.BigEndian.Uint32(value[end:]) {
+				return fmt.Errorf("its %s record is damaged", p)
+			}
+			if err := s.decode(p, value[:end]); err != nil {
+				return fmt.Errorf("its %s record is damaged: %w", p, err)
+			}
+		}
+		return nil
+	})
+}
+
+func (s *Store) save() error {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return err
+	}
+	if s.unsaved[essentialsPart] {
+		data, err := s.encode(essentialsPart)
+		if err == nil {
+			err = s.writeFile(essentialsFile, data)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	err := s.transact(true, s.put)
+	if err != nil && !isDiskFault(err) {
+		s.setAside(err)
+		err = s.transact(true, s.put)
+	}
+	if err == nil {
+		clear(s.unsaved)
+	} else if strings.Contains(err.Error(), syscall.ENOSPC.Error()) && !errors.Is(err, syscall.ENOSPC) {
+		err = fmt.Errorf("grow %s: %w", databaseFile, syscall.ENOSPC)
+	}
+	return err
+}
+
+// isDiskFault tells a disk that refuses writes from a damaged database. bbolt
+// passes on only the text of a failure to grow its file.
+func isDiskFault(err error) bool {
+	_, ok := errors.AsType[syscall.Errno](err)
+	return ok || strings.Contains(err.Error(), "file resize error") || strings.Contains(err.Error(), "file sync error")
+}
+
+func (s *Store) put(tx *bbolt.Tx) error {
+	fresh := tx.Bucket([]byte(bucketName)) == nil
+	bucket, err := tx.CreateBucketIfNotExists([]byte(bucketName))
+	if err != nil {
+		return err
+	}
+	for _, p := range allParts {
+		if !fresh && !s.unsaved[p] {
+			continue
+		}
+		data, err := s.encode(p)
+		if err == nil {
+			err = bucket.Put([]byte(p), binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return bucket.Put([]byte(formatKey), []byte(strconv.Itoa(Format)))
+}
+
+func (s *Store) setAside(reason error) {
+	name := filepath.Join(s.dir, databaseFile)
+	if os.Rename(name, name+".unusable") != nil {
+		_ = os.Remove(name)
+	}
+	s.addEvent(&pb.Event{
+		Time: timestamppb.Now(), Severity: pb.Severity_SEVERITY_WARNING, Kind: "repaired",
+		Message:  "the agent's database could not be used; started a new one, and kept the old as " + name + ".unusable",
+		Evidence: []string{fault.Text(reason.Error())},
+	})
+}

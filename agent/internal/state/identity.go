@@ -1,0 +1,93 @@
+package state
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// The key and certificate have files of their own, so that they outlive the database.
+const (
+	keyFile         = "key.pem"
+	certificateFile = "certificate.pem"
+)
+
+// Key returns the agent's key. A new one is on the disk before it is returned,
+// since a server may enrol only one.
+func (s *Store) Key() (*ecdsa.PrivateKey, error) {
+	data, err := os.ReadFile(filepath.Join(s.dir, keyFile))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	if block, _ := pem.Decode(data); block != nil {
+		if key, err := x509.ParseECPrivateKey(block.Bytes); err == nil {
+			return key, nil
+		}
+	}
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	der, err := x509.MarshalECPrivateKey(key)
+	if err == nil {
+		err = s.writeFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "EC PRIVATE KEY", Bytes: der}))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("save the agent's key: %w", err)
+	}
+	return key, nil
+}
+
+// Certificate returns the saved certificate with its key, or nil if there is no usable pair.
+func (s *Store) Certificate() *tls.Certificate {
+	pair, err := tls.LoadX509KeyPair(filepath.Join(s.dir, certificateFile), filepath.Join(s.dir, keyFile))
+	if err != nil {
+		return nil
+	}
+	return &pair
+}
+
+// SaveCertificate keeps a certificate given in DER.
+func (s *Store) SaveCertificate(der []byte) error {
+	return s.writeFile(certificateFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
+}
+
+// writeFile replaces a file by write, sync and rename.
+func (s *Store) writeFile(name string, data []byte) error {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return err
+	}
+	name = filepath.Join(s.dir, name)
+	file, err := os.OpenFile(name+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, s.syncAndClose(file)); err != nil {
+		_ = os.Remove(file.Name())
+		return err
+	}
+	if err := os.Rename(file.Name(), name); err != nil {
+		return err
+	}
+	dir, err := os.Open(s.dir)
+	if err != nil {
+		return err
+	}
+	return s.syncAndClose(dir)
+}
+
+func (s *Store) syncAndClose(file *os.File) error {
+	if s.noSync {
+		return file.Close()
+	}
+	return errors.Join(file.Sync(), file.Close())
+}

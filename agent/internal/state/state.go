@@ -1,0 +1,168 @@
+// Package state keeps what the agent must remember, in one folder. Memory holds
+// the truth and the disk follows it, so a full disk stops no repair.
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Format is the version of the database and of the essentials file.
+const Format = 1
+
+const (
+	essentialsFile = "essentials.json"
+	eventLimit     = 200
+)
+
+// Store is an agent's memory. It is safe for concurrent use, and what it
+// returns must not be changed, except for the ledger, which is a copy.
+type Store struct {
+	dir    string
+	noSync bool
+
+	mu         sync.Mutex
+	desired    *pb.DesiredState
+	ledger     Ledger
+	essentials Essentials
+	events     []*pb.Event
+	sequence   uint64
+	unsaved    map[part]bool
+	err        error
+}
+
+// Open reads a folder's state. A database that it cannot use is set aside, and
+// an event says so.
+func Open(dir string, noSync bool) *Store {
+	s := &Store{dir: dir, noSync: noSync, unsaved: map[part]bool{}}
+	if err := s.load(); err != nil {
+		s.desired, s.ledger, s.events = nil, Ledger{}, nil
+		s.setAside(err)
+	}
+	// The file is written before the database, so it is never the older copy.
+	var essentials Essentials
+	data, err := os.ReadFile(filepath.Join(dir, essentialsFile))
+	if err == nil && json.Unmarshal(data, &essentials) == nil && essentials.Version == Format {
+		s.essentials = essentials
+	} else if !errors.Is(err, fs.ErrNotExist) || s.essentials.Version != 0 {
+		s.unsaved[essentialsPart] = true
+	}
+	s.essentials.Version = Format
+	_ = s.Flush()
+	return s
+}
+
+// Dir returns the folder.
+func (s *Store) Dir() string { return s.dir }
+
+// Flush writes what earlier failures left unsaved.
+func (s *Store) Flush() error { return s.change(func() {}) }
+
+func (s *Store) change(edit func(), parts ...part) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	edit()
+	for _, p := range parts {
+		s.unsaved[p] = true
+	}
+	if len(s.unsaved) > 0 {
+		if s.err = s.save(); s.err != nil {
+			s.err = fmt.Errorf("save the agent's state in %s: %w", s.dir, s.err)
+		}
+	}
+	return s.err
+}
+
+// Desired returns the desired state, or nil if there is none yet.
+func (s *Store) Desired() *pb.DesiredState {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.desired
+}
+
+// SetDesired holds a desired state, unless it is numbered below the one held.
+func (s *Store) SetDesired(desired *pb.DesiredState) error {
+	if held := s.Desired(); desired.GetGeneration() < held.GetGeneration() || proto.Equal(held, desired) {
+		return nil
+	}
+	return s.change(func() {
+		s.desired = desired
+		if next := desired.GetControllers(); len(next) > 0 && !slices.Equal(next, s.essentials.Contact.Controllers) {
+			s.essentials.Contact.Controllers, s.unsaved[essentialsPart] = next, true
+		}
+	}, desiredPart)
+}
+
+// Ledger returns a copy of the ledger.
+func (s *Store) Ledger() Ledger {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.clone()
+}
+
+// SetLedger replaces the ledger.
+func (s *Store) SetLedger(ledger Ledger) error {
+	return s.change(func() { s.ledger = ledger.clone() }, ledgerPart)
+}
+
+// Essentials returns the contact and the record of operations.
+func (s *Store) Essentials() Essentials {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.essentials
+}
+
+// EditEssentials changes them. The edit holds in memory even if saving fails.
+func (s *Store) EditEssentials(edit func(*Essentials)) error {
+	return s.change(func() {
+		s.essentials.Operations = slices.Clone(s.essentials.Operations)
+		edit(&s.essentials)
+	}, essentialsPart)
+}
+
+// AddEvent numbers an event and keeps it until it is acknowledged.
+func (s *Store) AddEvent(event *pb.Event) {
+	_ = s.change(func() { s.addEvent(event) }) // Flush reports a failure.
+}
+
+func (s *Store) addEvent(event *pb.Event) {
+	// Starting from the time keeps the numbers rising when the database is lost.
+	s.sequence = max(s.sequence+1, uint64(max(time.Now().UnixMicro(), 0)))
+	event.Sequence = s.sequence
+	s.events = append(slices.Clip(s.events[max(len(s.events)-eventLimit+1, 0):]), event)
+	s.unsaved[eventsPart] = true
+}
+
+// EventsAfter returns the unacknowledged events that follow a sequence number.
+func (s *Store) EventsAfter(sequence uint64) []*pb.Event {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return after(s.events, sequence)
+}
+
+// Acknowledge forgets the events up to a sequence number.
+func (s *Store) Acknowledge(sequence uint64) {
+	_ = s.change(func() { // Flush reports a failure.
+		if rest := after(s.events, sequence); len(rest) < len(s.events) {
+			s.events, s.unsaved[eventsPart] = rest, true
+		}
+	})
+}
+
+func after(events []*pb.Event, sequence uint64) []*pb.Event {
+	for len(events) > 0 && events[0].GetSequence() <= sequence {
+		events = events[1:]
+	}
+	return events
+}
