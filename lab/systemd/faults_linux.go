@@ -85,6 +85,8 @@ func (b *Backend) Faults() []machine.Fault {
 			systemctl daemon-reload; systemctl stop `+layout.ControllerUnit),
 		plain("kill-controller", "kills the controller, which systemd starts again",
 			`systemctl kill --kill-whom=main --signal=KILL `+layout.ControllerUnit),
+		plain("os-update", "gives the next transactional-update something to install", `touch /var/lib/hk-lab-os-update`),
+		plain("reboot-needed", "makes the OS ask for a reboot", `echo reboot >/run/reboot-needed`),
 		// Blocks that are allocated and never written cost the host nothing.
 		plain("full-disk", "fills the disk, until heal", `
 			sync -f /; fallocate -l $(($(stat -f -c '%a * %S' /) - 4194304)) `+ballast+`

@@ -9,6 +9,7 @@ import (
 
 const plantK3s = `
 	cp /usr/bin/sleep /usr/local/bin/k3s.new; mv /usr/local/bin/k3s.new /usr/local/bin/k3s
+	rm -f /run/reboot-needed
 	mkdir -p /etc/rancher/k3s; echo 'a: b' >/etc/rancher/k3s/config.yaml
 	printf '[Service]\nExecStart=/usr/local/bin/k3s inf\n[Install]\nWantedBy=multi-user.target\n' >/etc/systemd/system/k3s-agent.service
 	systemctl daemon-reload; systemctl reset-failed; systemctl enable --now k3s-agent hk-controller`
@@ -40,6 +41,8 @@ func TestEachFaultBreaksWhatItSays(t *testing.T) {
 		{"disable-unit", "systemctl is-enabled k3s-agent"},
 		{"kill-unit", "pgrep -f '^/usr/local/bin/k3s'"},
 		{"stop-controller", "systemctl start hk-controller; systemctl is-active hk-controller"},
+		{"os-update", "transactional-update -n -d cleanup dup && test ! -e /run/reboot-needed"},
+		{"reboot-needed", "test ! -e /run/reboot-needed"},
 		{"full-disk", "head -c 1000000 /dev/zero >/var/lib/rancher/probe-$$"},
 		{"no-interface", "ip address show enp7s0 | grep 10.0.0.2"},
 		{"partition", get("198.18.1.3:7443")},

@@ -56,6 +56,8 @@ func TestMachineLifecycle(t *testing.T) {
 	w.boot(server(2))
 	w.expect(2, booted, "running")
 	w.run(2, "touch /usr/bin/new; test ! -e /etc/greeting; test ! -e /usr/local/bin/hk-agent; command -v curl openssl python3")
+	w.run(2, "apt-get update; apt-get install --yes open-iscsi nfs-common; modprobe iscsi_tcp; systemctl enable --now iscsid")
+	w.refuse(2, "apt-get install --yes no-such-package")
 }
 
 func TestExecAndVolumes(t *testing.T) {
@@ -80,4 +82,29 @@ func TestExecAndVolumes(t *testing.T) {
 	second.Volumes = []machine.Volume{volume}
 	must(t, w.Update(t.Context(), second))
 	w.expect(3, "mount "+volume.Device+" /mnt; cat /mnt/data; blockdev --getsize64 "+volume.Device, "kept\n21474836480")
+}
+
+// BenchmarkBoot times a new machine from its creation until cloud-init has finished.
+func BenchmarkBoot(b *testing.B) {
+	if err := Available(); err != nil {
+		b.Skip("cannot run systemd machines:", err)
+	}
+	lab, err := New(b.Context(), Options{Progress: b.Output()})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer lab.Close()
+	s := server(2)
+	s.UserData = countingUserData
+	for b.Loop() {
+		err := errors.Join(lab.Create(b.Context(), s), lab.Power(b.Context(), s.ID, machine.PowerOn))
+		if err == nil {
+			err = lab.guests[s.ID].shell(b.Context(), booted+"; test -e /var/first-boots")
+		}
+		b.StopTimer()
+		if err := errors.Join(err, lab.Delete(b.Context(), s.ID)); err != nil {
+			b.Fatal(err)
+		}
+		b.StartTimer()
+	}
 }

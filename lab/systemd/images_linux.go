@@ -28,6 +28,9 @@ import (
 //go:embed guest
 var guestFiles embed.FS
 
+//go:embed transactional-update.sh
+var transactionalUpdate []byte
+
 // parts are the cached folders that machines are made from.
 type parts struct {
 	debian, etcd string
@@ -97,6 +100,7 @@ func newImages(dir, libexec string, p parts) (*images, error) {
 		os.Mkdir(im.clientTools, 0o755),
 		os.Symlink(filepath.Join(p.kubernetes[newestKubernetes()], "kubectl"), filepath.Join(im.clientTools, "kubectl")),
 		writeGuestFiles(base),
+		pretendInstalled(base, p.debian),
 		writePrograms(filepath.Join(base, "opt/lab"), libexec, p),
 		openToAll(base))
 	if err != nil {
@@ -120,6 +124,11 @@ func (im *images) layers(ctx context.Context, image machine.Image) ([]string, er
 		}
 		if err := assets.Run(exec.CommandContext(ctx, "sh", filepath.Join(payload, packer.InstallScript), layer)); err != nil {
 			return nil, fmt.Errorf("make the lab's snapshot: %w", err)
+		}
+		sbin := filepath.Join(layer, "usr/sbin")
+		if err := errors.Join(os.MkdirAll(sbin, 0o755),
+			os.WriteFile(filepath.Join(sbin, "transactional-update"), transactionalUpdate, 0o755), openToAll(layer)); err != nil {
+			return nil, err
 		}
 		im.snapshot = layer
 	}
@@ -160,6 +169,16 @@ func writeGuestFiles(root string) error {
 		os.WriteFile(filepath.Join(root, "etc/machine-id"), nil, 0o644),
 		os.WriteFile(filepath.Join(root, "etc/apt/sources.list"), nil, 0o644),
 		os.WriteFile(filepath.Join(root, "etc/resolv.conf"), []byte("nameserver "+servicesAddress+"\n"), 0o644))
+}
+
+// pretendInstalled makes dpkg list the packages that add-ons need, which apt cannot fetch from inside the lab.
+func pretendInstalled(root, debian string) error {
+	const status = "var/lib/dpkg/status"
+	list, err := os.ReadFile(filepath.Join(debian, status))
+	for _, name := range []string{"open-iscsi", "nfs-common", "cryptsetup", "cifs-utils"} {
+		list = fmt.Appendf(list, "Package: %s\nStatus: install ok installed\nMaintainer: hk-lab\nArchitecture: all\nVersion: 0\nDescription: empty\n\n", name)
+	}
+	return errors.Join(err, os.MkdirAll(filepath.Join(root, filepath.Dir(status)), 0o755), os.WriteFile(filepath.Join(root, status), list, 0o644))
 }
 
 // writePrograms fills /opt/lab, where the k3s stand-in finds what k3s has built in.
