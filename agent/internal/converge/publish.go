@@ -29,7 +29,7 @@ func (e *Engine) publish() {
 		if t.problem != nil {
 			health.Problems = append(health.Problems, t.problem)
 		}
-		if t.task != nil && !t.task.drift.expected {
+		if t.task != nil && t.task.item.step() != string(kindSpare) {
 			activities = append(activities, t.task.drift.activity)
 		}
 	}

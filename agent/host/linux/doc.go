@@ -1,0 +1,2 @@
+// Package linux is the real machine behind package host.
+package linux
