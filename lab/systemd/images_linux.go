@@ -176,7 +176,7 @@ func pretendInstalled(root, debian string) error {
 	const status = "var/lib/dpkg/status"
 	list, err := os.ReadFile(filepath.Join(debian, status))
 	for _, name := range []string{"open-iscsi", "nfs-common", "cryptsetup", "cifs-utils"} {
-		list = fmt.Appendf(list, "Package: %s\nStatus: install ok installed\nMaintainer: hk-lab\nArchitecture: all\nVersion: 0\nDescription: empty\n\n", name)
+		list = fmt.Appendf(list, "Package: %s\nStatus: install ok installed\nMaintainer: hk-lab\nArchitecture: all\nVersion: 99:0\nDescription: empty\n\n", name)
 	}
 	return errors.Join(err, os.MkdirAll(filepath.Join(root, filepath.Dir(status)), 0o755), os.WriteFile(filepath.Join(root, status), list, 0o644))
 }
