@@ -1,6 +1,7 @@
 package autoscaler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,13 +35,13 @@ type Provider struct {
 }
 
 // Start reads the environment, and fails where the provider would exit. Every
-// request goes to api, whatever endpoint the environment names.
+// request goes through api, and never to Hetzner's own endpoint.
 func Start(ctx context.Context, env Environment, api http.RoundTripper) (*Provider, error) {
 	if env.get("HCLOUD_TOKEN") == "" {
 		return nil, errors.New("HCLOUD_TOKEN is not specified")
 	}
 	p := &Provider{placements: map[string]*hcloud.PlacementGroup{}, client: hcloud.NewClient(
-		hcloud.WithToken(env.get("HCLOUD_TOKEN")), hcloud.WithEndpoint(hetzner.Endpoint),
+		hcloud.WithToken(env.get("HCLOUD_TOKEN")), hcloud.WithEndpoint(cmp.Or(env.get("HCLOUD_ENDPOINT"), hetzner.Endpoint)),
 		hcloud.WithHTTPClient(&http.Client{Transport: api}), hcloud.WithApplication(hetzner.UserAgent+"-autoscaler", ""),
 		hcloud.WithPollOpts(hcloud.PollOpts{BackoffFunc: hcloud.ExponentialBackoff(2, 500*time.Millisecond)}),
 	)}

@@ -1,0 +1,100 @@
+package k3smodel
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path"
+	"time"
+
+	"github.com/hkctl/hkctl/lab/k3s/signature"
+	"github.com/hkctl/hkctl/lab/k3s/token"
+	"github.com/hkctl/hkctl/lab/sim/kubemodel"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// snapshot is the content of a snapshot file. It lasts no longer than its lab.
+type snapshot struct {
+	// Password is the server token that the real file would be encrypted with.
+	Password    string
+	Credentials credentials
+	Kubernetes  json.RawMessage
+}
+
+func (w *World) snapshotOf(c *cluster) (s snapshot, err error) {
+	w.locked(func() { s.Password, s.Credentials = c.password, c.credentials })
+	s.Kubernetes, err = c.kube.Snapshot()
+	return s, err
+}
+
+// saveSnapshot writes a snapshot, and returns the file's name.
+func (s *server) saveSnapshot(name, dir string) (string, error) {
+	if s.member.cluster.origin == SQLite {
+		return "", errors.New(signature.NoEtcd)
+	}
+	content, err := s.world.snapshotOf(s.member.cluster)
+	if err != nil {
+		return "", err
+	}
+	data, err := json.Marshal(content)
+	if err != nil {
+		return "", err
+	}
+	if s.pressure().Disk {
+		return "", errors.New("could not write snapshot: no space left on device")
+	}
+	file := fmt.Sprintf("%s-%s-%d", cmp.Or(name, "on-demand"), s.name, time.Now().Unix())
+	s.machine.Host.WriteFile(path.Join(cmp.Or(dir, layout.K3sSnapshotDir), file), data, 0o600)
+	return file, nil
+}
+
+// reset is k3s server --cluster-reset. Its success is an error in the log.
+func (r *run) reset() error {
+	restore := r.config.String("cluster-reset-restore-path")
+	switch {
+	case r.config.String("server") != "":
+		return errors.New(signature.ResetWithServer)
+	case r.peering.Load():
+		return errors.New("starting kubernetes: preparing server: listen tcp :6443: bind: address already in use")
+	case restore == "" && r.machine.Host.Exists(resetFlag):
+		return errors.New(signature.ResetTwice)
+	}
+	content, err := r.resetSource(restore)
+	if err != nil {
+		return err
+	}
+	own, err := r.token()
+	if own.Password == "" && err == nil {
+		own, err = token.Parse(r.readText(layout.K3sServerToken))
+	}
+	if err != nil || own.Password != content.Password {
+		return errors.New(signature.DifferentToken)
+	}
+	c := &cluster{origin: Reset, credentials: content.Credentials, password: content.Password, critical: r.config.Critical()}
+	if c.kube, err = kubemodel.Restore(content.Kubernetes); err != nil {
+		return err
+	}
+	r.machine.Host.RemoveAll(layout.K3sDatabaseDir + "/etcd")
+	r.launch(c, r.name, r.address)
+	r.writeText(resetFlag, "")
+	return shutdown{errors.New(signature.ResetDone)}
+}
+
+func (r *run) resetSource(restore string) (content snapshot, err error) {
+	if restore == "" {
+		m := r.resume(walFile)
+		if m == nil {
+			return content, errors.New("cannot reset the cluster: this server has no etcd data")
+		}
+		return r.world.snapshotOf(m.cluster)
+	}
+	data, err := r.machine.Host.ReadFile(restore)
+	if err != nil {
+		return content, fmt.Errorf("etcd: snapshot path does not exist: %s", restore)
+	}
+	if json.Unmarshal(data, &content) != nil {
+		return content, errors.New("snapshot file integrity check failed")
+	}
+	return content, nil
+}

@@ -1,0 +1,180 @@
+package kubemodel
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/hkctl/hkctl/controller/kube"
+)
+
+// document is what the model reads of any object.
+type document struct {
+	APIVersion string `json:"apiVersion"`
+	Kind       string `json:"kind"`
+	Metadata   struct {
+		Namespace   string            `json:"namespace"`
+		Name        string            `json:"name"`
+		Annotations map[string]string `json:"annotations"`
+	} `json:"metadata"`
+	Spec yaml.RawMessage `json:"spec"`
+
+	spec knownSpec
+}
+
+// knownSpec is the spec of a workload, a Service or a CustomResourceDefinition.
+type knownSpec struct {
+	Group    string `json:"group"`
+	Type     string `json:"type"`
+	Replicas *int   `json:"replicas"`
+	Ports    []struct {
+		Port int `json:"port"`
+	} `json:"ports"`
+	Template struct {
+		Spec struct {
+			Tolerations  []toleration      `json:"tolerations"`
+			NodeSelector map[string]string `json:"nodeSelector"`
+			HostNetwork  bool              `json:"hostNetwork"`
+			Containers   []struct {
+				Image string `json:"image"`
+			} `json:"containers"`
+		} `json:"spec"`
+	} `json:"template"`
+}
+
+const definitionKind = "CustomResourceDefinition"
+
+func (d document) object() kube.Object {
+	o := kube.Object{APIVersion: d.APIVersion, Kind: d.Kind, Namespace: cmp.Or(d.Metadata.Namespace, "default"), Name: d.Metadata.Name}
+	clusterWide := []string{"Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "IngressClass", definitionKind}
+	if slices.Contains(clusterWide, d.Kind) || strings.HasPrefix(d.Kind, "Cluster") {
+		o.Namespace = ""
+	}
+	return o
+}
+
+func parseManifest(text []byte) ([]document, error) {
+	var all []document
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var d *document
+		switch err := decoder.Decode(&d); {
+		case errors.Is(err, io.EOF):
+			return all, nil
+		case err != nil:
+			return nil, err
+		case d == nil:
+			continue
+		case d.APIVersion == "" || d.Kind == "" || d.Metadata.Name == "":
+			return nil, fmt.Errorf("object %d lacks apiVersion, kind or metadata.name", len(all)+1)
+		case isWorkload(d.object()) || d.Kind == "Service" || d.Kind == definitionKind:
+			if err := yaml.Unmarshal(d.Spec, &d.spec); err != nil {
+				return nil, fmt.Errorf("%s: %w", d.object(), err)
+			}
+		}
+		if isWorkload(d.object()) && len(d.spec.Template.Spec.Containers) == 0 {
+			return nil, fmt.Errorf("%s is invalid: spec.template.spec.containers: Required value", d.object())
+		}
+		all = append(all, *d)
+	}
+}
+
+// knowsGroup reports whether an API group is built in, or may have come with a release.
+func (c *Cluster) knowsGroup(apiVersion string) bool {
+	group, _, versioned := strings.Cut(apiVersion, "/")
+	if !versioned || !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") || strings.HasSuffix(group, ".cattle.io") || c.CustomGroups[group] {
+		return true
+	}
+	for _, r := range c.Releases {
+		if r.Foreign || strings.Contains(group, r.Name) || strings.Contains(group, strings.TrimSuffix(r.Chart, "-operator")) {
+			return true
+		}
+	}
+	return false
+}
+
+// ApplyManifest implements kube.Manifests.
+func (client Client) ApplyManifest(ctx context.Context, request kube.ManifestRequest) (kube.Manifest, error) {
+	documents, err := parseManifest(request.YAML)
+	if err != nil {
+		return kube.Manifest{}, fmt.Errorf("%w: %w", kube.ErrRejected, err)
+	}
+	return put(ctx, client, func(c *Cluster) (kube.Manifest, error) {
+		m := kube.Manifest{Name: request.Name, Fingerprint: request.Fingerprint}
+		for _, d := range documents {
+			if d.Kind == definitionKind {
+				c.CustomGroups[d.spec.Group] = true
+			}
+		}
+		if i := slices.IndexFunc(documents, func(d document) bool { return !c.knowsGroup(d.APIVersion) }); i >= 0 {
+			return kube.Manifest{}, fmt.Errorf("%w: no matches for kind %q in version %q", kube.ErrUnknownKind, documents[i].Kind, documents[i].APIVersion)
+		}
+		for _, d := range documents {
+			c.applyDocument(d)
+			m.Objects = append(m.Objects, d.object())
+		}
+		before := c.Manifests[m.Name]
+		for _, old := range slices.Concat(before.Objects, before.Kept) {
+			switch {
+			case slices.Contains(m.Objects, old):
+			case old.HoldsData() && !request.DeleteData:
+				m.Kept = append(m.Kept, old)
+			default:
+				c.deleteObject(old)
+			}
+		}
+		c.Manifests[m.Name] = m
+		return m, nil
+	})
+}
+
+func (c *Cluster) applyDocument(d document) {
+	switch pod := d.spec.Template.Spec; {
+	case isWorkload(d.object()):
+		template := podTemplate{Tolerations: pod.Tolerations, NodeSelector: pod.NodeSelector, HostNetwork: pod.HostNetwork}
+		template.setReference(pod.Containers[0].Image)
+		c.setWorkload(d.object(), template, max(*cmp.Or(d.spec.Replicas, new(1)), 0))
+	case d.Kind == "Service":
+		s := service{Object: d.object(), Balanced: d.spec.Type == balancedType, Annotations: d.Metadata.Annotations}
+		for _, port := range d.spec.Ports {
+			s.Ports = append(s.Ports, port.Port)
+		}
+		c.setService(s)
+	}
+}
+
+// ListManifests implements kube.Manifests.
+func (client Client) ListManifests(ctx context.Context) ([]kube.Manifest, error) {
+	return get(ctx, client, func(c *Cluster) (all []kube.Manifest, _ error) {
+		for _, name := range slices.Sorted(maps.Keys(c.Manifests)) {
+			all = append(all, c.Manifests[name])
+		}
+		return all, nil
+	})
+}
+
+// DeleteManifest implements kube.Manifests.
+func (client Client) DeleteManifest(ctx context.Context, name string) error {
+	return client.do(ctx, func(c *Cluster) error {
+		for _, object := range slices.Concat(c.Manifests[name].Objects, c.Manifests[name].Kept) {
+			c.deleteObject(object)
+		}
+		delete(c.Manifests, name)
+		return nil
+	})
+}
+
+// ForgetManifest implements kube.Manifests.
+func (client Client) ForgetManifest(ctx context.Context, name string) error {
+	return client.do(ctx, func(c *Cluster) error {
+		delete(c.Manifests, name)
+		return nil
+	})
+}

@@ -1,0 +1,145 @@
+package kubemodel
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/goccy/go-yaml"
+
+	"github.com/hkctl/hkctl/controller/kube"
+)
+
+const indexTimeout = 10 * time.Second
+
+type release struct {
+	kube.Release
+	Chart string
+	// Foreign is set for a chart from outside the lab, of which nothing is known.
+	Foreign   bool
+	Forgotten bool
+}
+
+// InstallRelease implements kube.Releases.
+func (client Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
+	foreign, err := client.findChart(ctx, request.Chart)
+	if err != nil {
+		return kube.Release{}, err
+	}
+	rendered, err := render(request, foreign)
+	if err != nil {
+		return kube.Release{}, fmt.Errorf("%w: %w", kube.ErrRejected, err)
+	}
+	return put(ctx, client, func(c *Cluster) (kube.Release, error) {
+		r := &release{Chart: request.Chart.Name, Foreign: foreign, Release: kube.Release{
+			Namespace: request.Namespace, Name: request.Name, ChartVersion: request.Chart.Version, Fingerprint: request.Fingerprint,
+			Deployed: true, Objects: []kube.Object{deployment(request.Namespace, request.Name)},
+		}}
+		c.setWorkload(r.Objects[0], rendered.template, rendered.replicas)
+		if rendered.service != nil {
+			r.Objects = append(r.Objects, rendered.service.Object)
+			c.setService(*rendered.service)
+		}
+		c.Releases[key(r.Namespace, r.Name)] = r
+		return r.Release, nil
+	})
+}
+
+// findChart looks a chart up in a repository of the lab's, which has an IP
+// address. Any other is out of reach, and is taken to have the chart.
+func (client Client) findChart(ctx context.Context, chart kube.Chart) (foreign bool, err error) {
+	repository, err := url.Parse(chart.Repository)
+	if err != nil || strings.HasSuffix(repository.Hostname(), ".invalid") {
+		return false, fmt.Errorf("%w: %s: no such host", kube.ErrChartUnreachable, chart.Repository)
+	}
+	if _, numeric := addressOf(repository); !numeric {
+		return true, nil
+	}
+	var index struct {
+		Entries map[string][]struct{} `yaml:"entries"`
+	}
+	data, err := client.fetch(ctx, repository.JoinPath("index.yaml").String())
+	if err == nil {
+		err = yaml.Unmarshal(data, &index)
+	}
+	if err != nil {
+		return false, fmt.Errorf("%w: %w", kube.ErrChartUnreachable, err)
+	}
+	if len(index.Entries[chart.Name]) == 0 {
+		return false, fmt.Errorf("%w: %s has no chart %q", kube.ErrChartNotFound, chart.Repository, chart.Name)
+	}
+	return false, nil
+}
+
+func addressOf(u *url.URL) (netip.Addr, bool) {
+	address, err := netip.ParseAddr(u.Hostname())
+	return address, err == nil
+}
+
+func (client Client) fetch(ctx context.Context, address string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	response, err := (&http.Client{Transport: client.Machine.Transport(), Timeout: indexTimeout}).Do(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("fetch %s: %s", address, response.Status)
+	}
+	return io.ReadAll(response.Body)
+}
+
+// GetRelease implements kube.Releases.
+func (client Client) GetRelease(ctx context.Context, namespace, name string) (kube.Release, error) {
+	return get(ctx, client, func(c *Cluster) (kube.Release, error) {
+		if r := c.Releases[key(namespace, name)]; r != nil && !r.Forgotten {
+			return r.Release, nil
+		}
+		return kube.Release{}, notFound("release", name)
+	})
+}
+
+// ListReleases implements kube.Releases.
+func (client Client) ListReleases(ctx context.Context) ([]kube.Release, error) {
+	return get(ctx, client, func(c *Cluster) (all []kube.Release, _ error) {
+		for _, name := range slices.Sorted(maps.Keys(c.Releases)) {
+			if r := c.Releases[name]; !r.Forgotten {
+				all = append(all, r.Release)
+			}
+		}
+		return all, nil
+	})
+}
+
+// UninstallRelease implements kube.Releases.
+func (client Client) UninstallRelease(ctx context.Context, namespace, name string) error {
+	return client.do(ctx, func(c *Cluster) error {
+		if r := c.Releases[key(namespace, name)]; r != nil {
+			for _, object := range r.Objects {
+				c.deleteObject(object)
+			}
+			delete(c.Releases, key(namespace, name))
+		}
+		return nil
+	})
+}
+
+// ForgetRelease implements kube.Releases.
+func (client Client) ForgetRelease(ctx context.Context, namespace, name string) error {
+	return client.do(ctx, func(c *Cluster) error {
+		if r := c.Releases[key(namespace, name)]; r != nil {
+			r.Forgotten = true
+		}
+		return nil
+	})
+}

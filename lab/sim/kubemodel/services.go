@@ -1,0 +1,85 @@
+package kubemodel
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/kube"
+	labkube "github.com/hkctl/hkctl/lab/k3s/kube"
+)
+
+const (
+	balancedType  = "LoadBalancer"
+	firstNodePort = 30000
+	// maxServiceLBAddresses keeps a large cluster's status short.
+	maxServiceLBAddresses = 10
+)
+
+type service struct {
+	Object      kube.Object
+	UID         string
+	Balanced    bool
+	Annotations map[string]string
+	Ports       []int
+	// FirstNodePort starts a run of node ports, one for each of Ports.
+	FirstNodePort int
+	Addresses     []string
+	// Failure is the CCM's last error.
+	Failure string
+	// Deleted is set while the CCM has yet to remove its load balancer.
+	Deleted bool
+}
+
+func (c *Cluster) setService(s service) {
+	s.UID, s.FirstNodePort = newUID(), firstNodePort
+	for _, other := range c.Services {
+		s.FirstNodePort = max(s.FirstNodePort, other.FirstNodePort+len(other.Ports))
+	}
+	if old := c.Services[s.Object.String()]; old != nil {
+		s.UID, s.Addresses = old.UID, old.Addresses
+		if len(s.Ports) <= len(old.Ports) {
+			s.FirstNodePort = old.FirstNodePort
+		}
+	}
+	c.Services[s.Object.String()] = &s
+}
+
+func (c *Cluster) statusOf(s *service) kube.Service {
+	status := kube.Service{Namespace: s.Object.Namespace, Name: s.Object.Name, UID: s.UID, Addresses: s.Addresses}
+	if c.ServiceLB {
+		status.Addresses = nil
+		for _, n := range c.sortedNodes() {
+			if n.Ready && len(status.Addresses) < maxServiceLBAddresses {
+				status.Addresses = append(status.Addresses, cmp.Or(c.Nodes[n.Name].IP, n.Name))
+			}
+		}
+	}
+	if len(status.Addresses) == 0 && s.Failure != "" {
+		status.Events = []kube.Event{{Warning: true, Reason: "SyncLoadBalancerFailed", Message: "Error syncing load balancer: " + s.Failure, Count: 1}}
+	}
+	return status
+}
+
+// ServesNodePort reports whether a port leads, on every node, to a Service with a pod behind it.
+func (c *Cluster) ServesNodePort(port int) (served bool) {
+	c.read(func() {
+		for _, s := range c.Services {
+			if !s.Deleted && port >= s.FirstNodePort && port < s.FirstNodePort+len(s.Ports) {
+				w := c.Workloads[deployment(s.Object.Namespace, s.Object.Name).String()]
+				served = w == nil || slices.ContainsFunc(w.Pods, func(p *pod) bool { return p.Ready })
+			}
+		}
+	})
+	return served
+}
+
+func (s service) forCCM() labkube.Service {
+	object := labkube.Service{
+		Meta: labkube.Meta{Name: s.Object.Name, Namespace: s.Object.Namespace, UID: s.UID, Annotations: s.Annotations},
+		Spec: labkube.ServiceSpec{Type: balancedType},
+	}
+	for i, port := range s.Ports {
+		object.Spec.Ports = append(object.Spec.Ports, labkube.Port{Protocol: "TCP", Port: port, NodePort: s.FirstNodePort + i})
+	}
+	return object
+}
