@@ -1,11 +1,17 @@
 package lab
 
 import (
-	"errors"
-
 	"github.com/hkctl/hkctl/lab/machine"
+	"github.com/hkctl/hkctl/lab/sim"
 )
 
 func (l *Lab) startSim() (machine.Backend, error) {
-	return nil, errors.New("this build has none")
+	o := l.options
+	return sim.New(sim.Options{Dir: l.dir, InMemory: o.InMemory, Boot: o.Delays.Boot, K3sStart: o.Delays.K3sStart, NodeGrace: o.Delays.NodeGrace})
+}
+
+// Sim returns the lab's sim machines, or nil if it has the other kind.
+func (l *Lab) Sim() *sim.Backend {
+	backend, _ := l.backend.(*sim.Backend)
+	return backend
 }

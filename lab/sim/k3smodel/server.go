@@ -114,7 +114,7 @@ func (r *run) joinDatastore(ctx context.Context, own token.Token) (joined *membe
 	if err := r.pause(ctx); err != nil {
 		return nil, err
 	}
-	return joined, r.await(ctx, func() (string, error) {
+	err = r.await(ctx, func() (string, error) {
 		if _, err := r.machine.Net.Route(netip.AddrPortFrom(peer.address, etcdPeerPort)); err != nil {
 			return "", shutdown{fmt.Errorf("etcd cluster join failed: dial tcp %s: %w", peer.address, err)}
 		}
@@ -126,6 +126,7 @@ func (r *run) joinDatastore(ctx context.Context, own token.Token) (joined *membe
 		}
 		return "", nil
 	})
+	return joined, err
 }
 
 func (s *server) awaitQuorum() (complaint string, err error) {

@@ -2,7 +2,6 @@ package vnet
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"net"
 	"net/netip"
@@ -31,7 +30,7 @@ func (n *Network) ListenForServices() (net.Listener, error) {
 	address := n.Services.spec.Load().PublicIPv4
 	real, err := net.Listen("tcp", netip.AddrPortFrom(address, 0).String())
 	if err != nil {
-		return nil, fmt.Errorf("%w; sim machines need all of 127.0.0.0/8 to be local, as it is on Linux", err)
+		return nil, err
 	}
 	n.forward(real)
 	return n.Services.Listen(real.Addr().(*net.TCPAddr).AddrPort().Port())

@@ -57,13 +57,20 @@ type Guest interface {
 	Answers(port uint16) bool
 }
 
-// New returns a network with no machines. Close ends it.
-func New(options Options) *Network {
+// New returns a network with no machines. Close ends it. One with real ports
+// claims its range, and fails if another process has.
+func New(options Options) (*Network, error) {
 	n := &Network{options: options, hosts: map[endpoint]*Host{}, networks: map[int64]machine.Network{}, balancers: map[int64]*balancer{}}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	first := options.PublicRange.Addr().Next()
 	n.Services, n.Operator = n.outsider(first), n.outsider(first.Next())
-	return n
+	if len(options.RealPorts) > 0 {
+		if _, err := n.openFront(netip.AddrPortFrom(first, options.RealPorts[0])); err != nil {
+			n.cancel()
+			return nil, err
+		}
+	}
+	return n, nil
 }
 
 func (n *Network) outsider(address netip.Addr) *Host {
@@ -121,7 +128,7 @@ type Host struct {
 	// balancer is set for a load balancer.
 	balancer atomic.Pointer[machine.LoadBalancer]
 
-	powered, cutOff, privateCutOff atomic.Bool
+	powered, cutOff, privateCutOff, unplugged atomic.Bool
 	lastPort                       atomic.Uint32
 
 	mu        sync.Mutex
@@ -178,6 +185,9 @@ func (h *Host) Partition(cut bool) { h.set(&h.cutOff, cut) }
 // PartitionPrivate drops the host's private traffic, or ends that.
 func (h *Host) PartitionPrivate(cut bool) { h.set(&h.privateCutOff, cut) }
 
+// Unplug says that the host has lost its private interfaces, or has them again.
+func (h *Host) Unplug(unplugged bool) { h.set(&h.unplugged, unplugged) }
+
 func (h *Host) set(flag *atomic.Bool, value bool) {
 	flag.Store(value)
 	h.network.healed.Notify()
@@ -189,5 +199,5 @@ func (h *Host) Linked(other *Host, private bool) bool {
 }
 
 func (h *Host) online(private bool) bool {
-	return h.powered.Load() && !h.cutOff.Load() && (!private || !h.privateCutOff.Load())
+	return h.powered.Load() && !h.cutOff.Load() && (!private || !h.privateCutOff.Load() && !h.unplugged.Load())
 }

@@ -136,3 +136,9 @@ func (p Path) throughBalancer() (Path, error) {
 	}
 	return p, syscall.ECONNRESET
 }
+
+// ReachesInternet reports whether the host could connect to an HTTPS site.
+func (h *Host) ReachesInternet() bool {
+	path, err := h.reach(netip.AddrPortFrom(h.network.Services.spec.Load().PublicIPv4, 443))
+	return err == nil && path.Up()
+}

@@ -1,0 +1,260 @@
+// Package sim is the lab's cheap kind of machine. Each runs the real agent, and
+// the real controller when its unit is started, on a host in memory, with
+// models of k3s and Kubernetes. It needs no root and no downloads, holds a
+// thousand machines, and can run under testing/synctest.
+package sim
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/hkctl/hkctl/agent/host"
+	"github.com/hkctl/hkctl/agent/host/memhost"
+	"github.com/hkctl/hkctl/lab/machine"
+	"github.com/hkctl/hkctl/lab/sim/k3smodel"
+	"github.com/hkctl/hkctl/lab/sim/vnet"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// defaultNodeGrace is a fifth of Kubernetes' own, so that rehearsals are quick.
+const defaultNodeGrace = 10 * time.Second
+
+// Options configures sim machines.
+type Options struct {
+	// Dir is an existing folder for the programs' databases. The caller removes it.
+	Dir string
+	// InMemory opens no socket. Only Dial then reaches the machines.
+	InMemory bool
+	// Boot and K3sStart are the times that a machine, and k3s on it, take to start.
+	Boot, K3sStart time.Duration
+	// NodeGrace is how long Kubernetes keeps a silent node Ready; 10 seconds if zero.
+	NodeGrace time.Duration
+}
+
+// Backend runs sim machines. It implements machine.Backend.
+type Backend struct {
+	options Options
+	public  netip.Prefix
+	network *vnet.Network
+	k3s     *k3smodel.World
+
+	mu     sync.RWMutex
+	guests map[int64]*guest
+	// volumes holds the file system of each volume that is not attached.
+	volumes map[int64]string
+}
+
+var _ machine.Backend = (*Backend)(nil)
+
+// New returns a backend with no machines.
+func New(options Options) (*Backend, error) {
+	b := &Backend{options: options, guests: map[int64]*guest{}, volumes: map[int64]string{}}
+	if err := b.WritePrograms(currentVersion()); err != nil {
+		return nil, err
+	}
+	b.public = netip.MustParsePrefix("127.100.0.0/16")
+	var realPorts []uint16
+	if !options.InMemory {
+		realPorts = []uint16{layout.ControllerPort, layout.UploadPort}
+	}
+	for tries := 0; b.network == nil; tries++ {
+		if !options.InMemory {
+			b.public = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, byte(1 + rand.IntN(254)), 0, 0}), 16)
+		}
+		var err error
+		if b.network, err = vnet.New(vnet.Options{PublicRange: b.public, RealPorts: realPorts}); err != nil && tries == maxRangeTries {
+			return nil, fmt.Errorf("claim a range of loopback addresses, which needs all of 127.0.0.0/8 to be local, as on Linux: %w", err)
+		}
+	}
+	b.k3s = k3smodel.NewWorld(k3smodel.Timing{Start: options.K3sStart, NodeGrace: cmp.Or(options.NodeGrace, defaultNodeGrace)})
+	return b, nil
+}
+
+// maxRangeTries bounds the search for a /16 that no other lab has.
+const maxRangeTries = 100
+
+// Close implements machine.Backend.
+func (b *Backend) Close() error {
+	b.mu.Lock()
+	guests := slices.Collect(maps.Values(b.guests))
+	clear(b.guests)
+	b.mu.Unlock()
+	var stopping sync.WaitGroup
+	for _, g := range guests {
+		// With the links up, every program sees its peers go and ends at once.
+		stopping.Go(func() { g.press(machine.Shutdown); g.work.Wait() })
+	}
+	stopping.Wait()
+	b.k3s.Close()
+	b.network.Close()
+	return nil
+}
+
+func (b *Backend) guest(id int64) (*guest, error) {
+	b.mu.RLock()
+	defer b.mu.RUnlock()
+	if g := b.guests[id]; g != nil {
+		return g, nil
+	}
+	return nil, fmt.Errorf("server %d has no machine", id)
+}
+
+// Host returns a server's machine, for a test to inspect or break; nil if there is none.
+func (b *Backend) Host(id int64) *memhost.Machine {
+	if g, err := b.guest(id); err == nil {
+		return g.host
+	}
+	return nil
+}
+
+// DialFrom connects from a server's machine, as any process on it could.
+func (b *Backend) DialFrom(ctx context.Context, id int64, address string) (net.Conn, error) {
+	g, err := b.guest(id)
+	if err != nil {
+		return nil, err
+	}
+	return g.net.Dial(ctx, address)
+}
+
+// Datastores returns every etcd cluster that was ever made, oldest first.
+func (b *Backend) Datastores() []k3smodel.Datastore { return b.k3s.Datastores() }
+
+// Create implements machine.Machines.
+func (b *Backend) Create(_ context.Context, s machine.Server) error {
+	dir := filepath.Join(b.options.Dir, "machines", strconv.FormatInt(s.ID, 10))
+	g := newGuest(b, s, dir)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.guests[s.ID] = g
+	return nil
+}
+
+// Update implements machine.Machines.
+func (b *Backend) Update(_ context.Context, s machine.Server) error {
+	g, err := b.guest(s.ID)
+	if err == nil {
+		g.configure(s)
+	}
+	return err
+}
+
+// Power implements machine.Machines.
+func (b *Backend) Power(_ context.Context, id int64, op machine.PowerOp) error {
+	g, err := b.guest(id)
+	if err == nil {
+		g.press(op)
+	}
+	return err
+}
+
+// Running implements machine.Machines.
+func (b *Backend) Running(id int64) bool {
+	g, err := b.guest(id)
+	return err == nil && g.powered.Load()
+}
+
+// Delete implements machine.Machines.
+func (b *Backend) Delete(_ context.Context, id int64) error {
+	g, err := b.guest(id)
+	if err != nil {
+		return err
+	}
+	g.press(machine.PowerOff)
+	g.work.Wait()
+	g.configure(machine.Server{})
+	g.k3s.Remove()
+	b.mu.Lock()
+	delete(b.guests, id)
+	b.mu.Unlock()
+	return os.RemoveAll(g.dir)
+}
+
+// SetNetwork implements machine.Machines.
+func (b *Backend) SetNetwork(_ context.Context, n machine.Network) error {
+	b.network.SetNetwork(n)
+	return nil
+}
+
+// DeleteNetwork implements machine.Machines.
+func (b *Backend) DeleteNetwork(_ context.Context, id int64) error {
+	b.network.DeleteNetwork(id)
+	return nil
+}
+
+// SetLoadBalancer implements machine.Machines.
+func (b *Backend) SetLoadBalancer(_ context.Context, lb machine.LoadBalancer) error {
+	return b.network.SetLoadBalancer(lb)
+}
+
+// DeleteLoadBalancer implements machine.Machines.
+func (b *Backend) DeleteLoadBalancer(_ context.Context, id int64) error {
+	b.network.DeleteLoadBalancer(id)
+	return nil
+}
+
+// Healthy implements machine.Machines.
+func (b *Backend) Healthy(_ context.Context, id int64, target netip.AddrPort) bool {
+	return b.network.Healthy(id, target)
+}
+
+// DeleteVolume implements machine.Machines.
+func (b *Backend) DeleteVolume(_ context.Context, id int64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.volumes, id)
+	return nil
+}
+
+// PublicRange implements machine.Backend.
+func (b *Backend) PublicRange() netip.Prefix { return b.public }
+
+// Listen implements machine.Backend.
+func (b *Backend) Listen() (net.Listener, error) { return b.network.ListenForServices() }
+
+// Dial implements machine.Backend. It opens no socket.
+func (b *Backend) Dial(ctx context.Context, _, address string) (net.Conn, error) {
+	return b.network.Operator.Dial(ctx, address)
+}
+
+// Start implements machine.Backend.
+func (b *Backend) Start(cmd *exec.Cmd) error { return cmd.Start() }
+
+// Environment implements machine.Backend. It points hkctl at the node programs of sim machines.
+func (b *Backend) Environment() machine.Environment {
+	return machine.Environment{Variables: []string{"HKCTL_LIBEXEC=" + b.libexec()}}
+}
+
+// K3s implements machine.Backend.
+func (b *Backend) K3s(version string, arch machine.Arch) (machine.Asset, error) {
+	return machine.Asset{Data: k3smodel.Binary(version, arch)}, nil
+}
+
+// Exec implements machine.Backend, for the few programs that a sim machine has.
+func (b *Backend) Exec(ctx context.Context, id int64, c machine.Command) (int, error) {
+	g, err := b.guest(id)
+	if err != nil {
+		return 0, err
+	}
+	if !g.host.Running() {
+		return 0, fmt.Errorf("%s is not running", g.name)
+	}
+	status, err := g.host.Host().Commands.Run(ctx, host.Command{Argv: c.Args, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr})
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("a sim machine has no %s; it knows cat, rm, systemctl, journalctl, k3s and kubectl, and systemd machines run anything", c.Args[0])
+	}
+	return status, err
+}
