@@ -64,6 +64,8 @@ type Delays struct {
 	Create time.Duration
 	// Boot and K3sStart are the times that a sim machine, and k3s on it, take to start.
 	Boot, K3sStart time.Duration
+	// NodeGrace is how long the Kubernetes of sim machines keeps a silent node Ready; 10 seconds if zero.
+	NodeGrace time.Duration
 }
 
 // Lab is a running lab.

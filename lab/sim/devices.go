@@ -22,8 +22,8 @@ const (
 	firstSlot       = 7
 )
 
-func publicGateway() netip.Addr  { return netip.AddrFrom4([4]byte{172, 31, 1, 1}) }
-func everywhere() netip.Prefix   { return netip.PrefixFrom(netip.IPv4Unspecified(), 0) }
+func publicGateway() netip.Addr      { return netip.AddrFrom4([4]byte{172, 31, 1, 1}) }
+func everywhere() netip.Prefix       { return netip.PrefixFrom(netip.IPv4Unspecified(), 0) }
 func only(a netip.Addr) netip.Prefix { return netip.PrefixFrom(a, a.BitLen()) }
 
 func privateInterface(index int) string { return fmt.Sprintf("enp%ds0", firstSlot+index) }

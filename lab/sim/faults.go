@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 	"github.com/hkctl/hkctl/agent/host/memhost"
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/sim/k3smodel"
-	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -116,6 +114,7 @@ func fileFaults() []fault {
 		{"delete-unit", "[UNIT]", "k3s's unit file, or UNIT's, is deleted", func(s strike) error {
 			return s.host.Host().Files.Remove(layout.UnitDir + "/" + s.unit())
 		}},
+		{"reboot-needed", "", "The OS asks for a reboot", always(func(s strike) { s.host.WriteFile("/run/reboot-needed", []byte("reboot\n"), 0o644) })},
 		{"no-policy", "", "The image lacks k3s's SELinux policy", always(func(s strike) { s.host.RemoveK3sPolicy() })},
 		{"old-agent", "", "The image's agent is from an older release", always(func(s strike) {
 			s.host.WriteFile(layout.AgentBinary, program(layout.AgentProgram, "v0.0.0-a", s.arch), 0o755)
@@ -143,6 +142,8 @@ func (g *guest) killUnit(unit string) (err error) {
 	return err
 }
 
+const controllerHold = layout.UnitDir + "/" + layout.ControllerUnit + ".d/hk-lab.conf"
+
 func unitFaults() []fault {
 	stop := func(unit string) func(strike) error {
 		return func(s strike) error { return s.host.Host().Systemd.Stop(s.ctx, unit) }
@@ -152,7 +153,10 @@ func unitFaults() []fault {
 		{"disable-unit", "[UNIT]", "k3s's unit, or UNIT, is disabled", func(s strike) error { return s.host.Host().Systemd.Disable(s.ctx, s.unit()) }},
 		{"kill-unit", "[UNIT]", "k3s, or UNIT's program, is killed", func(s strike) error { return s.killUnit(s.unit()) }},
 		{"stop-agent", "", "The agent is stopped until healed", stop(layout.AgentUnit)},
-		{"stop-controller", "", "The controller is stopped", stop(layout.ControllerUnit)},
+		{"stop-controller", "", "The controller is stopped, and kept from starting until healed", func(s strike) error {
+			s.host.WriteFile(controllerHold, []byte("[Unit]\nConditionPathExists=/healed\n"), 0o644)
+			return errors.Join(s.host.Host().Systemd.Reload(s.ctx), stop(layout.ControllerUnit)(s))
+		}},
 		{"kill-controller", "", "The controller is killed, and systemd starts it again", func(s strike) error { return s.killUnit(layout.ControllerUnit) }},
 		{"k3s-failure", "NAME", "k3s fails at every start with a known log line; any other NAME lists them", failK3s},
 	}
@@ -217,66 +221,14 @@ func heal(s strike) error {
 	if cluster, ok := s.k3s.Cluster(); ok {
 		cluster.Heal()
 	}
-	if s.host.Running() && s.host.Exists(layout.AgentBinary) {
-		return s.host.Host().Systemd.Start(s.ctx, layout.AgentUnit)
+	held, systemd := s.host.Exists(controllerHold), s.host.Host().Systemd
+	s.host.RemoveAll(controllerHold)
+	if !s.host.Running() || !s.host.Exists(layout.AgentBinary) {
+		return nil
 	}
-	return nil
-}
-
-// change sets lasting faults, and plugs the private interfaces accordingly.
-func (g *guest) change(set func(*faultState)) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	before := g.faults
-	if set(&g.faults); before.noInterface != g.faults.noInterface || before.noLease != g.faults.noLease {
-		g.plugPrivate(len(g.spec.Private))
-		g.net.Unplug(g.faults.noInterface)
+	err := systemd.Start(s.ctx, layout.AgentUnit)
+	if held {
+		err = errors.Join(err, systemd.Reload(s.ctx), systemd.Start(s.ctx, layout.ControllerUnit))
 	}
-}
-
-func networkFaults() []fault {
-	lasting := func(set func(*faultState)) func(strike) error { return always(func(s strike) { s.change(set) }) }
-	return []fault{
-		{"no-interface", "", "The private interface is missing", lasting(func(f *faultState) { f.noInterface = true })},
-		{"late-interface", "[DURATION]", "The private interface is missing for 10 seconds, or DURATION, of running time", lateInterface},
-		{"no-lease", "", "The private interface gets no address by DHCP", lasting(func(f *faultState) { f.noLease = true })},
-		{"never-dials", "", "The machine's new connections to a controller get no answer", lasting(func(f *faultState) { f.neverDials = true })},
-		{"dns", "", "No name resolves", lasting(func(f *faultState) { f.noDNS = true })},
-		{"unreachable-download", "", "k3s's releases cannot be reached", lasting(func(f *faultState) { f.noDownloads = true })},
-		{"unreachable-registry", "", "Images cannot be pulled", lasting(func(f *faultState) { f.noRegistry = true })},
-		{"partition", "", "All of the machine's traffic is dropped", always(func(s strike) { s.net.Partition(true) })},
-		{"private-partition", "", "The machine's private traffic is dropped", always(func(s strike) { s.net.PartitionPrivate(true) })},
-	}
-}
-
-func lateInterface(s strike) error {
-	delay, err := time.ParseDuration(s.arg(0, "10s"))
-	if err != nil {
-		return err
-	}
-	s.change(func(f *faultState) { f.noInterface = true })
-	s.whenRunning(delay, func(context.Context) { s.change(func(f *faultState) { f.noInterface = false }) })
-	return nil
-}
-
-func clusterFaults() []fault {
-	// A workload is named as its add-on is; `kubectl get deployments` on a control plane lists them.
-	breaks := func(fallback string, of func(kubemodel.Faults) map[string]bool) func(strike) error {
-		return func(s strike) error {
-			cluster, ok := s.k3s.Cluster()
-			if !ok {
-				return fmt.Errorf("%s is not in a cluster yet", s.name)
-			}
-			cluster.Break(func(f kubemodel.Faults) { of(f)[s.arg(0, cmp.Or(fallback, s.name))] = true })
-			return nil
-		}
-	}
-	crashing := func(f kubemodel.Faults) map[string]bool { return f.Crashing }
-	return []fault{
-		{"ccm-crash", "", "The CCM of the server's cluster crashes at every start", breaks(ccmWorkload, crashing)},
-		{"addon-crash", "ADDON", "An add-on in the server's cluster crashes at every start", breaks("", crashing)},
-		{"bad-image", "ADDON", "An add-on's image does not exist", breaks("", func(f kubemodel.Faults) map[string]bool { return f.BadImage })},
-		{"unschedulable", "ADDON", "An add-on fits no node", breaks("", func(f kubemodel.Faults) map[string]bool { return f.Unschedulable })},
-		{"stuck-drain", "", "A disruption budget holds a pod on the node", breaks("", func(f kubemodel.Faults) map[string]bool { return f.StuckDrains })},
-	}
+	return err
 }

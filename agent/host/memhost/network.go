@@ -36,6 +36,16 @@ func (m *Machine) Rules(table string) string {
 	return m.rules[table]
 }
 
+// AllRules returns the scripts of all nftables tables, in no order.
+func (m *Machine) AllRules() (scripts string) {
+	m.locked(func() {
+		for _, script := range m.rules {
+			scripts += script
+		}
+	})
+	return scripts
+}
+
 // FlushRules deletes every nftables table.
 func (m *Machine) FlushRules() { m.locked(func() { clear(m.rules) }) }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hkctl/hkctl/lab"
+	"github.com/hkctl/hkctl/lab/sim"
 )
 
 // ask hands a request to the lab that this process runs in.
@@ -64,7 +65,7 @@ func faultCommand() *cobra.Command {
 		RunE: func(_ *cobra.Command, args []string) error {
 			switch {
 			case list && os.Getenv(lab.ControlVariable) == "":
-				return lab.PrintFaults(os.Stdout, lab.Faults(nil))
+				return lab.PrintFaults(os.Stdout, lab.Faults(sim.Faults()))
 			case list:
 				return ask(lab.Request{Verb: lab.VerbListFaults}, nil)
 			case len(args) == 0:

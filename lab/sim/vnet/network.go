@@ -129,7 +129,7 @@ type Host struct {
 	balancer atomic.Pointer[machine.LoadBalancer]
 
 	powered, cutOff, privateCutOff, unplugged atomic.Bool
-	lastPort                       atomic.Uint32
+	lastPort                                  atomic.Uint32
 
 	mu        sync.Mutex
 	listeners map[uint16]*listener
