@@ -28,7 +28,9 @@ build() {
 build "$os" "$arch" "$out/bin" ./controller/cmd/hkctl ./lab/cmd/hk-lab
 for node in amd64 arm64; do
 	if [ -z "$quick" ] || [ "$node" = "$arch" ]; then
-		build linux "$node" "$libexec/linux-$node" ./agent/cmd/hk-agent ./controller/cmd/hk-controller
+		# gRPC's request tracing, which nothing uses, would add 3 MB to the agent.
+		build linux "$node" "$libexec/linux-$node" -tags=grpcnotrace ./agent/cmd/hk-agent
+		build linux "$node" "$libexec/linux-$node" ./controller/cmd/hk-controller
 	else
 		rm -rf "$libexec/linux-$node" # They would be of another version.
 	fi

@@ -57,6 +57,9 @@ func TestMachineLifecycle(t *testing.T) {
 	w.expect(2, booted, "running")
 	w.run(2, "touch /usr/bin/new; test ! -e /etc/greeting; test ! -e /usr/local/bin/hk-agent; command -v curl openssl python3")
 	w.run(2, "apt-get update; apt-get install --yes open-iscsi nfs-common; modprobe iscsi_tcp; systemctl enable --now iscsid")
+	w.run(2, "mkswap $(zramctl --find --size 1048576); swapon --priority 100 /dev/zram0; grep zram0 /proc/swaps; swapoff /dev/zram0")
+	w.expect(2, "wc -l </proc/swaps", "1")
+	w.refuse(2, "swapon /etc/passwd")
 	w.refuse(2, "apt-get install --yes no-such-package")
 }
 

@@ -157,6 +157,11 @@ func writeGuestFiles(root string) error {
 	} {
 		err = errors.Join(err, os.Symlink("/dev/null", filepath.Join(root, "etc/systemd/system", unit)))
 	}
+	const swap = "/usr/lib/hk-lab/swap.sh"
+	err = errors.Join(err, os.Chmod(root+swap, 0o755), os.Mkdir(root+"/usr/sbin", 0o755))
+	for _, name := range []string{"swapon", "swapoff", "zramctl"} {
+		err = errors.Join(err, os.Symlink(swap, root+"/usr/sbin/"+name))
+	}
 	// To overlayfs, a character device 0:0 is a deleted file.
 	for _, name := range []string{
 		"etc/systemd/system/multi-user.target.wants/containerd.service", "var/lib/dbus/machine-id",
