@@ -16,6 +16,9 @@ type Format struct {
 
 func (f Format) format() int { return f.Version }
 
+// BootFile is Join, Claim or Member.
+type BootFile interface{ format() int }
+
 // Join is all that a new server knows of its cluster.
 type Join struct {
 	Format
@@ -44,7 +47,7 @@ type Member struct {
 }
 
 // Parse reads a boot file, and refuses a format that this program does not know.
-func Parse[F interface{ format() int }](data []byte) (F, error) {
+func Parse[F BootFile](data []byte) (F, error) {
 	var file F
 	if err := json.Unmarshal(data, &file); err != nil {
 		return file, err

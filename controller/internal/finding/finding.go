@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -85,4 +86,9 @@ func (l List) Err() error {
 		return nil
 	}
 	return &Error{Findings: l}
+}
+
+// Fill puts a node's name and its k3s unit in place of NODE and UNIT in a fix.
+func Fill(fix, node, unit string) string {
+	return strings.NewReplacer("NODE", node, "UNIT", strings.TrimSuffix(unit, ".service")).Replace(fix)
 }

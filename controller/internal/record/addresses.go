@@ -2,6 +2,7 @@ package record
 
 import (
 	"cmp"
+	"encoding/binary"
 	"net"
 	"net/netip"
 	"slices"
@@ -74,4 +75,13 @@ func HasAddress(server *hkctlv1.Server, address netip.Addr) bool {
 	}
 	prefix, err := netip.ParsePrefix(server.GetPublicIpv6())
 	return err == nil && prefix.Contains(address)
+}
+
+// Peer returns a node's public IPv4 address as the host firewall takes it, or 0.
+func Peer(node *hkctlv1.NodeRecord) uint32 {
+	address, err := netip.ParseAddr(node.GetServer().GetPublicIpv4())
+	if err != nil || !address.Is4() {
+		return 0
+	}
+	return binary.BigEndian.Uint32(address.AsSlice())
 }

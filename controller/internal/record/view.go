@@ -137,3 +137,14 @@ func DropUnusedRevisions(r *hkctlv1.Record) {
 	}
 	r.Revisions = slices.DeleteFunc(r.Revisions, func(revision *hkctlv1.Revision) bool { return !used[revision.GetNumber()] })
 }
+
+// Named returns those of the named nodes that a record still has.
+func Named(r *hkctlv1.Record, names []string) []*hkctlv1.NodeRecord {
+	var nodes []*hkctlv1.NodeRecord
+	for _, name := range names {
+		if node := r.GetNodes()[name]; node != nil {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}

@@ -113,6 +113,8 @@ type Controller struct {
 	Exec Toggle `json:"exec,omitzero"`
 	// How long an agent's certificate lasts. It is renewed at half that.
 	NodeCertificateLifetime Duration `json:"node_certificate_lifetime,omitzero"`
+	// How long a new server may take to dial, and then k3s to start, before that is a finding.
+	BootTimeout Duration `json:"boot_timeout,omitzero"`
 	// Prometheus metrics.
 	Metrics Metrics `json:"metrics,omitzero"`
 }

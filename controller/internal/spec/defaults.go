@@ -41,6 +41,7 @@ func (c *Cluster) Defaults() {
 	fill(&c.Backup.Retention, 10)
 	fill(&c.Controller.Exec, On)
 	fill(&c.Controller.NodeCertificateLifetime, Duration(30*day))
+	fill(&c.Controller.BootTimeout, Duration(5*time.Minute))
 	fill(&c.Controller.Metrics.Port, 7445)
 }
 

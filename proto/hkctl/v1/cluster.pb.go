@@ -270,7 +270,9 @@ type ApplyRequest struct {
 	BaseRevision uint64                 `protobuf:"varint,2,opt,name=base_revision,json=baseRevision,proto3" json:"base_revision,omitempty"`
 	AllowDelete  bool                   `protobuf:"varint,3,opt,name=allow_delete,json=allowDelete,proto3" json:"allow_delete,omitempty"`
 	// The plan that the operator saw. The apply is refused if it would now destroy anything else.
-	Approved      *Plan `protobuf:"bytes,4,opt,name=approved,proto3" json:"approved,omitempty"`
+	Approved *Plan `protobuf:"bytes,4,opt,name=approved,proto3" json:"approved,omitempty"`
+	// Addresses of k3s releases and charts that replace the recorded ones, where set.
+	Endpoints     *Endpoints `protobuf:"bytes,5,opt,name=endpoints,proto3" json:"endpoints,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -329,6 +331,13 @@ func (x *ApplyRequest) GetAllowDelete() bool {
 func (x *ApplyRequest) GetApproved() *Plan {
 	if x != nil {
 		return x.Approved
+	}
+	return nil
+}
+
+func (x *ApplyRequest) GetEndpoints() *Endpoints {
+	if x != nil {
+		return x.Endpoints
 	}
 	return nil
 }
@@ -1315,12 +1324,13 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"W\n" +
 	"\fPlanResponse\x12\"\n" +
 	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan\x12#\n" +
-	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\"\xb2\x01\n" +
+	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\"\xe5\x01\n" +
 	"\fApplyRequest\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\x12#\n" +
 	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\x12!\n" +
 	"\fallow_delete\x18\x03 \x01(\bR\vallowDelete\x12*\n" +
-	"\bapproved\x18\x04 \x01(\v2\x0e.hkctl.v1.PlanR\bapproved\"E\n" +
+	"\bapproved\x18\x04 \x01(\v2\x0e.hkctl.v1.PlanR\bapproved\x121\n" +
+	"\tendpoints\x18\x05 \x01(\v2\x13.hkctl.v1.EndpointsR\tendpoints\"E\n" +
 	"\rApplyResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\"%\n" +
@@ -1428,15 +1438,15 @@ var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(Access)(0),                   // 26: hkctl.v1.Access
 	(*Revision)(nil),              // 27: hkctl.v1.Revision
 	(*Plan)(nil),                  // 28: hkctl.v1.Plan
-	(*ClusterStatus)(nil),         // 29: hkctl.v1.ClusterStatus
-	(*Event)(nil),                 // 30: hkctl.v1.Event
-	(*LogQuery)(nil),              // 31: hkctl.v1.LogQuery
-	(*JournalEntry)(nil),          // 32: hkctl.v1.JournalEntry
-	(*ExecStart)(nil),             // 33: hkctl.v1.ExecStart
-	(*ExecInput)(nil),             // 34: hkctl.v1.ExecInput
-	(*ExecOutput)(nil),            // 35: hkctl.v1.ExecOutput
-	(*Infrastructure)(nil),        // 36: hkctl.v1.Infrastructure
-	(*Endpoints)(nil),             // 37: hkctl.v1.Endpoints
+	(*Endpoints)(nil),             // 29: hkctl.v1.Endpoints
+	(*ClusterStatus)(nil),         // 30: hkctl.v1.ClusterStatus
+	(*Event)(nil),                 // 31: hkctl.v1.Event
+	(*LogQuery)(nil),              // 32: hkctl.v1.LogQuery
+	(*JournalEntry)(nil),          // 33: hkctl.v1.JournalEntry
+	(*ExecStart)(nil),             // 34: hkctl.v1.ExecStart
+	(*ExecInput)(nil),             // 35: hkctl.v1.ExecInput
+	(*ExecOutput)(nil),            // 36: hkctl.v1.ExecOutput
+	(*Infrastructure)(nil),        // 37: hkctl.v1.Infrastructure
 	(*Programs)(nil),              // 38: hkctl.v1.Programs
 	(*Program)(nil),               // 39: hkctl.v1.Program
 }
@@ -1446,50 +1456,51 @@ var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	28, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
 	27, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
 	28, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
-	29, // 5: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
-	30, // 6: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
-	31, // 7: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
-	32, // 8: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
-	33, // 9: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
-	34, // 10: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
-	35, // 11: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
-	27, // 12: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
-	36, // 13: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
-	37, // 14: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
-	38, // 15: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
-	27, // 16: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
-	39, // 17: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
-	0,  // 18: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
-	2,  // 19: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
-	4,  // 20: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
-	6,  // 21: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
-	8,  // 22: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
-	10, // 23: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
-	12, // 24: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
-	14, // 25: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
-	16, // 26: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
-	18, // 27: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
-	20, // 28: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
-	22, // 29: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
-	24, // 30: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 31: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 32: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 33: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 34: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 35: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 36: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 37: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 38: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 39: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 40: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	21, // 41: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	23, // 42: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	25, // 43: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	31, // [31:44] is the sub-list for method output_type
-	18, // [18:31] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	29, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
+	30, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
+	31, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
+	32, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
+	33, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
+	34, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
+	35, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
+	36, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
+	27, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
+	37, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
+	29, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
+	38, // 16: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
+	27, // 17: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
+	39, // 18: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
+	0,  // 19: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
+	2,  // 20: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
+	4,  // 21: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
+	6,  // 22: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
+	8,  // 23: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
+	10, // 24: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
+	12, // 25: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
+	14, // 26: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
+	16, // 27: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
+	18, // 28: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
+	20, // 29: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
+	22, // 30: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
+	24, // 31: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 32: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 33: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 34: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 35: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 36: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 37: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 38: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 39: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 40: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 41: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	21, // 42: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	23, // 43: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	25, // 44: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	32, // [32:45] is the sub-list for method output_type
+	19, // [19:32] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_cluster_proto_init() }

@@ -105,9 +105,12 @@ type Record struct {
 	// Hashes are not enough here, since the autoscaler's user data is written again. By pool.
 	PoolTokens map[string]string `protobuf:"bytes,18,rep,name=pool_tokens,json=poolTokens,proto3" json:"pool_tokens,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The node whose controller was last active. New nodes join through it.
-	Active        string `protobuf:"bytes,19,opt,name=active,proto3" json:"active,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Active string `protobuf:"bytes,19,opt,name=active,proto3" json:"active,omitempty"`
+	// The last attempt for which servers that were off have been powered on.
+	PoweredAttempt uint64   `protobuf:"varint,20,opt,name=powered_attempt,json=poweredAttempt,proto3" json:"powered_attempt,omitempty"`
+	Rollout        *Rollout `protobuf:"bytes,21,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -273,6 +276,20 @@ func (x *Record) GetActive() string {
 	return ""
 }
 
+func (x *Record) GetPoweredAttempt() uint64 {
+	if x != nil {
+		return x.PoweredAttempt
+	}
+	return 0
+}
+
+func (x *Record) GetRollout() *Rollout {
+	if x != nil {
+		return x.Rollout
+	}
+	return nil
+}
+
 type Secrets struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// PEM.
@@ -432,8 +449,12 @@ type Revision struct {
 	// The servers that its plan deletes or replaces, once the operator allowed that.
 	DeletableNodes []string `protobuf:"bytes,7,rep,name=deletable_nodes,json=deletableNodes,proto3" json:"deletable_nodes,omitempty"`
 	AllowDelete    bool     `protobuf:"varint,8,opt,name=allow_delete,json=allowDelete,proto3" json:"allow_delete,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Rises when the k3s tokens are rotated, which restarts k3s.
+	TokenEpoch uint32 `protobuf:"varint,9,opt,name=token_epoch,json=tokenEpoch,proto3" json:"token_epoch,omitempty"`
+	// No operator asked for it, so it is rolled out in the maintenance window.
+	Unattended    bool `protobuf:"varint,10,opt,name=unattended,proto3" json:"unattended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
@@ -518,6 +539,20 @@ func (x *Revision) GetDeletableNodes() []string {
 func (x *Revision) GetAllowDelete() bool {
 	if x != nil {
 		return x.AllowDelete
+	}
+	return false
+}
+
+func (x *Revision) GetTokenEpoch() uint32 {
+	if x != nil {
+		return x.TokenEpoch
+	}
+	return 0
+}
+
+func (x *Revision) GetUnattended() bool {
+	if x != nil {
+		return x.Unattended
 	}
 	return false
 }
@@ -1528,7 +1563,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\"\xde\a\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xb4\b\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -1554,7 +1589,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x05peers\x18\x11 \x03(\aR\x05peers\x12A\n" +
 	"\vpool_tokens\x18\x12 \x03(\v2 .hkctl.v1.Record.PoolTokensEntryR\n" +
 	"poolTokens\x12\x16\n" +
-	"\x06active\x18\x13 \x01(\tR\x06active\x1aN\n" +
+	"\x06active\x18\x13 \x01(\tR\x06active\x12'\n" +
+	"\x0fpowered_attempt\x18\x14 \x01(\x04R\x0epoweredAttempt\x12+\n" +
+	"\arollout\x18\x15 \x01(\v2\x11.hkctl.v1.RolloutR\arollout\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -1575,7 +1612,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ahetzner\x18\x01 \x01(\tR\ahetzner\x12!\n" +
 	"\fk3s_releases\x18\x02 \x01(\tR\vk3sReleases\x12!\n" +
 	"\fk3s_channels\x18\x03 \x01(\tR\vk3sChannels\x12!\n" +
-	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\x9b\x02\n" +
+	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\xdc\x02\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04spec\x18\x02 \x01(\fR\x04spec\x12&\n" +
@@ -1584,7 +1621,13 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x06author\x18\x05 \x01(\tR\x06author\x12.\n" +
 	"\x04time\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12'\n" +
 	"\x0fdeletable_nodes\x18\a \x03(\tR\x0edeletableNodes\x12!\n" +
-	"\fallow_delete\x18\b \x01(\bR\vallowDelete\"\x8a\x01\n" +
+	"\fallow_delete\x18\b \x01(\bR\vallowDelete\x12\x1f\n" +
+	"\vtoken_epoch\x18\t \x01(\rR\n" +
+	"tokenEpoch\x12\x1e\n" +
+	"\n" +
+	"unattended\x18\n" +
+	" \x01(\bR\n" +
+	"unattended\"\x8a\x01\n" +
 	"\n" +
 	"K3sRelease\x12\x1c\n" +
 	"\trequested\x18\x01 \x01(\tR\trequested\x12\x18\n" +
@@ -1726,10 +1769,11 @@ var file_hkctl_v1_record_proto_goTypes = []any{
 	nil,                           // 17: hkctl.v1.Record.NodesEntry
 	nil,                           // 18: hkctl.v1.Record.LastIndexEntry
 	nil,                           // 19: hkctl.v1.Record.PoolTokensEntry
-	(*timestamppb.Timestamp)(nil), // 20: google.protobuf.Timestamp
-	(Arch)(0),                     // 21: hkctl.v1.Arch
-	(Role)(0),                     // 22: hkctl.v1.Role
-	(*Operation)(nil),             // 23: hkctl.v1.Operation
+	(*Rollout)(nil),               // 20: hkctl.v1.Rollout
+	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
+	(Arch)(0),                     // 22: hkctl.v1.Arch
+	(Role)(0),                     // 23: hkctl.v1.Role
+	(*Operation)(nil),             // 24: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
 	2,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
@@ -1742,32 +1786,33 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	14, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
 	16, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
 	19, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
-	5,  // 10: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	6,  // 11: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	20, // 12: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	21, // 13: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	8,  // 14: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	22, // 15: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	10, // 16: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	12, // 17: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	20, // 18: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	20, // 19: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	20, // 20: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	23, // 21: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	21, // 22: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	20, // 23: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	11, // 24: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	20, // 25: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	15, // 26: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	21, // 27: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 28: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	20, // 29: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	9,  // 30: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	20, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
+	5,  // 11: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	6,  // 12: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	21, // 13: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	22, // 14: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	8,  // 15: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	23, // 16: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	10, // 17: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	12, // 18: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	21, // 19: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	21, // 20: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	21, // 21: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	24, // 22: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	22, // 23: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	21, // 24: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	11, // 25: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	21, // 26: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	15, // 27: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	22, // 28: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 29: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	21, // 30: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	9,  // 31: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -1777,6 +1822,7 @@ func file_hkctl_v1_record_proto_init() {
 	}
 	file_hkctl_v1_common_proto_init()
 	file_hkctl_v1_operation_proto_init()
+	file_hkctl_v1_rollout_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

@@ -1,0 +1,56 @@
+package controller
+
+import (
+	"context"
+	"sync"
+
+	"github.com/hkctl/hkctl/controller/internal/addons"
+	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/fleet"
+	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const addonsSource live.Source = "addons"
+
+// runAddons feeds the add-on workflow from the record, and reports for it.
+func runAddons(ctx context.Context, env *core.Env) {
+	defer env.Live.Withdraw(addonsSource)
+	workflow := addons.New(addons.Options{
+		Event:   env.Events.Add,
+		Changed: env.Live.Wake,
+		PoolUserData: func(r *hkctlv1.Record, pool string) (string, error) {
+			view, err := record.NewView(r, env.Store.View())
+			if err != nil {
+				return "", err
+			}
+			return fleet.UserData(view, pool, r.GetPoolTokens()[pool])
+		},
+		Targets: func(ctx context.Context, serviceUID string) (addons.Targets, error) {
+			view := env.Store.View()
+			targets, err := infra.ServiceTargets(ctx, env.Cloud(), view.Spec, view.Record, serviceUID)
+			return addons.Targets(targets), err
+		},
+	})
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() { workflow.Run(ctx) })
+	env.Loop(ctx, func(w core.World) {
+		// The fleet gives a new pool its token in a moment.
+		for _, pool := range w.Spec.AutoscaledPools() {
+			if w.GetPoolTokens()[pool.Name] == "" {
+				env.Live.Report(addonsSource, live.Report{Attempt: w.GetAttempt(), WaitingFor: []string{"the join token of the pool " + pool.Name}})
+				return
+			}
+		}
+		workflow.Set(addons.Inputs{Record: w.Record, Spec: w.Spec, Cluster: w.Kubernetes.Cluster})
+		status := workflow.Status()
+		report := live.Report{Attempt: status.Attempt, Findings: status.Findings, WaitingFor: status.WaitingFor, Addons: status.Addons}
+		if !status.Ready && len(report.WaitingFor) == 0 {
+			report.WaitingFor = []string{"the add-ons"}
+		}
+		env.Live.Report(addonsSource, report)
+	})
+}

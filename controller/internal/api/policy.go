@@ -1,0 +1,67 @@
+package api
+
+import (
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// party is a set of kinds of caller.
+type party uint8
+
+const (
+	anonymous party = 1 << iota
+	// claimant holds an operator's certificate from the CA in the first server's user data.
+	claimant
+	node
+	// peer is another controller of the cluster.
+	peer
+	viewer
+	admin
+
+	operator = viewer | admin
+)
+
+// scope says which controllers answer a method.
+type scope uint8
+
+const (
+	// activeOnly methods change something.
+	activeOnly scope = iota
+	// unlessRedirected methods are answered by the active controller, or by any when none is.
+	unlessRedirected
+	// always methods are about this very controller.
+	always
+)
+
+type rule struct {
+	callers party
+	scope   scope
+}
+
+// policy says who may call what. A method that it does not list is denied.
+var policy = map[string]rule{
+	hkctlv1.BootstrapService_Claim_FullMethodName: {claimant, always},
+
+	hkctlv1.EnrolmentService_Enrol_FullMethodName: {anonymous, activeOnly},
+	hkctlv1.EnrolmentService_Renew_FullMethodName: {anonymous, always},
+
+	hkctlv1.NodeService_WatchDesired_FullMethodName: {node, unlessRedirected},
+	hkctlv1.NodeService_Report_FullMethodName:       {node, unlessRedirected},
+	hkctlv1.NodeService_PushJournal_FullMethodName:  {node, unlessRedirected},
+	hkctlv1.NodeService_WatchCalls_FullMethodName:   {node, unlessRedirected},
+	hkctlv1.NodeService_Answer_FullMethodName:       {node, unlessRedirected},
+	hkctlv1.NodeService_Download_FullMethodName:     {node | peer, always},
+
+	hkctlv1.ClusterService_Info_FullMethodName:          {operator | peer, always},
+	hkctlv1.ClusterService_Status_FullMethodName:        {operator, unlessRedirected},
+	hkctlv1.ClusterService_Events_FullMethodName:        {operator | peer, unlessRedirected},
+	hkctlv1.ClusterService_Logs_FullMethodName:          {operator, unlessRedirected},
+	hkctlv1.ClusterService_Describe_FullMethodName:      {operator, unlessRedirected},
+	hkctlv1.ClusterService_Plan_FullMethodName:          {operator, unlessRedirected},
+	hkctlv1.ClusterService_Exec_FullMethodName:          {admin, unlessRedirected},
+	hkctlv1.ClusterService_Kubeconfig_FullMethodName:    {admin, unlessRedirected},
+	hkctlv1.ClusterService_Apply_FullMethodName:         {admin, activeOnly},
+	hkctlv1.ClusterService_OfferPrograms_FullMethodName: {admin, activeOnly},
+	hkctlv1.ClusterService_Upload_FullMethodName:        {admin, unlessRedirected},
+	hkctlv1.ClusterService_ApproveNode_FullMethodName:   {admin, activeOnly},
+	hkctlv1.ClusterService_Freeze_FullMethodName:        {admin, activeOnly},
+}

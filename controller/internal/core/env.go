@@ -1,0 +1,118 @@
+// Package core is what the controller's workflows and its API have in common:
+// the record, the observations, and the clients that follow from them.
+package core
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/hkctl/hkctl/controller/internal/blobs"
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/history"
+	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/store"
+)
+
+// Env is one running controller.
+type Env struct {
+	Version   string
+	StateDir  string
+	Root      fs.FS
+	Transport http.RoundTripper
+	Dial      func(ctx context.Context, address string) (net.Conn, error)
+	Log       *slog.Logger
+
+	Store    *store.Store
+	Live     *live.State
+	Events   *history.Events
+	Journals *history.Journals
+	Blobs    blobs.Store
+	Desired  *nodespec.Cache
+
+	mu          sync.Mutex
+	self        string
+	certificate *tls.Certificate
+	cloud       *cloud.Client
+	cloudAccess [2]string
+	redactedFor *record.View
+	secrets     []string
+}
+
+// Self returns the name of the node that this controller runs on, or "" before it is known.
+func (e *Env) Self() string {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.self
+}
+
+// SetSelf records the name of this controller's node.
+func (e *Env) SetSelf(name string) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.self = name
+}
+
+// ReadFile reads a file of the machine by its absolute path.
+func (e *Env) ReadFile(path string) ([]byte, error) {
+	return fs.ReadFile(e.Root, strings.TrimPrefix(path, "/"))
+}
+
+// OpenFile opens a file of the machine by its absolute path.
+func (e *Env) OpenFile(path string) (fs.File, error) {
+	return e.Root.Open(strings.TrimPrefix(path, "/"))
+}
+
+// Cloud returns the client for the record's Hetzner token. All workflows share it, and so its budget.
+func (e *Env) Cloud() *cloud.Client {
+	view := e.Store.View()
+	token, endpoint := view.GetSecrets().GetHetznerToken(), view.GetEndpoints().GetHetzner()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if access := [2]string{token, endpoint}; e.cloud == nil || e.cloudAccess != access {
+		e.cloud, e.cloudAccess = cloud.New(cloud.Options{Token: token, Endpoint: endpoint, Transport: e.Transport}), access
+	}
+	return e.cloud
+}
+
+// minSecretLength keeps a password such as "a" from blanking every line.
+const minSecretLength = 4
+
+// Redact hides every secret of the cluster in a text.
+func (e *Env) Redact(text string) string {
+	for _, secret := range e.secretValues() {
+		text = strings.ReplaceAll(text, secret, spec.Hidden)
+	}
+	return text
+}
+
+// secretValues never forgets one, since a rotated secret may linger in logs and still work elsewhere.
+func (e *Env) secretValues() []string {
+	view := e.Store.View()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if view == e.redactedFor {
+		return e.secrets
+	}
+	own := view.GetSecrets()
+	all := slices.Concat(e.secrets, slices.Collect(maps.Values(view.GetPoolTokens())),
+		[]string{own.GetHetznerToken(), own.GetK3SServerPassword(), own.GetK3SAgentPassword()})
+	if e.redactedFor == nil || e.redactedFor.Spec != view.Spec {
+		all = append(all, view.Spec.SecretValues()...)
+	}
+	all = slices.DeleteFunc(all, func(secret string) bool { return len(secret) < minSecretLength })
+	slices.SortFunc(all, func(a, b string) int { return cmp.Or(len(b)-len(a), strings.Compare(a, b)) })
+	e.redactedFor, e.secrets = view, slices.Compact(all)
+	return e.secrets
+}

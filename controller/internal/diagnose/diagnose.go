@@ -1,0 +1,135 @@
+// Package diagnose turns evidence into findings. Its rules are pure, and run
+// from the bottom layer up: Hetzner, the OS, k3s, Kubernetes. A fault in one
+// layer hides what follows from it in those above.
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// blip outlasts a routine restart, and still names a fault within ten seconds.
+const blip = 6 * time.Second
+
+// Evidence is all that is known at one moment.
+type Evidence struct {
+	*record.View
+	live.Snapshot
+	Now time.Time
+	// Desired returns a node's desired state.
+	Desired func(name string) *hkctlv1.DesiredState
+}
+
+// subject is the evidence about one node.
+type subject struct {
+	*Evidence
+	node  *hkctlv1.NodeRecord
+	name  string
+	agent live.Agent
+}
+
+// OfNode returns what is wrong with one node: its warnings, and the errors of the lowest layer that has any.
+func (e *Evidence) OfNode(node *hkctlv1.NodeRecord) finding.List {
+	s := subject{Evidence: e, node: node, name: node.GetName(), agent: e.Agents[node.GetName()]}
+	if !s.agent.Connected {
+		return s.label(s.absence())
+	}
+	var found finding.List
+	for _, layer := range []func() finding.List{s.system, s.k3s, s.kubernetes} {
+		if found = append(found, layer()...); found.HasError() || !record.RunsK3s(node) {
+			break
+		}
+	}
+	return s.label(found)
+}
+
+func (s subject) label(findings finding.List) finding.List {
+	if len(findings) == 0 {
+		return nil
+	}
+	// An apply must not stop over a fault that its own change may be about to mend,
+	// nor over a server that the autoscaler will give up on by itself.
+	pending := s.node.GetRevision() != s.Current().GetNumber() || s.agent.Connected && s.agent.Health.GetHeldDigest() != s.Desired(s.name).GetDigest()
+	for _, f := range findings {
+		f.Node = s.name
+		f.Fix = finding.Fill(f.GetFix(), s.name, nodespec.K3sUnit(s.node))
+		f.Blocking = f.GetBlocking() && (!pending || !s.agent.Connected) && s.node.GetNodeGroup() == "" && !slices.Contains(s.Current().GetDeletableNodes(), s.name)
+	}
+	return findings
+}
+
+// Cluster returns the root causes among every node's findings and those that the workflows report.
+// Nodes that are being worked on are left out, since whoever works on them reports.
+func (e *Evidence) Cluster(reported finding.List, busy map[string]string) finding.List {
+	var found finding.List
+	serversHealthy := 0
+	for _, node := range e.SortedNodes() {
+		if _, worked := busy[node.GetName()]; worked || node.GetRetiring() {
+			continue
+		}
+		own := e.OfNode(node)
+		if found = append(found, own...); record.IsControlPlane(node) && e.Agents[node.GetName()].K3sActive() {
+			serversHealthy++
+		}
+	}
+	serverFault := slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool {
+		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && record.IsControlPlane(e.Node(f.GetNode())) && !follows(f, true, true)
+	})
+	foundation := slices.ContainsFunc(reported, func(f *hkctlv1.Finding) bool {
+		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && slices.Contains([]spec.AddonName{spec.AddonCCM, spec.AddonCilium, spec.AddonCalico}, spec.AddonName(f.GetAddon()))
+	})
+	found = slices.DeleteFunc(found, func(f *hkctlv1.Finding) bool { return follows(f, serverFault, foundation) })
+	if !e.Kubernetes.Up {
+		reported = slices.DeleteFunc(slices.Clone(reported), func(f *hkctlv1.Finding) bool { return f.GetAddon() != "" })
+	}
+	return slices.Concat(e.apiServer(serversHealthy, serverFault || len(busy) > 0 || reported.Has(finding.K3sWrongCluster)), found, reported)
+}
+
+// follows reports whether a finding is only what a fault of a control plane, or of the CCM or the CNI, causes.
+func follows(f *hkctlv1.Finding, serverFault, foundationFault bool) bool {
+	is := func(kinds ...finding.Kind) bool {
+		return slices.ContainsFunc(kinds, func(k finding.Kind) bool { return k.Is(f) })
+	}
+	return serverFault && is(finding.K3sServerUnreachable, finding.K3sStuck, finding.EtcdJoinBlocked, finding.EtcdNoQuorum) ||
+		foundationFault && is(finding.K3sStuck, finding.NodeUninitialized, finding.CNIMissing, finding.NodeNotReady)
+}
+
+func (e *Evidence) apiServer(serversHealthy int, explained bool) finding.List {
+	if e.Kubernetes.Up || !e.Founded() || e.Now.Sub(e.Kubernetes.Since) < blip {
+		return nil
+	}
+	members := 0
+	for _, node := range e.SortedNodes() {
+		if record.IsControlPlane(node) && node.GetJoinedAt() != nil {
+			members++
+		}
+	}
+	switch {
+	case members > 1 && serversHealthy <= members/2 && e.Now.Sub(e.Standing.Since) > reconnectWithin:
+		return one(finding.EtcdNoQuorum.Newf("only %d of %d control planes are known to run k3s, and etcd needs a majority", serversHealthy, members), e.Kubernetes.Error)
+	case explained || e.Now.Sub(e.Kubernetes.Since) < apiRestartWithin:
+		return nil
+	}
+	return one(finding.KubernetesDown.Newf("the Kubernetes API has not answered since %s", clock(e.Kubernetes.Since)), e.Kubernetes.Error)
+}
+
+// apiRestartWithin is how long k3s may take to serve again after a restart or a reboot.
+const apiRestartWithin = time.Minute
+
+func one(f *hkctlv1.Finding, evidence ...string) finding.List {
+	f.Evidence = slices.DeleteFunc(slices.Clone(evidence), func(line string) bool { return line == "" })
+	return finding.List{f}
+}
+
+// clock gives a moment, not an age, so that a finding's text stays the same while it lasts.
+func clock(t time.Time) string { return t.UTC().Format("15:04:05 UTC") }
+
+func mebibytes(bytes uint64) string { return fmt.Sprintf("%d MiB", bytes>>20) }

@@ -1,0 +1,72 @@
+package diagnose
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	// RegistrationRestart starts the ID of the one restart that an unregistered node gets.
+	RegistrationRestart = "register-"
+	// A server's unit is up before its kubelet has registered.
+	registerWithin = 45 * time.Second
+	// A kubelet is not Ready for a moment after every start.
+	readyWithin = 30 * time.Second
+)
+
+// Unregistered reports whether k3s has long been up on a node that Kubernetes does not list.
+func Unregistered(observed live.Snapshot, name string, now time.Time) bool {
+	agent, k := observed.Agents[name], observed.Kubernetes
+	_, registered := k.Nodes[name]
+	return agent.K3sActive() && !registered && k.Up && k.Nodes != nil && now.Sub(k.Since) > registerWithin &&
+		agent.Now(now).Sub(agent.K3s().GetSince().AsTime()) > registerWithin
+}
+
+// kubernetes looks at the Node object of a machine whose k3s has no fault of its own.
+func (s subject) kubernetes() finding.List {
+	if !s.Kubernetes.Up || s.agent.K3s().GetWaitingFor() != "" {
+		return nil
+	}
+	object, registered := s.Kubernetes.Nodes[s.name]
+	if !registered {
+		return s.unregistered()
+	}
+	var found finding.List
+	for _, kind := range []string{kube.ConditionDiskPressure, kube.ConditionMemoryPressure, kube.ConditionPIDPressure} {
+		if condition, _ := object.Condition(kind); condition.True {
+			found = append(found, one(finding.NodePressure.Newf("%s is under %s", s.name, kind), condition.Message)...)
+		}
+	}
+	// A new node waits for the CCM's and the CNI's images to be pulled.
+	overdue := s.node.GetJoinedAt() != nil || s.Now.Sub(object.Created) > s.Spec.Controller.BootTimeout.Std()
+	switch {
+	case !overdue:
+	case !object.Initialised() && s.Now.Sub(object.Created) > blip:
+		found = append(found, one(finding.NodeUninitialized.Newf("%s has not been initialised by the cloud controller manager", s.name), "it has no provider ID, or the taint "+kube.TaintUninitialized)...)
+	case !object.Ready && s.agent.K3sActive() && s.age(s.agent.K3s().GetSince()) > min(readyWithin, s.Spec.Controller.BootTimeout.Std()):
+		kind := finding.NodeNotReady
+		if strings.Contains(object.ReadyMessage, "cni plugin not initialized") {
+			kind = finding.CNIMissing
+		}
+		found = append(found, one(kind.Newf("Kubernetes says that %s is not Ready", s.name), object.ReadyReason+": "+object.ReadyMessage)...)
+	}
+	return found
+}
+
+func (s subject) unregistered() finding.List {
+	restarted := slices.ContainsFunc(s.agent.Health.GetOperations(), func(result *hkctlv1.OperationResult) bool {
+		return strings.HasPrefix(result.GetId(), RegistrationRestart) && result.GetFinishedAt() != nil && s.age(result.GetFinishedAt()) > registerWithin
+	})
+	if !restarted || !Unregistered(s.Snapshot, s.name, s.Now) {
+		return nil
+	}
+	f := finding.NodeUnregistered.Newf("k3s runs on %s, and the node has not registered even after a restart", s.name)
+	f.Blocking = true
+	return one(f, s.lastLines(unknownTail)...)
+}

@@ -1,0 +1,41 @@
+package finding
+
+// Refusals and faults of the controller itself.
+var (
+	CredentialRefused = define(Kind{Code: "credential-refused", Area: AreaController, Blocking: true,
+		Cause: "The credential has expired, was revoked, or belongs to another cluster.",
+		Fix:   "Ask an admin for a new one from `hkctl access grant`."})
+	AdminNeeded = define(Kind{Code: "admin-needed", Area: AreaController, Blocking: true,
+		Cause: "A viewer's credential was used for a command that changes something or shows a secret.",
+		Fix:   "Use an admin's credential."})
+	NoActiveController = define(Kind{Code: "no-active-controller", Area: AreaController,
+		Cause: "No controller holds the Lease, which needs a working Kubernetes API. Status and logs still work.",
+		Fix:   "Start the control planes that are down. If a majority is lost, run `hkctl recover`."})
+	NodeUnknown = define(Kind{Code: "node-unknown", Area: AreaController, Blocking: true,
+		Cause: "The command names a node that the cluster does not have.",
+		Fix:   "Take a name from `hkctl status`."})
+	ExecDisabled = define(Kind{Code: "exec-disabled", Area: AreaController, Blocking: true,
+		Cause: "The cluster file has `controller.exec: false`.",
+		Fix:   "Remove that setting, and apply."})
+	CallFailed = define(Kind{Code: "agent-call-failed", Area: AreaController,
+		Cause: "The agent could not read the journal or start the command.",
+		Fix:   "Read the message, and `hkctl logs NODE -u hk-agent`."})
+	ApplyConflict = define(Kind{Code: "apply-conflict", Area: AreaController, Blocking: true,
+		Cause: "Another apply was committed, or the cluster changed, after this one's plan was made.",
+		Fix:   "Look at `hkctl plan`, and apply again."})
+	DeleteNotAllowed = define(Kind{Code: "delete-not-allowed", Area: AreaController, Blocking: true,
+		Cause: "The plan deletes a server, a volume or an add-on's data, which `--yes` alone never does.",
+		Fix:   "Check the plan, and apply with `--allow-delete`."})
+	RecordUnsaved = define(Kind{Code: "record-unsaved", Area: AreaController,
+		Cause: "The controller cannot save the cluster record: its disk is full, Kubernetes refuses the write, or the record has outgrown a Secret.",
+		Fix:   "Free space under /var on the control plane, or move large manifests into a chart."})
+	ServerUnrecorded = define(Kind{Code: "server-unrecorded", Area: AreaController, Warning: true,
+		Cause: "A server carries the cluster's ID and is not in its record, as after a restore of an older backup. It is billed, and cannot join.",
+		Fix:   "Delete it with `hcloud server delete NAME`. `hkctl destroy` also does."})
+	ServersVanish = define(Kind{Code: "servers-vanish", Area: AreaHetzner, Blocking: true,
+		Cause: "Hetzner accepted several servers of a pool, and then failed to create them.",
+		Fix:   "Give the pool a `fallback`, or apply again later."})
+	Frozen = define(Kind{Code: "destroy-under-way", Area: AreaController,
+		Cause: "`hkctl destroy` has stopped the controller's work, and did not finish.",
+		Fix:   "Run `hkctl destroy` again, or `hkctl apply` to keep the cluster."})
+)

@@ -1,0 +1,135 @@
+package leader
+
+import (
+	"context"
+	"net"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/hkctl/hkctl/controller/internal/blobs"
+	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/identity"
+)
+
+const (
+	peerTimeout = 2 * time.Second
+	mirrorPause = 3 * time.Second
+)
+
+func dialPeer(env *core.Env, address string) (*grpc.ClientConn, error) {
+	certificate, err := env.Certificate()
+	if err != nil {
+		return nil, err
+	}
+	config, err := identity.ClientTLS(env.Store.View().GetSecrets().GetCaCertificate(), certificate)
+	if err != nil {
+		return nil, err
+	}
+	return grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(credentials.NewTLS(config)),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second}),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return env.Dial(ctx, address) }))
+}
+
+// activePeer asks the other controllers, and returns the addresses of one that says it is active.
+func activePeer(ctx context.Context, env *core.Env, view *record.View) []string {
+	for _, node := range view.ControlPlanes() {
+		addresses := record.ControllerAddresses(node)
+		if node.GetName() != env.Self() && len(addresses) > 0 && isActive(ctx, env, addresses[0]) {
+			return addresses
+		}
+	}
+	return nil
+}
+
+func isActive(ctx context.Context, env *core.Env, address string) bool {
+	conn, err := dialPeer(env, address)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
+	defer cancel()
+	info, _ := hkctlv1.NewClusterServiceClient(conn).Info(ctx, &hkctlv1.InfoRequest{}) // No answer is a no.
+	return info.GetActive()
+}
+
+// mirror copies the active controller's events and programs, so that a takeover loses neither.
+type mirror struct {
+	env     *core.Env
+	source  []string
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+func (m *mirror) follow(ctx context.Context, addresses []string) {
+	if slices.Equal(addresses, m.source) {
+		return
+	}
+	m.stop()
+	if len(addresses) == 0 {
+		return
+	}
+	conn, err := dialPeer(m.env, addresses[0])
+	if err != nil {
+		m.env.Log.Warn("cannot follow the active controller", "err", err)
+		return
+	}
+	ctx, m.cancel = context.WithCancel(ctx)
+	m.source = addresses
+	context.AfterFunc(ctx, func() { conn.Close() })
+	for _, copyOnce := range []func(context.Context, *grpc.ClientConn) error{m.events, m.programs} {
+		m.running.Go(func() {
+			for pause := time.Duration(0); core.Sleep(ctx, pause); pause = mirrorPause {
+				if err := copyOnce(ctx, conn); err != nil {
+					m.env.Log.Debug("copy from the active controller", "err", err)
+				}
+			}
+		})
+	}
+}
+
+func (m *mirror) stop() {
+	if m.cancel != nil {
+		m.cancel()
+	}
+	m.running.Wait()
+	m.source, m.cancel = nil, nil
+}
+
+func (m *mirror) events(ctx context.Context, conn *grpc.ClientConn) error {
+	stream, err := hkctlv1.NewClusterServiceClient(conn).Events(ctx, &hkctlv1.EventsRequest{Follow: true, After: m.env.Events.Last()})
+	for err == nil {
+		var batch *hkctlv1.EventsResponse
+		batch, err = stream.Recv()
+		m.env.Events.Mirror(batch.GetEvents())
+	}
+	return err
+}
+
+func (m *mirror) programs(ctx context.Context, conn *grpc.ClientConn) error {
+	for _, program := range m.env.Store.View().GetPrograms().GetPrograms() {
+		if m.env.Blobs.Has(program.GetSha256()) {
+			continue
+		}
+		stream, err := hkctlv1.NewNodeServiceClient(conn).Download(ctx, &hkctlv1.DownloadRequest{Sha256: program.GetSha256()})
+		if err != nil {
+			return err
+		}
+		err = m.env.Blobs.Put(program.GetSha256(), blobs.Chunks(nil, func() ([]byte, error) {
+			message, err := stream.Recv()
+			return message.GetChunk(), err
+		}))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,218 @@
+package live
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/signature"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+const (
+	tailLines = 12
+	// lineBytes keeps a thousand nodes' tails within a few megabytes.
+	lineBytes = 700
+)
+
+// Agent is what is known of one node's agent.
+type Agent struct {
+	Connected bool
+	// Since is when it connected or disconnected; zero if it never reached this controller.
+	Since time.Time
+	// Health is its last report, and HeardAt when that came.
+	Health  *hkctlv1.NodeHealth
+	HeardAt time.Time
+	// Refusal says why its last enrolment or renewal was refused.
+	Refusal string
+	// Tail is the last lines by or about k3s.
+	Tail []string
+	// Signs are the known failure signatures that k3s has logged.
+	Signs map[signature.ID]Sign
+	// Reconfigured is when k3s was last restarted with new settings, by the node's clock.
+	Reconfigured time.Time
+	// Dropped counts the journal lines that were left out, the last of them at DroppedAt.
+	Dropped   uint64
+	DroppedAt time.Time
+
+	session uint64
+}
+
+// Sign is the sightings of one signature, by the node's clock.
+type Sign struct {
+	Line        string
+	First, Last time.Time
+	Count       int
+}
+
+// signGap separates two episodes of one signature; k3s retries well within it.
+const signGap = time.Minute
+
+// Now returns the time by the node's own clock.
+func (a Agent) Now(now time.Time) time.Time {
+	return a.Health.GetClock().AsTime().Add(now.Sub(a.HeardAt))
+}
+
+// Unit returns a unit's health, or nil.
+func (a Agent) Unit(name string) *hkctlv1.UnitHealth {
+	for _, unit := range a.Health.GetUnits() {
+		if unit.GetName() == name {
+			return unit
+		}
+	}
+	return nil
+}
+
+// K3s returns the health of whichever k3s unit the node has, or nil.
+func (a Agent) K3s() *hkctlv1.UnitHealth {
+	if server := a.Unit(layout.K3sServerUnit); server != nil {
+		return server
+	}
+	return a.Unit(layout.K3sAgentUnit)
+}
+
+// K3sActive reports whether the agent is connected and k3s has told systemd that it is up.
+func (a Agent) K3sActive() bool { return a.Connected && a.K3s().GetActiveState() == "active" }
+
+// Result returns an operation's result, or nil before it has begun.
+func (a Agent) Result(id string) *hkctlv1.OperationResult {
+	for _, result := range a.Health.GetOperations() {
+		if result.GetId() == id {
+			return result
+		}
+	}
+	return nil
+}
+
+// Agent returns what is known of a node's agent.
+func (s *State) Agent(name string) Agent {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.snapshot.Agents[name]
+}
+
+func (s *State) editAgent(name string, change func(*Agent) bool) {
+	s.edit(func(n *Snapshot) bool {
+		agent := n.Agents[name]
+		changed := change(&agent)
+		n.Agents[name] = agent
+		return changed
+	})
+}
+
+// Session is one Report stream. A newer one for the same node supersedes it,
+// since the end of a broken connection may be noticed late.
+type Session struct {
+	state *State
+	node  string
+	id    uint64
+}
+
+// Connect starts a session with the agent's first report.
+func (s *State) Connect(name string, health *hkctlv1.NodeHealth) Session {
+	session := Session{state: s, node: name}
+	s.editAgent(name, func(a *Agent) bool {
+		a.session++
+		session.id = a.session
+		a.Connected, a.Since, a.Refusal = true, time.Now(), ""
+		a.setHealth(health)
+		return true
+	})
+	return session
+}
+
+func (a *Agent) setHealth(health *hkctlv1.NodeHealth) {
+	before := *a
+	a.Health, a.HeardAt = health, time.Now()
+	// What k3s logged under other settings says nothing of these.
+	if key := before.K3s().GetRestartKey(); key != "" && key != a.K3s().GetRestartKey() {
+		a.Signs, a.Reconfigured = nil, health.GetClock().AsTime()
+	}
+}
+
+// SetHealth records a further report.
+func (s Session) SetHealth(health *hkctlv1.NodeHealth) {
+	s.state.editAgent(s.node, func(a *Agent) bool {
+		if a.session == s.id {
+			a.setHealth(health)
+		}
+		return true
+	})
+}
+
+// Close marks the agent as disconnected, unless it has connected again.
+func (s Session) Close() {
+	s.state.editAgent(s.node, func(a *Agent) bool {
+		if a.session == s.id {
+			a.Connected, a.Since = false, time.Now()
+		}
+		return true
+	})
+}
+
+// Refuse records why a node was refused a certificate.
+func (s *State) Refuse(name, reason string) {
+	s.editAgent(name, func(a *Agent) bool {
+		changed := a.Refusal != reason
+		a.Refusal = reason
+		return changed
+	})
+}
+
+// Forget drops the agents that are no longer members.
+func (s *State) Forget(member func(name string) bool) {
+	s.edit(func(n *Snapshot) bool {
+		maps.DeleteFunc(n.Agents, func(name string, a Agent) bool { return !a.Connected && !member(name) })
+		return false
+	})
+}
+
+// AddJournal takes the evidence out of a batch of a node's journal.
+func (s *State) AddJournal(name string, entries []*hkctlv1.JournalEntry, dropped uint64) {
+	var lines []string
+	var sightings []sighting
+	for _, entry := range entries {
+		if entry.GetUnit() != layout.K3sServerUnit && entry.GetUnit() != layout.K3sAgentUnit {
+			continue
+		}
+		line := signature.Line(entry.GetMessage(), lineBytes)
+		lines = append(lines, line)
+		if id, ok := signature.Match(entry.GetMessage()); ok {
+			sightings = append(sightings, sighting{id, line, entry.GetTime().AsTime()})
+		}
+	}
+	s.editAgent(name, func(a *Agent) bool {
+		if dropped > 0 {
+			a.Dropped, a.DroppedAt = a.Dropped+dropped, time.Now()
+		}
+		tail := slices.Concat(a.Tail, lines)
+		a.Tail = slices.Clone(tail[max(len(tail)-tailLines, 0):])
+		sightings = slices.DeleteFunc(sightings, func(seen sighting) bool {
+			return seen.at.Before(a.Reconfigured) && a.Reconfigured.Sub(seen.at) < signGap
+		})
+		if len(sightings) > 0 {
+			a.Signs = withSightings(a.Signs, sightings)
+		}
+		return len(sightings) > 0
+	})
+}
+
+type sighting struct {
+	id   signature.ID
+	line string
+	at   time.Time
+}
+
+func withSightings(old map[signature.ID]Sign, sightings []sighting) map[signature.ID]Sign {
+	signs := map[signature.ID]Sign{}
+	maps.Copy(signs, old)
+	for _, seen := range sightings {
+		sign := signs[seen.id]
+		if seen.at.Sub(sign.Last).Abs() > signGap {
+			sign = Sign{First: seen.at}
+		}
+		signs[seen.id] = Sign{Line: seen.line, First: sign.First, Last: seen.at, Count: sign.Count + 1}
+	}
+	return signs
+}

@@ -1,0 +1,121 @@
+package membership
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/diagnose"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// Source names this workflow's report.
+const Source live.Source = "membership"
+
+// Run reconciles until the context ends. Only the active controller runs it.
+func Run(ctx context.Context, env *core.Env) {
+	defer env.Live.Withdraw(Source)
+	labels := newLabeller(ctx, env)
+	defer labels.jobs.Wait()
+	env.Loop(ctx, func(w core.World) {
+		report := live.Report{Attempt: w.GetAttempt()}
+		err := recordJoins(ctx, env, w)
+		if err == nil && w.Kubernetes.Up && !w.Founded() {
+			err = recordFounding(ctx, env, w)
+		}
+		report.WaitingFor = labels.pass(w)
+		report.Findings = slices.Concat(finding.Explain(err, finding.RecordUnsaved), labels.jobs.Findings())
+		env.Live.Report(Source, report)
+	})
+}
+
+var fullToken = regexp.MustCompile(`^K10([0-9a-f]{64})::`)
+
+// recordFounding ends the founder's licence to found, and lets the others join.
+func recordFounding(ctx context.Context, env *core.Env, w core.World) error {
+	token, err := env.ReadFile(layout.K3sServerToken)
+	match := fullToken.FindSubmatch(token)
+	if err != nil || match == nil {
+		return nil //nolint:nilerr // k3s writes the file a moment after its API answers.
+	}
+	uid, err := w.Kubernetes.Cluster.Identity(ctx)
+	if err != nil {
+		return nil //nolint:nilerr // The probe reports an API server that is down.
+	}
+	err = env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		r.Founding.K3SCaHash, r.Founding.KubeSystemUid = string(match[1]), uid
+		return nil
+	})
+	if err == nil {
+		env.Events.Infof("founded", env.Self(), "etcd is founded on %s; the cluster's identity is %s", env.Self(), uid)
+	}
+	return err
+}
+
+// recordJoins notes the nodes that have become Ready, and restarts k3s once on any that runs without having registered.
+func recordJoins(ctx context.Context, env *core.Env, w core.World) error {
+	var joined, unregistered, registered []string
+	for _, node := range w.SortedNodes() {
+		name := node.GetName()
+		_, known := w.Kubernetes.Nodes[name]
+		restarted := slices.ContainsFunc(node.GetOperations(), isRegistrationRestart)
+		switch {
+		case node.GetJoinedAt() == nil && hasJoined(env, w, node):
+			joined = append(joined, name)
+		case restarted && known:
+			registered = append(registered, name)
+		case !restarted && !node.GetRetiring() && diagnose.Unregistered(w.Snapshot, name, w.Now):
+			unregistered = append(unregistered, name)
+		}
+	}
+	if len(joined)+len(unregistered)+len(registered) == 0 {
+		return nil
+	}
+	err := env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		for _, node := range record.Named(r, joined) {
+			node.JoinedAt = timestamppb.New(w.Now)
+		}
+		for _, node := range record.Named(r, registered) {
+			node.Operations = slices.DeleteFunc(node.Operations, isRegistrationRestart)
+		}
+		for _, node := range record.Named(r, unregistered) {
+			node.Operations = append(node.Operations, &hkctlv1.Operation{
+				Id:     fmt.Sprint(diagnose.RegistrationRestart, w.Now.Unix()),
+				Action: &hkctlv1.Operation_RestartUnit{RestartUnit: &hkctlv1.RestartUnit{Name: nodespec.K3sUnit(node)}},
+			})
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range joined {
+		env.Events.Infof("joined", name, "%s has joined", name)
+	}
+	for _, name := range unregistered {
+		env.Events.Infof("repaired", name, "k3s runs on %s and Kubernetes has no such node, so k3s is restarted once", name)
+	}
+	return nil
+}
+
+func isRegistrationRestart(operation *hkctlv1.Operation) bool {
+	return strings.HasPrefix(operation.GetId(), diagnose.RegistrationRestart)
+}
+
+func hasJoined(env *core.Env, w core.World, node *hkctlv1.NodeRecord) bool {
+	agent := w.Agents[node.GetName()]
+	if !record.RunsK3s(node) {
+		return agent.Connected && node.GetServer().GetPrivateIp() != "" && agent.Health.GetAppliedDigest() == env.Desired.Of(w.View, node.GetName()).GetDigest()
+	}
+	return agent.K3sActive() && w.Kubernetes.Serving(node.GetName())
+}

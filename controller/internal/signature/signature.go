@@ -1,0 +1,65 @@
+// Package signature recognises the lines that k3s logs when it cannot start or join.
+package signature
+
+import (
+	"bytes"
+	"strings"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
+)
+
+// ID is a signature's place in the table. A lower one is nearer the root cause.
+type ID int
+
+// Signature is one known failure.
+type Signature struct {
+	Kind finding.Kind
+	// Says completes "k3s on NODE ...".
+	Says string
+	// Grace is how long a healthy start may keep logging it.
+	Grace time.Duration
+	// WhileActive marks a line that matters even though the unit is up.
+	WhileActive bool
+	// Fragments are alternatives. Wrappers and quoting vary by release, so none is a whole line.
+	Fragments []string
+}
+
+// Get returns the signature of an ID.
+func Get(id ID) Signature { return table[id] }
+
+// All returns every signature, by ID.
+func All() []Signature { return table }
+
+// Match returns the first signature that a line shows.
+func Match(line []byte) (ID, bool) {
+	text := string(line)
+	for id, signature := range table {
+		for _, fragment := range signature.Fragments {
+			if containsInOrder(text, fragment) {
+				return ID(id), true
+			}
+		}
+	}
+	return 0, false
+}
+
+// containsInOrder takes "…" in a fragment for any text.
+func containsInOrder(text, fragment string) bool {
+	for part := range strings.SplitSeq(fragment, "…") {
+		var found bool
+		if _, text, found = strings.Cut(text, part); !found {
+			return false
+		}
+	}
+	return true
+}
+
+// Line returns a journal message as valid text of at most about so many bytes.
+func Line(message []byte, limit int) string {
+	message = bytes.TrimSpace(message)
+	if len(message) <= limit {
+		return strings.ToValidUTF8(string(message), "\uFFFD")
+	}
+	return strings.ToValidUTF8(string(message[:limit]), "") + "…"
+}

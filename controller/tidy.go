@@ -1,0 +1,33 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/nodespec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const tidyEvery = 10 * time.Minute
+
+// tidy drops what departed nodes and past releases left on this controller.
+func tidy(ctx context.Context, env *core.Env) {
+	for core.Sleep(ctx, tidyEvery) {
+		view := env.Store.View()
+		if view == nil {
+			continue
+		}
+		member := func(name string) bool { return view.Node(name) != nil }
+		needed := func(sum string) bool {
+			return slices.ContainsFunc(view.GetPrograms().GetPrograms(), func(p *hkctlv1.Program) bool { return p.GetSha256() == sum }) ||
+				slices.ContainsFunc(view.ControlPlanes(), func(n *hkctlv1.NodeRecord) bool { return nodespec.Names(env.Desired.Of(view, n.GetName()), sum) })
+		}
+		env.Live.Forget(member)
+		if err := errors.Join(env.Journals.Prune(member, time.Now()), env.Blobs.Prune(needed, time.Now())); err != nil {
+			env.Log.Warn("tidy the state folder", "err", err)
+		}
+	}
+}
