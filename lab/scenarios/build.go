@@ -16,14 +16,13 @@ import (
 	"testing"
 
 	"github.com/hkctl/hkctl/lab"
-	"github.com/hkctl/hkctl/proto/layout"
 	"github.com/hkctl/hkctl/proto/version"
 )
 
 // programs are those of this run. Main sets them.
 var programs struct {
-	// dir has bin/ and libexec/, and scratch is removed after the run.
-	dir, scratch       string
+	// dir has bin/ and libexec/.
+	dir                string
 	forSim, forSystemd func() error
 }
 
@@ -35,13 +34,13 @@ func Main(m *testing.M) int {
 		return 1
 	}
 	defer os.RemoveAll(scratch)
-	programs.dir, programs.scratch = scratch, scratch
+	programs.dir = scratch
 	build := inRepository
 	if built := os.Getenv("HKCTL_TEST_BUILD"); built != "" {
 		programs.dir, build = built, func(string, ...string) error { return nil }
 	}
 	programs.forSim = sync.OnceValue(func() error {
-		return errors.Join(writeSimPrograms(), build("go", "build", "-ldflags=-s -w", "-o", scratch+"/bin/", "./controller/cmd/hkctl", "./lab/cmd/hk-lab"))
+		return build("go", "build", "-ldflags=-s -w", "-o", scratch+"/bin/", "./controller/cmd/hkctl", "./lab/cmd/hk-lab")
 	})
 	programs.forSystemd = sync.OnceValue(func() error {
 		return errors.Join(programs.forSim(), build("scripts/build.sh", "--quick", scratch))
@@ -64,34 +63,16 @@ func inRepository(program string, args ...string) error {
 	return nil
 }
 
-func simLibexec() string { return filepath.Join(programs.scratch, "sim-libexec") }
-
-// writeSimPrograms writes small files under the node programs' names. Sim machines
-// hash and pass on what they are given, but run the agent that the lab links.
-func writeSimPrograms() error {
-	for _, platform := range []string{"linux-amd64", "linux-arm64"} {
-		dir := filepath.Join(simLibexec(), platform)
-		if err := os.MkdirAll(dir, 0o755); err != nil {
-			return err
-		}
-		for _, name := range []string{layout.AgentProgram, layout.ControllerProgram} {
-			if err := os.WriteFile(filepath.Join(dir, name), []byte(strings.Repeat(name+" "+platform+"\n", 20_000)), 0o755); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 // Installation builds what a kind of machine needs, and returns its bin and libexec/hkctl folders.
+// Sim machines bring their own node programs, so for them libexec may not exist.
 func Installation(t testing.TB, kind lab.Kind) (bin, libexec string) {
 	t.Helper()
-	build, libexec := programs.forSim, simLibexec()
+	build := programs.forSim
 	if kind == lab.Systemd {
-		build, libexec = programs.forSystemd, filepath.Join(programs.dir, "libexec", "hkctl")
+		build = programs.forSystemd
 	}
 	if err := build(); err != nil {
 		t.Fatal(err)
 	}
-	return filepath.Join(programs.dir, "bin"), libexec
+	return filepath.Join(programs.dir, "bin"), filepath.Join(programs.dir, "libexec", "hkctl")
 }

@@ -47,7 +47,7 @@ func Start(t testing.TB, options lab.Options) *World {
 			t.Error(err)
 		}
 	})
-	return &World{Lab: l, T: t, Dir: t.TempDir(), Patience: patience, environment: []string{"HKCTL_LIBEXEC=" + libexec}}
+	return &World{Lab: l, T: t, Dir: t.TempDir(), Patience: patience}
 }
 
 // Long skips a test unless `make test-long` runs it.
