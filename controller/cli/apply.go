@@ -128,7 +128,7 @@ func (r *applying) agree(ctx context.Context) error {
 		}
 	}
 	if len(doomed) > 0 && !r.allowDelete {
-		return refuse(finding.Usage.Errorf("the plan deletes or replaces %s, and --allow-delete was not given", display.Some(doomed, 5, ", ")))
+		return refuse(finding.DeleteNotAllowed.Errorf("the plan deletes or replaces %s, and --allow-delete was not given", display.Some(doomed, 5, ", ")))
 	}
 	if len(r.plan.GetChanges()) == 0 {
 		return nil

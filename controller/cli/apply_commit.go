@@ -70,7 +70,9 @@ func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
 	r.progress.Await("handing the change to the controller")
 	// Repeating it is safe: the base revision lets only one attempt commit.
 	err = r.patience().Persist(ctx, func(func()) error {
-		reply, err := r.session.Apply(ctx, &hkctlv1.ApplyRequest{Revision: r.revision, BaseRevision: r.base, AllowDelete: r.allowDelete, Approved: r.plan})
+		reply, err := r.session.Apply(ctx, &hkctlv1.ApplyRequest{
+			Revision: r.revision, BaseRevision: r.base, AllowDelete: r.allowDelete, Approved: r.plan, Endpoints: r.endpoints(),
+		})
 		attempt = reply.GetAttempt()
 		return err
 	})

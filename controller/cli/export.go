@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hkctl/hkctl/controller/internal/config"
+	"github.com/hkctl/hkctl/controller/internal/display"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -23,7 +25,11 @@ func (a *app) configCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.yamlResult(config.Write(cluster))
+			file := config.Write(cluster)
+			if bytes.Contains(file, []byte(spec.Hidden)) {
+				a.log.Tonef(display.Caution, "Some values read %s, since they may be secret. Put them back before you apply this file.", spec.Hidden)
+			}
+			return a.yamlResult(file)
 		}),
 	})
 	cmd.Example = example
@@ -32,7 +38,7 @@ func (a *app) configCommand() *cobra.Command {
 
 // liveSpec returns the cluster file that was last applied, without its secrets.
 func (s *session) liveSpec(ctx context.Context) (*spec.Cluster, error) {
-	described, err := s.Describe(ctx, &hkctlv1.DescribeRequest{})
+	described, err := s.Describe(ctx, &hkctlv1.DescribeRequest{WithText: true})
 	if err != nil {
 		return nil, err
 	}

@@ -120,11 +120,15 @@ func (s *clusterService) Events(in *hkctlv1.EventsRequest, stream grpc.ServerStr
 	}
 }
 
-func (s *clusterService) Describe(context.Context, *hkctlv1.DescribeRequest) (*hkctlv1.DescribeResponse, error) {
+func (s *clusterService) Describe(ctx context.Context, in *hkctlv1.DescribeRequest) (*hkctlv1.DescribeResponse, error) {
 	view := s.Env.Store.View()
 	revision := proto.CloneOf(view.Current())
+	shown := view.Spec.Redacted
+	if kind, _, _ := callerOf(ctx).standing(view, time.Now()); kind == admin && in.GetWithText() {
+		shown = view.Spec.WithoutSecrets
+	}
 	var err error
-	revision.Spec, err = spec.Marshal(view.Spec.Redacted())
+	revision.Spec, err = spec.Marshal(shown())
 	return &hkctlv1.DescribeResponse{Revision: revision, Infrastructure: view.GetInfrastructure(), Endpoints: view.GetEndpoints()}, err
 }
 

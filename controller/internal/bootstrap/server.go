@@ -102,8 +102,8 @@ func (r *run) silent(ctx context.Context, server *cloud.Server, waited time.Dura
 	if server.Status == inventory.StatusOff {
 		f.Fix = fmt.Sprintf("Power it on with `hcloud server poweron %s`, or delete it, then run `hkctl apply` again.", server.Name)
 	} else {
-		f.Fix = fmt.Sprintf("Check that firewall.controller_sources has your address, and that your network lets you out to ports %v. "+
-			"To see its screen, %s. `hkctl apply` waits again; --boot-timeout waits longer.", inventory.ControllerPorts(r.Cluster), client.Console(server.Name))
+		f.Fix = fmt.Sprintf("Check that firewall.controller_sources has your address, and that your network lets you out to the port above. "+
+			"To see its screen, %s. `hkctl apply` waits again; --boot-timeout waits longer.", client.Console(server.Name))
 	}
 	return finding.List{f}.Err()
 }

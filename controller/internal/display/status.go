@@ -135,21 +135,27 @@ func countReady[T interface{ GetReady() bool }](items []T) (n int) {
 
 // Status prints a cluster's nodes, add-ons and findings.
 func (p *Printer) Status(s *hkctlv1.ClusterStatus) {
-	p.Tonef(Strong, "Cluster %s is %s: %s", s.GetName(), ReadyCell(s.GetReady()).Text, Tally(s))
 	standby := ""
 	if !s.GetControllerActive() {
 		standby = " (read-only)"
 	}
-	p.Tonef(Faint, "ID %s, revision %d, k3s %s, controller %s on %s%s",
-		s.GetClusterId(), s.GetRevision(), s.GetK3SVersion(), s.GetControllerVersion(), s.GetController(), standby)
-	p.Blank()
+	if s.GetController() == "" {
+		p.Tonef(Strong, "Cluster %s (ID %s): no controller answers", s.GetName(), s.GetClusterId())
+	} else {
+		p.Tonef(Strong, "Cluster %s is %s: %s", s.GetName(), ReadyCell(s.GetReady()).Text, Tally(s))
+		p.Tonef(Faint, "ID %s, revision %d, k3s %s, controller %s on %s%s",
+			s.GetClusterId(), s.GetRevision(), s.GetK3SVersion(), s.GetControllerVersion(), s.GetController(), standby)
+	}
 	rows := [][]Cell{Row(Faint, "NODE", "ROLE", "PHASE", "K3S", "TYPE", "LOCATION", "ADDRESS")}
 	for _, n := range s.GetNodes() {
 		row := append(Row(Plain, n.GetName(), Word(n.GetRole())), PhaseCell(n.GetPhase()))
 		rows = append(rows, append(row, Row(Plain, cmp.Or(n.GetK3SVersion(), "-"), cmp.Or(n.GetServerType(), "-"),
 			cmp.Or(n.GetLocation(), "-"), cmp.Or(n.GetPublicIp(), n.GetPrivateIp(), "-"), n.GetDetail())...))
 	}
-	p.Table("", rows)
+	if len(s.GetNodes()) > 0 {
+		p.Blank()
+		p.Table("", rows)
+	}
 	if len(s.GetAddons()) > 0 {
 		rows = [][]Cell{Row(Faint, "ADD-ON", "VERSION", "STATE")}
 		for _, a := range s.GetAddons() {

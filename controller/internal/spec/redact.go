@@ -8,11 +8,17 @@ import (
 // minGuessedSecret keeps words such as "true" out of SecretValues, where they would blank whole logs.
 const minGuessedSecret = 8
 
+// WithoutSecrets is Redacted with the text of manifests, files and hooks left in.
+func (c *Cluster) WithoutSecrets() *Cluster {
+	safe := c.Clone()
+	safe.mapSensitive(func(string) string { return Hidden })
+	return safe
+}
+
 // Redacted is a copy that is safe to show. It hides secrets, the text of manifests,
 // files and hooks, and Helm and k3s values whose keys look like those of secrets.
 func (c *Cluster) Redacted() *Cluster {
-	safe := c.Clone()
-	safe.mapSensitive(func(string) string { return Hidden })
+	safe := c.WithoutSecrets()
 	hide := func(text *string) {
 		if *text != "" {
 			*text = Hidden

@@ -869,7 +869,9 @@ func (x *KubeconfigResponse) GetKubeconfig() []byte {
 }
 
 type DescribeRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Also return the text of manifests, files and hooks. A viewer never gets it.
+	WithText      bool `protobuf:"varint,1,opt,name=with_text,json=withText,proto3" json:"with_text,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -902,6 +904,13 @@ func (x *DescribeRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use DescribeRequest.ProtoReflect.Descriptor instead.
 func (*DescribeRequest) Descriptor() ([]byte, []int) {
 	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *DescribeRequest) GetWithText() bool {
+	if x != nil {
+		return x.WithText
+	}
+	return false
 }
 
 type DescribeResponse struct {
@@ -1359,8 +1368,9 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x12KubeconfigResponse\x12\x1e\n" +
 	"\n" +
 	"kubeconfig\x18\x01 \x01(\fR\n" +
-	"kubeconfig\"\x11\n" +
-	"\x0fDescribeRequest\"\xb7\x01\n" +
+	"kubeconfig\".\n" +
+	"\x0fDescribeRequest\x12\x1b\n" +
+	"\twith_text\x18\x01 \x01(\bR\bwithText\"\xb7\x01\n" +
 	"\x10DescribeResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\x12@\n" +
 	"\x0einfrastructure\x18\x02 \x01(\v2\x18.hkctl.v1.InfrastructureR\x0einfrastructure\x121\n" +
