@@ -6,6 +6,7 @@ package kubeclient
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"sync"
 
@@ -26,6 +27,8 @@ const fieldManager = "hkctl"
 
 // Connector implements kube.Connector. Its zero value is ready to use.
 type Connector struct {
+	// Dial reaches the API server; the default dialer if nil.
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// Charts carries downloads of charts; the default transport if nil.
 	Charts http.RoundTripper
 }
@@ -36,7 +39,7 @@ func (c Connector) Connect(ctx context.Context, kubeconfig []byte) (kube.Cluster
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
-	config.UserAgent = "hk-controller"
+	config.UserAgent, config.Dial = "hk-controller", c.Dial
 	// The API server shares out its capacity itself. A limit here would let the labels of 1,000 nodes delay the Lease.
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
