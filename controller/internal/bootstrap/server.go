@@ -59,7 +59,7 @@ func (r *run) failedAction(ctx context.Context, server *cloud.Server) error {
 }
 
 func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Server, error) {
-	start, onAt := time.Now(), time.Now()
+	start, onAt, nudged := time.Now(), time.Now(), false
 	for delay := 100 * time.Millisecond; ; delay = min(delay*3/2, 2*time.Second) {
 		addressed := r.infrastructure.GetNetworkId() == 0 || server.GetPrivateIp() != ""
 		if server.Status == inventory.StatusRunning && addressed {
@@ -69,8 +69,15 @@ func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Se
 			onAt = time.Now()
 		}
 		r.Progress.Detail("Hetzner says %s; giving up after %s", server.Status, r.BootTimeout)
-		if time.Since(start) > r.BootTimeout || time.Since(onAt) > offLimit {
+		stuck := time.Since(onAt) > offLimit
+		if time.Since(start) > r.BootTimeout || stuck && nudged {
 			return nil, r.silent(ctx, server, time.Since(start), "")
+		}
+		if stuck {
+			if err := r.nudge(ctx, server); err != nil {
+				return nil, err
+			}
+			onAt, nudged = time.Now(), true
 		}
 		if err := cloud.Sleep(ctx, delay); err != nil {
 			return nil, err
@@ -83,6 +90,16 @@ func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Se
 		}
 		server = now
 	}
+}
+
+// nudge deals with a server that stays off: it starts it or, if Hetzner never had room for it, gives it back.
+func (r *run) nudge(ctx context.Context, server *cloud.Server) error {
+	if cloud.IsSoldOut(r.failedAction(ctx, server)) {
+		r.Progress.Step("giving back %s, for which Hetzner has no room", server.Name)
+		return infra.DeleteServer(ctx, r.Hetzner, r.Cluster, r.Saved.ID, &hkctlv1.NodeRecord{Name: server.Name, Server: server.Server})
+	}
+	r.Progress.Step("powering on %s, which stayed off", server.Name)
+	return infra.PowerOn(ctx, r.Hetzner, server.GetId())
 }
 
 // silent explains a server that does not answer. Attempt is what came of the last try, if there was one.
