@@ -5,7 +5,6 @@
 # REPORT names the report (default live-report.md). LIVE_OS, LIVE_TYPE and LIVE_LOCATION change the servers.
 set -eu
 
-PATH=$(cd "$(dirname "$0")/.." && pwd)/bin:$PATH
 report=${REPORT:-$PWD/live-report.md}
 os=${LIVE_OS:-microos} type=${LIVE_TYPE:-cx23} location=${LIVE_LOCATION:-fsn1}
 name=live-$(date +%H%M%S)
@@ -16,6 +15,7 @@ build=
 case ${HKLAB_MACHINES:-}$os in microos | leapmicro) build=1 ;; esac
 
 if [ -z "${HKLAB_MACHINES:-}" ]; then
+	PATH=$(cd "$(dirname "$0")/.." && pwd)/bin:$PATH
 	cat >&2 <<TEXT
 This uses your Hetzner token, which should be for an empty project, and it costs money:
 about an hour each of up to 7 servers of type $type with their IPv4 addresses${build:+, and a builder}.

@@ -15,7 +15,6 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
 
 	"github.com/hkctl/hkctl/images/packer"
 	"github.com/hkctl/hkctl/lab/assets"
@@ -161,14 +160,6 @@ func writeGuestFiles(root string) error {
 	err = errors.Join(err, os.Chmod(root+swap, 0o755), os.Mkdir(root+"/usr/sbin", 0o755))
 	for _, name := range []string{"swapon", "swapoff", "zramctl"} {
 		err = errors.Join(err, os.Symlink(swap, root+"/usr/sbin/"+name))
-	}
-	// To overlayfs, a character device 0:0 is a deleted file.
-	for _, name := range []string{
-		"etc/systemd/system/multi-user.target.wants/containerd.service", "var/lib/dbus/machine-id",
-		"etc/apt/sources.list.d", "etc/hostname",
-	} {
-		path := filepath.Join(root, name)
-		err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o755), unix.Mknod(path, unix.S_IFCHR, 0))
 	}
 	return errors.Join(err,
 		os.WriteFile(filepath.Join(root, "etc/machine-id"), nil, 0o644),

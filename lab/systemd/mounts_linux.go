@@ -62,6 +62,8 @@ func (m *mounter) root(plan bootPlan) {
 	m.chdir(plan.Scratch)
 	m.node("sda", unix.S_IFBLK|0o600, plan.Disk)
 	m.mount("sda", "disk", "ext4", unix.MS_NOATIME, "nobarrier,noinit_itable")
+	_, err := os.Stat("disk/upper")
+	firstBoot := os.IsNotExist(err)
 	m.mkdir("disk/upper")
 	m.mkdir("disk/work")
 	// Links keep the commas and colons of the host's paths out of the mount options.
@@ -72,6 +74,14 @@ func (m *mounter) root(plan bootPlan) {
 	}
 	m.mount("overlay", "root", "overlay", 0, "index=off,upperdir=disk/upper,workdir=disk/work,lowerdir="+strings.Join(lower, ":"))
 	m.chdir("root")
+	if firstBoot {
+		// A layer could hide these, but not from a cache that is itself on an overlay, as in a container.
+		for _, path := range []string{
+			"etc/systemd/system/multi-user.target.wants/containerd.service", "etc/hostname", "etc/apt/sources.list.d", "var/lib/dbus/machine-id",
+		} {
+			m.try("remove "+path, func() error { return os.RemoveAll(path) })
+		}
+	}
 	// containerd's overlay mounts cannot sit on another overlay.
 	for _, name := range []string{"rancher", "kubelet", "containerd"} {
 		m.mkdir("../disk/" + name)
