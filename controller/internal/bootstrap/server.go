@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,19 +44,21 @@ func (r *run) server(ctx context.Context, pool spec.Pool, data userData) (*cloud
 			return running, err
 		}
 		// Hetzner may find only after the create call that it has no room.
-		cause := r.failedAction(ctx, server)
-		if cause != nil && !cloud.IsSoldOut(cause) || tries == 0 {
-			return nil, cloud.Explain(errors.Join(err, cause), "create server %q", name)
+		cause := r.failedAction(ctx, server).Err
+		if tries == 0 {
+			return nil, cloud.Explain(cmp.Or(cause, err), "create server %q", name)
 		}
-		r.creator.NoteSoldOut(server.GetType(), server.GetLocation())
+		if cloud.IsSoldOut(cause) {
+			r.creator.NoteSoldOut(server.GetType(), server.GetLocation())
+		}
 		server = nil
 	}
 }
 
 // failedAction returns why Hetzner could not create or start the server, if it says.
-func (r *run) failedAction(ctx context.Context, server *cloud.Server) error {
+func (r *run) failedAction(ctx context.Context, server *cloud.Server) cloud.ServerAction {
 	failures, _ := r.Hetzner.FailedServerActions(ctx) // Only an explanation is lost with it.
-	return failures[server.GetId()].Err
+	return failures[server.GetId()]
 }
 
 func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Server, error) {
@@ -92,10 +95,10 @@ func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Se
 	}
 }
 
-// nudge deals with a server that stays off: it starts it or, if Hetzner never had room for it, gives it back.
+// nudge deals with a server that stays off: it starts it or, if it never came to be, gives it back.
 func (r *run) nudge(ctx context.Context, server *cloud.Server) error {
-	if cloud.IsSoldOut(r.failedAction(ctx, server)) {
-		r.Progress.Step("giving back %s, for which Hetzner has no room", server.Name)
+	if r.failedAction(ctx, server).Command == "create_server" {
+		r.Progress.Step("giving back %s, which Hetzner failed to create", server.Name)
 		return infra.DeleteServer(ctx, r.Hetzner, r.Cluster, r.Saved.ID, &hkctlv1.NodeRecord{Name: server.Name, Server: server.Server})
 	}
 	r.Progress.Step("powering on %s, which stayed off", server.Name)
@@ -113,7 +116,7 @@ func (r *run) silent(ctx context.Context, server *cloud.Server, waited time.Dura
 	if r.infrastructure.GetNetworkId() != 0 && server.GetPrivateIp() == "" {
 		f.Evidence = append(f.Evidence, "it has no address in the private network")
 	}
-	if cause := r.failedAction(ctx, server); cause != nil {
+	if cause := r.failedAction(ctx, server).Err; cause != nil {
 		f.Evidence = append(f.Evidence, cause.Error())
 	}
 	if server.Status == inventory.StatusOff {
