@@ -204,7 +204,8 @@ func (c *Client) serverActions(ctx context.Context, status hcloud.ActionStatus) 
 			entry.Err = Explain(failureOf(action), "%s", action.Command)
 		}
 		for _, resource := range action.Resources {
-			if resource.Type == hcloud.ActionResourceTypeServer {
+			// A failed create is the cause of whatever fails after it.
+			if earlier := found[resource.ID]; resource.Type == hcloud.ActionResourceTypeServer && (earlier.Err == nil || earlier.Command != "create_server") {
 				found[resource.ID] = entry
 			}
 		}
