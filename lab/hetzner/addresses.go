@@ -1,8 +1,12 @@
 package hetzner
 
 import (
+	"cmp"
 	"encoding/binary"
+	"maps"
 	"net/netip"
+	"slices"
+	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 )
@@ -13,7 +17,11 @@ const (
 )
 
 // address is a public IPv4 address, or an IPv6 /64.
-type address struct{ netip.Prefix }
+type address struct {
+	netip.Prefix
+	// names are the reverse DNS names that have been set.
+	names map[netip.Addr]string
+}
 
 func (a address) family() string {
 	if a.Addr().Is4() {
@@ -29,13 +37,36 @@ func (a address) String() string {
 	return a.Prefix.String()
 }
 
-func (a address) reverseName() string { return "static." + a.Addr().String() + ".clients.invalid" }
+func (a address) reverseName() string {
+	return cmp.Or(a.names[a.Addr()], "static."+a.Addr().String()+".clients.invalid")
+}
 
 func (a address) reverseRecords() []schema.FloatingIPDNSPtr {
-	if !a.Addr().Is4() {
-		return []schema.FloatingIPDNSPtr{}
+	if a.Addr().Is4() {
+		return []schema.FloatingIPDNSPtr{{IP: a.String(), DNSPtr: a.reverseName()}}
 	}
-	return []schema.FloatingIPDNSPtr{{IP: a.String(), DNSPtr: a.reverseName()}}
+	return collect(slices.SortedFunc(maps.Keys(a.names), netip.Addr.Compare), func(ip netip.Addr) schema.FloatingIPDNSPtr {
+		return schema.FloatingIPDNSPtr{IP: ip.String(), DNSPtr: a.names[ip]}
+	})
+}
+
+// mountReverseDNS adds the action that names one of a resource's addresses.
+func mountReverseDNS[T resource, Wire any](r routes, k kind[T, Wire], addresses func(T) []address) {
+	mountAction(r, k, "change_dns_ptr", func(c *call, row T, req schema.ServerActionChangeDNSPtrRequest) (reply, error) {
+		ip, _ := netip.ParseAddr(req.IP) // No range holds an invalid one.
+		owners := filter(addresses(row), func(a address) bool { return a.Contains(ip) })
+		switch {
+		case len(owners) == 0:
+			return refuse(invalid("ip", "is not an address of the %s", k.name))
+		case req.DNSPtr == nil:
+			delete(owners[0].names, ip)
+		case !hostname.MatchString(*req.DNSPtr) || !strings.Contains(*req.DNSPtr, "."):
+			return refuse(invalid("dns_ptr", "must be a fully qualified domain name"))
+		default:
+			owners[0].names[ip] = *req.DNSPtr
+		}
+		return replyAction(c.start(job{command: "change_dns_ptr", locks: []resource{row}}))
+	})
 }
 
 // addressPool hands out public addresses. Like Hetzner, it reuses freed ones.
@@ -50,7 +81,7 @@ func (p *addressPool) take(family string) address {
 		p.lastIPv6++
 		b := netip.MustParseAddr("2001:db8::").As16()
 		binary.BigEndian.PutUint32(b[4:], p.lastIPv6)
-		return address{netip.PrefixFrom(netip.AddrFrom16(b), 64)}
+		return address{netip.PrefixFrom(netip.AddrFrom16(b), 64), map[netip.Addr]string{}}
 	}
 	b := p.prefix.Addr().As4()
 	b[2] = 1 // The first /24 is the backend's.
@@ -59,7 +90,7 @@ func (p *addressPool) take(family string) address {
 		ip = ip.Next()
 	}
 	p.taken[ip] = true
-	return address{netip.PrefixFrom(ip, 32)}
+	return address{netip.PrefixFrom(ip, 32), map[netip.Addr]string{}}
 }
 
 // checkRoom refuses an IPv4 address once the /16 is used up.

@@ -51,6 +51,7 @@ func mountBalancers(r routes) {
 	}
 	k.mount(r)
 	k.mountProtection(r)
+	mountReverseDNS(r, k, func(b *balancer) []address { return []address{b.ipv4, b.ipv6} })
 	r["POST /load_balancers"] = withBody(createBalancer)
 	r["DELETE /load_balancers/{id}"] = k.on(deleteBalancer)
 	mountBalancerChange(r, k, "add_service", (*balancer).addService)
@@ -83,7 +84,7 @@ func (p *project) renderBalancer(b *balancer) wireBalancer {
 	}
 	w.PublicNet.Enabled = b.public
 	w.PublicNet.IPv4.IP, w.PublicNet.IPv4.DNSPtr = b.ipv4.String(), b.ipv4.reverseName()
-	w.PublicNet.IPv6.IP = b.ipv6.Addr().Next().String()
+	w.PublicNet.IPv6.IP, w.PublicNet.IPv6.DNSPtr = b.ipv6.Addr().Next().String(), b.ipv6.names[b.ipv6.Addr().Next()]
 	if b.private != nil {
 		w.PrivateNet = append(w.PrivateNet, schema.LoadBalancerPrivateNet{Network: b.private.network.id, IP: b.private.ip.String()})
 	}
@@ -188,7 +189,7 @@ func deleteBalancer(c *call, b *balancer) (reply, error) {
 			return c.fabric.do(ctx, func() error { return c.machines.DeleteLoadBalancer(ctx, b.id) })
 		},
 		finish: func(error) {
-			if !slices.ContainsFunc(b.kept, func(ip *primaryIP) bool { return ip.address == b.ipv4 }) {
+			if !slices.ContainsFunc(b.kept, func(ip *primaryIP) bool { return ip.address.Prefix == b.ipv4.Prefix }) {
 				c.addresses.release(b.ipv4)
 			}
 			for _, ip := range b.kept {

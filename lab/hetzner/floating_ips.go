@@ -27,6 +27,7 @@ func mountFloatingIPs(r routes) {
 	}
 	k.mount(r)
 	k.mountProtection(r)
+	mountReverseDNS(r, k, func(f *floatingIP) []address { return []address{f.address} })
 	r["POST /floating_ips"] = withBody(createFloatingIP)
 	r["DELETE /floating_ips/{id}"] = k.on(func(c *call, f *floatingIP) (reply, error) {
 		if err := f.checkDeletable(); err != nil {

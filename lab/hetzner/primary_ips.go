@@ -30,6 +30,7 @@ func mountPrimaryIPs(r routes) {
 	}
 	k.mount(r)
 	k.mountProtection(r)
+	mountReverseDNS(r, k, func(ip *primaryIP) []address { return []address{ip.address} })
 	r["POST /primary_ips"] = withBody(createPrimaryIP)
 	r["DELETE /primary_ips/{id}"] = k.on(func(c *call, ip *primaryIP) (reply, error) {
 		if err := ip.checkDeletable(); err != nil {

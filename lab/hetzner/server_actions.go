@@ -41,6 +41,10 @@ func mountServerActions(r routes) {
 		a := c.start(job{command: "request_console", touches: []resource{s}})
 		return replyCreated(object{"action": a, "wss_url": "wss://console.invalid/?server=" + s.name, "password": rand.Text()})
 	})
+	mountReverseDNS(r, k, func(s *server) []address {
+		held := filter([]*primaryIP{s.ipv4, s.ipv6}, func(ip *primaryIP) bool { return ip != nil })
+		return collect(held, func(ip *primaryIP) address { return ip.address })
+	})
 	mountAction(r, k, "change_protection", protectServer)
 	mountAction(r, k, "change_type", changeServerType)
 	mountAction(r, k, "rebuild", rebuildServer)

@@ -121,6 +121,9 @@ func (p *project) renderServer(s *server) wireServer {
 	}
 	if s.ipv6 != nil {
 		w.PublicNet.IPv6 = &schema.ServerPublicNetIPv6{ID: s.ipv6.id, IP: s.ipv6.address.String()}
+		for _, record := range s.ipv6.address.reverseRecords() {
+			w.PublicNet.IPv6.DNSPtr = append(w.PublicNet.IPv6.DNSPtr, schema.ServerPublicNetIPv6DNSPtr(record))
+		}
 	}
 	if _, exists := p.images.byID[s.image.id]; exists {
 		w.Image = new(p.renderImage(s.image))

@@ -15,6 +15,7 @@ import (
 
 	"github.com/hkctl/hkctl/agent"
 	"github.com/hkctl/hkctl/agent/host/memhost"
+	"github.com/hkctl/hkctl/controller"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -96,7 +97,10 @@ func (g *guest) runAgent(ctx context.Context, p *memhost.Process) int {
 
 func (g *guest) runController(ctx context.Context, p *memhost.Process) int {
 	return g.runProgram(p, layout.ControllerProgram, func(self process) error {
-		return errors.New("this build has no controller")
+		return controller.Run(ctx, controller.Options{
+			Root: rootFS{g.host}, StateDir: self.stateDir, NoSync: true, Logger: self.log, Version: self.version,
+			Listen: g.listen, Dial: g.net.Dial, Transport: g.Transport(), Kube: g.k3s,
+		})
 	})
 }
 
