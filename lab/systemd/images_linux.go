@@ -163,7 +163,6 @@ func writeGuestFiles(root string) error {
 	}
 	return errors.Join(err,
 		os.WriteFile(filepath.Join(root, "etc/machine-id"), nil, 0o644),
-		os.WriteFile(filepath.Join(root, "etc/apt/sources.list"), nil, 0o644),
 		os.WriteFile(filepath.Join(root, "etc/resolv.conf"), []byte("nameserver "+servicesAddress+"\n"), 0o644))
 }
 

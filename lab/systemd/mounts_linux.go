@@ -77,7 +77,8 @@ func (m *mounter) root(plan bootPlan) {
 	if firstBoot {
 		// A layer could hide these, but not from a cache that is itself on an overlay, as in a container.
 		for _, path := range []string{
-			"etc/systemd/system/multi-user.target.wants/containerd.service", "etc/hostname", "etc/apt/sources.list.d", "var/lib/dbus/machine-id",
+			"etc/systemd/system/multi-user.target.wants/containerd.service", "etc/hostname",
+			"etc/apt/sources.list", "etc/apt/sources.list.d", "var/lib/dbus/machine-id",
 		} {
 			m.try("remove "+path, func() error { return os.RemoveAll(path) })
 		}
