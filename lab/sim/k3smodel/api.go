@@ -27,7 +27,7 @@ const etcdTimeout = 2 * time.Second
 
 // Connect implements kube.Connector, for the API server on this machine.
 func (n *Node) Connect(_ context.Context, kubeconfig []byte) (kube.Cluster, error) {
-	return kubemodel.Client{Machine: n.machine, Reach: func(ctx context.Context) (*kubemodel.Cluster, error) {
+	return &kubemodel.Client{Machine: n.machine, Reach: func(ctx context.Context) (*kubemodel.Cluster, error) {
 		s := n.serving.Load()
 		switch {
 		case ctx.Err() != nil:
@@ -58,7 +58,7 @@ func (n *Node) runKubectl(ctx context.Context, args arguments, stdout io.Writer)
 	if err != nil {
 		return err
 	}
-	cluster, err := client.(kubemodel.Client).Reach(ctx)
+	cluster, err := client.(*kubemodel.Client).Reach(ctx)
 	if err != nil {
 		return err
 	}

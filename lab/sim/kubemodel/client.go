@@ -22,10 +22,10 @@ type Client struct {
 	Machine Machine
 }
 
-var _ kube.Cluster = Client{}
+var _ kube.Cluster = (*Client)(nil)
 
 // get runs one request under the cluster's lock.
-func get[T any](ctx context.Context, client Client, request func(*Cluster) (T, error)) (result T, err error) {
+func get[T any](ctx context.Context, client *Client, request func(*Cluster) (T, error)) (result T, err error) {
 	c, err := client.Reach(ctx)
 	if err == nil {
 		c.read(func() { result, err = request(c) })
@@ -34,14 +34,14 @@ func get[T any](ctx context.Context, client Client, request func(*Cluster) (T, e
 }
 
 // put is get for a request that writes.
-func put[T any](ctx context.Context, client Client, request func(*Cluster) (T, error)) (T, error) {
+func put[T any](ctx context.Context, client *Client, request func(*Cluster) (T, error)) (T, error) {
 	return get(ctx, client, func(c *Cluster) (T, error) {
 		defer c.changed.Notify()
 		return request(c)
 	})
 }
 
-func (client Client) do(ctx context.Context, request func(*Cluster) error) error {
+func (client *Client) do(ctx context.Context, request func(*Cluster) error) error {
 	_, err := put(ctx, client, func(c *Cluster) (struct{}, error) { return struct{}{}, request(c) })
 	return err
 }
@@ -54,7 +54,7 @@ func (c *Cluster) nextVersion() string {
 }
 
 // Identity implements kube.Cluster.
-func (client Client) Identity(ctx context.Context) (string, error) {
+func (client *Client) Identity(ctx context.Context) (string, error) {
 	return get(ctx, client, func(c *Cluster) (string, error) { return c.UID, nil })
 }
 
@@ -67,7 +67,7 @@ func cloneSecret(s kube.Secret) kube.Secret {
 }
 
 // GetSecret implements kube.Secrets.
-func (client Client) GetSecret(ctx context.Context, namespace, name string) (kube.Secret, error) {
+func (client *Client) GetSecret(ctx context.Context, namespace, name string) (kube.Secret, error) {
 	return get(ctx, client, func(c *Cluster) (kube.Secret, error) {
 		s, ok := c.Secrets[key(namespace, name)]
 		if !ok {
@@ -78,7 +78,7 @@ func (client Client) GetSecret(ctx context.Context, namespace, name string) (kub
 }
 
 // PutSecret implements kube.Secrets.
-func (client Client) PutSecret(ctx context.Context, s kube.Secret) (kube.Secret, error) {
+func (client *Client) PutSecret(ctx context.Context, s kube.Secret) (kube.Secret, error) {
 	return put(ctx, client, func(c *Cluster) (kube.Secret, error) {
 		size := 0
 		for _, value := range s.Data {
@@ -97,7 +97,7 @@ func (client Client) PutSecret(ctx context.Context, s kube.Secret) (kube.Secret,
 }
 
 // DeleteSecret implements kube.Secrets.
-func (client Client) DeleteSecret(ctx context.Context, namespace, name string) error {
+func (client *Client) DeleteSecret(ctx context.Context, namespace, name string) error {
 	return client.do(ctx, func(c *Cluster) error {
 		delete(c.Secrets, key(namespace, name))
 		return nil
@@ -105,7 +105,7 @@ func (client Client) DeleteSecret(ctx context.Context, namespace, name string) e
 }
 
 // GetLease implements kube.Leases.
-func (client Client) GetLease(ctx context.Context, namespace, name string) (kube.Lease, error) {
+func (client *Client) GetLease(ctx context.Context, namespace, name string) (kube.Lease, error) {
 	return get(ctx, client, func(c *Cluster) (kube.Lease, error) {
 		lease, ok := c.Leases[key(namespace, name)]
 		if !ok {
@@ -116,7 +116,7 @@ func (client Client) GetLease(ctx context.Context, namespace, name string) (kube
 }
 
 // PutLease implements kube.Leases.
-func (client Client) PutLease(ctx context.Context, lease kube.Lease) (kube.Lease, error) {
+func (client *Client) PutLease(ctx context.Context, lease kube.Lease) (kube.Lease, error) {
 	return get(ctx, client, func(c *Cluster) (kube.Lease, error) {
 		if c.Leases[key(lease.Namespace, lease.Name)].Version != lease.Version {
 			return kube.Lease{}, fmt.Errorf("lease %q: %w", lease.Name, kube.ErrConflict)
@@ -128,7 +128,7 @@ func (client Client) PutLease(ctx context.Context, lease kube.Lease) (kube.Lease
 }
 
 // WatchNodes implements kube.Nodes.
-func (client Client) WatchNodes(ctx context.Context, changed func([]kube.Node)) error {
+func (client *Client) WatchNodes(ctx context.Context, changed func([]kube.Node)) error {
 	var told *Cluster
 	var revision int64
 	for running := true; running; {
@@ -148,7 +148,7 @@ func (client Client) WatchNodes(ctx context.Context, changed func([]kube.Node)) 
 	return ctx.Err()
 }
 
-func (client Client) onNode(ctx context.Context, name string, request func(*Cluster, *node) error) error {
+func (client *Client) onNode(ctx context.Context, name string, request func(*Cluster, *node) error) error {
 	return client.do(ctx, func(c *Cluster) error {
 		if n := c.Nodes[name]; n != nil {
 			return request(c, n)
@@ -158,7 +158,7 @@ func (client Client) onNode(ctx context.Context, name string, request func(*Clus
 }
 
 // UpdateNode implements kube.Nodes.
-func (client Client) UpdateNode(ctx context.Context, name string, change kube.NodeChange) error {
+func (client *Client) UpdateNode(ctx context.Context, name string, change kube.NodeChange) error {
 	return client.onNode(ctx, name, func(c *Cluster, n *node) error {
 		c.change(n, change)
 		return nil
@@ -166,7 +166,7 @@ func (client Client) UpdateNode(ctx context.Context, name string, change kube.No
 }
 
 // DeleteNode implements kube.Nodes.
-func (client Client) DeleteNode(ctx context.Context, name string) error {
+func (client *Client) DeleteNode(ctx context.Context, name string) error {
 	c, err := client.Reach(ctx)
 	if err == nil {
 		c.RemoveNode(name)
@@ -174,7 +174,7 @@ func (client Client) DeleteNode(ctx context.Context, name string) error {
 	return err
 }
 
-func (client Client) setCordon(ctx context.Context, name string, cordoned bool) error {
+func (client *Client) setCordon(ctx context.Context, name string, cordoned bool) error {
 	return client.onNode(ctx, name, func(c *Cluster, n *node) error {
 		next := n.Node
 		next.Unschedulable = cordoned
@@ -184,17 +184,17 @@ func (client Client) setCordon(ctx context.Context, name string, cordoned bool) 
 }
 
 // Cordon implements kube.Nodes.
-func (client Client) Cordon(ctx context.Context, name string) error {
+func (client *Client) Cordon(ctx context.Context, name string) error {
 	return client.setCordon(ctx, name, true)
 }
 
 // Uncordon implements kube.Nodes.
-func (client Client) Uncordon(ctx context.Context, name string) error {
+func (client *Client) Uncordon(ctx context.Context, name string) error {
 	return client.setCordon(ctx, name, false)
 }
 
 // Drain implements kube.Nodes.
-func (client Client) Drain(ctx context.Context, name string, options kube.DrainOptions) error {
+func (client *Client) Drain(ctx context.Context, name string, options kube.DrainOptions) error {
 	if err := client.Cordon(ctx, name); err != nil {
 		return err
 	}
@@ -219,7 +219,7 @@ func (client Client) Drain(ctx context.Context, name string, options kube.DrainO
 }
 
 // LastReplicas implements kube.Nodes. The model has no Longhorn volumes.
-func (client Client) LastReplicas(ctx context.Context, _ string) ([]string, error) {
+func (client *Client) LastReplicas(ctx context.Context, _ string) ([]string, error) {
 	_, err := client.Reach(ctx)
 	return nil, err
 }

@@ -101,7 +101,7 @@ func (c *Cluster) knowsGroup(apiVersion string) bool {
 }
 
 // ApplyManifest implements kube.Manifests.
-func (client Client) ApplyManifest(ctx context.Context, request kube.ManifestRequest) (kube.Manifest, error) {
+func (client *Client) ApplyManifest(ctx context.Context, request kube.ManifestRequest) (kube.Manifest, error) {
 	documents, err := parseManifest(request.YAML)
 	if err != nil {
 		return kube.Manifest{}, fmt.Errorf("%w: %w", kube.ErrRejected, err)
@@ -151,7 +151,7 @@ func (c *Cluster) applyDocument(d document) {
 }
 
 // ListManifests implements kube.Manifests.
-func (client Client) ListManifests(ctx context.Context) ([]kube.Manifest, error) {
+func (client *Client) ListManifests(ctx context.Context) ([]kube.Manifest, error) {
 	return get(ctx, client, func(c *Cluster) (all []kube.Manifest, _ error) {
 		for _, name := range slices.Sorted(maps.Keys(c.Manifests)) {
 			all = append(all, c.Manifests[name])
@@ -161,7 +161,7 @@ func (client Client) ListManifests(ctx context.Context) ([]kube.Manifest, error)
 }
 
 // DeleteManifest implements kube.Manifests.
-func (client Client) DeleteManifest(ctx context.Context, name string) error {
+func (client *Client) DeleteManifest(ctx context.Context, name string) error {
 	return client.do(ctx, func(c *Cluster) error {
 		for _, object := range slices.Concat(c.Manifests[name].Objects, c.Manifests[name].Kept) {
 			c.deleteObject(object)
@@ -172,7 +172,7 @@ func (client Client) DeleteManifest(ctx context.Context, name string) error {
 }
 
 // ForgetManifest implements kube.Manifests.
-func (client Client) ForgetManifest(ctx context.Context, name string) error {
+func (client *Client) ForgetManifest(ctx context.Context, name string) error {
 	return client.do(ctx, func(c *Cluster) error {
 		delete(c.Manifests, name)
 		return nil

@@ -28,7 +28,7 @@ type release struct {
 }
 
 // InstallRelease implements kube.Releases.
-func (client Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
+func (client *Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
 	foreign, err := client.findChart(ctx, request.Chart)
 	if err != nil {
 		return kube.Release{}, err
@@ -54,7 +54,7 @@ func (client Client) InstallRelease(ctx context.Context, request kube.ReleaseReq
 
 // findChart looks a chart up in a repository of the lab's, which has an IP
 // address. Any other is out of reach, and is taken to have the chart.
-func (client Client) findChart(ctx context.Context, chart kube.Chart) (foreign bool, err error) {
+func (client *Client) findChart(ctx context.Context, chart kube.Chart) (foreign bool, err error) {
 	repository, err := url.Parse(chart.Repository)
 	if err != nil || strings.HasSuffix(repository.Hostname(), ".invalid") {
 		return false, fmt.Errorf("%w: %s: no such host", kube.ErrChartUnreachable, chart.Repository)
@@ -83,7 +83,7 @@ func addressOf(u *url.URL) (netip.Addr, bool) {
 	return address, err == nil
 }
 
-func (client Client) fetch(ctx context.Context, address string) ([]byte, error) {
+func (client *Client) fetch(ctx context.Context, address string) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
 		return nil, err
@@ -100,7 +100,7 @@ func (client Client) fetch(ctx context.Context, address string) ([]byte, error) 
 }
 
 // GetRelease implements kube.Releases.
-func (client Client) GetRelease(ctx context.Context, namespace, name string) (kube.Release, error) {
+func (client *Client) GetRelease(ctx context.Context, namespace, name string) (kube.Release, error) {
 	return get(ctx, client, func(c *Cluster) (kube.Release, error) {
 		if r := c.Releases[key(namespace, name)]; r != nil && !r.Forgotten {
 			return r.Release, nil
@@ -110,7 +110,7 @@ func (client Client) GetRelease(ctx context.Context, namespace, name string) (ku
 }
 
 // ListReleases implements kube.Releases.
-func (client Client) ListReleases(ctx context.Context) ([]kube.Release, error) {
+func (client *Client) ListReleases(ctx context.Context) ([]kube.Release, error) {
 	return get(ctx, client, func(c *Cluster) (all []kube.Release, _ error) {
 		for _, name := range slices.Sorted(maps.Keys(c.Releases)) {
 			if r := c.Releases[name]; !r.Forgotten {
@@ -122,7 +122,7 @@ func (client Client) ListReleases(ctx context.Context) ([]kube.Release, error) {
 }
 
 // UninstallRelease implements kube.Releases.
-func (client Client) UninstallRelease(ctx context.Context, namespace, name string) error {
+func (client *Client) UninstallRelease(ctx context.Context, namespace, name string) error {
 	return client.do(ctx, func(c *Cluster) error {
 		if r := c.Releases[key(namespace, name)]; r != nil {
 			for _, object := range r.Objects {
@@ -135,7 +135,7 @@ func (client Client) UninstallRelease(ctx context.Context, namespace, name strin
 }
 
 // ForgetRelease implements kube.Releases.
-func (client Client) ForgetRelease(ctx context.Context, namespace, name string) error {
+func (client *Client) ForgetRelease(ctx context.Context, namespace, name string) error {
 	return client.do(ctx, func(c *Cluster) error {
 		if r := c.Releases[key(namespace, name)]; r != nil {
 			r.Forgotten = true

@@ -210,7 +210,7 @@ func (c *Cluster) started(p program, err error, lastWords func(error) string) bo
 }
 
 // Health implements kube.Workloads.
-func (client Client) Health(ctx context.Context, objects []kube.Object) (kube.Health, error) {
+func (client *Client) Health(ctx context.Context, objects []kube.Object) (kube.Health, error) {
 	return get(ctx, client, func(c *Cluster) (health kube.Health, _ error) {
 		for _, object := range objects {
 			w, s := c.Workloads[object.String()], c.Services[object.String()]
@@ -255,7 +255,7 @@ func (c *Cluster) AllWorkloads() (all []kube.Workload) {
 }
 
 // RestartConsumers implements kube.Workloads.
-func (client Client) RestartConsumers(ctx context.Context, namespace, secret, mark string) ([]kube.Object, error) {
+func (client *Client) RestartConsumers(ctx context.Context, namespace, secret, mark string) ([]kube.Object, error) {
 	return put(ctx, client, func(c *Cluster) (rolled []kube.Object, _ error) {
 		for _, w := range c.Workloads {
 			if w.Object.Namespace == namespace && w.Template.Secret == secret && w.Template.RestartMark != mark {
