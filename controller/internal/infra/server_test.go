@@ -1,0 +1,98 @@
+package infra_test
+
+import (
+	"testing"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+)
+
+func TestAServersExtrasComeAndGo(t *testing.T) {
+	inWorld(t, func(w *world) {
+		pool := &w.cluster.Workers[0]
+		pool.Volumes = []spec.Volume{{Name: "data", Size: 10 * spec.GiB, Mount: "/var/data"}}
+		pool.FloatingIP, pool.Backups, pool.DeleteProtection, pool.ServerLabels = true, true, true, spec.Labels{"team": "web"}
+		w.cluster.ReverseDNSDomain, w.cluster.DeleteProtection.Volumes = "example.com", true
+		w.ensure()
+		node := w.node("web", 1)
+		id, bare := node.GetServer().GetId(), node.GetServer()
+		w.ensureServer(node)
+		server := w.server(id)
+		if !server.Backups || !server.Protected || len(server.FloatingIPIDs) != 1 || server.Labels["team"] != "web" ||
+			server.ReverseDNS[server.GetPublicIpv4()] != "prod-web-1.example.com" || node.GetServer().GetVolumes()[0].GetDevice() == "" {
+			w.Errorf("listed %+v, recorded %v", server, node.GetServer())
+		}
+		before := w.client.Requests()
+		w.ensureServer(node)
+		if w.client.Requests() != before {
+			w.Errorf("%d requests with nothing to do", w.client.Requests()-before)
+		}
+
+		node.Server = bare // As if killed before the record was saved.
+		w.withoutWrites(func() { w.ensureServer(node) })
+		w.refused(infra.DeleteServer(w.Context(), w.client, w.cluster, clusterID, node), finding.ResourceProtected)
+
+		pool.Volumes[0].Size, pool.Backups, pool.ServerLabels = 20*spec.GiB, false, nil
+		w.ensureServer(node)
+		volume, _, err := w.outside.Volume.GetByID(w.Context(), node.GetServer().GetVolumes()[0].GetId())
+		w.ok(err)
+		if server = w.server(id); volume.Size != 20 || !volume.Protection.Delete || server.Backups || server.Labels["team"] != "" {
+			w.Errorf("volume %+v, server %+v", volume, server)
+		}
+
+		pool.DeleteProtection = false
+		for range 2 {
+			w.ok(infra.DeleteServer(w.Context(), w.client, w.cluster, clusterID, node))
+			settle()
+		}
+		w.ok(infra.Prune(w.Context(), w.client, w.cluster, clusterID))
+		if w.count("server")+w.count("floating_ip")+w.count("placement_group") != 0 || w.count("volume") != 1 {
+			w.Errorf("left: %v", w.api.Resources())
+		}
+	})
+}
+
+func TestBackupsSwitchedOnOutsideAreNotDeleted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.ensure()
+		node := w.node("web", 1)
+		w.finish(w.outside.Server.EnableBackup(w.Context(), &hcloud.Server{ID: node.GetServer().GetId()}, ""))
+		w.withoutWrites(func() { w.ensureServer(node) })
+	})
+}
+
+func TestAPrivateOnlyServerHasNoFirewall(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.cluster.Workers[0].PublicIPv4, w.cluster.Workers[0].PublicIPv6 = spec.Off, spec.Off
+		w.ensure()
+		node := w.node("web", 1)
+		w.withoutWrites(func() { w.ensureServer(node) })
+		if server := w.server(node.GetServer().GetId()); server.HasPublicAddress() || server.GetPrivateIp() == "" || server.GetPrivateMac() == "" {
+			w.Errorf("got %+v", server)
+		}
+	})
+}
+
+func TestChangeTypeLeavesTheServerRunning(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.ensure()
+		id := w.node("cp", 1).GetServer().GetId()
+		check := func(serverType string, status inventory.Status) {
+			w.Helper()
+			if server := w.server(id); server.GetType() != serverType || server.Status != status {
+				w.Errorf("got a %s that is %s", server.GetType(), server.Status)
+			}
+		}
+		w.ok(infra.ChangeType(w.Context(), w.client, id, "cx33"))
+		check("cx33", inventory.StatusRunning)
+		w.refused(infra.ChangeType(w.Context(), w.client, id, "cax21"), finding.HetznerRefused)
+		check("cx33", inventory.StatusRunning)
+		w.withoutWrites(func() { w.ok(infra.ChangeType(w.Context(), w.client, id, "cx33")) })
+		w.ok(infra.PowerOff(w.Context(), w.client, id))
+		check("cx33", inventory.StatusOff)
+	})
+}
