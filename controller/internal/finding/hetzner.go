@@ -137,7 +137,7 @@ var (
 	})
 	FirewallLockout = define(Kind{
 		Code: "firewall-lockout", Area: AreaHetzner, Blocking: true,
-		Cause: "`firewall.controller_sources` leaves out the address that hkctl calls from, so it could not reach the cluster.",
+		Cause: "`firewall.controller_sources` leaves out the address that hkctl calls from or, with no private network, those of new nodes.",
 		Fix:   "Add your address to `firewall.controller_sources`.",
 	})
 	FirewallMayLockOut = define(Kind{

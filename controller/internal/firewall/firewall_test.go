@@ -74,6 +74,7 @@ func TestLockout(t *testing.T) {
 	}{
 		"open, unknown address":   {func(*spec.Cluster) {}, "", finding.Kind{}},
 		"narrow, unknown address": {narrow, "", finding.FirewallMayLockOut},
+		"no private network":      {func(c *spec.Cluster) { narrow(c); c.Network.Private = spec.Off }, "192.0.2.5", finding.FirewallLockout},
 		"listed":                  {narrow, "::ffff:192.0.2.5", finding.Kind{}},
 		"left out":                {narrow, "198.51.100.5", finding.FirewallLockout},
 		"in the private network":  {narrow, "10.0.0.9", finding.Kind{}},

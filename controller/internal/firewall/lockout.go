@@ -9,11 +9,11 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// Lockout checks that the firewall admits the operator, whose address is the one
+// Lockout checks that the firewall admits the nodes and the operator, whose address is the one
 // that the controller sees, or the zero Addr where there is no controller yet.
 func Lockout(c *spec.Cluster, operator netip.Addr) finding.List {
 	operator = operator.Unmap()
-	if operator.IsPrivate() && c.Network.CIDR.Contains(operator) && c.Network.Private.On() {
+	if c.Network.Private.On() && c.Network.CIDR.Contains(operator) {
 		return nil // Hetzner's firewall does not filter the private network.
 	}
 	at := func(path string, f *hkctlv1.Finding) finding.List {
@@ -21,8 +21,14 @@ func Lockout(c *spec.Cluster, operator netip.Addr) finding.List {
 		return finding.List{f}
 	}
 	const controller, api = "firewall.controller_sources", "firewall.api_sources"
+	open := slices.ContainsFunc(c.Firewall.ControllerSources, func(p netip.Prefix) bool { return p.Bits() == 0 && p.Addr().Is4() })
+	if !open && !c.Network.Private.On() {
+		f := finding.FirewallLockout.Newf("%s would shut the nodes out: with no private network they dial the controller from addresses that are not known beforehand", controller)
+		f.Fix = "Remove `" + controller + "`. Mutual TLS protects the port."
+		return at(controller, f)
+	}
 	if !operator.IsValid() {
-		if slices.ContainsFunc(c.Firewall.ControllerSources, func(p netip.Prefix) bool { return p.Bits() == 0 && p.Addr().Is4() }) {
+		if open {
 			return nil
 		}
 		return at(controller, finding.FirewallMayLockOut.Newf("%s admits only some addresses, and hkctl cannot tell whether yours is one", controller))

@@ -71,7 +71,7 @@ func reserveIndex(r *hkctlv1.Record, pool string, index uint32) {
 // that has gone, so that the agent reports the missing interface.
 func refreshed(known, listed *hkctlv1.Server) *hkctlv1.Server {
 	server := proto.CloneOf(listed)
-	server.Volumes, server.FloatingIps = known.GetVolumes(), known.GetFloatingIps()
+	server.Volumes, server.FloatingIps, server.FloatingIpsProtected = known.GetVolumes(), known.GetFloatingIps(), known.GetFloatingIpsProtected()
 	server.PrivateIp, server.PrivateMac = cmp.Or(listed.GetPrivateIp(), known.GetPrivateIp()), cmp.Or(listed.GetPrivateMac(), known.GetPrivateMac())
 	server.ImageId = cmp.Or(listed.GetImageId(), known.GetImageId())
 	return server

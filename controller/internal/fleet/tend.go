@@ -72,7 +72,7 @@ func (r *reconciler) settle(ctx context.Context, name string) error {
 	}
 	r.remember(server)
 	return r.env.Store.UpdateNode(ctx, name, func(n *hkctlv1.NodeRecord) {
-		n.Server.Volumes, n.Server.FloatingIps = server.GetVolumes(), server.GetFloatingIps()
+		n.Server.Volumes, n.Server.FloatingIps, n.Server.FloatingIpsProtected = server.GetVolumes(), server.GetFloatingIps(), server.GetFloatingIpsProtected()
 	})
 }
 

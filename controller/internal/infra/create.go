@@ -93,6 +93,7 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *cloud.
 		}
 		defer func() { c.groups.leave(err != nil) }()
 	}
+	asked := false
 	for _, at := range sorted {
 		serverType := catalogue.Types[at.Type]
 		if offer, offered := serverType.Offers[at.Location]; !offered || offer.Gone(time.Now()) {
@@ -109,6 +110,7 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *cloud.
 			}
 		}
 		err = c.stock.try(ctx, number, at, func() (err error) {
+			asked = true
 			options := p.serverOptions(order, pool, at, image)
 			if seat != nil {
 				if options.PlacementGroup, err = seat.ensure(ctx, p, pool); err != nil {
@@ -123,8 +125,11 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *cloud.
 		}
 	}
 	// A server that an earlier attempt made must not be lost because no other can be ordered.
-	if earlier, err := c.client.ServerNamed(ctx, order.Name); err != nil || earlier != nil && inventory.Owned(earlier.Labels, c.id) {
-		return earlier, err
+	// An order that was answered with no request leaves that to the next listing.
+	if asked {
+		if earlier, err := c.client.ServerNamed(ctx, order.Name); err != nil || earlier != nil && inventory.Owned(earlier.Labels, c.id) {
+			return earlier, err
+		}
 	}
 	return nil, c.soldOut(ctx, pool, candidates)
 }

@@ -116,6 +116,9 @@ func TestSoldOutListsWhatCanBeOrderedAndResumes(t *testing.T) {
 		if evidence := strings.Join(w.refused(err, finding.SoldOut).GetEvidence(), "\n"); !strings.Contains(evidence, "cpx32") || !strings.Contains(evidence, "nbg1") {
 			w.Errorf("evidence: %s", evidence)
 		}
+		if _, requests := w.burst("web", 1, 50); requests > 5 {
+			w.Errorf("%d requests to learn that a burst is sold out", requests)
+		}
 		w.api.Heal()
 		got, _ := w.burst("web", 1, 1)
 		w.expect(got, map[string]int{"cx33 fsn1": 1})

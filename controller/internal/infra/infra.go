@@ -9,6 +9,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -64,7 +65,7 @@ func newPass(client *cloud.Client, cluster *spec.Cluster, clusterID string) *pas
 	return &pass{client: client, api: client.API, cluster: cluster, id: clusterID}
 }
 
-// step is a write that may be needed. Its detail completes "failed to ...".
+// step is a write that may be needed. Its detail is a command, such as "attach it".
 type step struct {
 	needed bool
 	detail string
@@ -79,7 +80,7 @@ func (p *pass) run(kind, name string, steps ...step) error {
 			p.changes = append(p.changes, &hkctlv1.Change{Disruption: hkctlv1.Disruption_DISRUPTION_LIVE, Kind: kind, Name: name, Detail: s.detail, Drift: true})
 		default:
 			if err := s.do(); err != nil {
-				return cloud.Explain(err, "%s %q: %s", kind, name, s.detail)
+				return cloud.Explain(err, "%s %q: %s", strings.TrimSuffix(kind, "-setting"), name, s.detail)
 			}
 		}
 	}

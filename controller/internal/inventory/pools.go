@@ -56,9 +56,9 @@ func ArchName(arch hkctlv1.Arch) string {
 // OwnsNetwork reports whether hkctl creates the cluster's private network.
 func OwnsNetwork(c *spec.Cluster) bool { return c.Network.Private.On() && c.Network.Existing == "" }
 
-// ControllerPorts lists the ports on which hkctl must reach a control plane. A pool's own image may lack the agent too.
+// ControllerPorts lists the ports on which hkctl must reach a control plane.
 func ControllerPorts(c *spec.Cluster) []int {
-	if slices.ContainsFunc(c.ControlPlanes, func(p spec.Pool) bool { return c.OSOf(p).Stock() || p.Image != "" }) {
+	if slices.ContainsFunc(c.ControlPlanes, func(p spec.Pool) bool { return c.OSOf(p).Stock() }) {
 		return []int{layout.ControllerPort, layout.UploadPort}
 	}
 	return []int{layout.ControllerPort}

@@ -42,7 +42,12 @@ func (c *check) resolveImages(ctx context.Context) error {
 				c.add(pool.pathOf(at, "type"), finding.ImageUnusable.Newf("image %s (ID %d) needs a disk of %.0f GB, and %s has %d GB", name, image.ID, image.DiskSize, at.Type, serverType.DiskGB))
 			case inventory.Image(c.images, name, serverType.Arch) == nil:
 				_, baked := image.Labels[inventory.LabelOS]
-				c.images = append(c.images, &hkctlv1.Image{Name: name, Arch: serverType.Arch, Id: image.ID, Stock: !baked, Version: builtBy(image)})
+				os := c.cluster.OSOf(pool.Pool)
+				if !baked && !os.Stock() {
+					c.add(pool.path+".image", finding.FileRisk.Newf("image %q was not built by hkctl, and a %s image must already hold the agent", name, os)).Fix =
+						"Build it with `hkctl image build`, or set the pool's `os` to the Debian or Ubuntu release that the image has."
+				}
+				c.images = append(c.images, &hkctlv1.Image{Name: name, Arch: serverType.Arch, Id: image.ID, Stock: !baked && os.Stock(), Version: builtBy(image)})
 			}
 		}
 	}

@@ -211,6 +211,8 @@ func TestChannelAndImagesAreResolvedOnce(t *testing.T) {
 func TestAPoolsOwnImageMustFitItsTypes(t *testing.T) {
 	inWorld(t, hetzner.Options{}, func(w *world) {
 		w.cluster.Workers[0].Image = strconv.FormatInt(w.snapshot(nil), 10)
+		w.run("setting-doubtful workers[0].image")
+		w.cluster.Workers[0].OS = spec.Debian13
 		w.run()
 		w.cluster.Workers[0].Fallback = []spec.Placement{{Type: "cx23"}, {Type: "cax21"}}
 		w.run("image-unusable workers[0].fallback[0].type", "image-unusable workers[0].image")
