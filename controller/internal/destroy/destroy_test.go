@@ -2,6 +2,7 @@ package destroy_test
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/http"
 	"net/netip"
@@ -232,7 +233,7 @@ func TestKilledAtAnyWriteItGoesOn(t *testing.T) {
 
 func TestFaultsLeaveNothingBehind(t *testing.T) {
 	for _, fault := range [][]string{
-		{"empty-list", "4"}, {"shifting-list", "3"}, {"empty-list", "2", "volumes"}, {"empty-list", "2", "load_balancers"},
+		{"empty-list", "4"}, {"empty-list", "3", "load_balancers"}, {"shifting-list", "3"}, {"empty-list", "2", "volumes"},
 		{"failed-action", "2", "delete_server"}, {"server-error", "2"}, {"rate-limit"},
 	} {
 		t.Run(strings.Join(fault, " "), func(t *testing.T) {
@@ -307,5 +308,42 @@ func TestAnExistingNetworkStaysWithoutOurRoute(t *testing.T) {
 		if network, _, err = w.outside.Network.GetByID(w.Context(), network.ID); err != nil || len(network.Routes) != 1 || cloud.IsDefaultRoute(network.Routes[0]) {
 			w.Errorf("routes: %v, %v", network.Routes, err)
 		}
+	})
+}
+
+func TestServersMissingFromEveryListingAreFoundThroughTheNetwork(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.build("prod", "aaaaaaaa11", nil)
+		_, err := w.api.Inject("empty-list", "always")
+		w.ok(err)
+		if receipt := w.mustDestroy("prod", everything); len(kinds(receipt.Deleted, destroy.Server)) != 2 {
+			w.Errorf("deleted: %v", receipt.Deleted)
+		}
+	})
+}
+
+func TestOneEmptyListingDoesNotEndIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.build("prod", "aaaaaaaa11", nil)
+		// A volume appears as the rest goes, and the next listing hides it.
+		late := sync.OnceFunc(func() {
+			_, _, err := w.outside.Volume.Create(w.Context(), hcloud.VolumeCreateOpts{
+				Name: "late", Size: 10, Location: &hcloud.Location{Name: "fsn1"}, Labels: map[string]string{inventory.LabelCluster: "aaaaaaaa11"},
+			})
+			_, injectErr := w.api.Inject("empty-list", "1", "volumes")
+			if err := errors.Join(err, injectErr); err != nil {
+				w.Error(err)
+			}
+		})
+		w.onWrite = func(r *http.Request) {
+			switch {
+			case strings.Contains(r.URL.Path, "ssh_keys"):
+				late()
+			case strings.Contains(r.URL.Path, "networks") && slices.Contains(w.api.Resources(), "volume late"):
+				w.Error("the lock goes before the volume")
+			}
+		}
+		w.mustDestroy("prod", everything)
+		w.leaves()
 	})
 }
