@@ -12,8 +12,9 @@ import (
 
 // installed is a release or a manifest as the cluster has it.
 type installed struct {
-	current bool
-	objects []kube.Object
+	// begun is set once the wanted version is recorded, and current once it is complete.
+	begun, current bool
+	objects        []kube.Object
 	// kept hold data, and were not pruned.
 	kept []kube.Object
 }
@@ -34,7 +35,8 @@ func (i releaseInstaller) look(ctx context.Context) (installed, error) {
 	if errors.Is(err, kube.ErrNotFound) {
 		return installed{}, nil
 	}
-	return installed{current: release.Deployed && release.Fingerprint == i.request.Fingerprint, objects: release.Objects}, err
+	begun := release.Fingerprint == i.request.Fingerprint
+	return installed{begun: begun, current: begun && release.Deployed, objects: release.Objects}, err
 }
 
 func (i releaseInstaller) install(ctx context.Context) (installed, error) {
@@ -74,6 +76,7 @@ func (r *run) keep(ctx context.Context, i installer, o *observer) {
 			if !r.awaitDependencies(ctx) {
 				return
 			}
+			o.replacing = len(have.objects) > 0
 			r.report(state{detail: "installing"})
 			if !r.persist(ctx, "installing", installTimeout, func(ctx context.Context) (err error) { have, err = r.install(ctx, i, o); return err }) {
 				return
@@ -119,11 +122,12 @@ func (r *run) install(ctx context.Context, i installer, o *observer) (installed,
 	watcher.Go(func() {
 		for sleep(watching, slowPoll, nil) {
 			partial, err := i.look(watching)
-			if err != nil || len(partial.objects) == 0 {
+			if err != nil || !partial.begun {
 				continue
 			}
-			o.objects = partial.objects
-			if s, _ := o.observe(watching); !s.ready && watching.Err() == nil {
+			// During an upgrade's hook, other workloads may still show the fault that it is about to mend.
+			objects := slices.DeleteFunc(slices.Clone(partial.objects), func(object kube.Object) bool { return o.replacing && object.Kind != "Job" })
+			if s, _ := o.observe(watching, objects); !s.ready && watching.Err() == nil {
 				s.detail = "installing: " + s.detail
 				r.report(s)
 			}

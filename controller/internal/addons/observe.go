@@ -3,6 +3,7 @@ package addons
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // observer turns one job's health into its state, and remembers for how long each thing has been wrong.
@@ -19,6 +21,11 @@ type observer struct {
 	release   catalogue.Release
 	serviceLB bool
 	installed
+	// replacing is set if it was there before this run installed it.
+	replacing bool
+	// doubtUntil is when pods that were crashing or being replaced may be believed to be ready.
+	doubtUntil time.Time
+	crashes    finding.List
 
 	// progressAt is when it was last ready or came closer to it.
 	progressAt time.Time
@@ -41,7 +48,7 @@ func newObserver(r *run, release catalogue.Release, serviceLB bool) *observer {
 
 func (o *observer) restart(have installed) {
 	o.installed, o.progressAt, o.mostReady = have, time.Now(), 0
-	o.since, o.targets = nil, map[string]targetsAt{}
+	o.since, o.crashes, o.targets = nil, nil, map[string]targetsAt{}
 }
 
 // lasted notes that a symptom is present, and returns for how long it has been.
@@ -58,7 +65,7 @@ func (o *observer) lasted(symptom string) time.Duration {
 func (r *run) watch(ctx context.Context, o *observer) (missing kube.Object) {
 	for {
 		nodesChanged := r.workflow.nodesChanged.Next()
-		s, gone := o.observe(ctx)
+		s, gone := o.observe(ctx, slices.Concat(o.objects, o.release.Indirect))
 		if ctx.Err() != nil {
 			return kube.Object{}
 		}
@@ -67,17 +74,17 @@ func (r *run) watch(ctx context.Context, o *observer) (missing kube.Object) {
 			return gone[0]
 		}
 		// A new node brings new pods of every DaemonSet.
-		expectsChange := !s.ready && !s.findings.HasError() || o.now.Sub(o.nodes.changedAt) < faultGrace
+		expectsChange := !s.ready && !s.findings.HasError() || o.now.Before(o.doubtUntil) || o.now.Sub(o.nodes.changedAt) < faultGrace
 		if !sleep(ctx, fastPoll, nil) || !expectsChange && !sleep(ctx, slowPoll-fastPoll, nodesChanged) {
 			return kube.Object{}
 		}
 	}
 }
 
-func (o *observer) observe(ctx context.Context) (s state, missing []kube.Object) {
+func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state, missing []kube.Object) {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	health, err := o.run.cluster.Health(ctx, slices.Concat(o.objects, o.release.Indirect))
+	health, err := o.run.cluster.Health(ctx, objects)
 	o.now, o.seen = time.Now(), map[string]time.Time{}
 	defer func() { o.since = o.seen }()
 	o.run.locked(func() { o.nodes, o.wasReady = o.run.workflow.nodes, !o.run.task.readyAt.IsZero() })
@@ -91,6 +98,7 @@ func (o *observer) observe(ctx context.Context) (s state, missing []kube.Object)
 		o.judgeWorkload(&v, workload)
 		readyPods += workload.Ready
 	}
+	o.doubt(&v, health.Workloads)
 	// Targets are not healthy without pods, and asking costs a request.
 	podsReady := len(v.waiting) == 0
 	for _, service := range health.LoadBalancers {
@@ -123,6 +131,28 @@ func (o *observer) observe(ctx context.Context) (s state, missing []kube.Object)
 		v.add(f)
 	}
 	return state{detail: strings.Join(v.waiting[:min(len(v.waiting), 2)], "; "), findings: v.findings}, missing
+}
+
+// doubt holds back readiness, and keeps a crash named, until the pods have stayed up for a moment.
+func (o *observer) doubt(v *verdict, workloads []kube.Workload) {
+	if len(v.waiting) == 0 {
+		if o.now.Before(o.doubtUntil) {
+			v.waitFor("checking that its pods stay up")
+			v.findings = append(v.findings, cloned(o.crashes)...)
+			maps.Copy(o.seen, o.since)
+		}
+		return
+	}
+	o.crashes = slices.DeleteFunc(cloned(v.findings), func(f *hkctlv1.Finding) bool {
+		return !finding.AddonCrashing.Is(f) && !finding.AddonTokenRefused.Is(f)
+	})
+	for _, w := range workloads {
+		crashing := slices.ContainsFunc(w.Pods, func(p kube.Pod) bool { return p.Reason == kube.PodCrashing })
+		replaced := w.RollingOut && (o.replacing || o.wasReady)
+		if crashing || replaced || o.now.Before(o.doubtUntil) {
+			o.doubtUntil = o.now.Add(dwell + fastPoll)
+		}
+	}
 }
 
 // verdict collects the results of one look.

@@ -47,7 +47,7 @@ func TestFaultOfARunningAddonIsNamedWithinSeconds(t *testing.T) {
 					w.Errorf("blocking is %t", found.GetBlocking())
 				}
 				w.change(func() { clear(w.pods) })
-				w.expectReadyWithin(slowPoll)
+				w.expectReadyWithin(dwell + time.Second)
 			})
 		})
 	}
@@ -63,6 +63,22 @@ func TestRefusedTokenIsTheOnlyFinding(t *testing.T) {
 		w.expectError(0, finding.AddonTokenRefused, "kube-system/hcloud-ccm-abc", line, "HCLOUD_TOKEN")
 		w.pass(time.Hour)
 		w.expectError(0, finding.AddonTokenRefused)
+	})
+}
+
+func TestPodThatIsReadyBetweenCrashesStaysNamed(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.converge()
+		for round := range 6 {
+			w.change(func() { w.pods["hcloud-ccm"] = kube.Pod{Reason: kube.PodCrashing, Restarts: round} })
+			w.pass(10 * time.Second)
+			w.change(func() { clear(w.pods) })
+			w.pass(time.Second)
+			w.expectError(0, finding.AddonCrashing)
+		}
+		if !w.expectError(0, finding.AddonCrashing).GetBlocking() {
+			w.Error("apply would wait on")
+		}
 	})
 }
 

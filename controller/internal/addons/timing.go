@@ -28,6 +28,9 @@ const (
 const (
 	// faultGrace outlasts a routine restart of a container.
 	faultGrace = 3 * time.Second
+	// dwell is how long new pods must stay ready. One with no readiness probe, such
+	// as the CCM, counts as ready between its start and each of its crashes.
+	dwell = 2 * time.Second
 	// schedulerGrace outlasts the scheduler's longest back-off, after the last node became usable.
 	schedulerGrace = 15 * time.Second
 	// bootGrace is for DNS and the pod network to start, which other pods may exit without.

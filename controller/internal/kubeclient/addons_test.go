@@ -104,12 +104,13 @@ func (w *world) testAddons(t *testing.T) {
 		spec.AddonTraefik:       {Values: spec.Values{"nodeSelector": map[string]any{"disk": "none"}}},
 		spec.AddonAutoscaler:    {Values: spec.Values{"replicaCount": "many"}},
 	}
-	d.record.Secrets.HetznerToken = strings.Repeat("x", 64)
 	d.apply()
 	d.awaitFinding(t, finding.AddonRejected, spec.AddonAutoscaler, "replicas")
-	d.awaitFinding(t, finding.AddonTokenRefused, spec.AddonCCM, "unauthorized")
 	d.awaitFinding(t, finding.AddonRegistryUnreachable, spec.AddonMetricsServer, "registry.invalid")
 	d.awaitFinding(t, finding.AddonUnschedulable, spec.AddonTraefik, "didn't match")
+	d.record.Secrets.HetznerToken = strings.Repeat("x", 64)
+	d.apply()
+	d.awaitFinding(t, finding.AddonTokenRefused, spec.AddonCCM, "unauthorized")
 
 	d.spec.Addons, d.record.Secrets.HetznerToken = nil, w.api.Token()
 	d.apply()

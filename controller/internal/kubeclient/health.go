@@ -52,6 +52,8 @@ type observed struct {
 	// outdated counts the pods of an older spec that are yet to be replaced, and behind says that the status is of an older spec.
 	outdated int
 	behind   bool
+	// replacesPods is set if its controller replaces a failing pod of an older spec by itself.
+	replacesPods bool
 }
 
 func (c *cluster) addWorkload(ctx context.Context, health *kube.Health, object kube.Object) error {
@@ -74,7 +76,10 @@ func (c *cluster) addWorkload(ctx context.Context, health *kube.Health, object k
 		return err
 	}
 	w.Object = object
-	if w.Ready < w.Desired || w.outdated > 0 {
+	if w.behind {
+		// What went wrong with the previous spec says nothing about this one.
+		w.Failure = ""
+	} else if w.Ready < w.Desired || w.outdated > 0 {
 		found, err := c.troubleOf(ctx, w)
 		if err != nil {
 			return err
@@ -104,7 +109,7 @@ func converted[T metav1.Object](convert func(T) observed) func(T, error) (observ
 func deploymentOf(d *appsv1.Deployment) observed {
 	w := observed{selector: d.Spec.Selector, behind: d.Status.ObservedGeneration < d.Generation}
 	w.Desired, w.Ready = int(ptr.Deref(d.Spec.Replicas, 1)), int(d.Status.AvailableReplicas)
-	if !d.Spec.Paused {
+	if w.replacesPods = !d.Spec.Paused; w.replacesPods {
 		w.outdated = int(d.Status.Replicas - d.Status.UpdatedReplicas)
 	}
 	for _, condition := range d.Status.Conditions {
@@ -118,7 +123,7 @@ func deploymentOf(d *appsv1.Deployment) observed {
 func daemonSetOf(d *appsv1.DaemonSet) observed {
 	w := observed{selector: d.Spec.Selector, behind: d.Status.ObservedGeneration < d.Generation}
 	w.Desired, w.Ready = int(d.Status.DesiredNumberScheduled), int(d.Status.NumberAvailable)
-	if d.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType {
+	if w.replacesPods = d.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType; w.replacesPods {
 		w.outdated = int(d.Status.CurrentNumberScheduled - d.Status.UpdatedNumberScheduled)
 	}
 	return w

@@ -161,6 +161,7 @@ items:
     template:
       metadata: {labels: {app: db}}
       spec:
+        terminationGracePeriodSeconds: 1
         containers: [{name: db, image: "localhost/pause:lab"}]
         volumes: [{name: files, persistentVolumeClaim: {claimName: files}}]
 `

@@ -73,6 +73,8 @@ type suspect struct {
 	uid types.UID
 	// restarted says that the container that exited is not the current one.
 	restarted bool
+	// revision is the hash of the spec that it was made from.
+	revision string
 }
 
 func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
@@ -106,6 +108,9 @@ func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
 		if options.Continue = page.Continue; page.Continue == "" {
 			break
 		}
+	}
+	if err := c.excuseOutdated(ctx, w, selector.String(), suspects); err != nil {
+		return trouble{}, err
 	}
 	found.pods = c.explain(ctx, suspects)
 	if total < w.Desired && w.Kind != "Deployment" {
@@ -172,64 +177,4 @@ func isReady(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
-}
-
-func diagnose(pod *corev1.Pod, now time.Time) suspect {
-	s := suspect{uid: pod.UID, Pod: kube.Pod{
-		Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, Reason: kube.PodStarting,
-	}}
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Reason == corev1.PodReasonUnschedulable {
-			s.Reason, s.Message = kube.PodUnschedulable, condition.Message
-			return s
-		}
-	}
-	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if status.Ready {
-			continue
-		}
-		next := s
-		next.Container, next.Image, next.Restarts = status.Name, status.Image, int(status.RestartCount)
-		// While a new image cannot be pulled, the status may still name the old one.
-		if i := slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == status.Name }); i >= 0 {
-			next.Image = containers[i].Image
-		}
-		if next.diagnoseContainer(status, pod.Spec.RestartPolicy, now) {
-			return next
-		}
-	}
-	return s
-}
-
-func (s *suspect) diagnoseContainer(status corev1.ContainerStatus, policy corev1.RestartPolicy, now time.Time) (faulty bool) {
-	looping := false
-	if waiting := status.State.Waiting; waiting != nil {
-		s.Message = waiting.Reason + ": " + waiting.Message
-		switch waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "RegistryUnavailable":
-			s.Reason = kube.PodImagePull
-			return true
-		case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
-			s.Reason = kube.PodMisconfigured
-			return true
-		}
-		looping = waiting.Reason == "CrashLoopBackOff"
-	}
-	exit := cmp.Or(status.State.Terminated, status.LastTerminationState.Terminated)
-	s.restarted = status.State.Terminated == nil
-	switch {
-	// "Unknown" is what a reboot of the node leaves.
-	case exit == nil, exit.Reason == "Unknown" && !looping:
-		return false
-	case !looping && exit.ExitCode == 0 && (policy != corev1.RestartPolicyAlways || status.RestartCount == 0):
-		return false
-	case !looping && s.restarted && now.Sub(exit.FinishedAt.Time) > recentExit:
-		return false
-	}
-	s.Reason, s.ExitCode, s.Message = kube.PodCrashing, int(exit.ExitCode), strings.TrimSuffix(exit.Reason+": "+exit.Message, ": ")
-	if exit.Reason == "Error" {
-		s.Message = exit.Message
-	}
-	return true
 }

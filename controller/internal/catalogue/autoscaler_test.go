@@ -1,0 +1,95 @@
+package catalogue
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func autoscalerInputs() AutoscalerInputs {
+	return AutoscalerInputs{
+		Token: "token", Infrastructure: &hkctlv1.Infrastructure{NetworkId: 1, FirewallId: 2, SshKeyId: 3},
+		Images:   []*hkctlv1.Image{{Name: "microos", Arch: hkctlv1.Arch_ARCH_ARM64, Id: 10}, {Name: "debian-13", Arch: hkctlv1.Arch_ARCH_AMD64, Id: 11}},
+		UserData: map[string]string{"burst": "#cloud-config\n"},
+	}
+}
+
+func burst() spec.Pool {
+	return spec.Pool{Name: "burst", Type: "cax21", Location: "fsn1", Autoscale: &spec.Autoscale{Max: 10}}
+}
+
+func TestAutoscalerEnvironment(t *testing.T) {
+	c := cluster(func(c *spec.Cluster) {
+		pool := burst()
+		pool.Labels, pool.Taints, pool.PublicIPv6 = spec.Labels{"tier": "batch"}, []spec.Taint{{Key: "batch", Value: "yes", Effect: spec.NoSchedule}}, spec.Off
+		c.Workers = append(c.Workers, pool)
+	})
+	env, err := AutoscalerEnvironment(c, Facts{ClusterID: clusterID}, autoscalerInputs())
+	if err != nil {
+		t.Fatal(err)
+	}
+	config, err := base64.StdEncoding.DecodeString(env["HCLOUD_CLUSTER_CONFIG"])
+	const images = `"imagesForArch":{"amd64":"hkctl/no-image","arm64":"10"}`
+	want := `{` + images + `,"nodeConfigs":{"prod-burst-01234567":{"cloudInit":"#cloud-config\n","labels":{"tier":"batch"},` +
+		`"taints":[{"key":"batch","value":"yes","effect":"NoSchedule"}],"serverLabels":{"hkctl/cluster":"` + clusterID + `"},` + images + `}}}`
+	if err != nil || string(config) != want {
+		t.Errorf("got %s (%v)\nwant %s", config, err, want)
+	}
+	delete(env, "HCLOUD_CLUSTER_CONFIG")
+	want = "map[HCLOUD_FIREWALL:2 HCLOUD_NETWORK:1 HCLOUD_PUBLIC_IPV4:true HCLOUD_PUBLIC_IPV6:false HCLOUD_SSH_KEY:3 HCLOUD_TOKEN:token " +
+		"HKCTL_NODE_GROUPS:0:10:cax21:fsn1:prod-burst-01234567\n]"
+	if got := fmt.Sprint(env); got != want {
+		t.Errorf("got %s\nwant %s", got, want)
+	}
+}
+
+func TestFallbacksRankBelowThePoolsOwnLocations(t *testing.T) {
+	c := cluster(func(c *spec.Cluster) {
+		pool := burst()
+		pool.Location, pool.Locations, pool.Autoscale.Min = "", []string{"fsn1", "nbg1"}, 3
+		pool.Fallback = []spec.Placement{{Type: "cx33", Location: "hel1"}}
+		c.Workers, c.Autoscaler.ExtraArgs = append(c.Workers, pool), []string{"--v=4", "scale-down-enabled"}
+	})
+	r := releaseOf(t, c, Facts{ClusterID: clusterID, K3sVersion: "v1.34.3+k3s1"}, spec.AddonAutoscaler)
+	for path, want := range map[string]string{
+		"image.tag":          `"v1.34.5"`,
+		"expanderPriorities": `{"100":["^prod-burst-01234567$","^prod-burst-01234567-1$"],"99":["^prod-burst-01234567-2$"]}`,
+		"extraArgs":          `{"enforce-node-group-min-size":true,"expander":"priority,least-waste","max-nodes-total":15,"scale-down-enabled":"true","v":"4"}`,
+		"autoscalingGroups": `[{"instanceType":"cax21","maxSize":10,"minSize":2,"name":"prod-burst-01234567","region":"fsn1"},` +
+			`{"instanceType":"cax21","maxSize":10,"minSize":1,"name":"prod-burst-01234567-1","region":"nbg1"},` +
+			`{"instanceType":"cx33","maxSize":10,"minSize":0,"name":"prod-burst-01234567-2","region":"hel1"}]`,
+	} {
+		if got := encoded(t, lookup(r.Values, path)); got != want {
+			t.Errorf("%s is %s\nwant %s", path, got, want)
+		}
+	}
+}
+
+func TestWhatTheProviderCannotDoIsRefused(t *testing.T) {
+	c := cluster(func(c *spec.Cluster) {
+		other := burst()
+		other.Name, other.OS = "other", spec.Debian13
+		c.Workers = append(c.Workers, burst(), other)
+	})
+	huge, imageless := autoscalerInputs(), autoscalerInputs()
+	huge.UserData["burst"], imageless.Images = strings.Repeat("x", 100<<10), nil
+	for _, test := range []struct {
+		version string
+		in      AutoscalerInputs
+		want    string
+	}{
+		{"v1.33.4+k3s1", autoscalerInputs(), "one image"},
+		{"v1.34.3+k3s1", huge, "at most 128"},
+		{"v1.34.3+k3s1", imageless, "no image"},
+	} {
+		_, err := AutoscalerEnvironment(c, Facts{K3sVersion: test.version}, test.in)
+		if !finding.In(err).Has(finding.AutoscalerConfig) || !strings.Contains(err.Error(), test.want) {
+			t.Errorf("got %v, want %q", err, test.want)
+		}
+	}
+}
