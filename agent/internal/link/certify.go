@@ -81,7 +81,12 @@ func (l *Link) certify(ctx context.Context, to endpoint) error {
 	if err := l.Store.SaveCertificate(der); err != nil {
 		l.Log.Warn("the certificate is not saved", "err", err)
 	}
-	_ = l.Store.EditEssentials(func(e *state.Essentials) { e.Contact.CA, e.Contact.ServerID = to.ca, fresh.serverID })
+	_ = l.Store.EditEssentials(func(e *state.Essentials) {
+		e.Contact.CA, e.Contact.ServerID = to.ca, fresh.serverID
+		if len(e.Contact.Controllers) == 0 {
+			e.Contact.Controllers = l.join.Controllers
+		}
+	})
 	l.Log.Info("certified", "server", fresh.serverID, "until", leaf.NotAfter)
 	return nil
 }
