@@ -190,7 +190,7 @@ func tourServer(p project, s *hcloud.Server, n *hcloud.Network) {
 	p.wait(ok(p.Server.AttachToNetwork(ctx, s, hcloud.ServerAttachToNetworkOpts{Network: n, IP: net.ParseIP("10.0.0.50")})))
 	p.wait(ok(p.Server.ChangeAliasIPs(ctx, s, hcloud.ServerChangeAliasIPsOpts{Network: n, AliasIPs: []net.IP{net.ParseIP("10.0.0.51")}})))
 	p.wait(ok(p.Server.RequestConsole(ctx, s)).Action)
-	snapshot := ok(p.Server.CreateImage(ctx, s, &hcloud.ServerCreateImageOpts{Type: "snapshot"}))
+	snapshot := ok(p.Server.CreateImage(ctx, s, &hcloud.ServerCreateImageOpts{Type: "snapshot", Description: new("copy")}))
 	p.wait(snapshot.Action)
 	p.wait(ok(p.Server.RebuildWithResult(ctx, s, hcloud.ServerRebuildOpts{Image: snapshot.Image})).Action)
 	ok(p.Image.Update(ctx, snapshot.Image, hcloud.ImageUpdateOpts{Labels: map[string]string{"kept": "no"}}))

@@ -129,7 +129,7 @@ func (l *Lab) Eventually(what string, holds func() bool) time.Duration {
 	l.t.Helper()
 	started := time.Now()
 	for !holds() {
-		if time.Since(started) > Patience || !broadcast.Sleep(l.t.Context(), 100*time.Millisecond) {
+		if time.Since(started) > Patience || !broadcast.Sleep(l.t.Context(), 250*time.Millisecond) {
 			l.t.Fatalf("gave up waiting until %s", what)
 		}
 	}
