@@ -27,7 +27,11 @@ func (r *applying) reachController(ctx context.Context) error {
 			return err
 		})
 	}
-	err := connect(restartLimit)
+	start := time.Now()
+	err := connect(0)
+	if left := restartLimit - time.Since(start); client.Lost(err) && left > 0 {
+		err = connect(left)
+	}
 	if client.Lost(err) && r.confirm(ctx, r.yes, "No controller answers. Make sure that the firewall admits firewall.controller_sources?") == nil {
 		mended, mendErr := infra.MendFirewall(ctx, r.session.hetzner, r.cluster, r.saved.ID)
 		if mendErr != nil {

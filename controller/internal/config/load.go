@@ -5,6 +5,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -45,6 +46,8 @@ func Name(path string) (string, error) {
 	return c.Name, nil
 }
 
+var nameLine = regexp.MustCompile(`(?m)^\x{feff}?name:.*$`)
+
 // Lenient reads as much of a cluster file as it can. It fails only if that does not include a valid name.
 func Lenient(path string) (*spec.Cluster, error) {
 	data, err := yamldoc.ReadFile(path, yamldoc.MaxSize)
@@ -52,6 +55,12 @@ func Lenient(path string) (*spec.Cluster, error) {
 		return nil, (&document{name: path}).report(finding.In(err)).Err()
 	}
 	doc := parse(path, data)
+	// Broken YAML gives nothing at all, but its one line with the name may be sound.
+	if lines := nameLine.FindAll(data, 2); doc.cluster == nil && len(lines) == 1 {
+		if alone := parse(path, lines[0]); alone.cluster != nil {
+			doc = alone
+		}
+	}
 	aboutName := func(f *hkctlv1.Finding) bool { return f.GetPath() == "name" }
 	if doc.cluster == nil || doc.cluster.Name == "" || slices.ContainsFunc(doc.found, aboutName) {
 		return nil, doc.report(doc.found).Err()
