@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/fleet"
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/membership"
+	"github.com/hkctl/hkctl/controller/internal/rollout"
 )
 
 // workflowSet is what only the active controller does, by the name of each one's report.
@@ -19,6 +20,7 @@ func workflows(env *core.Env, servers *fleet.Fleet) workflowSet {
 	return workflowSet{
 		fleet.Source:      servers.Run,
 		membership.Source: func(ctx context.Context) { membership.Run(ctx, env) },
+		rollout.Source:    rollout.Engine{Env: env}.Run,
 		addonsSource:      func(ctx context.Context) { runAddons(ctx, env) },
 	}
 }

@@ -63,5 +63,8 @@ var policy = map[string]rule{
 	hkctlv1.ClusterService_OfferPrograms_FullMethodName: {admin, activeOnly},
 	hkctlv1.ClusterService_Upload_FullMethodName:        {admin, unlessRedirected},
 	hkctlv1.ClusterService_ApproveNode_FullMethodName:   {admin, activeOnly},
+	hkctlv1.ClusterService_RolloutStatus_FullMethodName: {operator, unlessRedirected},
+	hkctlv1.ClusterService_PauseRollout_FullMethodName:  {admin, activeOnly},
+	hkctlv1.ClusterService_QueueTasks_FullMethodName:    {admin, activeOnly},
 	hkctlv1.ClusterService_Freeze_FullMethodName:        {admin, activeOnly},
 }

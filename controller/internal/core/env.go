@@ -15,6 +15,8 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/hkctl/hkctl/controller/internal/blobs"
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/history"
@@ -23,6 +25,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/record"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/internal/store"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // Env is one running controller.
@@ -95,6 +98,16 @@ func (e *Env) Redact(text string) string {
 		text = strings.ReplaceAll(text, secret, spec.Hidden)
 	}
 	return text
+}
+
+// RedactFinding returns a copy of a finding with no secret in it.
+func (e *Env) RedactFinding(f *hkctlv1.Finding) *hkctlv1.Finding {
+	f = proto.CloneOf(f)
+	f.Message = e.Redact(f.GetMessage())
+	for i, line := range f.GetEvidence() {
+		f.Evidence[i] = e.Redact(line)
+	}
+	return f
 }
 
 // secretValues never forgets one, since a rotated secret may linger in logs and still work elsewhere.

@@ -54,7 +54,7 @@ func (j *Jobs) Once(name, version string, work func(context.Context) error) bool
 		state = &job{version: version, pause: firstRetry}
 		j.jobs[name] = state
 	}
-	if state.running || state.done || blocked(state.findings) || time.Now().Before(state.retryAt) {
+	if state.running || state.done || state.findings.Blocks() || time.Now().Before(state.retryAt) {
 		return state.done && state.version == version
 	}
 	state.running = true
@@ -74,17 +74,6 @@ func (j *Jobs) finish(state *job, err error) {
 	if err != nil {
 		state.retryAt, state.pause = time.Now().Add(state.pause), min(2*state.pause, lastRetry)
 	}
-}
-
-func blocked(findings finding.List) bool {
-	return slices.ContainsFunc(findings, (*hkctlv1.Finding).GetBlocking)
-}
-
-// Running reports whether a job is under way.
-func (j *Jobs) Running(name string) bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.jobs[name] != nil && j.jobs[name].running
 }
 
 // Forgive lets every failed job be tried again at once.
@@ -108,7 +97,7 @@ func (j *Jobs) Findings() finding.List {
 	defer j.mu.Unlock()
 	var failed []string
 	for name, state := range j.jobs {
-		if blocked(state.findings) || len(state.findings) > 0 && state.pause > 2*firstRetry {
+		if state.findings.Blocks() || len(state.findings) > 0 && state.pause > 2*firstRetry {
 			failed = append(failed, name)
 		}
 	}

@@ -106,12 +106,7 @@ func (e *Evidence) apiServer(serversHealthy int, explained bool) finding.List {
 	if e.Kubernetes.Up || !e.Founded() || e.Now.Sub(e.Kubernetes.Since) < blip {
 		return nil
 	}
-	members := 0
-	for _, node := range e.SortedNodes() {
-		if record.IsControlPlane(node) && node.GetJoinedAt() != nil {
-			members++
-		}
-	}
+	members := len(e.Members())
 	switch {
 	case members > 1 && serversHealthy <= members/2 && e.Now.Sub(e.Standing.Since) > reconnectWithin:
 		return one(finding.EtcdNoQuorum.Newf("only %d of %d control planes are known to run k3s, and etcd needs a majority", serversHealthy, members), e.Kubernetes.Error)

@@ -77,6 +77,9 @@ func (l List) HasError() bool {
 	return slices.ContainsFunc(l, func(f *hkctlv1.Finding) bool { return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR })
 }
 
+// Blocks reports whether any finding is one that waiting cannot cure.
+func (l List) Blocks() bool { return slices.ContainsFunc(l, (*hkctlv1.Finding).GetBlocking) }
+
 // Has reports whether any finding is of the kind.
 func (l List) Has(kind Kind) bool { return slices.ContainsFunc(l, kind.Is) }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -135,8 +136,8 @@ func (t *term) tend(ctx context.Context, w core.World) live.Report {
 	switch {
 	case leaving:
 		t.end(errHandOver)
-	case countControlPlanes(w.View) == 1:
-		// One control plane must be able to work while its k3s is down.
+	case staysSmall(w.View):
+		// It must be able to work while the loss of one k3s has etcd down.
 		err = t.env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = self; return nil })
 	}
 	return live.Report{Findings: finding.In(err)}
@@ -182,12 +183,8 @@ func (t *term) mark(ctx context.Context, create bool) error {
 	return t.secret.push(ctx, t.env.Store.View().Record)
 }
 
-func countControlPlanes(view *record.View) int {
-	count := 0
-	for _, node := range view.SortedNodes() {
-		if record.IsControlPlane(node) {
-			count++
-		}
-	}
-	return count
+// staysSmall reports whether the cluster has settled at too few control planes to share the record.
+func staysSmall(view *record.View) bool {
+	members := view.Members()
+	return view.Spec.ControlPlaneCount() < shareAt && len(members) < shareAt && !slices.ContainsFunc(members, (*hkctlv1.NodeRecord).GetRetiring)
 }

@@ -92,12 +92,7 @@ func (b *Board) announce(findings finding.List) {
 func (b *Board) redacted(findings finding.List) finding.List {
 	safe := make(finding.List, len(findings))
 	for i, f := range findings {
-		f = proto.CloneOf(f)
-		f.Message = b.env.Redact(f.GetMessage())
-		for j, line := range f.GetEvidence() {
-			f.Evidence[j] = b.env.Redact(line)
-		}
-		safe[i] = f
+		safe[i] = b.env.RedactFinding(f)
 	}
 	slices.SortStableFunc(safe, func(a, b *hkctlv1.Finding) int { return int(b.GetSeverity() - a.GetSeverity()) })
 	return safe

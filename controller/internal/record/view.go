@@ -108,6 +108,20 @@ func (v *View) ControlPlanes() []*hkctlv1.NodeRecord {
 	return found
 }
 
+// Members returns the control planes that have joined etcd and not left it, whether or not they still exist.
+func (v *View) Members() []*hkctlv1.NodeRecord {
+	var found []*hkctlv1.NodeRecord
+	for _, node := range v.sorted {
+		if !IsControlPlane(node) {
+			break
+		}
+		if node.GetJoinedAt() != nil {
+			found = append(found, node)
+		}
+	}
+	return found
+}
+
 // Founded reports whether etcd has been founded and its identity recorded.
 func (v *View) Founded() bool { return v.GetFounding().GetKubeSystemUid() != "" }
 
@@ -125,16 +139,16 @@ func NextSequence(previous uint64, now time.Time) uint64 {
 	return max(previous+1, uint64(max(now.UnixMilli(), 0)))
 }
 
-// DropUnusedRevisions removes the revisions that no node runs, but for the
-// last two, so that a node can be put back.
+// DropUnusedRevisions removes the earlier revisions that no node runs or may be put back to.
 func DropUnusedRevisions(r *hkctlv1.Record) {
 	used := map[uint64]bool{}
 	for _, node := range r.GetNodes() {
 		used[node.GetRevision()] = true
 	}
-	for _, revision := range r.GetRevisions()[max(len(r.GetRevisions())-2, 0):] {
-		used[revision.GetNumber()] = true
+	for _, task := range r.GetRollout().GetTasks() {
+		used[task.GetFromRevision()], used[task.GetToRevision()] = true, true
 	}
+	used[Current(r).GetNumber()] = true
 	r.Revisions = slices.DeleteFunc(r.Revisions, func(revision *hkctlv1.Revision) bool { return !used[revision.GetNumber()] })
 }
 

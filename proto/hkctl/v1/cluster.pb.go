@@ -1312,11 +1312,309 @@ func (*FreezeResponse) Descriptor() ([]byte, []int) {
 	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
+type RolloutStatusRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RolloutStatusRequest) Reset() {
+	*x = RolloutStatusRequest{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RolloutStatusRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RolloutStatusRequest) ProtoMessage() {}
+
+func (x *RolloutStatusRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RolloutStatusRequest.ProtoReflect.Descriptor instead.
+func (*RolloutStatusRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{26}
+}
+
+type RolloutStatusResponse struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Paused  bool                   `protobuf:"varint,1,opt,name=paused,proto3" json:"paused,omitempty"`
+	Halt    *Finding               `protobuf:"bytes,2,opt,name=halt,proto3" json:"halt,omitempty"`
+	Running []*Task                `protobuf:"bytes,3,rep,name=running,proto3" json:"running,omitempty"`
+	// In the order that they will start.
+	Pending       []*Task `protobuf:"bytes,4,rep,name=pending,proto3" json:"pending,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RolloutStatusResponse) Reset() {
+	*x = RolloutStatusResponse{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RolloutStatusResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RolloutStatusResponse) ProtoMessage() {}
+
+func (x *RolloutStatusResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RolloutStatusResponse.ProtoReflect.Descriptor instead.
+func (*RolloutStatusResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *RolloutStatusResponse) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *RolloutStatusResponse) GetHalt() *Finding {
+	if x != nil {
+		return x.Halt
+	}
+	return nil
+}
+
+func (x *RolloutStatusResponse) GetRunning() []*Task {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *RolloutStatusResponse) GetPending() []*Task {
+	if x != nil {
+		return x.Pending
+	}
+	return nil
+}
+
+type PauseRolloutRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Paused        bool                   `protobuf:"varint,1,opt,name=paused,proto3" json:"paused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseRolloutRequest) Reset() {
+	*x = PauseRolloutRequest{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseRolloutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseRolloutRequest) ProtoMessage() {}
+
+func (x *PauseRolloutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseRolloutRequest.ProtoReflect.Descriptor instead.
+func (*PauseRolloutRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *PauseRolloutRequest) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+type PauseRolloutResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       uint64                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PauseRolloutResponse) Reset() {
+	*x = PauseRolloutResponse{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PauseRolloutResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PauseRolloutResponse) ProtoMessage() {}
+
+func (x *PauseRolloutResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PauseRolloutResponse.ProtoReflect.Descriptor instead.
+func (*PauseRolloutResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{29}
+}
+
+func (x *PauseRolloutResponse) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+type QueueTasksRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  TaskKind               `protobuf:"varint,1,opt,name=kind,proto3,enum=hkctl.v1.TaskKind" json:"kind,omitempty"`
+	Nodes []string               `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Every node that has joined. Not for removal.
+	All           bool `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueTasksRequest) Reset() {
+	*x = QueueTasksRequest{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueTasksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueTasksRequest) ProtoMessage() {}
+
+func (x *QueueTasksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueTasksRequest.ProtoReflect.Descriptor instead.
+func (*QueueTasksRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{30}
+}
+
+func (x *QueueTasksRequest) GetKind() TaskKind {
+	if x != nil {
+		return x.Kind
+	}
+	return TaskKind_TASK_KIND_UNSPECIFIED
+}
+
+func (x *QueueTasksRequest) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *QueueTasksRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
+}
+
+type QueueTasksResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Attempt       uint64                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *QueueTasksResponse) Reset() {
+	*x = QueueTasksResponse{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[31]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *QueueTasksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*QueueTasksResponse) ProtoMessage() {}
+
+func (x *QueueTasksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[31]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use QueueTasksResponse.ProtoReflect.Descriptor instead.
+func (*QueueTasksResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{31}
+}
+
+func (x *QueueTasksResponse) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 var File_hkctl_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
+	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
 	"\vInfoRequest\"\xb1\x02\n" +
 	"\fInfoResponse\x12\x1d\n" +
 	"\n" +
@@ -1388,7 +1686,23 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"\x15\n" +
 	"\x13ApproveNodeResponse\"\x0f\n" +
 	"\rFreezeRequest\"\x10\n" +
-	"\x0eFreezeResponse2\xd0\x06\n" +
+	"\x0eFreezeResponse\"\x16\n" +
+	"\x14RolloutStatusRequest\"\xaa\x01\n" +
+	"\x15RolloutStatusResponse\x12\x16\n" +
+	"\x06paused\x18\x01 \x01(\bR\x06paused\x12%\n" +
+	"\x04halt\x18\x02 \x01(\v2\x11.hkctl.v1.FindingR\x04halt\x12(\n" +
+	"\arunning\x18\x03 \x03(\v2\x0e.hkctl.v1.TaskR\arunning\x12(\n" +
+	"\apending\x18\x04 \x03(\v2\x0e.hkctl.v1.TaskR\apending\"-\n" +
+	"\x13PauseRolloutRequest\x12\x16\n" +
+	"\x06paused\x18\x01 \x01(\bR\x06paused\"0\n" +
+	"\x14PauseRolloutResponse\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt\"c\n" +
+	"\x11QueueTasksRequest\x12&\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x12.hkctl.v1.TaskKindR\x04kind\x12\x14\n" +
+	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x10\n" +
+	"\x03all\x18\x03 \x01(\bR\x03all\".\n" +
+	"\x12QueueTasksResponse\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt2\xba\b\n" +
 	"\x0eClusterService\x125\n" +
 	"\x04Info\x12\x15.hkctl.v1.InfoRequest\x1a\x16.hkctl.v1.InfoResponse\x125\n" +
 	"\x04Plan\x12\x15.hkctl.v1.PlanRequest\x1a\x16.hkctl.v1.PlanResponse\x128\n" +
@@ -1402,7 +1716,11 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\bDescribe\x12\x19.hkctl.v1.DescribeRequest\x1a\x1a.hkctl.v1.DescribeResponse\x12P\n" +
 	"\rOfferPrograms\x12\x1e.hkctl.v1.OfferProgramsRequest\x1a\x1f.hkctl.v1.OfferProgramsResponse\x12=\n" +
 	"\x06Upload\x12\x17.hkctl.v1.UploadRequest\x1a\x18.hkctl.v1.UploadResponse(\x01\x12J\n" +
-	"\vApproveNode\x12\x1c.hkctl.v1.ApproveNodeRequest\x1a\x1d.hkctl.v1.ApproveNodeResponse\x12;\n" +
+	"\vApproveNode\x12\x1c.hkctl.v1.ApproveNodeRequest\x1a\x1d.hkctl.v1.ApproveNodeResponse\x12P\n" +
+	"\rRolloutStatus\x12\x1e.hkctl.v1.RolloutStatusRequest\x1a\x1f.hkctl.v1.RolloutStatusResponse\x12M\n" +
+	"\fPauseRollout\x12\x1d.hkctl.v1.PauseRolloutRequest\x1a\x1e.hkctl.v1.PauseRolloutResponse\x12G\n" +
+	"\n" +
+	"QueueTasks\x12\x1b.hkctl.v1.QueueTasksRequest\x1a\x1c.hkctl.v1.QueueTasksResponse\x12;\n" +
 	"\x06Freeze\x12\x17.hkctl.v1.FreezeRequest\x1a\x18.hkctl.v1.FreezeResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
@@ -1417,7 +1735,7 @@ func file_hkctl_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_cluster_proto_rawDescData
 }
 
-var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*InfoRequest)(nil),           // 0: hkctl.v1.InfoRequest
 	(*InfoResponse)(nil),          // 1: hkctl.v1.InfoResponse
@@ -1445,72 +1763,91 @@ var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*ApproveNodeResponse)(nil),   // 23: hkctl.v1.ApproveNodeResponse
 	(*FreezeRequest)(nil),         // 24: hkctl.v1.FreezeRequest
 	(*FreezeResponse)(nil),        // 25: hkctl.v1.FreezeResponse
-	(Access)(0),                   // 26: hkctl.v1.Access
-	(*Revision)(nil),              // 27: hkctl.v1.Revision
-	(*Plan)(nil),                  // 28: hkctl.v1.Plan
-	(*Endpoints)(nil),             // 29: hkctl.v1.Endpoints
-	(*ClusterStatus)(nil),         // 30: hkctl.v1.ClusterStatus
-	(*Event)(nil),                 // 31: hkctl.v1.Event
-	(*LogQuery)(nil),              // 32: hkctl.v1.LogQuery
-	(*JournalEntry)(nil),          // 33: hkctl.v1.JournalEntry
-	(*ExecStart)(nil),             // 34: hkctl.v1.ExecStart
-	(*ExecInput)(nil),             // 35: hkctl.v1.ExecInput
-	(*ExecOutput)(nil),            // 36: hkctl.v1.ExecOutput
-	(*Infrastructure)(nil),        // 37: hkctl.v1.Infrastructure
-	(*Programs)(nil),              // 38: hkctl.v1.Programs
-	(*Program)(nil),               // 39: hkctl.v1.Program
+	(*RolloutStatusRequest)(nil),  // 26: hkctl.v1.RolloutStatusRequest
+	(*RolloutStatusResponse)(nil), // 27: hkctl.v1.RolloutStatusResponse
+	(*PauseRolloutRequest)(nil),   // 28: hkctl.v1.PauseRolloutRequest
+	(*PauseRolloutResponse)(nil),  // 29: hkctl.v1.PauseRolloutResponse
+	(*QueueTasksRequest)(nil),     // 30: hkctl.v1.QueueTasksRequest
+	(*QueueTasksResponse)(nil),    // 31: hkctl.v1.QueueTasksResponse
+	(Access)(0),                   // 32: hkctl.v1.Access
+	(*Revision)(nil),              // 33: hkctl.v1.Revision
+	(*Plan)(nil),                  // 34: hkctl.v1.Plan
+	(*Endpoints)(nil),             // 35: hkctl.v1.Endpoints
+	(*ClusterStatus)(nil),         // 36: hkctl.v1.ClusterStatus
+	(*Event)(nil),                 // 37: hkctl.v1.Event
+	(*LogQuery)(nil),              // 38: hkctl.v1.LogQuery
+	(*JournalEntry)(nil),          // 39: hkctl.v1.JournalEntry
+	(*ExecStart)(nil),             // 40: hkctl.v1.ExecStart
+	(*ExecInput)(nil),             // 41: hkctl.v1.ExecInput
+	(*ExecOutput)(nil),            // 42: hkctl.v1.ExecOutput
+	(*Infrastructure)(nil),        // 43: hkctl.v1.Infrastructure
+	(*Programs)(nil),              // 44: hkctl.v1.Programs
+	(*Program)(nil),               // 45: hkctl.v1.Program
+	(*Finding)(nil),               // 46: hkctl.v1.Finding
+	(*Task)(nil),                  // 47: hkctl.v1.Task
+	(TaskKind)(0),                 // 48: hkctl.v1.TaskKind
 }
 var file_hkctl_v1_cluster_proto_depIdxs = []int32{
-	26, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
-	27, // 1: hkctl.v1.PlanRequest.revision:type_name -> hkctl.v1.Revision
-	28, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
-	27, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
-	28, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
-	29, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
-	30, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
-	31, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
-	32, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
-	33, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
-	34, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
-	35, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
-	36, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
-	27, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
-	37, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
-	29, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
-	38, // 16: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
-	27, // 17: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
-	39, // 18: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
-	0,  // 19: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
-	2,  // 20: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
-	4,  // 21: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
-	6,  // 22: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
-	8,  // 23: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
-	10, // 24: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
-	12, // 25: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
-	14, // 26: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
-	16, // 27: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
-	18, // 28: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
-	20, // 29: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
-	22, // 30: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
-	24, // 31: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 32: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 33: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 34: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 35: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 36: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 37: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 38: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 39: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 40: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 41: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	21, // 42: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	23, // 43: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	25, // 44: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	32, // [32:45] is the sub-list for method output_type
-	19, // [19:32] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	32, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
+	33, // 1: hkctl.v1.PlanRequest.revision:type_name -> hkctl.v1.Revision
+	34, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
+	33, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
+	34, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
+	35, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
+	36, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
+	37, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
+	38, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
+	39, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
+	40, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
+	41, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
+	42, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
+	33, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
+	43, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
+	35, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
+	44, // 16: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
+	33, // 17: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
+	45, // 18: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
+	46, // 19: hkctl.v1.RolloutStatusResponse.halt:type_name -> hkctl.v1.Finding
+	47, // 20: hkctl.v1.RolloutStatusResponse.running:type_name -> hkctl.v1.Task
+	47, // 21: hkctl.v1.RolloutStatusResponse.pending:type_name -> hkctl.v1.Task
+	48, // 22: hkctl.v1.QueueTasksRequest.kind:type_name -> hkctl.v1.TaskKind
+	0,  // 23: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
+	2,  // 24: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
+	4,  // 25: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
+	6,  // 26: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
+	8,  // 27: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
+	10, // 28: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
+	12, // 29: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
+	14, // 30: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
+	16, // 31: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
+	18, // 32: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
+	20, // 33: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
+	22, // 34: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
+	26, // 35: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
+	28, // 36: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
+	30, // 37: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
+	24, // 38: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 39: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 40: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 41: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 42: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 43: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 44: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 45: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 46: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 47: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 48: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	21, // 49: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	23, // 50: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	27, // 51: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
+	29, // 52: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
+	31, // 53: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
+	25, // 54: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	39, // [39:55] is the sub-list for method output_type
+	23, // [23:39] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_cluster_proto_init() }
@@ -1521,6 +1858,7 @@ func file_hkctl_v1_cluster_proto_init() {
 	file_hkctl_v1_common_proto_init()
 	file_hkctl_v1_plan_proto_init()
 	file_hkctl_v1_record_proto_init()
+	file_hkctl_v1_rollout_proto_init()
 	file_hkctl_v1_status_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1528,7 +1866,7 @@ func file_hkctl_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_cluster_proto_rawDesc), len(file_hkctl_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

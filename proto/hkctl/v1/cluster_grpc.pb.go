@@ -31,6 +31,9 @@ const (
 	ClusterService_OfferPrograms_FullMethodName = "/hkctl.v1.ClusterService/OfferPrograms"
 	ClusterService_Upload_FullMethodName        = "/hkctl.v1.ClusterService/Upload"
 	ClusterService_ApproveNode_FullMethodName   = "/hkctl.v1.ClusterService/ApproveNode"
+	ClusterService_RolloutStatus_FullMethodName = "/hkctl.v1.ClusterService/RolloutStatus"
+	ClusterService_PauseRollout_FullMethodName  = "/hkctl.v1.ClusterService/PauseRollout"
+	ClusterService_QueueTasks_FullMethodName    = "/hkctl.v1.ClusterService/QueueTasks"
 	ClusterService_Freeze_FullMethodName        = "/hkctl.v1.ClusterService/Freeze"
 )
 
@@ -62,6 +65,12 @@ type ClusterServiceClient interface {
 	Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[UploadRequest, UploadResponse], error)
 	// Lets a server enrol late, or again with a new key.
 	ApproveNode(ctx context.Context, in *ApproveNodeRequest, opts ...grpc.CallOption) (*ApproveNodeResponse, error)
+	// Returns the change under way.
+	RolloutStatus(ctx context.Context, in *RolloutStatusRequest, opts ...grpc.CallOption) (*RolloutStatusResponse, error)
+	// Pauses the rollout, or resumes one that was paused or has stopped.
+	PauseRollout(ctx context.Context, in *PauseRolloutRequest, opts ...grpc.CallOption) (*PauseRolloutResponse, error)
+	// Asks for nodes to be rebooted, updated or replaced; watch the status for the rest.
+	QueueTasks(ctx context.Context, in *QueueTasksRequest, opts ...grpc.CallOption) (*QueueTasksResponse, error)
 	// Stops everything that creates resources, before a destroy.
 	Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error)
 }
@@ -227,6 +236,36 @@ func (c *clusterServiceClient) ApproveNode(ctx context.Context, in *ApproveNodeR
 	return out, nil
 }
 
+func (c *clusterServiceClient) RolloutStatus(ctx context.Context, in *RolloutStatusRequest, opts ...grpc.CallOption) (*RolloutStatusResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RolloutStatusResponse)
+	err := c.cc.Invoke(ctx, ClusterService_RolloutStatus_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) PauseRollout(ctx context.Context, in *PauseRolloutRequest, opts ...grpc.CallOption) (*PauseRolloutResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PauseRolloutResponse)
+	err := c.cc.Invoke(ctx, ClusterService_PauseRollout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) QueueTasks(ctx context.Context, in *QueueTasksRequest, opts ...grpc.CallOption) (*QueueTasksResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(QueueTasksResponse)
+	err := c.cc.Invoke(ctx, ClusterService_QueueTasks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(FreezeResponse)
@@ -265,6 +304,12 @@ type ClusterServiceServer interface {
 	Upload(grpc.ClientStreamingServer[UploadRequest, UploadResponse]) error
 	// Lets a server enrol late, or again with a new key.
 	ApproveNode(context.Context, *ApproveNodeRequest) (*ApproveNodeResponse, error)
+	// Returns the change under way.
+	RolloutStatus(context.Context, *RolloutStatusRequest) (*RolloutStatusResponse, error)
+	// Pauses the rollout, or resumes one that was paused or has stopped.
+	PauseRollout(context.Context, *PauseRolloutRequest) (*PauseRolloutResponse, error)
+	// Asks for nodes to be rebooted, updated or replaced; watch the status for the rest.
+	QueueTasks(context.Context, *QueueTasksRequest) (*QueueTasksResponse, error)
 	// Stops everything that creates resources, before a destroy.
 	Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error)
 	mustEmbedUnimplementedClusterServiceServer()
@@ -312,6 +357,15 @@ func (UnimplementedClusterServiceServer) Upload(grpc.ClientStreamingServer[Uploa
 }
 func (UnimplementedClusterServiceServer) ApproveNode(context.Context, *ApproveNodeRequest) (*ApproveNodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApproveNode not implemented")
+}
+func (UnimplementedClusterServiceServer) RolloutStatus(context.Context, *RolloutStatusRequest) (*RolloutStatusResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method RolloutStatus not implemented")
+}
+func (UnimplementedClusterServiceServer) PauseRollout(context.Context, *PauseRolloutRequest) (*PauseRolloutResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PauseRollout not implemented")
+}
+func (UnimplementedClusterServiceServer) QueueTasks(context.Context, *QueueTasksRequest) (*QueueTasksResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method QueueTasks not implemented")
 }
 func (UnimplementedClusterServiceServer) Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Freeze not implemented")
@@ -510,6 +564,60 @@ func _ClusterService_ApproveNode_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_RolloutStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RolloutStatusRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).RolloutStatus(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_RolloutStatus_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).RolloutStatus(ctx, req.(*RolloutStatusRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_PauseRollout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PauseRolloutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).PauseRollout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_PauseRollout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).PauseRollout(ctx, req.(*PauseRolloutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_QueueTasks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(QueueTasksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).QueueTasks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_QueueTasks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).QueueTasks(ctx, req.(*QueueTasksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_Freeze_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(FreezeRequest)
 	if err := dec(in); err != nil {
@@ -562,6 +670,18 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ApproveNode",
 			Handler:    _ClusterService_ApproveNode_Handler,
+		},
+		{
+			MethodName: "RolloutStatus",
+			Handler:    _ClusterService_RolloutStatus_Handler,
+		},
+		{
+			MethodName: "PauseRollout",
+			Handler:    _ClusterService_PauseRollout_Handler,
+		},
+		{
+			MethodName: "QueueTasks",
+			Handler:    _ClusterService_QueueTasks_Handler,
 		},
 		{
 			MethodName: "Freeze",

@@ -165,7 +165,6 @@ type Rollout struct {
 	// When dead workers were last replaced unattended.
 	Replacements      []*timestamppb.Timestamp `protobuf:"bytes,7,rep,name=replacements,proto3" json:"replacements,omitempty"`
 	OsUpdatesQueuedAt *timestamppb.Timestamp   `protobuf:"bytes,8,opt,name=os_updates_queued_at,json=osUpdatesQueuedAt,proto3" json:"os_updates_queued_at,omitempty"`
-	ChannelCheckedAt  *timestamppb.Timestamp   `protobuf:"bytes,9,opt,name=channel_checked_at,json=channelCheckedAt,proto3" json:"channel_checked_at,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -252,13 +251,6 @@ func (x *Rollout) GetReplacements() []*timestamppb.Timestamp {
 func (x *Rollout) GetOsUpdatesQueuedAt() *timestamppb.Timestamp {
 	if x != nil {
 		return x.OsUpdatesQueuedAt
-	}
-	return nil
-}
-
-func (x *Rollout) GetChannelCheckedAt() *timestamppb.Timestamp {
-	if x != nil {
-		return x.ChannelCheckedAt
 	}
 	return nil
 }
@@ -396,7 +388,7 @@ var File_hkctl_v1_rollout_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\n" +
-	"\x16hkctl/v1/rollout.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xb0\x03\n" +
+	"\x16hkctl/v1/rollout.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xe6\x02\n" +
 	"\aRollout\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\x12%\n" +
 	"\x04halt\x18\x02 \x01(\v2\x11.hkctl.v1.FindingR\x04halt\x12$\n" +
@@ -405,8 +397,7 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\x06proven\x18\x05 \x03(\tR\x06proven\x12+\n" +
 	"\x11snapshot_revision\x18\x06 \x01(\x04R\x10snapshotRevision\x12>\n" +
 	"\freplacements\x18\a \x03(\v2\x1a.google.protobuf.TimestampR\freplacements\x12K\n" +
-	"\x14os_updates_queued_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11osUpdatesQueuedAt\x12H\n" +
-	"\x12channel_checked_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\x10channelCheckedAt\"\x8c\x03\n" +
+	"\x14os_updates_queued_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11osUpdatesQueuedAt\"\x8c\x03\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12&\n" +
@@ -463,21 +454,20 @@ var file_hkctl_v1_rollout_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
 }
 var file_hkctl_v1_rollout_proto_depIdxs = []int32{
-	4,  // 0: hkctl.v1.Rollout.halt:type_name -> hkctl.v1.Finding
-	3,  // 1: hkctl.v1.Rollout.tasks:type_name -> hkctl.v1.Task
-	3,  // 2: hkctl.v1.Rollout.queue:type_name -> hkctl.v1.Task
-	5,  // 3: hkctl.v1.Rollout.replacements:type_name -> google.protobuf.Timestamp
-	5,  // 4: hkctl.v1.Rollout.os_updates_queued_at:type_name -> google.protobuf.Timestamp
-	5,  // 5: hkctl.v1.Rollout.channel_checked_at:type_name -> google.protobuf.Timestamp
-	0,  // 6: hkctl.v1.Task.kind:type_name -> hkctl.v1.TaskKind
-	1,  // 7: hkctl.v1.Task.step:type_name -> hkctl.v1.TaskStep
-	5,  // 8: hkctl.v1.Task.step_started_at:type_name -> google.protobuf.Timestamp
-	4,  // 9: hkctl.v1.Task.failure:type_name -> hkctl.v1.Finding
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	4, // 0: hkctl.v1.Rollout.halt:type_name -> hkctl.v1.Finding
+	3, // 1: hkctl.v1.Rollout.tasks:type_name -> hkctl.v1.Task
+	3, // 2: hkctl.v1.Rollout.queue:type_name -> hkctl.v1.Task
+	5, // 3: hkctl.v1.Rollout.replacements:type_name -> google.protobuf.Timestamp
+	5, // 4: hkctl.v1.Rollout.os_updates_queued_at:type_name -> google.protobuf.Timestamp
+	0, // 5: hkctl.v1.Task.kind:type_name -> hkctl.v1.TaskKind
+	1, // 6: hkctl.v1.Task.step:type_name -> hkctl.v1.TaskStep
+	5, // 7: hkctl.v1.Task.step_started_at:type_name -> google.protobuf.Timestamp
+	4, // 8: hkctl.v1.Task.failure:type_name -> hkctl.v1.Finding
+	9, // [9:9] is the sub-list for method output_type
+	9, // [9:9] is the sub-list for method input_type
+	9, // [9:9] is the sub-list for extension type_name
+	9, // [9:9] is the sub-list for extension extendee
+	0, // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_rollout_proto_init() }

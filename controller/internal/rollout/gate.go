@@ -1,0 +1,130 @@
+package rollout
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func quorum(members int) int { return members/2 + 1 }
+
+// etcd is the other members as one control plane sees them.
+type etcd struct {
+	members int
+	up      int
+	down    []string
+}
+
+func etcdBeside(w core.World, name string) etcd {
+	var e etcd
+	for _, member := range w.Members() {
+		switch e.members++; {
+		case member.GetName() == name:
+		case healthy(w, member):
+			e.up++
+		default:
+			e.down = append(e.down, member.GetName())
+		}
+	}
+	return e
+}
+
+// survivesStop reports whether etcd keeps its quorum while the member is stopped.
+func (e etcd) survivesStop() bool { return e.up >= quorum(e.members) }
+
+// obstacle says why a task may not disrupt its node yet, or returns "".
+func obstacle(w core.World, task *hkctlv1.Task) string {
+	node := w.Node(task.GetNode())
+	removal, others := task.GetKind() == remove, etcdBeside(w, node.GetName())
+	switch {
+	case !removal && !w.Agents[node.GetName()].Connected:
+		return "its agent to connect"
+	case !removal && !serving(w, node):
+		return "" // The change may be the cure, and can do no more harm.
+	case !w.Kubernetes.Up && node.GetJoinedAt() != nil:
+		return "the Kubernetes API"
+	case !record.IsControlPlane(node):
+		return budgetObstacle(w, node)
+	case node.GetJoinedAt() == nil:
+		return ""
+	case removal && others.members == 1:
+		return "another control plane, since this one has the only copy of etcd"
+	case removal && others.up < quorum(others.members-1),
+		// With one or two members no restart keeps the quorum, so all that can be asked is that the rest are up.
+		!removal && !others.survivesStop() && len(others.down) > 0:
+		return strings.Join(others.down, ", ") + " to be healthy, or etcd would lose its quorum"
+	}
+	return ""
+}
+
+// budgetObstacle counts the workers that are down for any reason against the budget.
+func budgetObstacle(w core.World, node *hkctlv1.NodeRecord) string {
+	if !serving(w, node) {
+		return ""
+	}
+	tasks := w.GetRollout().GetTasks()
+	var down []string
+	used := 0
+	for _, other := range w.SortedNodes() {
+		switch task := taskOn(tasks, other.GetName()); {
+		case other == node || record.IsControlPlane(other) || other.GetJoinedAt() == nil || other.GetGone() && other.GetRetiring():
+		case task.GetStep() > hkctlv1.TaskStep_TASK_STEP_GATE:
+			used++
+		case !serving(w, other):
+			used, down = used+1, append(down, other.GetName())
+		}
+	}
+	if used < w.Spec.Rollout.MaxUnavailable {
+		return ""
+	}
+	if len(down) == 0 {
+		return "its turn in the disruption budget"
+	}
+	return fmt.Sprintf("%s to be Ready, since at most %d may be unavailable", strings.Join(down[:min(len(down), 5)], ", "), w.Spec.Rollout.MaxUnavailable)
+}
+
+// missingReplacement names what must be up before a node that still serves is removed, or returns "".
+func missingReplacement(w core.World, node *hkctlv1.NodeRecord) string {
+	if !serving(w, node) {
+		return ""
+	}
+	count := map[string]int{}
+	for _, other := range w.SortedNodes() {
+		if other.GetRetiring() || other.GetNodeGroup() != "" {
+			continue
+		}
+		count[other.GetPool()]++
+		doomed := slices.Contains(w.Current().GetDeletableNodes(), other.GetName())
+		// A new control plane joins only after the old member has left.
+		prepared := record.IsControlPlane(other) && w.Agents[other.GetName()].Connected && len(w.Agents[other.GetName()].Health.GetProblems()) == 0 &&
+			w.Agents[other.GetName()].K3s() != nil
+		if other.GetRole() == node.GetRole() && other.GetJoinedAt() == nil && !prepared && !doomed {
+			return "the new server " + other.GetName()
+		}
+	}
+	for _, pool := range inventory.Pools(w.Spec) {
+		if !pool.Autoscaled() && count[pool.Name] < pool.Count {
+			return "a new server in the pool " + pool.Name
+		}
+	}
+	return ""
+}
+
+// hasRefuge reports whether another node could take this one's pods. If none
+// could, a drain would only stop them, or be blocked by their budgets.
+func hasRefuge(w core.World, name string) bool {
+	own := w.Kubernetes.Nodes[name].Taints
+	for _, other := range w.Kubernetes.Nodes {
+		repels := slices.ContainsFunc(other.Taints, func(t kube.Taint) bool { return t.Effect != "PreferNoSchedule" && !slices.Contains(own, t) })
+		if other.Name != name && other.Ready && !other.Unschedulable && !repels {
+			return true
+		}
+	}
+	return false
+}

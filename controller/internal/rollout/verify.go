@@ -1,0 +1,148 @@
+package rollout
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/semver"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	// A server reports ready before its kubelet has read its arguments, so a node must stay up for a while.
+	settleFor       = 2 * time.Second
+	canarySettleFor = 10 * time.Second
+	// An error that waiting might cure fails the task once it has lasted this long.
+	errorPatience = 30 * time.Second
+)
+
+func (w work) verify(ctx context.Context) error {
+	settle := settleFor
+	if change := w.task.GetChange(); change != "" && !slices.Contains(w.Env.Store.View().GetRollout().GetProven(), change) {
+		settle = canarySettleFor
+	}
+	return w.awaitHealthy(ctx, settle, errorPatience)
+}
+
+// awaitHealthy waits until the node has run its desired state for a while, or diagnosis says why it will not.
+func (w work) awaitHealthy(ctx context.Context, settle, patience time.Duration) error {
+	var healthySince, faultySince time.Time
+	limit := 2 * w.bootTimeout()
+	overdue, err := w.await(ctx, limit, func(world core.World, node *hkctlv1.NodeRecord) (string, error) {
+		waitingFor := w.unsettled(world, node)
+		if waitingFor == "" {
+			if faultySince = (time.Time{}); healthySince.IsZero() {
+				healthySince = world.Now
+			}
+			if world.Now.Sub(healthySince) >= settle {
+				return "", nil
+			}
+			return "it to stay healthy", nil
+		}
+		healthySince = time.Time{}
+		faults := slices.DeleteFunc(w.Env.Evidence(world).OfNode(node), func(f *hkctlv1.Finding) bool {
+			// A node that is rebooting, or whose controller has just moved, is silent for good reason.
+			return f.GetSeverity() != hkctlv1.Severity_SEVERITY_ERROR || finding.NodeUnreachable.Is(f) || finding.NodeNotReady.Is(f)
+		})
+		if len(faults) == 0 {
+			faultySince = time.Time{}
+		} else if faultySince.IsZero() {
+			faultySince = world.Now
+		}
+		if len(faults) > 0 && (faults[0].GetBlocking() && w.task.GetFailure() == nil || world.Now.Sub(faultySince) > patience) {
+			return "", faults.Err()
+		}
+		return waitingFor, nil
+	})
+	if err == nil && overdue != "" {
+		f := finding.RolloutFailed.Newf("after %s it still waits for %s", limit, overdue)
+		f.Evidence = w.Env.Live.Agent(w.name).Tail
+		return finding.List{f}.Err()
+	}
+	return err
+}
+
+// unsettled says what a node has yet to do, or returns "".
+func (w work) unsettled(world core.World, node *hkctlv1.NodeRecord) string {
+	agent, object := world.Agents[w.name], world.Kubernetes.Nodes[w.name]
+	revision, cluster := world.Revision(node.GetRevision())
+	release, _, _ := strings.Cut(revision.GetK3S().GetVersion(), "+")
+	switch {
+	case !agent.Connected:
+		return "its agent to reconnect"
+	case agent.Health.GetAppliedDigest() != w.Env.Desired.Of(world.View, w.name).GetDigest():
+		return "its agent to apply the change"
+	case !record.RunsK3s(node):
+		return ""
+	case !agent.K3sActive() || agent.K3s().GetRestartKey() != nodespec.RestartKey(revision, cluster, node.GetPool()):
+		return "k3s to start"
+	case !world.Kubernetes.Up:
+		return "the Kubernetes API"
+	// Until its kubelet reports again, Kubernetes shows the node as it was before.
+	case !healthy(world, node) || semver.Compare(object.KubeletVersion, release) != 0 ||
+		object.BootID != "" && !strings.EqualFold(bare(object.BootID), bare(agent.Health.GetBootId())):
+		return "Kubernetes to call it Ready"
+	}
+	return ""
+}
+
+func bare(bootID string) string { return strings.ReplaceAll(bootID, "-", "") }
+
+var errNoWayBack = errors.New("there is no safe way back")
+
+func (w work) putBack(ctx context.Context) error {
+	w.Env.Events.Add(&hkctlv1.Event{Kind: "node-failed", Severity: hkctlv1.Severity_SEVERITY_WARNING, Node: w.name, Message: w.task.GetFailure().GetMessage()})
+	var err error
+	switch w.task.GetKind() {
+	case reconfigure:
+		if err = w.revertible(); err == nil {
+			err = w.moveTo(ctx, w.task.GetFromRevision())
+		}
+	case updateOS:
+		rollBack := &hkctlv1.Operation{Action: &hkctlv1.Operation_RollBackOs{RollBackOs: &hkctlv1.RollBackOS{}}}
+		if err = w.operate(ctx, "rollback", "rolling the OS back", w.bootTimeout(), rollBack); err == nil {
+			err = w.reboot(ctx, "reboot-back")
+		}
+	default:
+		err = errNoWayBack
+	}
+	if err != nil {
+		return err
+	}
+	// The restarts of the failed change still count against it for some minutes.
+	return w.awaitHealthy(ctx, settleFor, w.bootTimeout())
+}
+
+func (w work) revertible() error {
+	view := w.Env.Store.View()
+	from, fromSpec := view.Revision(w.task.GetFromRevision())
+	to, _ := view.Revision(w.task.GetToRevision())
+	if record.IsControlPlane(view.Node(w.name)) && semver.MajorMinor(from.GetK3S().GetVersion()) != semver.MajorMinor(to.GetK3S().GetVersion()) &&
+		w.Env.Live.Agent(w.name).K3s().GetRestartKey() != nodespec.RestartKey(from, fromSpec, view.Node(w.name).GetPool()) {
+		return fmt.Errorf("%w: a server that has run a newer minor release needs `hkctl restore` of the backup taken before the upgrade", errNoWayBack)
+	}
+	return nil
+}
+
+// afterPutBack adds to the task's failure what became of the node.
+func (w work) afterPutBack(err error) *hkctlv1.Finding {
+	f := proto.CloneOf(w.task.GetFailure())
+	if err == nil {
+		f.Message += "; the node was put back"
+		w.Env.Events.Infof("node-put-back", w.name, "%s is back as it was", w.name)
+		return f
+	}
+	f.Message += "; the node was not put back"
+	f.Evidence = append(f.Evidence, err.Error())
+	return f
+}
