@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // KH 1880: start-up taints outlasted a fixed wait.
@@ -115,6 +116,21 @@ func TestAutoscalerFollowsItsUserDataAndPools(t *testing.T) {
 		w.spec.Workers = w.spec.Workers[:1]
 		w.apply()
 		w.expectWrites("delete hkctl-autoscaler", "uninstall cluster-autoscaler")
+	})
+}
+
+func TestPoolThatStaysBelowItsMinimumIsAWarning(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.autoscale()
+		w.spec.Workers[1].Autoscale.Min = 1
+		w.converge()
+		w.pass(deadline)
+		if status := w.workflow.Status(); !status.Ready || !status.Findings.Has(finding.PoolBelowMinimum) {
+			w.Errorf("got %+v", status)
+		}
+		w.record.Nodes = map[string]*hkctlv1.NodeRecord{"a": {Pool: "burst"}}
+		w.set()
+		w.expectReadyWithin(0)
 	})
 }
 

@@ -67,6 +67,9 @@ func (w *Workflow) plan(in Inputs) []job {
 		}
 		jobs = append(jobs, next)
 	}
+	if in.Spec.AddonEnabled(spec.AddonAutoscaler) {
+		jobs = append(jobs, minimumJob(in))
+	}
 	return append(jobs, pruneJob(in.Spec, jobs, releases, revision.GetAllowDelete()))
 }
 

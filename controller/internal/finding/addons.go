@@ -86,6 +86,11 @@ var (
 		Cause: "The ingress load balancer's health checks fail. It is only a warning while some targets pass.",
 		Fix:   "Check that the load balancer may reach the nodes' ports, and that no node is excluded from load balancers by a label.",
 	})
+	PoolBelowMinimum = define(Kind{
+		Code: "pool-below-minimum", Area: AreaKubernetes, Warning: true,
+		Cause: "cluster-autoscaler has not brought a pool to its minimum in ten minutes. Its type may be sold out, or the project at its limit.",
+		Fix:   "See why with `kubectl -n kube-system logs deployment/cluster-autoscaler`. Choose another type or location if it is sold out.",
+	})
 	AutoscalerConfig = define(Kind{
 		Code: "autoscaler-config", Area: AreaKubernetes, Blocking: true,
 		Cause: "The autoscaled pools cannot be expressed in cluster-autoscaler's configuration.",

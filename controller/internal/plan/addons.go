@@ -50,7 +50,7 @@ func byName[T any](p *planner, kind string, old, wanted []T, name func(T) string
 	}
 	for _, item := range old {
 		if find(wanted, item) < 0 {
-			p.add(remove, kind, name(item), "delete its objects")
+			p.add(remove, kind, name(item), "delete its objects; with --allow-delete, also its volume claims and namespaces")
 		}
 	}
 }
