@@ -26,13 +26,28 @@ func hasKustomization(dir string) bool {
 	})
 }
 
+// Build builds a kustomization whose files, by relative path, are in memory.
+func Build(files map[string]string) (string, error) {
+	memory := filesys.MakeFsInMemory()
+	for name, text := range files {
+		if err := memory.WriteFile("/"+name, []byte(text)); err != nil {
+			return "", fmt.Errorf("keep %s in memory: %w", name, err)
+		}
+	}
+	return build(memory, "/")
+}
+
 func kustomize(dir string) (string, error) {
-	disk := &localOnly{FileSystem: filesys.MakeFsOnDisk()}
 	absolute, err := filepath.Abs(dir) // A relative path could be taken for a git address.
 	if err != nil {
 		return "", err
 	}
-	objects, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, absolute)
+	return build(filesys.MakeFsOnDisk(), absolute)
+}
+
+func build(files filesys.FileSystem, dir string) (string, error) {
+	disk := &localOnly{FileSystem: files}
+	objects, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, dir)
 	if disk.refused != nil {
 		return "", disk.refused // Kustomize reports an unreadable kustomization as a missing one.
 	}

@@ -1,0 +1,186 @@
+package draft
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/config/rules"
+	"github.com/hkctl/hkctl/controller/internal/config/yamldoc"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/importer/setting"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+)
+
+// SetName takes the cluster's name.
+func (d *Draft) SetName(v setting.Value, byDefault string) {
+	name := cmp.Or(v.Word(), byDefault)
+	if d.Name = rules.MendName(name); d.Name != name {
+		v.Note(finding.ImportMended, "the cluster name %s cannot start a node's name, so it is now %q", yamldoc.Quote(name), d.Name)
+	}
+}
+
+// Add adds a pool under the nearest name that is valid and free.
+func (d *Draft) Add(from setting.Value, role spec.Role, p spec.Pool) {
+	// Room for the dash before the pool's name, and for the number or the group's suffix after it.
+	room := spec.MaxServerName - len(d.Name) - len("--9999")
+	if p.Autoscaled() {
+		room = spec.MaxNodeGroupName - len(d.Name) - len("--") - spec.ShortIDLength
+	}
+	base, given := cmp.Or(rules.MendName(p.Name), string(role)), p.Name
+	for n, suffix := 2, ""; ; n, suffix = n+1, "-"+strconv.Itoa(n) {
+		p.Name = strings.TrimRight(base[:min(len(base), max(room-len(suffix), 1))], "-") + suffix
+		if _, taken := d.Pool(p.Name); !taken && p.Name != spec.NATPool {
+			break
+		}
+	}
+	if p.Name != given && given != "" {
+		from.Note(finding.ImportMended, "the pool name %s is now %q, since it must be unique and fit into a node's name", yamldoc.Quote(given), p.Name)
+	}
+	if len(d.ControlPlanes)+len(d.Workers) >= maxPools {
+		d.In.Note(finding.ImportInvalid, "there are over %d pools", maxPools)
+	} else if role == spec.RoleControlPlane {
+		d.ControlPlanes = append(d.ControlPlanes, p)
+	} else {
+		d.Workers = append(d.Workers, p)
+	}
+}
+
+// maxPools is far more than kube-hetzner's address plan or anyone's patience allows.
+const maxPools = 256
+
+// LeaveOut reports a pool with no servers, whose other fields are often nonsense.
+func LeaveOut(pool setting.Value) {
+	name := ""
+	if v := pool.Get("name"); v.Is(yamldoc.Scalar) && v.Known() {
+		name = " " + yamldoc.Quote(v.Text())
+	}
+	pool.Skip().Note(finding.ImportNotNeeded, "not needed: the pool%s at %s has no servers", name, pool.Path())
+}
+
+// Required reads a type or a location that has no default.
+func Required(v setting.Value) string {
+	if !v.Set() {
+		v.Note(finding.ImportInvalid, "%s is missing", v.Path())
+	}
+	return v.Lower()
+}
+
+var withdrawn = regexp.MustCompile(`^(cx)([1-5])[12](?:-ceph)?$|^(cpx)([1-5])1$|^(ccx)([1-6])[12]$`)
+
+// ServerType reads a server type, and names the successor of one that is no longer sold in a location.
+// The choice changes the price, so it is left to the user.
+func ServerType(v setting.Value, location string) string {
+	name := Required(v)
+	match := withdrawn.FindStringSubmatch(name)
+	if match == nil || match[3] != "" && strings.HasPrefix(rules.ZoneOf(location), "us-") {
+		return name
+	}
+	size, _ := strconv.Atoi(match[2] + match[4] + match[6])
+	successor := fmt.Sprintf("ccx%d3", size)
+	if match[1] != "" {
+		successor = fmt.Sprintf("cx%d3", max(size, 2))
+	} else if match[3] != "" {
+		successor = fmt.Sprintf("cpx%d2", size+1) // The first to have as many cores.
+	}
+	v.Note(finding.ImportChoose, "the server type %s has been withdrawn; its successor is %s", name, successor).
+		Fix = fmt.Sprintf("Replace %s with %s, or with another type that `hkctl plan` accepts.", name, successor)
+	return name
+}
+
+// Unquote drops the quotes that a shell would have dropped.
+func Unquote(text string) string {
+	for text = strings.TrimSpace(text); len(text) > 1 && text[0] == text[len(text)-1] && strings.ContainsAny(text[:1], `'"`); {
+		text = text[1 : len(text)-1]
+	}
+	return text
+}
+
+// Label gives a pool a label. A value that only an annotation can hold becomes one.
+func Label(from setting.Value, p *spec.Pool, key, value string) {
+	key, bare := strings.Trim(key, `'" `), Unquote(value)
+	switch {
+	case !rules.ValidLabel(key, ""):
+		from.Note(finding.ImportInvalid, "%s has the label key %s, which Kubernetes refuses", from.Path(), yamldoc.Quote(key))
+	case rules.ValidLabel(key, bare):
+		if Put(&p.Labels, key, bare); bare != value {
+			from.Note(finding.ImportMended, "the label %s had quotes in its value, which stop k3s; it is now %s", key, yamldoc.Quote(bare))
+		}
+	case strings.HasPrefix(bare, "[") || strings.HasPrefix(bare, "{"):
+		Put(&p.Annotations, key, bare)
+		from.Note(finding.ImportMended, "the label %s holds JSON, which stops k3s; it is now an annotation, which is where Longhorn reads such lists", key)
+	default:
+		from.Note(finding.ImportInvalid, "%s gives the label %s the value %s, which Kubernetes refuses", from.Path(), key, yamldoc.Quote(value))
+	}
+}
+
+// Labels takes labels as a mapping, a list of key=value, or a list of {key, value}.
+func Labels(v setting.Value, p *spec.Pool) {
+	if !v.Is(yamldoc.List) {
+		for key, value := range v.Fields() {
+			Label(value, p, key, value.Text())
+		}
+		return
+	}
+	for _, item := range v.Items() {
+		if item.Is(yamldoc.Mapping) {
+			Label(item, p, item.Get("key").Word(), item.Get("value").Text())
+		} else if key, value, _ := strings.Cut(Unquote(item.Text()), "="); key != "" {
+			Label(item, p, key, value)
+		}
+	}
+}
+
+// Taints takes taints as a mapping, a list of key=value:Effect, or a list of {key, value, effect}.
+func Taints(v setting.Value, p *spec.Pool) {
+	if !v.Is(yamldoc.List) {
+		for key, value := range v.Fields() {
+			taint(value, p, key+"="+value.Text(), "")
+		}
+		return
+	}
+	for _, item := range v.Items() {
+		if item.Is(yamldoc.Mapping) {
+			taint(item, p, item.Get("key").Word()+"="+item.Get("value").Text(), item.Get("effect").Word())
+		} else if text := Unquote(item.Text()); text != "" {
+			taint(item, p, text, "")
+		}
+	}
+}
+
+func taint(from setting.Value, p *spec.Pool, text, effect string) {
+	pair, written, _ := strings.Cut(text, ":")
+	key, value, _ := strings.Cut(pair, "=")
+	t := spec.Taint{Key: key, Value: Unquote(value)}
+	for _, known := range []spec.TaintEffect{spec.NoSchedule, spec.PreferNoSchedule, spec.NoExecute} {
+		if strings.EqualFold(string(known), cmp.Or(effect, written, string(spec.NoSchedule))) {
+			t.Effect = known
+		}
+	}
+	if t.Effect == "" || !rules.ValidLabel(t.Key, t.Value) {
+		from.Note(finding.ImportInvalid, "%s has the taint %s, which Kubernetes refuses", from.Path(), yamldoc.Quote(strings.TrimSuffix(text+":"+effect, ":")))
+		return
+	}
+	if effect+written == "" {
+		from.Note(finding.ImportMended, "the taint %s has no effect of its own, so it is NoSchedule", key)
+	}
+	p.Taints = append(slices.DeleteFunc(p.Taints, t.SameSlot), t)
+}
+
+// Put sets an entry of a map that may be nil.
+func Put[M ~map[K]V, K comparable, V any](m *M, key K, value V) {
+	if *m == nil {
+		*m = M{}
+	}
+	(*m)[key] = value
+}
+
+// Merge copies a mapping of texts into a map that may be nil.
+func Merge[M ~map[string]string](m *M, v setting.Value) {
+	for key, value := range v.Fields() {
+		Put(m, key, value.Text())
+	}
+}

@@ -1,0 +1,286 @@
+package terraform
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/ext/typeexpr"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+
+	"github.com/hkctl/hkctl/controller/internal/importer/setting"
+)
+
+// maxReferenceDepth bounds a chain of locals, templates and modules.
+const maxReferenceDepth = 200
+
+// result is a value, and the reasons why parts of it may be unknown.
+type result struct {
+	value cty.Value
+	gaps  []setting.Gap
+}
+
+func unknown(fix, format string, args ...any) result {
+	return result{cty.DynamicVal, []setting.Gap{{Cause: fmt.Sprintf(format, args...), Fix: fix}}}
+}
+
+func (r *result) addGaps(gaps ...setting.Gap) {
+	for _, gap := range gaps {
+		if len(r.gaps) < 8 && !slices.Contains(r.gaps, gap) {
+			r.gaps = append(r.gaps, gap)
+		}
+	}
+}
+
+const correctIt = "Correct the expression, or write its value in its place."
+
+// finish keeps what HCL could work out despite errors, since the failed part may be one that is not needed.
+func (r result) finish(value cty.Value, diags hcl.Diagnostics) result {
+	r.value = value
+	for _, d := range diags {
+		// The detail can quote a value, which may be a secret.
+		cause := strings.ToLower(d.Summary)
+		if call, ok := hcl.DiagnosticExtra[hclsyntax.FunctionCallUnknownDiagExtra](d); ok {
+			cause = "hkctl does not have the function " + call.CalledFunctionName()
+		}
+		if d.Subject != nil {
+			cause += fmt.Sprintf(" (%s, line %d)", filepath.Base(d.Subject.Filename), d.Subject.Start.Line)
+		}
+		r.addGaps(setting.Gap{Cause: "it cannot be evaluated: " + cause, Fix: correctIt})
+	}
+	if value == cty.NilVal || diags.HasErrors() && value.IsWhollyKnown() {
+		r.value = cty.DynamicVal
+	}
+	return r
+}
+
+func constant(e hcl.Expression) result { return result{}.finish(e.Value(nil)) }
+
+// references is a tree of the names that one expression uses.
+type references struct {
+	value cty.Value
+	below map[string]*references
+}
+
+func (r *references) put(path []string, value cty.Value) {
+	for _, name := range path {
+		if r.below == nil {
+			r.below = map[string]*references{}
+		}
+		if r.below[name] == nil {
+			r.below[name] = &references{}
+		}
+		r = r.below[name]
+	}
+	r.value = value
+}
+
+func (r *references) values() map[string]cty.Value {
+	values := map[string]cty.Value{}
+	for name, next := range r.below {
+		if values[name] = next.value; next.value == cty.NilVal {
+			values[name] = cty.ObjectVal(next.values())
+		}
+	}
+	return values
+}
+
+func (f *Folder) evaluate(e hcl.Expression) result {
+	var out result
+	var used references
+	for _, traversal := range e.Variables() {
+		path := attributePath(traversal)
+		if len(path) > 2 && (path[0] == "var" || path[0] == "local") {
+			path = path[:2]
+		}
+		found := f.reference(path, e.Range())
+		used.put(path, found.value)
+		out.addGaps(found.gaps...)
+	}
+	return f.evaluateWith(e, used.values(), &out)
+}
+
+func (f *Folder) evaluateWith(e hcl.Expression, names map[string]cty.Value, out *result) result {
+	value, diags := e.Value(&hcl.EvalContext{Variables: names, Functions: f.functions(e.Range(), out)})
+	if value != cty.NilVal {
+		f.run.meter.charge(e.Range(), value, 0)
+	}
+	if f.run.meter.err != nil {
+		return result{value: cty.DynamicVal}
+	}
+	return out.finish(value, diags)
+}
+
+func attributePath(traversal hcl.Traversal) []string {
+	path := []string{traversal.RootName()}
+	for _, step := range traversal[1:] {
+		switch step := step.(type) {
+		case hcl.TraverseAttr:
+			path = append(path, step.Name)
+		case hcl.TraverseIndex:
+			if step.Key.Type() != cty.String || step.Key.IsNull() {
+				return path
+			}
+			path = append(path, step.Key.AsString())
+		}
+	}
+	return path
+}
+
+func (f *Folder) reference(path []string, at hcl.Range) result {
+	name := strings.Join(path, ".")
+	if found, ok := f.done[name]; ok {
+		return found
+	}
+	if f.pending[name] {
+		return unknown(correctIt, "%s depends on itself", name)
+	}
+	if !f.run.enter(at) {
+		return result{value: cty.DynamicVal}
+	}
+	f.pending[name] = true
+	found := f.lookUp(path, name)
+	delete(f.pending, name)
+	f.run.depth--
+
+	if f.isSecret(path) {
+		// The value is never shown, so any text will do for one that is not known.
+		variable := strings.TrimPrefix(strings.TrimPrefix(name, "var."), "local.")
+		if !found.value.IsKnown() && secretName.MatchString(name) {
+			found = result{value: cty.StringVal("hkctl-secret-" + variable)}
+		}
+		f.run.remember(variable, found.value)
+	}
+	f.done[name] = found
+	return found
+}
+
+func (r *run) enter(at hcl.Range) bool {
+	if r.depth >= maxReferenceDepth {
+		r.meter.stop(at, fmt.Sprintf("it refers through over %d others", maxReferenceDepth))
+	}
+	if r.meter.err != nil {
+		return false
+	}
+	r.depth++
+	return true
+}
+
+func (f *Folder) lookUp(path []string, name string) result {
+	if text, ok := f.run.Vars[name]; ok {
+		return f.run.typed(name, text, strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{"))
+	}
+	switch {
+	case path[0] == "var" && len(path) == 2:
+		return f.variable(path[1])
+	case path[0] == "local" && len(path) == 2 && f.locals[path[1]] != nil:
+		return f.evaluate(f.locals[path[1]].Expr)
+	case name == "path.module":
+		relative, _ := filepath.Rel(f.run.dir, f.Dir)
+		return result{value: cty.StringVal(relative)}
+	case name == "path.root", name == "path.cwd":
+		return result{value: cty.StringVal(".")}
+	case name == "terraform.workspace":
+		return result{value: cty.StringVal("default")}
+	default:
+		return unknown("Pass --var "+name+"=VALUE, or write the value in its place.", "%s has no value without Terraform", name)
+	}
+}
+
+// typed reads text from the command line or the environment: as HCL for a list or an object, as Terraform does.
+func (r *run) typed(name, text string, structured bool) result {
+	if !structured {
+		return result{value: cty.StringVal(text)}
+	}
+	tokens, _ := hclsyntax.LexExpression([]byte(text), name, hcl.InitialPos)
+	if checkTokens(tokens) == nil {
+		if e, diags := hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos); !diags.HasErrors() {
+			r.meter.attach(e)
+			return constant(e)
+		}
+	}
+	return unknown(`Write it in HCL, such as ["a", "b"].`, "the value given for %s is not valid HCL", name)
+}
+
+func (f *Folder) variable(name string) result {
+	var attributes hclsyntax.Attributes
+	if block := f.variables[name]; block != nil {
+		attributes = block.Body.Attributes
+	}
+	kind, defaults := cty.DynamicPseudoType, (*typeexpr.Defaults)(nil)
+	if declared := attributes["type"]; declared != nil {
+		if parsed, with, diags := typeexpr.TypeConstraintWithDefaults(declared.Expr); !diags.HasErrors() {
+			kind, defaults = parsed, with
+		}
+	}
+	found, ok := f.supplied(name, kind)
+	if byDefault := attributes["default"]; byDefault != nil && (!ok || found.value.IsNull() && isFalse(attributes["nullable"])) {
+		found = constant(byDefault.Expr)
+	} else if !ok {
+		return unknown(fmt.Sprintf("Pass --var %s=VALUE or --var-file FILE, or set TF_VAR_%[1]s.", name), "var.%s has no value", name)
+	}
+	if f.run.meter.charge(hcl.Range{Filename: f.Dir}, found.value, 0); f.run.meter.err != nil {
+		return result{value: cty.DynamicVal}
+	}
+	if defaults != nil && !found.value.IsNull() {
+		found.value = defaults.Apply(found.value)
+	}
+	// A value that does not fit its type is left as it is; the conversion then names the part that is wrong.
+	if converted, err := convert.Convert(found.value, kind); err == nil {
+		found.value = converted
+	}
+	return found
+}
+
+func isFalse(a *hclsyntax.Attribute) bool {
+	return a != nil && constant(a.Expr).value.RawEquals(cty.False)
+}
+
+// supplied follows Terraform's order: the command line, tfvars files, the environment.
+func (f *Folder) supplied(name string, kind cty.Type) (result, bool) {
+	text, ok := f.run.Vars[name]
+	if assigned := f.assigned[name]; assigned != nil && (!ok || !f.root) {
+		return assigned(), true
+	}
+	if !ok && f.root && f.run.LookupEnv != nil {
+		text, ok = f.run.LookupEnv("TF_VAR_" + name)
+	}
+	if !ok {
+		return result{}, false
+	}
+	bracketed := strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{")
+	structured := !kind.IsPrimitiveType() && (kind != cty.DynamicPseudoType || bracketed)
+	return f.run.typed(name, text, structured), true
+}
+
+var secretName = regexp.MustCompile(`(?i)(token|password|passwd|passphrase|secret|(secret|access|api|auth|private)_?key(_id)?)$|^random_password\.`)
+
+func (f *Folder) isSecret(path []string) bool {
+	if block := f.variables[path[len(path)-1]]; path[0] == "var" && block != nil {
+		if marked := block.Body.Attributes["sensitive"]; marked != nil && !isFalse(marked) {
+			return true
+		}
+	}
+	return secretName.MatchString(strings.Join(path, "."))
+}
+
+func (r *run) remember(name string, v cty.Value) {
+	switch {
+	case !v.IsKnown() || v.IsNull():
+	case v.Type() == cty.String && r.secrets[v.AsString()] == "":
+		r.secrets[v.AsString()] = name
+	case v.Type().IsObjectType() || v.Type().IsMapType():
+		fields := v.AsValueMap()
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			if secretName.MatchString(strings.ReplaceAll(key, "-", "_")) {
+				r.remember(name+"_"+key, fields[key])
+			}
+		}
+	}
+}
