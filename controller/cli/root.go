@@ -37,6 +37,7 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 	section(root, "The cluster file:",
 		a.initCommand(),
 		a.validateCommand(),
+		a.importCommand(),
 		a.renderCommand(),
 		a.schemaCommand(),
 		a.configCommand(),

@@ -40,6 +40,10 @@ func Import(path string, options Options) ([]byte, finding.List) {
 	}
 	for _, f := range found {
 		f.Message = d.Scrub(f.GetMessage())
+		// These two ask nothing of the user, unless the note says otherwise.
+		if usual := f.GetFix() == finding.ImportNotNeeded.Fix || f.GetFix() == finding.ImportMended.Fix; usual {
+			f.Severity, f.Fix = hkctlv1.Severity_SEVERITY_INFO, ""
+		}
 	}
 	if found.HasError() {
 		return nil, slices.DeleteFunc(found, func(f *hkctlv1.Finding) bool { return f.GetSeverity() != hkctlv1.Severity_SEVERITY_ERROR })

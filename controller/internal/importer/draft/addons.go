@@ -17,6 +17,8 @@ func (d *Draft) Addon(name spec.AddonName, change func(*spec.Addon)) {
 	change(&addon)
 	if addon.Enabled != spec.Unset || len(addon.Version)+len(addon.Values)+len(addon.SecretValues) > 0 {
 		Put(&d.Addons, name, addon)
+	} else {
+		delete(d.Addons, name)
 	}
 }
 

@@ -38,7 +38,7 @@ func (d *Draft) reference(at setting.Value, what, name string) spec.Secret {
 }
 
 // inlineSecret finds what looks like a secret in a command, a flag, a file or an address.
-var inlineSecret = regexp.MustCompile(`(?i)((?:token|password|passwd|secret|auth[-_]?key|api[-_]?key|access[-_]?key|secret[-_]?key)["']?[=:] *["']?` +
+var inlineSecret = regexp.MustCompile(`(?i)((?:token|password|passwd|[a-z][-_]secret|clientsecret|auth[-_]?key|api[-_]?key|access[-_]?key|secret[-_]?key)["']?[=:] *["']?` +
 	`|--(?:token|password|auth-?key|api-?key) +["']?|bearer +)[^\s"'$/{][^\s"']{5,}` +
 	`|(://[^\s/:@]+:)[^\s/@$]+(@)|-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*-----END [A-Z ]*PRIVATE KEY-----`)
 
@@ -84,6 +84,7 @@ func (d *Draft) hideSecrets() {
 		d.Addons[name] = addon
 	}
 	for i := range d.Charts {
+		d.hide("charts."+d.Charts[i].Name+".username", &d.Charts[i].Username)
 		d.hideValues("charts."+d.Charts[i].Name, "", d.Charts[i].Values, &d.Charts[i].SecretValues)
 	}
 	for i := range d.Manifests {
@@ -107,6 +108,11 @@ func (d *Draft) hideSecrets() {
 	for path, node := range d.Nodes() {
 		d.hideAll(path+".hooks.before_k3s", node.Hooks.BeforeK3s)
 		d.hideAll(path+".hooks.after_k3s", node.Hooks.AfterK3s)
+		for _, host := range slices.Sorted(maps.Keys(node.Registries)) {
+			registry := node.Registries[host]
+			d.hide(path+".registries."+host+".username", &registry.Username) // Some registries take a token there.
+			node.Registries[host] = registry
+		}
 		for i, f := range node.Files {
 			if d.withoutSecrets(f.Content) != f.Content {
 				node.Files[i].Content, node.Files[i].Secret = "", d.reference(d.In, "the text of "+f.Path, "FILE"+f.Path)
@@ -128,7 +134,7 @@ func (d *Draft) hideValues(owner, prefix string, values map[string]any, secrets 
 		case []any:
 			d.hideInList(owner+".values."+path, "", value)
 		case string, float64:
-			if text, isText := value.(string); spec.SensitiveKey(key) && (!isText || text != "") || d.withoutSecrets(text) != text {
+			if text, isText := value.(string); sensitive(key) && (!isText || text != "") || d.withoutSecrets(text) != text {
 				delete(values, key)
 				Put(secrets, path, d.reference(d.In, owner+".values."+path, cmp.Or(d.Secrets[text], owner+"."+path)))
 			}
@@ -152,7 +158,7 @@ func (d *Draft) hideInList(path, key string, value any) any {
 			v[inner] = d.hideInList(path, name, v[inner])
 		}
 	case string:
-		if d.hide(path, &v); v != "" && !strings.HasPrefix(v, "${") && (spec.SensitiveKey(key) || secretVariable.MatchString(key)) {
+		if d.hide(path, &v); v != "" && !strings.HasPrefix(v, "${") && sensitive(key) {
 			d.noteHole(path)
 			return "${SECRET}"
 		}
@@ -162,3 +168,5 @@ func (d *Draft) hideInList(path, key string, value any) any {
 }
 
 var secretVariable = regexp.MustCompile(`^[A-Z0-9_]*_(SECRET|KEY|PASS)$`)
+
+func sensitive(key string) bool { return spec.SensitiveKey(key) || secretVariable.MatchString(key) }

@@ -31,8 +31,7 @@ func (c *converter) addons() {
 	c.chart(spec.AddonCCM, "hetzner_ccm")
 	if ccm := c.Addons[spec.AddonCCM]; brokenCCM.MatchString(ccm.Version) {
 		c.In.Get("hetzner_ccm_version").Note(finding.ImportMended, "hetzner_ccm_version %s no longer works with Hetzner's API, so hkctl's is used", ccm.Version)
-		delete(c.Addons, spec.AddonCCM)
-		c.Addon(spec.AddonCCM, func(a *spec.Addon) { a.Values = ccm.Values })
+		c.Addon(spec.AddonCCM, func(a *spec.Addon) { a.Version = "" })
 	}
 	if c.Enable(spec.AddonCSI, enabled(c.In, "enable_hetzner_csi", "disable_hetzner_csi", true)) {
 		c.chart(spec.AddonCSI, "hetzner_csi")

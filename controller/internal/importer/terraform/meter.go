@@ -19,7 +19,7 @@ const (
 	maxElements  = 2048
 	maxText      = 2 << 20
 	// budget is in values handled, with 64 bytes of text counting as one.
-	budget = 500_000
+	budget = 150_000
 )
 
 var (

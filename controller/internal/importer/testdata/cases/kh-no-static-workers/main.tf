@@ -1,0 +1,4 @@
+module "site" {
+  source = "./modules/site"
+  most   = 4
+}

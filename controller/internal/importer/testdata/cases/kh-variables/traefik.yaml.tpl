@@ -1,0 +1,4 @@
+deployment:
+  replicas: ${replicas}
+env:
+  - {name: DNS_API_TOKEN, value: "${token}"}
