@@ -170,8 +170,10 @@ func TestSoldOutBlocksOnlyWhatMustBeOrdered(t *testing.T) {
 		w.run()
 		w.cluster.Workers[0].Count++
 		w.run("sold-out workers[0].type")
-		w.cluster.Workers[0].Fallback = []spec.Placement{{Location: "nbg1"}}
-		w.run("stock-low workers[0].type")
+		w.cluster.Workers[0].Fallback = []spec.Placement{{Type: "cpx32"}}
+		if _, found := w.run("stock-low workers[0].type"); !strings.Contains(fmt.Sprint(found[0].GetEvidence()), "cpx32 in fsn1 costs 14.00") {
+			w.Errorf("the fallback's price is not given: %v", found)
+		}
 	})
 }
 

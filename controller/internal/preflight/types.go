@@ -126,6 +126,7 @@ func (c *check) stock(pool filePool, soldOut []spec.Placement, orderable bool) {
 	f := finding.StockLow.Newf("%v is sold out, so pool %q will use its next choice", inventory.Placed(at), pool.Name)
 	switch {
 	case orderable:
+		f.Evidence = c.nextChoice(pool, at)
 		f.Fix = "Nothing is needed. Servers on a fallback stay where they are once the type is back."
 	case c.orders(pool):
 		f = finding.SoldOut.Newf("%v is sold out, and pool %q has no fallback in stock", inventory.Placed(at), pool.Name)
@@ -136,6 +137,21 @@ func (c *check) stock(pool filePool, soldOut []spec.Placement, orderable bool) {
 		f.Evidence = c.catalogue.Alternatives(at.Type, at.Location, c.now)
 	}
 	c.add(pool.path+".type", f)
+}
+
+// nextChoice gives the price of what will be ordered, since a plan prices new servers at the pool's own type.
+func (c *check) nextChoice(pool filePool, soldOut spec.Placement) []string {
+	offer := func(at spec.Placement) inventory.Offer { return c.catalogue.Types[at.Type].Offers[at.Location] }
+	for _, at := range slices.Concat(pool.PlacementsIn(soldOut.Location), pool.Placements()) {
+		if offer(at).Orderable(c.now) {
+			if offer(at).Monthly == offer(soldOut).Monthly {
+				break
+			}
+			return []string{fmt.Sprintf("%v costs %.2f a month for each server, not the %.2f that the plan counts",
+				inventory.Placed(at), float64(offer(at).Monthly.Cents())/100, float64(offer(soldOut).Monthly.Cents())/100)}
+		}
+	}
+	return nil
 }
 
 func (c *check) successor(at spec.Placement) string {
