@@ -1,0 +1,105 @@
+package main
+
+import (
+	"bufio"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// TestMain lets the test binary stand in for hk-lab, under a link of that name.
+func TestMain(m *testing.M) {
+	if filepath.Base(os.Args[0]) == "hk-lab" {
+		main()
+		return
+	}
+	os.Exit(m.Run())
+}
+
+// command prepares hk-lab with a temp folder of its own, which it must leave empty.
+func command(t *testing.T, args ...string) *exec.Cmd {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("sim machines need Linux's loopback range")
+	}
+	self, err := os.Executable()
+	if err != nil {
+		t.Fatal(err)
+	}
+	bin := t.TempDir()
+	if err := os.Symlink(self, filepath.Join(bin, "hk-lab")); err != nil {
+		t.Fatal(err)
+	}
+	// A socket's path must be short, which that of t.TempDir may not be.
+	scratch, err := os.MkdirTemp("", "lab")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := os.Remove(scratch); err != nil {
+			t.Errorf("hk-lab left files behind: %v", err)
+			os.RemoveAll(scratch)
+		}
+	})
+	cmd := exec.Command(filepath.Join(bin, "hk-lab"), args...)
+	cmd.Env = []string{"PATH=" + bin + ":" + os.Getenv("PATH"), "TMPDIR=" + scratch, "HCLOUD_TOKEN_FILE=/real/token"}
+	return cmd
+}
+
+func inLab(script string) []string {
+	return []string{"run", "--machines", "sim", "--", "sh", "-c", script}
+}
+
+func TestCommandLine(t *testing.T) {
+	for _, c := range []struct {
+		args   []string
+		status int
+		output string
+	}{
+		{inLab("exit 7"), 7, ""},
+		{inLab("kill -KILL $$"), 137, ""},
+		{inLab(`echo "${#HCLOUD_TOKEN} ${HCLOUD_TOKEN_FILE:-unset} [$(ls -A "$HKCTL_HOME")] ${HCLOUD_ENDPOINT##*/}"`), 0, "64 unset [] v1"},
+		{inLab("hk-lab stats"), 0, `{"requests": 0, "writes": 0, "servers_created": 0}`},
+		{inLab("hk-lab fault --list"), 0, "wrong-label SERVER"},
+		{inLab("hk-lab fault clock-skew later -2h"), 0, "before its first boot"},
+		{inLab("hk-lab fault nonsense"), 1, "see hk-lab fault --list"},
+		{inLab("hk-lab fault partition"), 1, "usage: hk-lab fault partition SERVER"},
+		{inLab("hk-lab userdata nobody"), 1, `no such server: "nobody"`},
+		{inLab("hk-lab autoscale pool 1"), 1, "apply one with an autoscaled pool"},
+		{[]string{"run", "--machines", "sim", "--", "no-such-program"}, 127, "no-such-program"},
+		{[]string{"run", "--machines", "qemu", "--", "true"}, 2, "use sim or systemd"},
+		{[]string{"run"}, 2, "usage: hk-lab run"},
+		{[]string{"stats"}, 2, "only inside a lab"},
+		{[]string{"fault", "--list"}, 0, "sold-out TYPE"},
+	} {
+		cmd := command(t, c.args...)
+		output, _ := cmd.CombinedOutput() // The status is checked below.
+		if status := cmd.ProcessState.ExitCode(); status != c.status || !strings.Contains(string(output), c.output) {
+			t.Errorf("%q: got status %d and %q, want %d and %q", c.args, status, output, c.status, c.output)
+		}
+	}
+}
+
+func TestSignalReachesTheCommandAndTheLabIsRemoved(t *testing.T) {
+	cmd := command(t, inLab("echo started; exec sleep 600")...)
+	stdout, err := cmd.StdoutPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err == nil {
+		_, err = bufio.NewReader(stdout).ReadString('\n')
+	}
+	if err == nil {
+		err = cmd.Process.Signal(syscall.SIGTERM)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := cmd.Wait(); cmd.ProcessState.ExitCode() != signalStatus(syscall.SIGTERM) {
+		t.Errorf("got %v, want the status of a command that SIGTERM ended", err)
+	}
+}
