@@ -77,7 +77,7 @@ func (s *Store) decode(p part, data []byte) error {
 
 // transact opens the database for one transaction. Writes are rare, and this
 // way a file that was deleted or damaged meanwhile is noticed.
-func (s *Store) transact(write bool, do func(*bbolt.Tx) error) (err error) {
+func (s *Store) transact(name string, write bool, do func(*bbolt.Tx) error) (err error) {
 	var file *os.File
 	// bbolt meets a damaged page with a panic or a fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -87,7 +87,7 @@ func (s *Store) transact(write bool, do func(*bbolt.Tx) error) (err error) {
 			err = fmt.Errorf("it is damaged: %v", reason)
 		}
 	}()
-	db, err := bbolt.Open(filepath.Join(s.dir, databaseFile), 0o600, &bbolt.Options{
+	db, err := bbolt.Open(filepath.Join(s.dir, name), 0o600, &bbolt.Options{
 		ReadOnly: !write, Timeout: 5 * time.Second, NoSync: s.noSync, NoGrowSync: s.noSync,
 		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 			file, err = os.OpenFile(name, flag, mode)
@@ -109,7 +109,7 @@ func (s *Store) load() error {
 	if info, err := os.Stat(filepath.Join(s.dir, databaseFile)); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
 		return nil
 	}
-	return s.transact(false, func(tx *bbolt.Tx) error {
+	return s.transact(databaseFile, false, func(tx *bbolt.Tx) error {
 		bucket := tx.Bucket([]byte(bucketName))
 		if bucket == nil {
 			return errors.New("it holds no state")
@@ -144,24 +144,33 @@ func (s *Store) save() error {
 			return err
 		}
 	}
-	err := s.transact(true, s.put)
-	if err != nil && !isDiskFault(err) {
-		s.setAside(err)
-		err = s.transact(true, s.put)
+	err := s.transact(databaseFile, true, s.put)
+	if err != nil {
+		err = s.replace(err)
 	}
 	if err == nil {
 		clear(s.unsaved)
-	} else if strings.Contains(err.Error(), syscall.ENOSPC.Error()) && !errors.Is(err, syscall.ENOSPC) {
+	} else if !errors.Is(err, syscall.ENOSPC) && strings.Contains(err.Error(), syscall.ENOSPC.Error()) {
+		// bbolt passes on only the text of a failure to grow its file.
 		err = fmt.Errorf("grow %s: %w", databaseFile, syscall.ENOSPC)
 	}
 	return err
 }
 
-// isDiskFault tells a disk that refuses writes from a damaged database. bbolt
-// passes on only the text of a failure to grow its file.
-func isDiskFault(err error) bool {
-	_, ok := errors.AsType[syscall.Errno](err)
-	return ok || strings.Contains(err.Error(), "file resize error") || strings.Contains(err.Error(), "file sync error")
+// replace tells a damaged database from a disk that refuses writes, by trying a new one.
+func (s *Store) replace(reason error) error {
+	const freshFile = databaseFile + ".new"
+	fresh := filepath.Join(s.dir, freshFile)
+	_ = os.Remove(fresh)
+	defer os.Remove(fresh)
+	if s.transact(freshFile, true, s.put) != nil {
+		return reason
+	}
+	s.setAside(reason)
+	if err := os.Rename(fresh, filepath.Join(s.dir, databaseFile)); err != nil {
+		return err
+	}
+	return s.transact(databaseFile, true, s.put)
 }
 
 func (s *Store) put(tx *bbolt.Tx) error {
