@@ -10,7 +10,7 @@ fi
 tiers=$(go run ./lab/cmd/tiers)
 
 # These boot machines, and would starve each other if they ran at once.
-booting='/lab/(systemd|selinux|scenarios|k3s)$'
+booting='/lab/(shipped|systemd|selinux|scenarios|k3s)$'
 packages=$(go list ./...)
 status=0
 echo "$packages" | grep -Ev "$booting" | xargs go test -vet=off -timeout "$timeout" || status=1
