@@ -64,7 +64,7 @@ func ControllerPorts(c *spec.Cluster) []int {
 	return []int{layout.ControllerPort}
 }
 
-// NetworkLimit is the most servers that Hetzner allows in one network.
+// NetworkLimit is the most servers and load balancers that Hetzner allows in one network.
 const NetworkLimit = 100
 
 // MaxServers counts the cluster's servers with every autoscaled pool at its maximum.
@@ -72,6 +72,18 @@ func MaxServers(c *spec.Cluster) int {
 	total := 0
 	for _, pool := range Pools(c) {
 		total += pool.MaxCount()
+	}
+	return total
+}
+
+// Balancers counts the load balancers for the API and the ingress.
+func Balancers(c *spec.Cluster) int {
+	total := 0
+	if c.API.LoadBalancer.Enabled {
+		total++
+	}
+	if !c.ServiceLB() {
+		total += len(c.IngressControllers())
 	}
 	return total
 }

@@ -167,7 +167,7 @@ func TestRefusals(t *testing.T) {
 		"sole control plane": {func(c *spec.Cluster) { c.ControlPlanes[0].OS = spec.Debian13 }, finding.SettingFixed},
 		"skipped minor":      {func(c *spec.Cluster) { c.K3s.Version = "v1.35.1+k3s1" }, finding.VersionStep},
 		"lowered minor":      {func(c *spec.Cluster) { c.K3s.Version = "v1.32.9+k3s1" }, finding.VersionStep},
-		"full network":       {func(c *spec.Cluster) { c.Workers[2].Autoscale.Max = 96 }, finding.NetworkFull},
+		"full network":       {func(c *spec.Cluster) { c.Workers[2].Autoscale.Max = 95 }, finding.NetworkFull},
 		"protected server":   {func(c *spec.Cluster) { c.Workers[0].Count, c.Workers[0].DeleteProtection = 2, true }, finding.ResourceProtected},
 	} {
 		found := finding.List(planned(t, func(cluster *spec.Cluster, _ *plan.Input) { c.change(cluster) }).GetFindings())

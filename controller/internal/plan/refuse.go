@@ -19,8 +19,9 @@ func (p *planner) object(path string, f *hkctlv1.Finding) *hkctlv1.Finding {
 }
 
 func (p *planner) refuse() {
-	if servers := inventory.MaxServers(p.wanted); p.wanted.Network.Private.On() && servers > inventory.NetworkLimit {
-		p.object("network.private", finding.NetworkFull.Newf("the file asks for up to %d servers, and a private network holds %d", servers, inventory.NetworkLimit))
+	servers, balancers := inventory.MaxServers(p.wanted), inventory.Balancers(p.wanted)
+	if p.wanted.Network.Private.On() && servers+balancers > inventory.NetworkLimit {
+		p.object("network.private", finding.NetworkFull.Newf("the file asks for up to %d servers and %d load balancer(s), and a private network holds %d in all", servers, balancers, inventory.NetworkLimit))
 	}
 	if p.old == nil {
 		return

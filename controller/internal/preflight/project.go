@@ -51,9 +51,9 @@ func (c *check) sharedRoom(ctx context.Context, network *hcloud.Network) error {
 	if err != nil {
 		return err
 	}
-	others, need := max(len(network.Servers)-len(ours), 0), inventory.MaxServers(c.cluster)
+	others, need := max(len(network.Servers)-len(ours), 0), inventory.MaxServers(c.cluster)+inventory.Balancers(c.cluster)
 	if others+need > inventory.NetworkLimit {
-		c.add("network.existing", finding.NetworkFull.Newf("network %q has %d other servers, and with this cluster's %d it would pass %d", network.Name, others, need, inventory.NetworkLimit))
+		c.add("network.existing", finding.NetworkFull.Newf("network %q has %d other servers, and with this cluster's %d servers and load balancers it would pass %d", network.Name, others, need, inventory.NetworkLimit))
 	}
 	for _, route := range network.Routes {
 		toOurs := slices.ContainsFunc(ours, func(s *cloud.Server) bool { return s.GetPrivateIp() == route.Gateway.String() })
