@@ -25,8 +25,8 @@ import (
 // etcdTimeout is how long a request hangs on a server without quorum.
 const etcdTimeout = 2 * time.Second
 
-// Connect implements kube.Connector, for the API server on this machine.
-func (n *Node) Connect(_ context.Context, kubeconfig []byte) (kube.Cluster, error) {
+// Client returns a connection to the API server on this machine.
+func (n *Node) Client(kubeconfig []byte) *kubemodel.Client {
 	return &kubemodel.Client{Machine: n.machine, Reach: func(ctx context.Context) (*kubemodel.Cluster, error) {
 		s := n.serving.Load()
 		switch {
@@ -41,7 +41,7 @@ func (n *Node) Connect(_ context.Context, kubeconfig []byte) (kube.Cluster, erro
 			return nil, cmp.Or(ctx.Err(), errors.New("etcdserver: request timed out"))
 		}
 		return s.member.cluster.kube, nil
-	}}, nil
+	}}
 }
 
 // kubectl is the little of that program that shows the model's state.
@@ -54,11 +54,8 @@ func (n *Node) kubectl(ctx context.Context, c host.Command) int {
 }
 
 func (n *Node) runKubectl(ctx context.Context, args arguments, stdout io.Writer) error {
-	client, err := n.Connect(ctx, []byte(n.readText(layout.K3sKubeconfig)))
-	if err != nil {
-		return err
-	}
-	cluster, err := client.(*kubemodel.Client).Reach(ctx)
+	client := n.Client([]byte(n.readText(layout.K3sKubeconfig)))
+	cluster, err := client.Reach(ctx)
 	if err != nil {
 		return err
 	}
