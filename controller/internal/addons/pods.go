@@ -81,7 +81,9 @@ func (o *observer) unschedulable(name string, pod kube.Pod) *hkctlv1.Finding {
 	}
 	f := finding.AddonUnschedulable.Newf("%s: %s cannot be scheduled: %s", o.run.job.name, name, pod.Message)
 	f.Evidence = []string{pod.Message}
-	if (!settled || o.nodes.elastic) && lasted < deadline {
+	// A claim is bound once its storage add-on runs and has made the volume.
+	awaitsVolume := mentions(pod.Message, "PersistentVolumeClaim")
+	if (!settled || o.nodes.elastic || awaitsVolume) && lasted < deadline {
 		return warning(f)
 	}
 	return f

@@ -117,6 +117,16 @@ func TestUnschedulableIsOnlyAWarningWhileANodeMayCome(t *testing.T) {
 	}
 }
 
+func TestPodThatWaitsForItsVolumeIsNoError(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.spec.Charts = []spec.Chart{{Name: "db"}}
+		w.pods["db"] = kube.Pod{Reason: kube.PodUnschedulable, Message: "pod has unbound immediate PersistentVolumeClaims"}
+		w.apply()
+		w.expectNoErrorFor(deadline - time.Minute)
+		w.expectError(2*time.Minute, finding.AddonUnschedulable)
+	})
+}
+
 func TestPodThatHoldsUpAHookIsNamedAndAFixInterruptsIt(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.hooks["traefik"] = make(chan struct{})

@@ -81,8 +81,9 @@ func (o *observer) noAddress(name string, service kube.Service) *hkctlv1.Finding
 func (o *observer) targetsOf(ctx context.Context, uid string) targetsAt {
 	last, known := o.targets[uid]
 	pause := slowTargetPoll
-	if (last.Healthy == 0 || last.err != nil) && o.now.Sub(last.firstTime) < targetGrace {
-		pause = fastTargetPoll
+	if last.Healthy == 0 {
+		// The answer then comes late by at most a sixth of the wait.
+		pause = min(max(o.now.Sub(last.firstTime)/6, fastTargetPoll), slowTargetPoll)
 	}
 	if known && o.now.Sub(last.time) < pause {
 		return last

@@ -10,7 +10,7 @@ const (
 	// The record changes in bursts while many nodes join.
 	replanPause = 50 * time.Millisecond
 	// Targets cost a request of the 3,600 an hour that the whole project shares.
-	fastTargetPoll = 2 * time.Second
+	fastTargetPoll = 500 * time.Millisecond
 	slowTargetPoll = 30 * time.Second
 	maxRetryPause  = 15 * time.Second
 	// What was refused is only tried again in case the cause was outside the cluster file.

@@ -83,6 +83,20 @@ func TestFaultOfAnOlderSpecIsExcused(t *testing.T) {
 	}
 }
 
+func TestPodThatWaitsForItsPredecessorIsStarting(t *testing.T) {
+	client := fake.NewClientset(
+		&appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: "ccm"}, Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{}}},
+		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "old", DeletionTimestamp: new(metav1.Now())}},
+		&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "new"}, Status: corev1.PodStatus{
+			Conditions: []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}},
+		}},
+	)
+	health, err := newCluster(t.Context(), client, nil, nil).Health(t.Context(), []kube.Object{{APIVersion: "apps/v1", Kind: "Deployment", Name: "ccm"}})
+	if err != nil || len(health.Workloads[0].Pods) != 1 || health.Workloads[0].Pods[0].Reason != kube.PodStarting {
+		t.Errorf("got %+v, %v", health, err)
+	}
+}
+
 func node(name string, ready corev1.ConditionStatus) *corev1.Node {
 	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: ready}}}}
 }

@@ -88,7 +88,7 @@ func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
 	}
 	var found trouble
 	var suspects []suspect
-	total := 0
+	total, stopping := 0, false
 	for options := (metav1.ListOptions{LabelSelector: selector.String(), Limit: podsPerPage}); ; {
 		page, err := c.typed.CoreV1().Pods(w.Namespace).List(ctx, options)
 		if err != nil {
@@ -97,16 +97,24 @@ func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
 		total += len(page.Items)
 		for i := range page.Items {
 			switch pod := &page.Items[i]; {
+			case pod.DeletionTimestamp != nil && !c.nodes.down(pod.Spec.NodeName):
+				stopping = true
 			case isReady(pod), pod.Status.Phase == corev1.PodSucceeded:
 			case c.nodes.down(pod.Spec.NodeName):
 				found.onDownNodes++
 			// A Deployment leaves evicted pods behind, and they say nothing about the present ones.
-			case pod.DeletionTimestamp == nil && (pod.Status.Phase != corev1.PodFailed || w.Kind == "Job"):
+			case pod.Status.Phase != corev1.PodFailed || w.Kind == "Job":
 				suspects = append(suspects, diagnose(pod, time.Now()))
 			}
 		}
 		if options.Continue = page.Continue; page.Continue == "" {
 			break
+		}
+	}
+	for i := range suspects {
+		// The pod that it replaces may hold the ports or the memory that it needs.
+		if stopping && suspects[i].Reason == kube.PodUnschedulable {
+			suspects[i].Reason = kube.PodStarting
 		}
 	}
 	if err := c.excuseOutdated(ctx, w, selector.String(), suspects); err != nil {
