@@ -69,6 +69,8 @@ func TestMistakesInForm(t *testing.T) {
 		{"newer version", edit("version: 1", "version: 2") + "later: true\n", "file-version", 1, "newer hkctl"},
 		{"no version", edit("version: 1\n", ""), "key-missing", 1, "version: 1"},
 		{"tab", minimal + "network:\n\tcni: cilium\n", "file-syntax", 6, "tab"},
+		{"no-break space", edit("name: prod", "name:\u00a0prod"), "file-syntax", 2, "no-break"},
+		{"accents", edit("prod", "grün"), "name-invalid", 2, `"grun"`},
 		{"open quote", minimal + "os: \"microos\nworkers: []\n", "file-syntax", 5, "quote"},
 		{"two documents", minimal + "---\nname: b\n", "file-syntax", 6, "second"},
 		{"alias in itself", minimal + "x-a: &a [*a]\n", "file-syntax", 5, "own anchor"},

@@ -108,6 +108,8 @@ func readYAML(path string, data []byte, options Options) (string, *draft.Draft, 
 		return "KubeOne", kubeone.Convert(source, output), nil
 	case source.Tree.Get("control_planes") != nil:
 		return "", nil, finding.ImportUnreadable.Errorf("%s is already a cluster file for hkctl", path)
+	case source.Tree.Get("kind").Given():
+		return "", nil, finding.ImportUnreadable.Errorf("%s has the kind %s, not KubeOneCluster", path, yamldoc.Quote(source.Tree.Get("kind").Text))
 	default:
 		return "", nil, finding.ImportUnreadable.Errorf("%s is not a configuration of kube-hetzner, hetzner-k3s or KubeOne", path)
 	}

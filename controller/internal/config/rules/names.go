@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
@@ -13,11 +14,15 @@ import (
 // highestNumber stands for the longest number in a server's name. Replacements use numbers up, so it is not the count.
 const highestNumber = 9999
 
-var notInName = regexp.MustCompile(`[^a-z0-9]+`)
+var (
+	notInName = regexp.MustCompile(`[^a-z0-9]+`)
+	accent    = regexp.MustCompile(`\p{Mn}`)
+)
 
 // MendName makes the nearest valid name: lower-case letters and digits, joined by dashes.
 func MendName(name string) string {
-	return strings.Trim(notInName.ReplaceAllString(strings.ToLower(name), "-"), "-")
+	bare := accent.ReplaceAllString(norm.NFKD.String(name), "")
+	return strings.Trim(notInName.ReplaceAllString(strings.ToLower(bare), "-"), "-")
 }
 
 // name checks one part of a host name.

@@ -148,8 +148,8 @@ func syntaxError(text string, err error) *hkctlv1.Finding {
 	switch indent := source[:len(source)-len(strings.TrimLeft(source, " \t\u00a0"))]; {
 	case strings.Contains(indent, "\t"):
 		f.Fix = "This line is indented with a tab. Indent with spaces."
-	case strings.Contains(indent, "\u00a0"):
-		f.Fix = "This line is indented with no-break spaces, as text copied from a web page can be. Indent with plain spaces."
+	case strings.Contains(source+lines[max(line-2, 0)], "\u00a0"):
+		f.Fix = "This line or the one before it has a no-break space, as text copied from a web page can. Use plain spaces."
 	case strings.HasPrefix(source, "<<<<<<<"), strings.HasPrefix(source, "======="), strings.HasPrefix(source, ">>>>>>>"):
 		f.Fix = "Resolve the merge conflict."
 	case strings.HasPrefix(source, "```"):

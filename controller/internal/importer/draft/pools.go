@@ -18,7 +18,9 @@ import (
 // SetName takes the cluster's name.
 func (d *Draft) SetName(v setting.Value, byDefault string) {
 	name := cmp.Or(v.Word(), byDefault)
-	if d.Name = rules.MendName(name); d.Name != name {
+	if d.Name = rules.MendName(name); d.Name == "" && name != "" {
+		v.Note(finding.ImportInvalid, "the cluster name %s has no letter or digit that a node's name can hold", yamldoc.Quote(name))
+	} else if d.Name != name {
 		v.Note(finding.ImportMended, "the cluster name %s cannot start a node's name, so it is now %q", yamldoc.Quote(name), d.Name)
 	}
 }

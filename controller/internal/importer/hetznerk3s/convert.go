@@ -15,7 +15,7 @@ import (
 
 // Matches reports whether a document is meant for hetzner-k3s.
 func Matches(root *yamldoc.Node) bool {
-	return root.Get("masters_pool") != nil || root.Get("cluster_name") != nil && (root.Get("masters") != nil || root.Get("worker_node_pools") != nil)
+	return root.Get("masters_pool") != nil || root.Get("worker_node_pools") != nil || root.Get("masters").Get("instance_type") != nil
 }
 
 type converter struct {

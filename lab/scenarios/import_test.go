@@ -1,0 +1,44 @@
+package scenarios
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/hkctl/hkctl/lab"
+	"github.com/hkctl/hkctl/lab/labtest"
+)
+
+func readSample(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(filepath.Join("..", "..", path))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func TestKH1089ImportsAndApplies(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := labtest.Start(t, lab.Options{})
+		l.WriteFile("kube.tf", readSample(t, "controller/internal/importer/testdata/cases/kh-longhorn/kube.tf"))
+		l.Apply(l.Must("import", "kube.tf"))
+		if status := l.Must("status"); !strings.Contains(status, "k3s-storage-2") {
+			t.Errorf("status lacks the second worker:\n%s", status)
+		}
+	})
+}
+
+func TestExamplesApply(t *testing.T) {
+	for _, name := range []string{"single-node", "autoscaling"} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				l := labtest.Start(t, lab.Options{})
+				l.Apply(readSample(t, "examples/"+name+".yaml"))
+				l.Must("plan", "--exit-code")
+			})
+		})
+	}
+}
