@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/hkctl/hkctl/agent/host/memhost"
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/proto/layout"
 	"github.com/hkctl/hkctl/proto/version"
@@ -58,6 +59,7 @@ func (g *guest) installImage(image machine.Image) {
 	if image.Baked {
 		id = "opensuse-" + strings.Replace(id, "leapmicro", "leap-micro", 1)
 		g.host.EnableSELinux()
+		g.host.WriteFile(memhost.ISCSIUnit, []byte(memhost.ISCSIUnitText), 0o644) // The snapshots have Longhorn's packages.
 		g.host.InstallImage(program(layout.AgentProgram, currentVersion(), g.arch), program(layout.ControllerProgram, currentVersion(), g.arch))
 	} else {
 		g.host.WriteFile("/usr/lib/systemd/system/ssh.service", []byte(sshUnitText), 0o644)

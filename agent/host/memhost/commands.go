@@ -104,6 +104,9 @@ func (m *Machine) builtin(name string, args []string) (output string, status int
 		if i := slices.Index(args, "--"); i >= 0 {
 			for _, name := range args[i+1:] {
 				m.addLine("/var/lib/dpkg/status", "Package: "+name+"\nStatus: install ok installed\n")
+				if name == "open-iscsi" {
+					m.put(ISCSIUnit, []byte(ISCSIUnitText), 0o644)
+				}
 			}
 		}
 	case "semodule":
@@ -175,3 +178,9 @@ func (m *Machine) removeLines(name, holding string) {
 	}
 	m.put(name, kept, 0o444)
 }
+
+// The unit that the package open-iscsi brings.
+const (
+	ISCSIUnit     = "/usr/lib/systemd/system/iscsid.service"
+	ISCSIUnitText = "[Service]\nExecStart=/usr/sbin/iscsid\n[Install]\nWantedBy=multi-user.target\n"
+)

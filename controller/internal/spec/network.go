@@ -63,7 +63,7 @@ type Firewall struct {
 type FirewallRule struct {
 	// A note shown in Hetzner's console.
 	Description string `json:"description,omitzero"`
-	// Which way the traffic goes: in unless set. With any outbound rule, Hetzner drops other outbound traffic.
+	// Which way the traffic goes: in unless set. Any outbound rule switches on `restrict_outbound`.
 	Direction Direction `json:"direction,omitzero"`
 	// The protocol: tcp unless set.
 	Protocol Protocol `json:"protocol,omitzero"`
