@@ -72,6 +72,8 @@ type Delays struct {
 type Lab struct {
 	// API is the Hetzner project, for inspection and faults.
 	API *hetzner.API
+	// Releases serves k3s.
+	Releases *releases.Server
 
 	options Options
 	dir     string
@@ -170,7 +172,8 @@ func (l *Lab) startServices(context.Context) error {
 	mux := http.NewServeMux()
 	mux.Handle("/", l.API)
 	mux.Handle(chartsPath+"/", http.StripPrefix(chartsPath, repository))
-	mux.Handle("/k3s/", releases.Handler(l.k3s))
+	l.Releases = releases.Handler(l.k3s)
+	mux.Handle("/k3s/", l.Releases)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	l.serving.Go(func() { _ = server.Serve(listener) }) // It only fails by being closed.
 	l.onClose(server.Close)

@@ -68,6 +68,9 @@ func (r *applying) supply(ctx context.Context) error {
 
 // commit gives the revision to the controller that planned it.
 func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
+	if err := r.resize(ctx); err != nil {
+		return 0, err
+	}
 	if err := r.supply(ctx); err != nil {
 		return 0, err
 	}

@@ -14,7 +14,10 @@ func (a *app) nodeCommand() *cobra.Command {
 	cmd := parent("node", "Act on one node",
 		a.nodeApproveCommand(),
 	)
-	cmd.Example = "  hkctl node approve prod-general-4"
+	for _, task := range nodeTasks {
+		cmd.AddCommand(a.nodeTaskCommand(task))
+	}
+	cmd.Example = "  hkctl node replace prod-cp-1\n  hkctl node reboot prod-general-2"
 	return cmd
 }
 

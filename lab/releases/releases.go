@@ -27,13 +27,28 @@ const (
 // Source returns the k3s program of a release.
 type Source func(version string, arch machine.Arch) (machine.Asset, error)
 
-// Handler serves the channels v1.33, v1.34, stable and latest, and the releases
-// that they name. It asks source for each program once, when first needed.
-func Handler(source Source) http.Handler {
+// Server serves the channels v1.33, v1.34, stable and latest, and the releases that they name.
+type Server struct {
+	http.Handler
+	mu       sync.Mutex
+	channels map[string]string
+}
+
+// SetChannel points a channel at a release.
+func (s *Server) SetChannel(channel, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.channels[channel] = version
+}
+
+// Handler returns a server that asks source for each program once, when first needed.
+func Handler(source Source) *Server {
 	mux := http.NewServeMux()
-	channels := map[string]string{"v1.33": release.Previous, "v1.34": release.Latest, "stable": release.Latest, "latest": release.Latest}
+	s := &Server{Handler: mux, channels: map[string]string{"v1.33": release.Previous, "v1.34": release.Latest, "stable": release.Latest, "latest": release.Latest}}
 	mux.HandleFunc("GET "+ChannelsPath+"/{channel}", func(w http.ResponseWriter, r *http.Request) {
-		version, ok := channels[r.PathValue("channel")]
+		s.mu.Lock()
+		version, ok := s.channels[r.PathValue("channel")]
+		s.mu.Unlock()
 		if !ok {
 			http.NotFound(w, r)
 			return
@@ -57,7 +72,7 @@ func Handler(source Source) http.Handler {
 			mux.HandleFunc("GET "+storage, p.serveBinary)
 		}
 	}
-	return mux
+	return s
 }
 
 type program struct {

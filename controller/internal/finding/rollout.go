@@ -1,5 +1,7 @@
 package finding
 
+import hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+
 // Why a rollout stops or does not start.
 var (
 	RolloutFailed = define(Kind{Code: "rollout-failed", Area: AreaController, Blocking: true,
@@ -24,3 +26,8 @@ var (
 		Cause: "The node cannot be rebooted, updated or replaced as it is: it is the only control plane, or has not joined.",
 		Fix:   "To replace the only control plane, first grow its pool to three, or use `hkctl restore`."})
 )
+
+// StopsRollout reports whether a finding is the one that a rollout stopped with.
+func StopsRollout(f *hkctlv1.Finding) bool {
+	return RolloutFailed.Is(f) || RolloutGated.Is(f) || DrainBlocked.Is(f) || LastReplica.Is(f)
+}

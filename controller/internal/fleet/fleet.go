@@ -83,6 +83,7 @@ func (r *reconciler) pass(ctx context.Context, w core.World) live.Report {
 	}
 	w = r.env.World()
 	report.WaitingFor = slices.Concat(r.createServers(w), r.tendServers(w), r.shortPools(w))
+	report.Changing = len(r.lacking(w)) > 0
 	report.Findings = slices.Concat(report.Findings, r.jobs.Findings(), r.vanishing())
 	return report
 }

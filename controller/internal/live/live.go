@@ -83,10 +83,12 @@ type Report struct {
 	Addons     []*hkctlv1.AddonStatus
 	// Busy says what it is doing to each node that it has taken out of service, by name.
 	Busy map[string]string
+	// Changing is set while it has nodes to create, change or remove.
+	Changing bool
 }
 
 func (r Report) equal(other Report) bool {
-	return r.Attempt == other.Attempt && slices.Equal(r.WaitingFor, other.WaitingFor) && maps.Equal(r.Busy, other.Busy) &&
+	return r.Attempt == other.Attempt && r.Changing == other.Changing && slices.Equal(r.WaitingFor, other.WaitingFor) && maps.Equal(r.Busy, other.Busy) &&
 		equalMessages(r.Findings, other.Findings) && equalMessages(r.Addons, other.Addons)
 }
 

@@ -30,6 +30,7 @@ func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
 		report := w.Reports[source]
 		maps.Copy(busy, report.Busy)
 		waits = append(waits, report.WaitingFor...)
+		status.Changing = status.GetChanging() || report.Changing
 		status.Addons = append(status.Addons, report.Addons...)
 		for _, f := range report.Findings {
 			// Several workflows meet the same revoked token.
@@ -47,6 +48,7 @@ func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
 
 	var unsettled []*hkctlv1.NodeStatus
 	for _, node := range w.SortedNodes() {
+		status.Changing = status.GetChanging() || node.GetJoinedAt() == nil && node.GetNodeGroup() == ""
 		described, settled := b.describe(w, node, busy[node.GetName()])
 		if status.Nodes = append(status.Nodes, described); !settled {
 			unsettled = append(unsettled, described)

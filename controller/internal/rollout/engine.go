@@ -84,6 +84,7 @@ func (r *run) pass(ctx context.Context, w core.World) live.Report {
 	if len(due) > 0 && (asked || !state.GetPaused()) {
 		report.WaitingFor = []string{fmt.Sprintf("the rollout, with %d more nodes to go", len(due))}
 	}
+	report.Changing = len(report.WaitingFor)+len(state.GetTasks()) > 0
 	if len(liveMoves(w)) > 0 {
 		report.WaitingFor = append(report.WaitingFor, "the new revision to reach the nodes")
 	}

@@ -111,7 +111,7 @@ func (w work) outcome(err error) (hkctlv1.TaskStep, *hkctlv1.Finding) {
 // failure turns the cause into the finding that stops the rollout.
 func (w work) failure(err error) *hkctlv1.Finding {
 	cause := finding.Explain(err, finding.RolloutFailed)[0]
-	if finding.DrainBlocked.Is(cause) || finding.RolloutGated.Is(cause) || finding.LastReplica.Is(cause) {
+	if finding.StopsRollout(cause) && !finding.RolloutFailed.Is(cause) {
 		cause.Node = w.name
 		return cause
 	}

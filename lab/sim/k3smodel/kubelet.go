@@ -84,6 +84,9 @@ func (r *run) pressure() kubemodel.Pressure {
 
 // runKubelet reports to whichever cluster connect returns, which may be none for a time.
 func (r *run) runKubelet(ctx context.Context, k kubelet, connect func() (*cluster, error)) error {
+	if err := r.checkKubeletArgs(); err != nil {
+		return err
+	}
 	defer r.joined.Store(nil)
 	started, networking := time.Now(), false
 	for {

@@ -121,8 +121,10 @@ type ClusterStatus struct {
 	ControllerActive bool   `protobuf:"varint,13,opt,name=controller_active,json=controllerActive,proto3" json:"controller_active,omitempty"`
 	// host:port of every controller, as an operator reaches them.
 	ControllerAddresses []string `protobuf:"bytes,14,rep,name=controller_addresses,json=controllerAddresses,proto3" json:"controller_addresses,omitempty"`
-	unknownFields       protoimpl.UnknownFields
-	sizeCache           protoimpl.SizeCache
+	// A rollout has work to do now, or a static node has yet to join.
+	Changing      bool `protobuf:"varint,15,opt,name=changing,proto3" json:"changing,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClusterStatus) Reset() {
@@ -251,6 +253,13 @@ func (x *ClusterStatus) GetControllerAddresses() []string {
 		return x.ControllerAddresses
 	}
 	return nil
+}
+
+func (x *ClusterStatus) GetChanging() bool {
+	if x != nil {
+		return x.Changing
+	}
+	return false
 }
 
 type NodeStatus struct {
@@ -569,7 +578,7 @@ var File_hkctl_v1_status_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\x89\x04\n" +
+	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xa5\x04\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -590,7 +599,8 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"controller\x18\f \x01(\tR\n" +
 	"controller\x12+\n" +
 	"\x11controller_active\x18\r \x01(\bR\x10controllerActive\x121\n" +
-	"\x14controller_addresses\x18\x0e \x03(\tR\x13controllerAddresses\"\xa2\x04\n" +
+	"\x14controller_addresses\x18\x0e \x03(\tR\x13controllerAddresses\x12\x1a\n" +
+	"\bchanging\x18\x0f \x01(\bR\bchanging\"\xa2\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
