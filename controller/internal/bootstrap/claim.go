@@ -60,7 +60,7 @@ func (r *run) handOver(ctx context.Context, server *cloud.Server, host string, s
 			}
 		}
 		attempt := fmt.Sprintf("%s: %s", address, client.Reason(err))
-		r.Progress.Detail("%s; giving up after %s", attempt, r.BootTimeout)
+		r.Progress.Detail("up to %s; %s", r.BootTimeout, attempt)
 		overdue := time.Since(since) > r.BootTimeout
 		if overdue || time.Since(lookedAt) > lookEvery {
 			now, err := r.Hetzner.Server(ctx, server.GetId())

@@ -71,7 +71,7 @@ func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Se
 		if server.Status != inventory.StatusOff {
 			onAt = time.Now()
 		}
-		r.Progress.Detail("Hetzner says %s; giving up after %s", server.Status, r.BootTimeout)
+		r.Progress.Detail("up to %s; Hetzner says %s", r.BootTimeout, server.Status)
 		stuck := time.Since(onAt) > offLimit
 		if time.Since(start) > r.BootTimeout || stuck && nudged {
 			return nil, r.silent(ctx, server, time.Since(start), "")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -198,5 +199,8 @@ func Reason(err error) string {
 	if _, inner, ok := strings.Cut(text, `desc = "`); ok {
 		text = strings.TrimSuffix(inner, `"`)
 	}
-	return strings.TrimPrefix(strings.TrimPrefix(text, "transport: "), "Error while dialing: ")
+	return wrapping.ReplaceAllString(text, "")
 }
+
+// wrapping is what gRPC and package net put before the cause. Callers name the address themselves.
+var wrapping = regexp.MustCompile(`^(transport: )?(Error while dialing: )?(dial tcp \S+: )?(connect: )?`)
