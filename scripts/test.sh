@@ -9,12 +9,12 @@ if [ -n "${HKCTL_TEST_LONG:-}" ]; then
 fi
 tiers=$(go run ./lab/cmd/tiers)
 
-# These boot machines, and would starve each other if they ran at once.
-booting='/lab/(shipped|systemd|selinux|scenarios|k3s)$'
-packages=$(go list ./...)
+# Packages that use machines would starve each other if their tests ran at once.
+booting='hkctl/lab/(systemd|selinux|scenarios)\b'
+packages=$(go list -f '{{.ImportPath}} {{.Imports}} {{.TestImports}} {{.XTestImports}}' ./...)
 status=0
-echo "$packages" | grep -Ev "$booting" | xargs go test -vet=off -timeout "$timeout" || status=1
-echo "$packages" | grep -E "$booting" | xargs go test -vet=off -timeout "$timeout" -p 1 -count 1 || status=1
+echo "$packages" | grep -Ev "$booting" | cut -d ' ' -f 1 | xargs go test -vet=off -timeout "$timeout" || status=1
+echo "$packages" | grep -E "$booting" | cut -d ' ' -f 1 | xargs go test -vet=off -timeout "$timeout" -p 1 -count 1 || status=1
 
 printf '\n%s\n' "$tiers"
 exit "$status"
