@@ -70,13 +70,13 @@ func TestAnswersLogQueries(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.converged()
 		for _, line := range []string{"one", "two", "three"} {
-			w.Machine.Log("app.service", "app", line)
+			w.Log("app.service", "app", line)
 		}
 		got := w.call(agenttest.Logs(&pb.LogQuery{Units: []string{"app"}, Lines: 2})).Finish()
 		w.check("the last two come", slices.Equal(got.Lines, []string{"two", "three"}))
 		follow := w.call(agenttest.Logs(&pb.LogQuery{Units: []string{"later"}, Follow: true}))
 		defer follow.End()
-		w.Machine.Log("later.service", "later", "news")
+		w.Log("later.service", "later", "news")
 		message, err := follow.Recv()
 		w.check("a new line comes", err == nil && string(message.GetEntries()[0].GetMessage()) == "news")
 	})
@@ -89,7 +89,7 @@ func TestPushesEveryLineOnceAcrossAnOutageAndAReboot(t *testing.T) {
 		write := func(lines int) {
 			for range lines {
 				want = append(want, fmt.Sprint("line ", len(want)))
-				w.Machine.Log("app.service", "app", want[len(want)-1])
+				w.Log("app.service", "app", want[len(want)-1])
 				time.Sleep(20 * time.Millisecond)
 			}
 		}
@@ -106,9 +106,9 @@ func TestAFloodIsCountedAndHidesNoOtherUnit(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.converged()
 		for range 9000 {
-			w.Machine.Log("flood.service", "flood", "noise")
+			w.Log("flood.service", "flood", "noise")
 		}
-		w.Machine.Log("app.service", "app", "signal")
+		w.Log("app.service", "app", "signal")
 		time.Sleep(time.Second)
 		dropped := int(w.controller.Seen().Dropped)
 		w.check("every line is sent or counted", dropped > 5000 && dropped+len(w.pushed("flood.service")) == 9000)

@@ -20,7 +20,7 @@ func TestReportsTheMachinesTroublesWithinSeconds(t *testing.T) {
 		w.within(3*time.Second, "a jump of the clock", func() bool { return time.Until(w.health().GetClock().AsTime()) > 59*time.Minute })
 		w.SetAvailableMemory(1 << 20)
 		w.within(3*time.Second, "a want of memory", func() bool { return w.health().GetMemoryAvailableBytes() == 1<<20 })
-		w.Machine.Log("", "kernel", "Out of memory: Killed process 812 (k3s-server) total-vm:1kB")
+		w.Log("", "kernel", "Out of memory: Killed process 812 (k3s-server) total-vm:1kB")
 		w.within(time.Second, "a kill", func() bool { return len(w.health().GetOomKills()) == 1 })
 	})
 }
@@ -32,9 +32,9 @@ func TestReportsADenialOnceWhereverItAppears(t *testing.T) {
 		line := fmt.Sprintf("type=AVC msg=audit(%d.000:20): %s\x1dUID=root\n", time.Now().Unix(), avc)
 		w.WriteFile("/var/log/audit/audit.log", []byte("type=AVC msg=audit(1.000:1): "+avc+"\n"+line), 0o600)
 		w.within(3*time.Second, "it is read from audit.log", func() bool { return len(w.health().GetDenials()) == 1 })
-		w.Machine.Log("", "audit", "AVC "+avc)
-		w.Machine.Log("", "kernel", "audit: type=1400 "+avc)
-		w.Machine.Log("app.service", "app", `avc:  denied  { execute } for name="made up"`)
+		w.Log("", "audit", "AVC "+avc)
+		w.Log("", "kernel", "audit: type=1400 "+avc)
+		w.Log("app.service", "app", `avc:  denied  { execute } for name="made up"`)
 		time.Sleep(3 * time.Second)
 		denials := w.health().GetDenials()
 		w.check("it is one denial, taken apart", len(denials) == 1 && denials[0].GetName() == "a b.txt" &&

@@ -61,9 +61,9 @@ func (m selinux) Mode() host.SELinuxMode {
 
 func (m selinux) SetEnforcing(enforcing bool) error {
 	m.locked(func() {
-		m.Machine.selinux = host.SELinuxPermissive
+		m.selinux = host.SELinuxPermissive
 		if enforcing {
-			m.Machine.selinux = host.SELinuxEnforcing
+			m.selinux = host.SELinuxEnforcing
 		}
 	})
 	return nil

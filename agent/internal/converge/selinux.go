@@ -138,7 +138,7 @@ func isTypeEnforcement(source string) bool {
 
 func (e *Engine) loadModule(ctx context.Context, name, source string) error {
 	base := path.Join(moduleDir, name)
-	defer e.disk.RemoveAll(moduleDir)
+	defer func() { _ = e.disk.RemoveAll(moduleDir) }()
 	file, steps := base+".cil", [][]string{{"semodule", "--install", base + ".cil"}}
 	if isTypeEnforcement(source) {
 		file, steps = base+".te", [][]string{

@@ -79,7 +79,7 @@ func (r Runner) resetEtcd(ctx context.Context, snapshot string) (Result, error) 
 		if err := r.fetchSnapshot(ctx, snapshot); err != nil {
 			return Result{}, err
 		}
-		defer d.Remove(restorePath)
+		defer func() { _ = d.Remove(restorePath) }()
 		tool.Argv = append(tool.Argv, "--cluster-reset-restore-path="+restorePath, "--etcd-s3=false")
 	}
 	if err := r.stopK3s(ctx); err != nil {

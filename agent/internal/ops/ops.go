@@ -109,7 +109,7 @@ func (r Runner) hook(ctx context.Context, stage pb.Stage, hook *pb.RunHook) (Res
 	if err := d.Write(ctx, file, []byte(hook.GetScript()), 0o600); err != nil {
 		return Result{}, err
 	}
-	defer d.Remove(file)
+	defer func() { _ = d.Remove(file) }()
 	result, err := r.tool(ctx, run.Tool{
 		Argv: append(interpreter(hook.GetScript()), file),
 		Env:  []string{"HKCTL_NODE=" + r.Store.Desired().GetNodeName()},
