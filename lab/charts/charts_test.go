@@ -71,7 +71,7 @@ func TestValuesReachTheObjects(t *testing.T) {
 		{"ingress-nginx", "controller: {nodeSelector: {disk: none}}", `"nodeSelector":{"disk":"none"}`},
 		{"hcloud-cloud-controller-manager", "networking: {enabled: true}", `"hostNetwork":true`},
 		{"hcloud-cloud-controller-manager", "env: {A: {value: b}}", `{"name":"A","value":"b"}`},
-		{"cilium", "kubeProxyReplacement: true", "echo kube-proxy"},
+		{"cilium", "kubeProxyReplacement: true", "echo 8472 kube-proxy"},
 		{"cluster-autoscaler", "{autoscalingGroups: [{}], image: {tag: v1.34.5}}", "busybox:lab"},
 		{"cluster-autoscaler", "{autoscalingGroups: [{}], image: {tag: typo}}", "busybox:typo"},
 		{Example, "replicaCount: 2", `"replicas":2`},

@@ -37,6 +37,8 @@ func TestServerAndAgent(t *testing.T) {
 	server.expect("curl -s --cacert "+serverDir+"/tls/server-ca.crt https://198.18.1.2:6443/ping", "pong")
 	server.expect("curl -sk -H 'X-Remote-User: system:admin' -H 'X-Remote-Group: system:masters' https://127.0.0.1:6443/api", "Unauthorized")
 
+	server.await("k3s kubectl get endpointslice kubernetes -o jsonpath={.ports[0].port}", "6443")
+
 	agentToken := "token: " + server.run("cat "+serverDir+"/agent-token")
 	for fragment, lines := range map[string][]string{
 		"flag provided but not defined: -tls-san": {agentToken, "tls-san: [a]"},

@@ -46,7 +46,7 @@ func TestEachNetworkCarriesPodTraffic(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := kubernetes(t)
-			t.Log(w.Apply(clusterFile("net", 1, 1) + "network: " + network + "\n").Took)
+			w.Apply(clusterFile("net", 1, 1) + "network: " + network + "\n")
 			w.expectPodTraffic("net-cp-1", "net-general-1")
 		})
 	}

@@ -78,6 +78,8 @@ func starting(w core.World, node *hkctlv1.NodeRecord, pending string) (hkctlv1.P
 		return hkctlv1.Phase_PHASE_WAITING, "waiting for " + unit.GetWaitingFor()
 	case registered && !object.Initialised():
 		return hkctlv1.Phase_PHASE_JOINING, "waiting for the cloud controller manager"
+	case registered && !agent.K3sActive(): // A worker's unit turns active only after the CCM's work.
+		return hkctlv1.Phase_PHASE_JOINING, "waiting for k3s to start"
 	case !agent.K3sActive():
 		return hkctlv1.Phase_PHASE_STARTING, "starting k3s"
 	case !w.Kubernetes.Up:

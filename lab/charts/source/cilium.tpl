@@ -1,4 +1,5 @@
 kubeProxyReplacement: false
+encryption: {enabled: false}
 tolerations: [{operator: Exists}]
 operator:
   replicas: 2
@@ -15,5 +16,5 @@ operator:
   strategy:
     rollingUpdate: {maxSurge: 25%, maxUnavailable: 100%}
 # template
-{{- include "lab.cni" (dict "name" "cilium" "v" .Values "env" .Values.extraEnv "replacesKubeProxy" .Values.kubeProxyReplacement) }}
+{{- include "lab.cni" (dict "name" "cilium" "port" (ternary 51871 8472 .Values.encryption.enabled) "v" .Values "env" .Values.extraEnv "replacesKubeProxy" .Values.kubeProxyReplacement) }}
 {{- include "lab.workload" (dict "name" "cilium-operator" "v" .Values.operator "replicas" .Values.operator.replicas) }}

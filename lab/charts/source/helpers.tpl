@@ -136,6 +136,6 @@ spec:
 
 {{/* A CNI's pod on each node. The k3s stand-in starts the pod network when it sees this file. */}}
 {{- define "lab.cni" }}
-{{- $script := printf "echo %s >/run/lab-cni/running;" (ternary "kube-proxy" "yes" (eq (toString .replacesKubeProxy) "true")) }}
+{{- $script := printf "echo %d %s >/run/lab-cni/running;" .port (ternary "kube-proxy" "" (eq (toString .replacesKubeProxy) "true")) }}
 {{- include "lab.workload" (merge (dict "daemon" true "hostNetwork" true "hostPath" "/run/lab-cni" "script" $script) .) }}
 {{- end }}

@@ -20,8 +20,8 @@ import (
 
 const overlayAddress = "flannel.alpha.coreos.com/public-ip"
 
-// The pod of the lab's Cilium or Calico chart writes cniMarker on its node,
-// with replacesKubeProxy in it if the chart was told to.
+// The pod of the lab's Cilium or Calico chart writes cniMarker on its node: the
+// UDP port of its tunnel, and then replacesKubeProxy if the chart was told to.
 const (
 	cniMarker         = "/run/lab-cni/running"
 	replacesKubeProxy = "kube-proxy"
@@ -52,12 +52,20 @@ func (n *Node) runNetwork(ctx context.Context, grant supervisor.Grant, api *kube
 	if err := overlay.RouteServices(grant.ServiceIP, under.iface); err != nil {
 		return fmt.Errorf("route to %s: %w", grant.ServiceIP, err)
 	}
-	if grant.FlannelBackend == "none" {
+	// The packets are always VXLAN, but on the port that a firewall must open for the real thing.
+	port := 8472
+	switch grant.FlannelBackend {
+	case "wireguard-native":
+		port = 51820
+	case "none":
 		marker, err := os.ReadFile(cniMarker)
 		for ; err != nil || len(marker) == 0; marker, err = os.ReadFile(cniMarker) {
 			if !proc.Sleep(ctx, 250*time.Millisecond) {
 				return context.Cause(ctx)
 			}
+		}
+		if _, err := fmt.Sscan(string(marker), &port); err != nil {
+			return fmt.Errorf("read the port in %s: %w", cniMarker, err)
 		}
 		if grant.DisableKubeProxy && strings.Contains(string(marker), replacesKubeProxy) {
 			n.startKubeProxy(grant)
@@ -73,7 +81,7 @@ func (n *Node) runNetwork(ctx context.Context, grant supervisor.Grant, api *kube
 	}); err != nil {
 		return err
 	}
-	network, err := overlay.Start(ctx, self, under.iface, grant.ClusterCIDR, filepath.Join(n.cniDir(), "10-flannel.conflist"))
+	network, err := overlay.Start(ctx, self, under.iface, port, grant.ClusterCIDR, filepath.Join(n.cniDir(), "10-flannel.conflist"))
 	if err != nil {
 		return proc.Shutdown{Cause: fmt.Errorf("flannel exited: %w", err)}
 	}

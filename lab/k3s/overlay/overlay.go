@@ -21,7 +21,6 @@ import (
 
 const (
 	device   = "flannel.1"
-	port     = 8472
 	overhead = 50 // VXLAN's headers.
 )
 
@@ -41,10 +40,10 @@ type Network struct{ index int }
 
 // Start makes the device, or keeps the one from an earlier start, and then
 // writes the CNI configuration, which lets the node become Ready.
-func Start(ctx context.Context, self Endpoint, under *net.Interface, clusterCIDR, cniFile string) (*Network, error) {
+func Start(ctx context.Context, self Endpoint, under *net.Interface, port int, clusterCIDR, cniFile string) (*Network, error) {
 	mtu := under.MTU - overhead
 	link, err := netlink.LinkByName(device)
-	if old, ok := link.(*netlink.Vxlan); ok && (old.VtepDevIndex != under.Index || old.HardwareAddr.String() != self.mac().String()) {
+	if old, ok := link.(*netlink.Vxlan); ok && (old.VtepDevIndex != under.Index || old.Port != port || old.HardwareAddr.String() != self.mac().String()) {
 		if err := netlink.LinkDel(old); err != nil {
 			return nil, fmt.Errorf("delete stale %s: %w", device, err)
 		}

@@ -64,7 +64,7 @@ func (s *server) advertiseAddress() string {
 func (s *server) issueCertificates() error {
 	local := []string{"localhost", "127.0.0.1", "::1", s.node.Name, s.node.IP}
 	api := slices.Concat(local, s.node.Request().IPs, s.config.Split("tls-san"), []string{
-		s.advertiseAddress(), s.config.ServiceAddress(1), "kubernetes", "kubernetes.default", "kubernetes.default.svc",
+		apiHost, s.advertiseAddress(), s.config.ServiceAddress(1), "kubernetes", "kubernetes.default", "kubernetes.default.svc",
 		"kubernetes.default.svc." + s.config.String("cluster-domain"),
 	})
 	masters := []string{"system:masters"}
@@ -94,7 +94,7 @@ func (s *server) issueCertificates() error {
 	}
 	ca := s.files[serverCA.cert()]
 	s.etcd = etcd.NewClient(leaves[etcdClientCert].TLS(s.files[etcdServerCA.cert()]))
-	s.api = kube.NewClient(apiURL, leaves[adminCert].TLS(ca))
+	s.api = kube.NewClient(s.apiURL(), leaves[adminCert].TLS(ca))
 
 	mode, err := strconv.ParseUint(s.config.String("write-kubeconfig-mode"), 8, 32)
 	if err != nil {
@@ -102,9 +102,9 @@ func (s *server) issueCertificates() error {
 	}
 	kubeconfig := s.config.String("write-kubeconfig")
 	return errors.Join(
-		pki.WriteFile(s.path("cred/admin.kubeconfig"), leaves[adminCert].Kubeconfig(apiURL, ca)),
-		pki.WriteFile(s.path("cred/controller.kubeconfig"), leaves[controllerCert].Kubeconfig(apiURL, ca)),
-		pki.WriteFile(s.path("cred/scheduler.kubeconfig"), leaves[schedulerCert].Kubeconfig(apiURL, ca)),
+		pki.WriteFile(s.path("cred/admin.kubeconfig"), leaves[adminCert].Kubeconfig(s.apiURL(), ca)),
+		pki.WriteFile(s.path("cred/controller.kubeconfig"), leaves[controllerCert].Kubeconfig(s.apiURL(), ca)),
+		pki.WriteFile(s.path("cred/scheduler.kubeconfig"), leaves[schedulerCert].Kubeconfig(s.apiURL(), ca)),
 		pki.WriteFile(kubeconfig, leaves[adminCert].Kubeconfig("https://127.0.0.1:"+s.config.String("https-listen-port"), ca)),
 		os.Chmod(kubeconfig, fs.FileMode(mode)),
 	)

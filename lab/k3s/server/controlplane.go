@@ -50,11 +50,10 @@ func (s *server) apiServerFlags() proc.Flags {
 	c := s.config
 	issuer := "https://kubernetes.default.svc." + c.String("cluster-domain")
 	flags := proc.Flags{
-		"version": s.release.VersionFlag(),
-		// Upstream cannot advertise a port other than its own, so the kubernetes
-		// Service leads to 6444 here, on every address, and to 6443 in k3s.
-		"secure-port": "6444", "advertise-address": s.advertiseAddress(),
-		"tls-cert-file": s.path(servingCert + ".crt"), "tls-private-key-file": s.path(servingCert + ".key"),
+		"version":      s.release.VersionFlag(),
+		"bind-address": apiHost, "secure-port": c.String("https-listen-port"), "permit-port-sharing": "true",
+		"advertise-address": s.advertiseAddress(),
+		"tls-cert-file":     s.path(servingCert + ".crt"), "tls-private-key-file": s.path(servingCert + ".key"),
 		"client-ca-file": s.path(clientCA.cert()), "anonymous-auth": "false",
 		"authorization-mode": "Node,RBAC", "enable-admission-plugins": "NodeRestriction",
 		"allow-privileged": "true", "profiling": "false",

@@ -56,20 +56,25 @@ func (s *server) serve(ctx context.Context) error {
 	supervisor.JoinEtcd.Handle(mux, s.isServer, s.admit)
 	supervisor.Snapshots.Handle(mux, s.isServer, s.snapshots)
 
-	listener, err := net.Listen("tcp", ":"+s.config.String("https-listen-port"))
+	local, err := net.Listen("tcp", "127.0.0.1:"+s.config.String("lb-server-port"))
 	if err != nil {
 		return err
 	}
+	listener, err := listenShared(ctx, s.config.String("https-listen-port"))
+	if err != nil {
+		return errors.Join(err, local.Close())
+	}
 	config := serving.TLS(nil)
-	config.ClientAuth = tls.RequestClientCert
+	config.ClientAuth, config.NextProtos = tls.RequestClientCert, []string{"h2", "http/1.1"}
 	web := &http.Server{
-		Handler: mux, TLSConfig: config, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
+		Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0),
 		ConnContext: func(ctx context.Context, _ net.Conn) context.Context {
 			return context.WithValue(ctx, callerKey{}, &caller{})
 		},
 	}
 	context.AfterFunc(ctx, func() { web.Close() })
-	s.group.Go(func() error { return web.ServeTLS(listener, "", "") })
+	s.group.Go(func() error { return web.Serve(tls.NewListener(local, config)) })
+	s.group.Go(func() error { return web.Serve(tls.NewListener(listener, config)) })
 	return nil
 }
 
@@ -129,7 +134,7 @@ func (s *server) apiProxy(frontProxy pki.Pair) http.Handler {
 		proxies[way] = &httputil.ReverseProxy{
 			Transport: transport, ErrorLog: log.New(io.Discard, "", 0),
 			Rewrite: func(r *httputil.ProxyRequest) {
-				r.SetURL(&url.URL{Scheme: "https", Host: apiAddress})
+				r.SetURL(&url.URL{Scheme: "https", Host: s.apiAddress()})
 				r.Out.Header.Del(userHeader)
 				r.Out.Header.Del(groupHeader)
 				if cert := s.certificate(r.In); cert != nil {

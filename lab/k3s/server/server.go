@@ -23,11 +23,10 @@ import (
 	"github.com/hkctl/hkctl/lab/k3s/supervisor"
 )
 
-// The API server itself, behind the supervisor.
-const (
-	apiAddress = "127.0.0.1:6444"
-	apiURL     = "https://" + apiAddress
-)
+// apiHost is where the API server itself listens. Upstream can advertise only
+// its own port, and firewalls between nodes expect the supervisor's; so the two
+// share that port, and this address tells them apart.
+const apiHost = "127.0.0.2"
 
 type server struct {
 	config  *config.Config
@@ -100,8 +99,11 @@ func (s *server) runNode(ctx context.Context) error {
 		return err
 	}
 	s.group.Go(func() error { return s.markNode(ctx) })
-	return s.node.Run(ctx, grant, apiURL)
+	return s.node.Run(ctx, grant, s.apiURL())
 }
+
+func (s *server) apiAddress() string { return apiHost + ":" + s.config.String("https-listen-port") }
+func (s *server) apiURL() string     { return "https://" + s.apiAddress() }
 
 func (s *server) path(name string) string { return filepath.Join(s.dir, name) }
 
