@@ -144,7 +144,7 @@ func (l *Lab) converse(ctx context.Context, conn net.Conn) {
 			if f.End {
 				feed.Close()
 			} else {
-				feed.Write(f.Stdin)
+				_, _ = feed.Write(f.Stdin) // The command may have ended.
 			}
 		}
 	}()
@@ -166,7 +166,7 @@ func (l *Lab) answer(ctx context.Context, request Request, streams machine.Comma
 		return l.Exec(ctx, request.Name, streams)
 	case VerbUserData:
 		s, err := l.Server(request.Name)
-		io.WriteString(streams.Stdout, s.UserData)
+		fmt.Fprint(streams.Stdout, s.UserData)
 		return 0, err
 	case VerbStats:
 		s := l.API.Stats()

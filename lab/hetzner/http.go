@@ -86,7 +86,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 	}
 	w.WriteHeader(status)
-	w.Write(data)
+	_, _ = w.Write(data) // The client sees a failure.
 }
 
 func (a *API) answer(header http.Header, r *http.Request, body []byte) (int, []byte) {

@@ -44,7 +44,7 @@ func (r *run) agent(ctx context.Context) error {
 			var err error
 			if l, err = r.anyServer(); err != nil {
 				r.repeat(signature.Error, "Failed to connect to proxy: "+err.Error())
-				return nil, nil
+				return nil, nil //nolint:nilerr // An agent retries for ever.
 			}
 		}
 		c := l.server.member.cluster

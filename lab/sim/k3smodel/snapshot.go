@@ -58,7 +58,7 @@ func (r *run) reset() error {
 	case r.peering.Load():
 		return errors.New("starting kubernetes: preparing server: listen tcp :6443: bind: address already in use")
 	case restore == "" && r.machine.Host.Exists(resetFlag):
-		return errors.New(signature.ResetTwice)
+		return errors.New(signature.ResetTwice) //nolint:staticcheck // k3s's words.
 	}
 	content, err := r.resetSource(restore)
 	if err != nil {
@@ -78,7 +78,7 @@ func (r *run) reset() error {
 	r.machine.Host.RemoveAll(layout.K3sDatabaseDir + "/etcd")
 	r.launch(c, r.name, r.address)
 	r.writeText(resetFlag, "")
-	return shutdown{errors.New(signature.ResetDone)}
+	return shutdown{errors.New(signature.ResetDone)} //nolint:staticcheck // k3s's words.
 }
 
 func (r *run) resetSource(restore string) (content snapshot, err error) {

@@ -103,12 +103,13 @@ func (n *Node) Remove() {
 
 // Answers reports whether k3s has a port open.
 func (n *Node) Answers(port uint16) bool {
-	switch c := n.joined.Load(); {
-	case port == layout.APIPort:
+	switch port {
+	case layout.APIPort:
 		return n.serving.Load() != nil
-	case port == etcdPeerPort:
+	case etcdPeerPort:
 		return n.peering.Load()
 	default:
+		c := n.joined.Load()
 		return c != nil && c.kube.ServesNodePort(int(port))
 	}
 }

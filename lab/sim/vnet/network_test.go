@@ -128,7 +128,9 @@ func TestPartitionHoldsDataBackUntilItHeals(t *testing.T) {
 			t.Fatal(err)
 		}
 		s.web.PartitionPrivate(true)
-		io.WriteString(client, "late")
+		if _, err := io.WriteString(client, "late"); err != nil {
+			t.Fatal(err)
+		}
 		client.Close()
 		time.AfterFunc(time.Minute, func() { s.web.PartitionPrivate(false) })
 		started := time.Now()
