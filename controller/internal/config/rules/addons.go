@@ -86,7 +86,9 @@ func (c *checker) ingress() {
 
 func (c *checker) secretPaths(at string, values spec.SecretValues) {
 	for _, path := range sortedKeys(values) {
-		if slices.Contains(strings.Split(path, "."), "") {
+		if values[path].IsZero() {
+			c.report(finding.FileValue, at+".secret_values", "the secret %s is empty", quote(path)).key(path).fix("Write {env: NAME}, or put the empty value under `values`.")
+		} else if slices.Contains(strings.Split(path, "."), "") {
 			c.report(finding.FileValue, at+".secret_values", "%s is not a dotted path", quote(path)).key(path).fix("Give one such as auth.password.")
 		}
 	}

@@ -69,6 +69,8 @@ type meter struct {
 
 func newMeter() *meter { return &meter{left: budget} }
 
+func (m *meter) stopped() bool { return m.err != nil }
+
 func (m *meter) stop(at hcl.Range, why string) {
 	if m.err == nil {
 		m.err = runaway(at, why)
@@ -107,11 +109,11 @@ type metered struct {
 }
 
 func (e metered) Value(ctx *hcl.EvalContext) (cty.Value, hcl.Diagnostics) {
-	if e.meter.err != nil {
+	if e.meter.stopped() {
 		return cty.DynamicVal, nil
 	}
 	value, diags := e.Expression.Value(ctx)
-	if e.meter.charge(e.Range(), value, 0); e.meter.err != nil {
+	if e.meter.charge(e.Range(), value, 0); e.meter.stopped() {
 		return cty.DynamicVal, nil
 	}
 	return value, diags
