@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/hkctl/hkctl/controller/kube"
 )
@@ -25,7 +26,7 @@ type document struct {
 		Name        string            `json:"name"`
 		Annotations map[string]string `json:"annotations"`
 	} `json:"metadata"`
-	Spec yaml.RawMessage `json:"spec"`
+	Spec json.RawMessage `json:"spec"`
 
 	spec knownSpec
 }
@@ -63,7 +64,7 @@ func (d document) object() kube.Object {
 
 func parseManifest(text []byte) ([]document, error) {
 	var all []document
-	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(text)); ; {
 		var d *document
 		switch err := decoder.Decode(&d); {
 		case errors.Is(err, io.EOF):
@@ -75,7 +76,7 @@ func parseManifest(text []byte) ([]document, error) {
 		case d.APIVersion == "" || d.Kind == "" || d.Metadata.Name == "":
 			return nil, fmt.Errorf("object %d lacks apiVersion, kind or metadata.name", len(all)+1)
 		case isWorkload(d.object()) || d.Kind == "Service" || d.Kind == definitionKind:
-			if err := yaml.Unmarshal(d.Spec, &d.spec); err != nil {
+			if err := json.Unmarshal(d.Spec, &d.spec); err != nil && len(d.Spec) > 0 {
 				return nil, fmt.Errorf("%s: %w", d.object(), err)
 			}
 		}
