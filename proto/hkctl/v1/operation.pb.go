@@ -144,6 +144,7 @@ type Operation struct {
 	//	*Operation_ResetEtcd
 	//	*Operation_WipeEtcd
 	//	*Operation_RotateToken
+	//	*Operation_DeleteSnapshots
 	Action        isOperation_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -290,6 +291,15 @@ func (x *Operation) GetRotateToken() *RotateToken {
 	return nil
 }
 
+func (x *Operation) GetDeleteSnapshots() *DeleteSnapshots {
+	if x != nil {
+		if x, ok := x.Action.(*Operation_DeleteSnapshots); ok {
+			return x.DeleteSnapshots
+		}
+	}
+	return nil
+}
+
 type isOperation_Action interface {
 	isOperation_Action()
 }
@@ -334,6 +344,10 @@ type Operation_RotateToken struct {
 	RotateToken *RotateToken `protobuf:"bytes,12,opt,name=rotate_token,json=rotateToken,proto3,oneof"`
 }
 
+type Operation_DeleteSnapshots struct {
+	DeleteSnapshots *DeleteSnapshots `protobuf:"bytes,20,opt,name=delete_snapshots,json=deleteSnapshots,proto3,oneof"`
+}
+
 func (*Operation_FoundEtcd) isOperation_Action() {}
 
 func (*Operation_RunHook) isOperation_Action() {}
@@ -353,6 +367,8 @@ func (*Operation_ResetEtcd) isOperation_Action() {}
 func (*Operation_WipeEtcd) isOperation_Action() {}
 
 func (*Operation_RotateToken) isOperation_Action() {}
+
+func (*Operation_DeleteSnapshots) isOperation_Action() {}
 
 // Grants cluster-init through a drop-in, and withdraws it as soon as etcd has data.
 type FoundEtcd struct {
@@ -644,6 +660,51 @@ func (x *SaveSnapshot) GetName() string {
 	return ""
 }
 
+// Runs "k3s etcd-snapshot delete" for the snapshots that were saved under a name.
+type DeleteSnapshots struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteSnapshots) Reset() {
+	*x = DeleteSnapshots{}
+	mi := &file_hkctl_v1_operation_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteSnapshots) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteSnapshots) ProtoMessage() {}
+
+func (x *DeleteSnapshots) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_operation_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteSnapshots.ProtoReflect.Descriptor instead.
+func (*DeleteSnapshots) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *DeleteSnapshots) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 // Stops k3s, and runs "k3s server --cluster-reset" with no join drop-in.
 type ResetEtcd struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -655,7 +716,7 @@ type ResetEtcd struct {
 
 func (x *ResetEtcd) Reset() {
 	*x = ResetEtcd{}
-	mi := &file_hkctl_v1_operation_proto_msgTypes[8]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -667,7 +728,7 @@ func (x *ResetEtcd) String() string {
 func (*ResetEtcd) ProtoMessage() {}
 
 func (x *ResetEtcd) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_operation_proto_msgTypes[8]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -680,7 +741,7 @@ func (x *ResetEtcd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResetEtcd.ProtoReflect.Descriptor instead.
 func (*ResetEtcd) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{8}
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ResetEtcd) GetSnapshotSha256() string {
@@ -699,7 +760,7 @@ type WipeEtcd struct {
 
 func (x *WipeEtcd) Reset() {
 	*x = WipeEtcd{}
-	mi := &file_hkctl_v1_operation_proto_msgTypes[9]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +772,7 @@ func (x *WipeEtcd) String() string {
 func (*WipeEtcd) ProtoMessage() {}
 
 func (x *WipeEtcd) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_operation_proto_msgTypes[9]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +785,7 @@ func (x *WipeEtcd) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WipeEtcd.ProtoReflect.Descriptor instead.
 func (*WipeEtcd) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{9}
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{10}
 }
 
 // Runs "k3s token rotate".
@@ -738,7 +799,7 @@ type RotateToken struct {
 
 func (x *RotateToken) Reset() {
 	*x = RotateToken{}
-	mi := &file_hkctl_v1_operation_proto_msgTypes[10]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -750,7 +811,7 @@ func (x *RotateToken) String() string {
 func (*RotateToken) ProtoMessage() {}
 
 func (x *RotateToken) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_operation_proto_msgTypes[10]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -763,7 +824,7 @@ func (x *RotateToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RotateToken.ProtoReflect.Descriptor instead.
 func (*RotateToken) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RotateToken) GetOldToken() string {
@@ -795,7 +856,7 @@ type OperationResult struct {
 
 func (x *OperationResult) Reset() {
 	*x = OperationResult{}
-	mi := &file_hkctl_v1_operation_proto_msgTypes[11]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +868,7 @@ func (x *OperationResult) String() string {
 func (*OperationResult) ProtoMessage() {}
 
 func (x *OperationResult) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_operation_proto_msgTypes[11]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +881,7 @@ func (x *OperationResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationResult.ProtoReflect.Descriptor instead.
 func (*OperationResult) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OperationResult) GetId() string {
@@ -869,7 +930,7 @@ var File_hkctl_v1_operation_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\n" +
-	"\x18hkctl/v1/operation.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xeb\x04\n" +
+	"\x18hkctl/v1/operation.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x05\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12%\n" +
 	"\x05stage\x18\x02 \x01(\x0e2\x0f.hkctl.v1.StageR\x05stage\x124\n" +
@@ -886,7 +947,8 @@ const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"reset_etcd\x18\n" +
 	" \x01(\v2\x13.hkctl.v1.ResetEtcdH\x00R\tresetEtcd\x121\n" +
 	"\twipe_etcd\x18\v \x01(\v2\x12.hkctl.v1.WipeEtcdH\x00R\bwipeEtcd\x12:\n" +
-	"\frotate_token\x18\f \x01(\v2\x15.hkctl.v1.RotateTokenH\x00R\vrotateTokenB\b\n" +
+	"\frotate_token\x18\f \x01(\v2\x15.hkctl.v1.RotateTokenH\x00R\vrotateToken\x12F\n" +
+	"\x10delete_snapshots\x18\x14 \x01(\v2\x19.hkctl.v1.DeleteSnapshotsH\x00R\x0fdeleteSnapshotsB\b\n" +
 	"\x06action\"\v\n" +
 	"\tFoundEtcd\"5\n" +
 	"\aRunHook\x12\x12\n" +
@@ -900,6 +962,8 @@ const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\n" +
 	"RollBackOS\"\"\n" +
 	"\fSaveSnapshot\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"%\n" +
+	"\x0fDeleteSnapshots\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"4\n" +
 	"\tResetEtcd\x12'\n" +
 	"\x0fsnapshot_sha256\x18\x01 \x01(\tR\x0esnapshotSha256\"\n" +
@@ -939,7 +1003,7 @@ func file_hkctl_v1_operation_proto_rawDescGZIP() []byte {
 }
 
 var file_hkctl_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_hkctl_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_hkctl_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_hkctl_v1_operation_proto_goTypes = []any{
 	(Stage)(0),                    // 0: hkctl.v1.Stage
 	(OperationState)(0),           // 1: hkctl.v1.OperationState
@@ -951,11 +1015,12 @@ var file_hkctl_v1_operation_proto_goTypes = []any{
 	(*UpdateOS)(nil),              // 7: hkctl.v1.UpdateOS
 	(*RollBackOS)(nil),            // 8: hkctl.v1.RollBackOS
 	(*SaveSnapshot)(nil),          // 9: hkctl.v1.SaveSnapshot
-	(*ResetEtcd)(nil),             // 10: hkctl.v1.ResetEtcd
-	(*WipeEtcd)(nil),              // 11: hkctl.v1.WipeEtcd
-	(*RotateToken)(nil),           // 12: hkctl.v1.RotateToken
-	(*OperationResult)(nil),       // 13: hkctl.v1.OperationResult
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
+	(*DeleteSnapshots)(nil),       // 10: hkctl.v1.DeleteSnapshots
+	(*ResetEtcd)(nil),             // 11: hkctl.v1.ResetEtcd
+	(*WipeEtcd)(nil),              // 12: hkctl.v1.WipeEtcd
+	(*RotateToken)(nil),           // 13: hkctl.v1.RotateToken
+	(*OperationResult)(nil),       // 14: hkctl.v1.OperationResult
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
 }
 var file_hkctl_v1_operation_proto_depIdxs = []int32{
 	0,  // 0: hkctl.v1.Operation.stage:type_name -> hkctl.v1.Stage
@@ -966,16 +1031,17 @@ var file_hkctl_v1_operation_proto_depIdxs = []int32{
 	7,  // 5: hkctl.v1.Operation.update_os:type_name -> hkctl.v1.UpdateOS
 	8,  // 6: hkctl.v1.Operation.roll_back_os:type_name -> hkctl.v1.RollBackOS
 	9,  // 7: hkctl.v1.Operation.save_snapshot:type_name -> hkctl.v1.SaveSnapshot
-	10, // 8: hkctl.v1.Operation.reset_etcd:type_name -> hkctl.v1.ResetEtcd
-	11, // 9: hkctl.v1.Operation.wipe_etcd:type_name -> hkctl.v1.WipeEtcd
-	12, // 10: hkctl.v1.Operation.rotate_token:type_name -> hkctl.v1.RotateToken
-	1,  // 11: hkctl.v1.OperationResult.state:type_name -> hkctl.v1.OperationState
-	14, // 12: hkctl.v1.OperationResult.finished_at:type_name -> google.protobuf.Timestamp
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	11, // 8: hkctl.v1.Operation.reset_etcd:type_name -> hkctl.v1.ResetEtcd
+	12, // 9: hkctl.v1.Operation.wipe_etcd:type_name -> hkctl.v1.WipeEtcd
+	13, // 10: hkctl.v1.Operation.rotate_token:type_name -> hkctl.v1.RotateToken
+	10, // 11: hkctl.v1.Operation.delete_snapshots:type_name -> hkctl.v1.DeleteSnapshots
+	1,  // 12: hkctl.v1.OperationResult.state:type_name -> hkctl.v1.OperationState
+	15, // 13: hkctl.v1.OperationResult.finished_at:type_name -> google.protobuf.Timestamp
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_operation_proto_init() }
@@ -994,6 +1060,7 @@ func file_hkctl_v1_operation_proto_init() {
 		(*Operation_ResetEtcd)(nil),
 		(*Operation_WipeEtcd)(nil),
 		(*Operation_RotateToken)(nil),
+		(*Operation_DeleteSnapshots)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1001,7 +1068,7 @@ func file_hkctl_v1_operation_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_operation_proto_rawDesc), len(file_hkctl_v1_operation_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

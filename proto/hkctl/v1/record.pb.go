@@ -107,8 +107,10 @@ type Record struct {
 	// The node whose controller was last active. New nodes join through it.
 	Active string `protobuf:"bytes,19,opt,name=active,proto3" json:"active,omitempty"`
 	// The last attempt for which servers that were off have been powered on.
-	PoweredAttempt uint64   `protobuf:"varint,20,opt,name=powered_attempt,json=poweredAttempt,proto3" json:"powered_attempt,omitempty"`
-	Rollout        *Rollout `protobuf:"bytes,21,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	PoweredAttempt uint64    `protobuf:"varint,20,opt,name=powered_attempt,json=poweredAttempt,proto3" json:"powered_attempt,omitempty"`
+	Rollout        *Rollout  `protobuf:"bytes,21,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	Backups        *Backups  `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
+	Recovery       *Recovery `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
 	unknownFields  protoimpl.UnknownFields
 	sizeCache      protoimpl.SizeCache
 }
@@ -290,6 +292,20 @@ func (x *Record) GetRollout() *Rollout {
 	return nil
 }
 
+func (x *Record) GetBackups() *Backups {
+	if x != nil {
+		return x.Backups
+	}
+	return nil
+}
+
+func (x *Record) GetRecovery() *Recovery {
+	if x != nil {
+		return x.Recovery
+	}
+	return nil
+}
+
 type Secrets struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// PEM.
@@ -298,8 +314,10 @@ type Secrets struct {
 	K3SServerPassword string `protobuf:"bytes,3,opt,name=k3s_server_password,json=k3sServerPassword,proto3" json:"k3s_server_password,omitempty"`
 	K3SAgentPassword  string `protobuf:"bytes,4,opt,name=k3s_agent_password,json=k3sAgentPassword,proto3" json:"k3s_agent_password,omitempty"`
 	HetznerToken      string `protobuf:"bytes,5,opt,name=hetzner_token,json=hetznerToken,proto3" json:"hetzner_token,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// An age identity.
+	BackupKey     string `protobuf:"bytes,10,opt,name=backup_key,json=backupKey,proto3" json:"backup_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Secrets) Reset() {
@@ -363,6 +381,13 @@ func (x *Secrets) GetK3SAgentPassword() string {
 func (x *Secrets) GetHetznerToken() string {
 	if x != nil {
 		return x.HetznerToken
+	}
+	return ""
+}
+
+func (x *Secrets) GetBackupKey() string {
+	if x != nil {
+		return x.BackupKey
 	}
 	return ""
 }
@@ -887,7 +912,9 @@ type NodeRecord struct {
 	// Hetzner confirmed that its server no longer exists.
 	Gone bool `protobuf:"varint,15,opt,name=gone,proto3" json:"gone,omitempty"`
 	// Its k3s is configured with no server to join, as a reset of etcd requires.
-	Detached      bool `protobuf:"varint,16,opt,name=detached,proto3" json:"detached,omitempty"`
+	Detached bool `protobuf:"varint,16,opt,name=detached,proto3" json:"detached,omitempty"`
+	// It may have enrolled after the backup that this record came from, so its certificate vouches for its key, once.
+	Readmit       bool `protobuf:"varint,20,opt,name=readmit,proto3" json:"readmit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1030,6 +1057,13 @@ func (x *NodeRecord) GetGone() bool {
 func (x *NodeRecord) GetDetached() bool {
 	if x != nil {
 		return x.Detached
+	}
+	return false
+}
+
+func (x *NodeRecord) GetReadmit() bool {
+	if x != nil {
+		return x.Readmit
 	}
 	return false
 }
@@ -1563,7 +1597,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xb4\b\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\x91\t\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -1591,7 +1625,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"poolTokens\x12\x16\n" +
 	"\x06active\x18\x13 \x01(\tR\x06active\x12'\n" +
 	"\x0fpowered_attempt\x18\x14 \x01(\x04R\x0epoweredAttempt\x12+\n" +
-	"\arollout\x18\x15 \x01(\v2\x11.hkctl.v1.RolloutR\arollout\x1aN\n" +
+	"\arollout\x18\x15 \x01(\v2\x11.hkctl.v1.RolloutR\arollout\x12+\n" +
+	"\abackups\x18\x1e \x01(\v2\x11.hkctl.v1.BackupsR\abackups\x12.\n" +
+	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -1601,13 +1637,16 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a=\n" +
 	"\x0fPoolTokensEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xca\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe9\x01\n" +
 	"\aSecrets\x12%\n" +
 	"\x0eca_certificate\x18\x01 \x01(\fR\rcaCertificate\x12\x15\n" +
 	"\x06ca_key\x18\x02 \x01(\fR\x05caKey\x12.\n" +
 	"\x13k3s_server_password\x18\x03 \x01(\tR\x11k3sServerPassword\x12,\n" +
 	"\x12k3s_agent_password\x18\x04 \x01(\tR\x10k3sAgentPassword\x12#\n" +
-	"\rhetzner_token\x18\x05 \x01(\tR\fhetznerToken\"\x8e\x01\n" +
+	"\rhetzner_token\x18\x05 \x01(\tR\fhetznerToken\x12\x1d\n" +
+	"\n" +
+	"backup_key\x18\n" +
+	" \x01(\tR\tbackupKey\"\x8e\x01\n" +
 	"\tEndpoints\x12\x18\n" +
 	"\ahetzner\x18\x01 \x01(\tR\ahetzner\x12!\n" +
 	"\fk3s_releases\x18\x02 \x01(\tR\vk3sReleases\x12!\n" +
@@ -1657,7 +1696,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xe3\x04\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xfd\x04\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -1679,7 +1718,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x04hold\x18\r \x01(\tR\x04hold\x12\x1a\n" +
 	"\bretiring\x18\x0e \x01(\bR\bretiring\x12\x12\n" +
 	"\x04gone\x18\x0f \x01(\bR\x04gone\x12\x1a\n" +
-	"\bdetached\x18\x10 \x01(\bR\bdetached\"\xc9\x03\n" +
+	"\bdetached\x18\x10 \x01(\bR\bdetached\x12\x18\n" +
+	"\areadmit\x18\x14 \x01(\bR\areadmit\"\xc9\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -1770,10 +1810,12 @@ var file_hkctl_v1_record_proto_goTypes = []any{
 	nil,                           // 18: hkctl.v1.Record.LastIndexEntry
 	nil,                           // 19: hkctl.v1.Record.PoolTokensEntry
 	(*Rollout)(nil),               // 20: hkctl.v1.Rollout
-	(*timestamppb.Timestamp)(nil), // 21: google.protobuf.Timestamp
-	(Arch)(0),                     // 22: hkctl.v1.Arch
-	(Role)(0),                     // 23: hkctl.v1.Role
-	(*Operation)(nil),             // 24: hkctl.v1.Operation
+	(*Backups)(nil),               // 21: hkctl.v1.Backups
+	(*Recovery)(nil),              // 22: hkctl.v1.Recovery
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(Arch)(0),                     // 24: hkctl.v1.Arch
+	(Role)(0),                     // 25: hkctl.v1.Role
+	(*Operation)(nil),             // 26: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
 	2,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
@@ -1787,32 +1829,34 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	16, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
 	19, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
 	20, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
-	5,  // 11: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	6,  // 12: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	21, // 13: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	22, // 14: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	8,  // 15: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	23, // 16: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	10, // 17: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	12, // 18: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	21, // 19: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	21, // 20: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	21, // 21: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	24, // 22: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	22, // 23: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	21, // 24: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	11, // 25: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	21, // 26: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	15, // 27: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	22, // 28: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 29: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	21, // 30: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	9,  // 31: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	21, // 11: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
+	22, // 12: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
+	5,  // 13: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	6,  // 14: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	23, // 15: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	24, // 16: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	8,  // 17: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	25, // 18: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	10, // 19: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	12, // 20: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	23, // 21: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	23, // 22: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	23, // 23: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	26, // 24: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	24, // 25: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	23, // 26: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	11, // 27: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	23, // 28: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	15, // 29: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	24, // 30: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 31: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	23, // 32: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	9,  // 33: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	34, // [34:34] is the sub-list for method output_type
+	34, // [34:34] is the sub-list for method input_type
+	34, // [34:34] is the sub-list for extension type_name
+	34, // [34:34] is the sub-list for extension extendee
+	0,  // [0:34] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -1820,6 +1864,7 @@ func file_hkctl_v1_record_proto_init() {
 	if File_hkctl_v1_record_proto != nil {
 		return
 	}
+	file_hkctl_v1_backup_proto_init()
 	file_hkctl_v1_common_proto_init()
 	file_hkctl_v1_operation_proto_init()
 	file_hkctl_v1_rollout_proto_init()
