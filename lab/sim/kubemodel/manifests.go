@@ -128,12 +128,22 @@ func (client *Client) ApplyManifest(ctx context.Context, request kube.ManifestRe
 			case old.HoldsData() && !request.DeleteData:
 				m.Kept = append(m.Kept, old)
 			default:
-				c.deleteObject(old)
+				c.pruneObject(m.Name, old)
 			}
 		}
 		c.Manifests[m.Name] = m
 		return m, nil
 	})
+}
+
+// pruneObject deletes an object that left a manifest, unless another manifest has it.
+func (c *Cluster) pruneObject(from string, object kube.Object) {
+	for name, m := range c.Manifests {
+		if name != from && slices.Contains(m.Objects, object) {
+			return
+		}
+	}
+	c.deleteObject(object)
 }
 
 func (c *Cluster) applyDocument(d document) {
@@ -165,7 +175,7 @@ func (client *Client) ListManifests(ctx context.Context) ([]kube.Manifest, error
 func (client *Client) DeleteManifest(ctx context.Context, name string) error {
 	return client.do(ctx, func(c *Cluster) error {
 		for _, object := range slices.Concat(c.Manifests[name].Objects, c.Manifests[name].Kept) {
-			c.deleteObject(object)
+			c.pruneObject(name, object)
 		}
 		delete(c.Manifests, name)
 		return nil
