@@ -18,10 +18,11 @@ type workflowSet map[live.Source]func(context.Context)
 
 func workflows(env *core.Env, servers *fleet.Fleet) workflowSet {
 	return workflowSet{
-		fleet.Source:      servers.Run,
-		membership.Source: func(ctx context.Context) { membership.Run(ctx, env) },
-		rollout.Source:    rollout.Engine{Env: env}.Run,
-		addonsSource:      func(ctx context.Context) { runAddons(ctx, env) },
+		fleet.Source:          servers.Run,
+		membership.Source:     func(ctx context.Context) { membership.Run(ctx, env) },
+		rollout.Source:        rollout.Engine{Env: env}.Run,
+		fleet.BalancersSource: servers.WatchBalancers,
+		addonsSource:          func(ctx context.Context) { runAddons(ctx, env) },
 	}
 }
 

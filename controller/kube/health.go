@@ -10,6 +10,8 @@ type Workloads interface {
 	// Health looks at the Deployments, DaemonSets, StatefulSets, Jobs and Services among
 	// the objects, and ignores the rest. It is cheap enough to call several times a second.
 	Health(ctx context.Context, objects []Object) (Health, error)
+	// LoadBalancers returns every Service of that type, in any namespace, that the default controller serves.
+	LoadBalancers(ctx context.Context) ([]Service, error)
 	// RestartConsumers rolls each workload in the namespace whose pods read the
 	// Secret, unless it was already restarted with this mark, and returns them.
 	RestartConsumers(ctx context.Context, namespace, secret, mark string) ([]Object, error)

@@ -154,6 +154,25 @@ func (c *cluster) addService(ctx context.Context, health *kube.Health, object ku
 	if err != nil || s.Spec.Type != corev1.ServiceTypeLoadBalancer {
 		return err
 	}
+	health.LoadBalancers = append(health.LoadBalancers, c.serviceOf(ctx, s))
+	return nil
+}
+
+func (c *cluster) LoadBalancers(ctx context.Context) ([]kube.Service, error) {
+	list, err := c.typed.CoreV1().Services(metav1.NamespaceAll).List(ctx, metav1.ListOptions{ResourceVersion: "0", FieldSelector: "spec.type=LoadBalancer"})
+	if err != nil {
+		return nil, fmt.Errorf("list Services: %w", err)
+	}
+	var services []kube.Service
+	for _, s := range list.Items {
+		if s.Spec.LoadBalancerClass == nil {
+			services = append(services, c.serviceOf(ctx, &s))
+		}
+	}
+	return services, nil
+}
+
+func (c *cluster) serviceOf(ctx context.Context, s *corev1.Service) kube.Service {
 	service := kube.Service{Namespace: s.Namespace, Name: s.Name, UID: string(s.UID)}
 	for _, ingress := range s.Status.LoadBalancer.Ingress {
 		service.Addresses = append(service.Addresses, cmp.Or(ingress.IP, ingress.Hostname))
@@ -161,8 +180,7 @@ func (c *cluster) addService(ctx context.Context, health *kube.Health, object ku
 	if len(service.Addresses) == 0 {
 		service.Events = c.eventsOf(ctx, s.Namespace, s.UID)
 	}
-	health.LoadBalancers = append(health.LoadBalancers, service)
-	return nil
+	return service
 }
 
 // eventsOf returns none if they cannot be read, since they only add evidence.

@@ -2,6 +2,8 @@ package kubemodel
 
 import (
 	"cmp"
+	"context"
+	"maps"
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/kube"
@@ -42,6 +44,18 @@ func (c *Cluster) setService(s service) {
 		}
 	}
 	c.Services[s.Object.String()] = &s
+}
+
+// LoadBalancers implements kube.Workloads.
+func (client *Client) LoadBalancers(ctx context.Context) ([]kube.Service, error) {
+	return get(ctx, client, func(c *Cluster) (services []kube.Service, _ error) {
+		for _, name := range slices.Sorted(maps.Keys(c.Services)) {
+			if s := c.Services[name]; s.Balanced && !s.Deleted {
+				services = append(services, c.statusOf(s))
+			}
+		}
+		return services, nil
+	})
 }
 
 func (c *Cluster) statusOf(s *service) kube.Service {

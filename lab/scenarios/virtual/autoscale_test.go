@@ -1,0 +1,106 @@
+package virtual
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"google.golang.org/grpc/codes"
+)
+
+const autoscaled = `  - {name: burst, type: cax21, location: fsn1, autoscale: {min: 0, max: 10}, labels: {tier: burst}, taints: ["burst=yes:NoSchedule"]}
+  - {name: spare, type: cx23, location: fsn1, autoscale: {min: 0, max: 2}}
+`
+
+func (w world) autoscale(pool string, size int) []string {
+	w.t.Helper()
+	names, err := w.Autoscale(w.t.Context(), pool, size)
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	return names
+}
+
+func (w world) awaitServing(names ...string) {
+	w.t.Helper()
+	w.Eventually("the new nodes are Ready", func() bool {
+		return !slices.ContainsFunc(names, func(name string) bool {
+			node, _ := w.Sim().Datastores()[0].Kubernetes.Node(name)
+			return !node.Ready || !node.Initialised()
+		})
+	})
+}
+
+func TestAutoscaledServersJoinOnTheirOwn(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1) + autoscaled)
+		names := w.autoscale("burst", 6)
+		w.awaitServing(names...)
+		for _, name := range names {
+			if node := w.kubeNode(name); node.Labels["tier"] != "burst" || len(node.Taints) != 1 || node.Taints[0].Key != "burst" {
+				w.t.Errorf("%+v", node)
+			}
+		}
+		if w.awaitReady(); len(w.status().Nodes) != 8 {
+			w.t.Errorf("status: %+v", w.status())
+		}
+
+		// They are nodes like any other.
+		w.Apply(cluster(1, 1) + autoscaled + morePods)
+		if got := w.nodesWith("node-reconfigured"); len(got) != 8 {
+			w.t.Errorf("reconfigured: %v", got)
+		}
+		w.autoscale("burst", 0)
+		w.Eventually("the deleted ones are forgotten", func() bool { status := w.status(); return status.Ready && len(status.Nodes) == 2 })
+		w.Must("destroy", "--yes")
+		w.expectServers()
+	})
+}
+
+func TestPoolTokenIsRefusedElsewhere(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1) + autoscaled)
+		member, neighbour := w.autoscale("burst", 1)[0], w.autoscale("spare", 1)[0]
+		w.awaitServing(member, neighbour)
+		token := w.join(member).Token
+
+		// Even with an operator's approval, it is no use outside the pool.
+		for _, outsider := range []string{neighbour, "prod-general-1", "prod-cp-1"} {
+			w.Must("node", "approve", outsider)
+			_, err := w.dial(outsider, "prod-cp-1", w.newKey(), nil).enrol(token)
+			w.refused("from "+outsider, err, codes.PermissionDenied, "which Hetzner does not give")
+		}
+		_, err := w.dial(member, "prod-cp-1", w.newKey(), nil).enrol(token)
+		w.refused("from a node that has enrolled", err, codes.PermissionDenied, "already enrolled")
+
+		w.Apply(strings.Replace(cluster(1, 1)+autoscaled, "name: prod", "name: other", 1))
+		_, err = w.dial(member, "other-cp-1", w.newKey(), nil).enrol(token)
+		w.refused("in another cluster", err, codes.PermissionDenied, "not one of this cluster's")
+	})
+}
+
+func TestDeletedAutoscaledServerLosesItsCertificate(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1) + autoscaled)
+		member := w.autoscale("burst", 1)[0]
+		w.awaitServing(member)
+		key, certificate := w.asNode(member, "prod-cp-1")
+		w.autoscale("burst", 0)
+		time.Sleep(2 * time.Minute)
+		_, err := w.dial("prod-general-1", "prod-cp-1", key, certificate).desired(0)
+		w.refused("its certificate", err, codes.Unauthenticated, "not the recorded one")
+	})
+}
+
+func TestAutoscaledServerThatNeverJoinsIsAFinding(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1) + autoscaled + "controller: {boot_timeout: 1m}\n")
+		member := w.autoscale("burst", 1)[0]
+		w.Fault("never-dials", member)
+		time.Sleep(70 * time.Second)
+		if f := w.fails(1, "node-never-dialled", "doctor"); f.Node != member || !strings.Contains(f.Fix, "request-console "+member) {
+			w.t.Errorf("%+v", f)
+		}
+	})
+}
