@@ -49,8 +49,9 @@ bench: dev ## Run the benchmarks
 lint: ## Run the linters, and check that generated code is current
 	scripts/lint.sh
 
-generate: ## Regenerate the protocol's code
+generate: ## Regenerate the protocol's code, the schema and the generated docs
 	"$$(scripts/tool.sh buf)" generate
+	go generate ./...
 
 baseline: ## Record the protocol as the one that later changes must not break
 	"$$(scripts/tool.sh buf)" build --exclude-source-info -o proto/baseline.binpb

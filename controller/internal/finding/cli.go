@@ -18,7 +18,8 @@ var (
 		Cause: "hkctl got a signal. What a controller has accepted goes on without it.",
 		Fix:   "Run the command again; it goes on from where it stopped."})
 	CommandFailed = define(Kind{Code: "command-failed", Area: AreaCommand,
-		Cause: "A step failed in a way that has no code of its own. The message names the step."})
+		Cause: "A step failed in a way that has no code of its own. The message names the step.",
+		Fix:   "Try again. If it fails the same way, report it with `hkctl support-bundle`."})
 	ClusterUnknown = define(Kind{Code: "cluster-unknown", Area: AreaCommand, Blocking: true,
 		Cause: "hkctl cannot tell which cluster is meant, or there is none of that name.",
 		Fix:   "Name the cluster with -f FILE or --name NAME, or create it with `hkctl apply`."})

@@ -13,7 +13,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/diagnose"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/live"
-	"github.com/hkctl/hkctl/controller/internal/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -30,6 +29,9 @@ func Run(ctx context.Context, env *core.Env) {
 	env.Loop(ctx, func(w core.World) {
 		report := live.Report{Attempt: w.GetAttempt()}
 		err := recordJoins(ctx, env, w)
+		if err == nil {
+			err = redirectJoiners(ctx, env, w)
+		}
 		if err == nil && w.Kubernetes.Up && !w.Founded() {
 			err = recordFounding(ctx, env, w)
 		}
@@ -84,15 +86,13 @@ func recordJoins(ctx context.Context, env *core.Env, w core.World) error {
 	err := env.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		for _, node := range record.Named(r, joined) {
 			node.JoinedAt = timestamppb.New(w.Now)
+			core.DropOperations(node, rejoinPrefix)
 		}
 		for _, node := range record.Named(r, registered) {
 			node.Operations = slices.DeleteFunc(node.Operations, isRegistrationRestart)
 		}
 		for _, node := range record.Named(r, unregistered) {
-			node.Operations = append(node.Operations, &hkctlv1.Operation{
-				Id:     fmt.Sprint(diagnose.RegistrationRestart, w.Now.Unix()),
-				Action: &hkctlv1.Operation_RestartUnit{RestartUnit: &hkctlv1.RestartUnit{Name: nodespec.K3sUnit(node)}},
-			})
+			node.Operations = append(node.Operations, restartK3s(fmt.Sprint(diagnose.RegistrationRestart, w.Now.Unix()), node))
 		}
 		return nil
 	})

@@ -1,0 +1,52 @@
+package membership
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	rejoinPrefix = "rejoin-"
+	// rejoinAfter lets a join that is going well finish.
+	rejoinAfter = 20 * time.Second
+)
+
+// redirectJoiners restarts k3s, once, on nodes that began to join before this
+// controller took over. k3s would try the server of that time for ever.
+func redirectJoiners(ctx context.Context, env *core.Env, w core.World) error {
+	if w.Now.Sub(w.Standing.Changed) < rejoinAfter || len(w.Members()) < 2 {
+		return nil
+	}
+	id := fmt.Sprint(rejoinPrefix, w.Standing.Changed.Unix())
+	var stuck []string
+	for _, node := range w.SortedNodes() {
+		agent := w.Agents[node.GetName()]
+		_, registered := w.Kubernetes.Nodes[node.GetName()]
+		if node.GetJoinedAt() == nil && !registered && agent.Connected && agent.K3s().GetActiveState() == "activating" &&
+			agent.Now(w.Now).Sub(agent.K3s().GetSince().AsTime()) > w.Now.Sub(w.Standing.Changed)-rejoinAfter/2 &&
+			!slices.ContainsFunc(node.GetOperations(), func(o *hkctlv1.Operation) bool { return o.GetId() == id }) {
+			stuck = append(stuck, node.GetName())
+		}
+	}
+	if len(stuck) == 0 {
+		return nil
+	}
+	return env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		for _, node := range record.Named(r, stuck) {
+			core.DropOperations(node, rejoinPrefix)
+			node.Operations = append(node.Operations, restartK3s(id, node))
+		}
+		return nil
+	})
+}
+
+func restartK3s(id string, node *hkctlv1.NodeRecord) *hkctlv1.Operation {
+	return &hkctlv1.Operation{Id: id, Action: &hkctlv1.Operation_RestartUnit{RestartUnit: &hkctlv1.RestartUnit{Name: nodespec.K3sUnit(node)}}}
+}
