@@ -1,6 +1,9 @@
 package scenarios
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // These are hkctl's JSON as a script would declare it, so a test fails if the promised names change.
 
@@ -59,6 +62,7 @@ type Addon struct {
 
 // Event is something that happened.
 type Event struct {
+	Time                                 time.Time
 	Severity, Kind, Node, Message, Actor string
 	Evidence                             []string
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // takeoverWithin is the longest that a healthy cluster is without an active controller.
@@ -105,6 +106,10 @@ func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
 		if hook := operation.GetRunHook(); hook != nil && agent.Result(operation.GetId()).GetState() != hkctlv1.OperationState_OPERATION_STATE_SUCCEEDED {
 			return "running the hook " + hook.GetName()
 		}
+	}
+	if release := w.GetPrograms().GetVersion(); node.GetName() == b.env.Self() && version.Older(b.env.Version, release) &&
+		record.Program(w.GetPrograms(), layout.ControllerProgram, node.GetServer().GetArch()) != "" {
+		return "updating its controller to " + release
 	}
 	// This controller is running, whatever its unit says.
 	if record.IsControlPlane(node) && node.GetName() != b.env.Self() && agent.Unit(layout.ControllerUnit).GetActiveState() != "active" {
