@@ -10,9 +10,10 @@ import (
 	"net/http"
 
 	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// Options connect a controller to the world. All but NoSync are required.
+// Options connect a controller to the world. All but NoSync and AroundSave are required.
 type Options struct {
 	// Root is the machine's file system, for the boot files and for what k3s writes.
 	Root fs.FS
@@ -20,6 +21,8 @@ type Options struct {
 	StateDir string
 	// NoSync skips fsync, for state that need not survive a power cut.
 	NoSync bool
+	// AroundSave wraps each write of the record to disk, so that a test can watch it or make it fail.
+	AroundSave func(record *hkctlv1.Record, save func() error) error
 	// Listen opens a TCP port, given as ":7443", on every address of the machine.
 	Listen func(ctx context.Context, address string) (net.Listener, error)
 	// Dial reaches the other controllers.

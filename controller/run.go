@@ -30,6 +30,7 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	defer records.Close()
+	records.AroundSave = options.AroundSave
 	env := &core.Env{
 		Version: options.Version, StateDir: options.StateDir, Root: options.Root,
 		Transport: options.Transport, Dial: options.Dial, Log: options.Logger,

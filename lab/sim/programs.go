@@ -16,8 +16,6 @@ import (
 	"github.com/hkctl/hkctl/agent"
 	"github.com/hkctl/hkctl/agent/host/memhost"
 	"github.com/hkctl/hkctl/controller"
-	"github.com/hkctl/hkctl/controller/kube"
-	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -101,7 +99,7 @@ func (g *guest) runController(ctx context.Context, p *memhost.Process) int {
 	return g.runProgram(p, layout.ControllerProgram, func(self process) error {
 		return controller.Run(ctx, controller.Options{
 			Root: rootFS{g.host}, StateDir: self.stateDir, NoSync: true, Logger: self.log, Version: self.version,
-			Listen: g.listen, Dial: g.net.Dial, Transport: mortal{ctx, g}, Kube: mortal{ctx, g},
+			Listen: g.listen, Dial: g.net.Dial, Transport: mortal{ctx, g}, Kube: mortal{ctx, g}, AroundSave: mortal{ctx, g}.save,
 		})
 	})
 }
@@ -130,32 +128,4 @@ func (d downloads) RoundTrip(r *http.Request) (*http.Response, error) {
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: os.NewSyscallError("connect", syscall.ECONNREFUSED)}
 	}
 	return d.Transport().RoundTrip(r)
-}
-
-// mortal is the controller's way to Hetzner and Kubernetes. Once it is killed,
-// its goroutines still unwind, but can no longer tidy up after it.
-type mortal struct {
-	life  context.Context
-	guest *guest
-}
-
-func (m mortal) dead() bool { return errors.Is(context.Cause(m.life), errKilled) }
-
-func (m mortal) RoundTrip(r *http.Request) (*http.Response, error) {
-	if m.dead() {
-		return nil, errKilled
-	}
-	return m.guest.Transport().RoundTrip(r)
-}
-
-func (m mortal) Connect(_ context.Context, kubeconfig []byte) (kube.Cluster, error) {
-	client := m.guest.k3s.Client(kubeconfig)
-	reach := client.Reach
-	client.Reach = func(ctx context.Context) (*kubemodel.Cluster, error) {
-		if m.dead() {
-			return nil, errKilled
-		}
-		return reach(ctx)
-	}
-	return client, nil
 }

@@ -20,6 +20,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hkctl/hkctl/agent/host"
@@ -51,6 +52,7 @@ type Backend struct {
 	public  netip.Prefix
 	network *vnet.Network
 	k3s     *k3smodel.World
+	tap     atomic.Pointer[Tap]
 
 	mu     sync.RWMutex
 	guests map[int64]*guest

@@ -135,6 +135,12 @@ func (m *Machine) SetClockSkew(skew time.Duration) { m.locked(func() { m.skew = 
 // SetDiskFull makes every write of file content fail, or succeed again.
 func (m *Machine) SetDiskFull(full bool) { m.locked(func() { m.diskFull = full }) }
 
+// DiskFull reports what SetDiskFull last set.
+func (m *Machine) DiskFull() (full bool) {
+	m.locked(func() { full = m.diskFull })
+	return full
+}
+
 // SetAvailableMemory sets how many of the machine's 4 GiB are available.
 func (m *Machine) SetAvailableMemory(bytes uint64) { m.locked(func() { m.freeRAM = bytes }) }
 

@@ -186,5 +186,7 @@ func (t *term) mark(ctx context.Context, create bool) error {
 // staysSmall reports whether the cluster has settled at too few control planes to share the record.
 func staysSmall(view *record.View) bool {
 	members := view.Members()
-	return view.Spec.ControlPlaneCount() < shareAt && len(members) < shareAt && !slices.ContainsFunc(members, (*hkctlv1.NodeRecord).GetRetiring)
+	return view.Spec.ControlPlaneCount() < shareAt && len(members) < shareAt && !slices.ContainsFunc(members, func(member *hkctlv1.NodeRecord) bool {
+		return member.GetRetiring() || slices.Contains(view.Current().GetDeletableNodes(), member.GetName())
+	})
 }

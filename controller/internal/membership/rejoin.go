@@ -21,7 +21,7 @@ const (
 // redirectJoiners restarts k3s, once, on nodes that began to join before this
 // controller took over. k3s would try the server of that time for ever.
 func redirectJoiners(ctx context.Context, env *core.Env, w core.World) error {
-	if w.Now.Sub(w.Standing.Changed) < rejoinAfter || len(w.Members()) < 2 {
+	if w.Now.Sub(w.Standing.Changed) < rejoinAfter || !w.Founded() {
 		return nil
 	}
 	id := fmt.Sprint(rejoinPrefix, w.Standing.Changed.Unix())
@@ -29,7 +29,7 @@ func redirectJoiners(ctx context.Context, env *core.Env, w core.World) error {
 	for _, node := range w.SortedNodes() {
 		agent := w.Agents[node.GetName()]
 		_, registered := w.Kubernetes.Nodes[node.GetName()]
-		if node.GetJoinedAt() == nil && !registered && agent.Connected && agent.K3s().GetActiveState() == "activating" &&
+		if node.GetName() != env.Self() && node.GetJoinedAt() == nil && !registered && agent.Connected && agent.K3s().GetActiveState() == "activating" &&
 			agent.Now(w.Now).Sub(agent.K3s().GetSince().AsTime()) > w.Now.Sub(w.Standing.Changed)-rejoinAfter/2 &&
 			!slices.ContainsFunc(node.GetOperations(), func(o *hkctlv1.Operation) bool { return o.GetId() == id }) {
 			stuck = append(stuck, node.GetName())

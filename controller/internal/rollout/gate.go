@@ -55,6 +55,9 @@ func obstacle(w core.World, task *hkctlv1.Task) string {
 		return ""
 	case removal && others.members == 1:
 		return "another control plane, since this one has the only copy of etcd"
+	case removal && node.GetName() == w.GetActive():
+		// Once out of etcd, this controller could not hand the record over.
+		return "another controller to take over"
 	case removal && others.up < quorum(others.members-1),
 		// With one or two members no restart keeps the quorum, so all that can be asked is that the rest are up.
 		!removal && !others.survivesStop() && len(others.down) > 0:

@@ -29,6 +29,9 @@ var bucket, key = []byte("cluster"), []byte("record")
 
 // Store holds the record. It refuses changes until it is given a Commit.
 type Store struct {
+	// AroundSave, if set before the first change, wraps each write to disk.
+	AroundSave func(record *hkctlv1.Record, save func() error) error
+
 	db      *bolt.DB
 	current atomic.Pointer[record.View]
 	changed notify.Signal
@@ -103,6 +106,13 @@ func (s *Store) Adopt(ctx context.Context, next *hkctlv1.Record) error {
 }
 
 func (s *Store) save(next *hkctlv1.Record) error {
+	if s.AroundSave != nil {
+		return s.AroundSave(next, func() error { return s.put(next) })
+	}
+	return s.put(next)
+}
+
+func (s *Store) put(next *hkctlv1.Record) error {
 	data, err := proto.Marshal(next)
 	if err != nil {
 		return err
