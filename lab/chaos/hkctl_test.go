@@ -88,7 +88,7 @@ func (c connection) Write(data []byte) (n int, err error) {
 
 // planReader takes hkctl's log, and tells the run of each deletion in a plan as it is shown.
 type planReader struct {
-	text bytes.Buffer
+	text  bytes.Buffer
 	allow func(name string)
 }
 
