@@ -46,6 +46,8 @@ type Options struct {
 	// InMemory opens no socket, so that sim machines can run under
 	// testing/synctest. Only Lab.Dial and Lab.Transport reach such a lab.
 	InMemory bool
+	// Proxy has hkctl reach sim machines through a proxy on 127.0.0.1, even where they could have sockets of their own.
+	Proxy bool
 	// Libexec is the libexec/hkctl folder that systemd machines take their programs from.
 	Libexec string
 	// K3s is a real k3s binary for systemd machines, served as every release.
@@ -120,6 +122,8 @@ func (l *Lab) checkOptions(context.Context) error {
 		return errors.New("sim machines cannot run a real k3s; use systemd machines")
 	case o.Machines == Systemd && (o.InMemory || o.Delays.Boot > 0 || o.Delays.K3sStart > 0):
 		return errors.New("systemd machines take their own time, and need sockets; use sim machines")
+	case o.Machines == Systemd && o.Proxy:
+		return errors.New("only sim machines have a proxy")
 	case o.K3s != "":
 		if info, err := os.Stat(o.K3s); err != nil || !info.Mode().IsRegular() {
 			return fmt.Errorf("the k3s binary %s is not a file", o.K3s)

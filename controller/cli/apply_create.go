@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/home"
 	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/proxy"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -19,6 +20,10 @@ const firstAttempt = 1
 
 // create starts a cluster that no controller holds yet, or goes on with one.
 func (r *applying) create(ctx context.Context) (attempt uint64, err error) {
+	dial, err := proxy.FromEnvironment(r.getenv, r.env.Dial)
+	if err != nil {
+		return 0, refuse(err)
+	}
 	folder, err := r.home()
 	if err != nil {
 		return 0, refuse(err)
@@ -39,7 +44,7 @@ func (r *applying) create(ctx context.Context) (attempt uint64, err error) {
 	job := bootstrap.Job{
 		Saved: r.saved, Cluster: r.cluster, Revision: r.revision,
 		Hetzner: r.proposal.project.Client, Token: r.proposal.project.token, Endpoints: r.endpoints(),
-		Libexec: r.libexec(), Programs: programs, Dial: r.env.Dial, BootTimeout: r.bootTimeout, Progress: r.progress,
+		Libexec: r.libexec(), Programs: programs, Dial: dial, BootTimeout: r.bootTimeout, Progress: r.progress,
 	}
 	if err := job.Lock(ctx); err != nil {
 		// The credentials stay: the next run uses them, whether or not this write had its effect.

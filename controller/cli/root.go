@@ -16,6 +16,7 @@ func (a *app) rootCommand() *cobra.Command {
 
 The Hetzner token comes from HCLOUD_TOKEN, HCLOUD_TOKEN_FILE or the hcloud CLI's active context.
 Credentials are kept under HKCTL_HOME (default: hkctl in your config folder).
+Servers are reached through HKCTL_PROXY (a URL, or none), or else as HTTPS_PROXY and NO_PROXY say.
 
 Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed;
 3 plan --exit-code found changes.`,

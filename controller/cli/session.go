@@ -12,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/home"
+	"github.com/hkctl/hkctl/controller/internal/proxy"
 )
 
 // session is an operator's line to one cluster. It is a grpc.ClientConnInterface, so any stub can wrap it.
@@ -47,8 +48,12 @@ func (a *app) open(ctx context.Context) (*session, error) {
 
 // sessionOf returns a session for saved credentials. The project may be nil.
 func (a *app) sessionOf(saved *home.Cluster, project *project) (s *session, err error) {
+	dial, err := proxy.FromEnvironment(a.getenv, a.env.Dial)
+	if err != nil {
+		return nil, refuse(err)
+	}
 	s = &session{cluster: saved}
-	options := client.Options{Cluster: saved, Dial: a.env.Dial, Remember: func(addresses []string) {
+	options := client.Options{Cluster: saved, Dial: dial, Remember: func(addresses []string) {
 		// A controller has answered, so it holds what the first apply kept here.
 		saved.Controllers, saved.Setup = addresses, nil
 		if folder, err := a.home(); err == nil {

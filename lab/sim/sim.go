@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"math/rand/v2"
 	"net"
 	"net/netip"
 	"os"
@@ -28,7 +27,6 @@ import (
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/sim/k3smodel"
 	"github.com/hkctl/hkctl/lab/sim/vnet"
-	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // defaultNodeGrace is a fifth of Kubernetes' own, so that rehearsals are quick.
@@ -40,6 +38,8 @@ type Options struct {
 	Dir string
 	// InMemory opens no socket. Only Dial then reaches the machines.
 	InMemory bool
+	// Proxy has hkctl reach the machines through a proxy on 127.0.0.1, as it must where that is the only loopback address.
+	Proxy bool
 	// Boot and K3sStart are the times that a machine, and k3s on it, take to start.
 	Boot, K3sStart time.Duration
 	// NodeGrace is how long Kubernetes keeps a silent node Ready; 10 seconds if zero.
@@ -53,6 +53,8 @@ type Backend struct {
 	network *vnet.Network
 	k3s     *k3smodel.World
 	tap     atomic.Pointer[Tap]
+	// proxy is the URL of the way into the network, or empty if its addresses have sockets.
+	proxy string
 
 	mu     sync.RWMutex
 	guests map[int64]*guest
@@ -68,26 +70,12 @@ func New(options Options) (*Backend, error) {
 	if err := b.WritePrograms(currentVersion()); err != nil {
 		return nil, err
 	}
-	b.public = netip.MustParsePrefix("127.100.0.0/16")
-	var realPorts []uint16
-	if !options.InMemory {
-		realPorts = []uint16{layout.ControllerPort, layout.UploadPort}
-	}
-	for tries := 0; b.network == nil; tries++ {
-		if !options.InMemory {
-			b.public = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, byte(1 + rand.IntN(254)), 0, 0}), 16)
-		}
-		var err error
-		if b.network, err = vnet.New(vnet.Options{PublicRange: b.public, RealPorts: realPorts}); err != nil && tries == maxRangeTries {
-			return nil, fmt.Errorf("claim a range of loopback addresses, which needs all of 127.0.0.0/8 to be local, as on Linux: %w", err)
-		}
+	if err := b.startNetwork(); err != nil {
+		return nil, err
 	}
 	b.k3s = k3smodel.NewWorld(k3smodel.Timing{Start: options.K3sStart, NodeGrace: cmp.Or(options.NodeGrace, defaultNodeGrace)})
 	return b, nil
 }
-
-// maxRangeTries bounds the search for a /16 that no other lab has.
-const maxRangeTries = 100
 
 // Close implements machine.Backend.
 func (b *Backend) Close() error {
@@ -237,7 +225,7 @@ func (b *Backend) Start(cmd *exec.Cmd) error { return cmd.Start() }
 
 // Environment implements machine.Backend. It points hkctl at the node programs of sim machines.
 func (b *Backend) Environment() machine.Environment {
-	return machine.Environment{Variables: []string{"HKCTL_LIBEXEC=" + b.libexec()}}
+	return machine.Environment{Variables: []string{"HKCTL_LIBEXEC=" + b.libexec(), "HKCTL_PROXY=" + cmp.Or(b.proxy, "none")}}
 }
 
 // K3s implements machine.Backend.

@@ -95,7 +95,7 @@ func (b *Backend) Start(cmd *exec.Cmd) error { return b.internet.ns.do(cmd.Start
 // Environment implements [machine.Backend].
 func (b *Backend) Environment() machine.Environment {
 	// A proxy that the user has set is out of reach from inside the lab.
-	return machine.Environment{Path: []string{b.images.clientTools}, Variables: []string{"NO_PROXY=*", "no_proxy=*"}}
+	return machine.Environment{Path: []string{b.images.clientTools}, Variables: []string{"NO_PROXY=*", "no_proxy=*", "HKCTL_PROXY=none"}}
 }
 
 // Create implements [machine.Machines].

@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/client"
@@ -56,6 +57,8 @@ type run struct {
 	creator        *infra.Creator
 	// existing are the servers that an earlier run made.
 	existing []*cloud.Server
+	// proxyRefusal is set by a dial, whose error gRPC would pass on as mere text.
+	proxyRefusal atomic.Pointer[string]
 }
 
 // Lock takes the cluster's name in the project. It is the first write: if Hetzner refuses it, nothing has changed.

@@ -3,6 +3,7 @@ package bootstrap
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"net"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/pki"
+	"github.com/hkctl/hkctl/controller/internal/proxy"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -31,7 +33,11 @@ const (
 func (r *run) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
-	return r.Dial(ctx, network, address)
+	conn, err := r.Dial(ctx, network, address)
+	if errors.Is(err, proxy.ErrRefused) {
+		r.proxyRefusal.Store(new(fmt.Sprintf("connect to %s %v", address, err)))
+	}
+	return conn, err
 }
 
 // handOver knocks at the first server until its controller has taken the cluster, giving a stock image its programs on the way.
@@ -58,6 +64,9 @@ func (r *run) handOver(ctx context.Context, server *cloud.Server, host string, s
 				stock, since = false, time.Now()
 				continue
 			}
+		}
+		if refusal := r.proxyRefusal.Load(); refusal != nil {
+			return finding.ProxyRefused.Errorf("%s", *refusal)
 		}
 		attempt := fmt.Sprintf("%s: %s", address, client.Reason(err))
 		r.Progress.Detail("up to %s; %s", r.BootTimeout, attempt)

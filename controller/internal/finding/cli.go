@@ -41,6 +41,9 @@ var (
 	FirstServerSilent = define(Kind{Code: "first-server-silent", Area: AreaCommand, Blocking: true,
 		Cause: "The cluster's first server did not answer in time: it did not boot, its user data did not run, or something between here and there drops the connection.",
 		Fix:   "Look at its console. `hkctl apply` waits again, and `hkctl destroy` removes it."})
+	ProxyRefused = define(Kind{Code: "proxy-refused", Area: AreaCommand, Blocking: true,
+		Cause: "The proxy in HKCTL_PROXY or HTTPS_PROXY will not open a tunnel to the first server, which exists and bills.",
+		Fix:   "Give the proxy's password, have it allow CONNECT to ports 7443 and 7444, or set HKCTL_PROXY=none to go direct. Then run `hkctl apply` again."})
 	ControllerUnreachable = define(Kind{Code: "controller-unreachable", Area: AreaCommand,
 		Cause: "No controller answered. Workloads do not depend on one.",
 		Fix:   "Check that this machine may open connections to port 7443, then look at a control plane's console."})

@@ -28,9 +28,10 @@ func ask(request lab.Request, stdin io.Reader) error {
 
 func execCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "exec SERVER -- COMMAND...",
-		Short: "Run a command on a machine, bypassing the agent",
-		Args:  cobra.MinimumNArgs(2),
+		Use:     "exec SERVER -- COMMAND...",
+		Short:   "Run a command on a machine, bypassing the agent",
+		Example: "  hk-lab exec demo-cp-1 -- systemctl is-active k3s",
+		Args:    cobra.MinimumNArgs(2),
 		RunE: func(_ *cobra.Command, args []string) error {
 			return ask(lab.Request{Verb: lab.VerbExec, Name: args[0], Args: args[1:]}, os.Stdin)
 		},
@@ -39,9 +40,10 @@ func execCommand() *cobra.Command {
 
 func userDataCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "userdata SERVER",
-		Short: "Print a server's user data",
-		Args:  cobra.ExactArgs(1),
+		Use:     "userdata SERVER",
+		Short:   "Print a server's user data",
+		Example: "  hk-lab userdata demo-cp-1",
+		Args:    cobra.ExactArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			return ask(lab.Request{Verb: lab.VerbUserData, Name: args[0]}, nil)
 		},
@@ -50,18 +52,20 @@ func userDataCommand() *cobra.Command {
 
 func statsCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "stats",
-		Short: "Print the Hetzner API's request counts as JSON",
-		Args:  cobra.NoArgs,
-		RunE:  func(*cobra.Command, []string) error { return ask(lab.Request{Verb: lab.VerbStats}, nil) },
+		Use:     "stats",
+		Short:   "Print the Hetzner API's request counts as JSON",
+		Example: "  hk-lab stats",
+		Args:    cobra.NoArgs,
+		RunE:    func(*cobra.Command, []string) error { return ask(lab.Request{Verb: lab.VerbStats}, nil) },
 	}
 }
 
 func faultCommand() *cobra.Command {
 	var list bool
 	cmd := &cobra.Command{
-		Use:   "fault NAME [ARG...]",
-		Short: "Inject a fault, or --list them",
+		Use:     "fault NAME [ARG...]",
+		Short:   "Inject a fault, or --list them",
+		Example: "  hk-lab fault --list\n  hk-lab fault sold-out cx23 fsn1\n  hk-lab fault power-off demo-cp-1",
 		RunE: func(_ *cobra.Command, args []string) error {
 			switch {
 			case list && os.Getenv(lab.ControlVariable) == "":
@@ -82,8 +86,9 @@ func faultCommand() *cobra.Command {
 func autoscaleCommand() *cobra.Command {
 	var list bool
 	cmd := &cobra.Command{
-		Use:   "autoscale POOL SIZE",
-		Short: "Resize a pool or node group as cluster-autoscaler would, and print the servers created or deleted",
+		Use:     "autoscale POOL SIZE",
+		Short:   "Resize a pool or node group as cluster-autoscaler would, and print the servers created or deleted",
+		Example: "  hk-lab autoscale --list\n  hk-lab autoscale burst 2",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if list {
 				return ask(lab.Request{Verb: lab.VerbListGroups}, nil)

@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -23,9 +22,6 @@ func TestMain(m *testing.M) {
 // command prepares hk-lab with a temp folder of its own, which it must leave empty.
 func command(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
-	if runtime.GOOS != "linux" {
-		t.Skip("sim machines need Linux's loopback range")
-	}
 	self, err := os.Executable()
 	if err != nil {
 		t.Fatal(err)
@@ -72,6 +68,7 @@ func TestCommandLine(t *testing.T) {
 		{inLab("hk-lab autoscale pool 1"), 1, "apply one with an autoscaled pool"},
 		{[]string{"run", "--machines", "sim", "--", "no-such-program"}, 127, "no-such-program"},
 		{[]string{"run", "--machines", "qemu", "--", "true"}, 2, "use sim or systemd"},
+		{[]string{"run", "--proxy", "--", "sh", "-c", `echo "${HKCTL_PROXY%:*} ${HCLOUD_ENDPOINT%:*}"`}, 0, "http://127.0.0.1 http://127.0.0.1"},
 		{[]string{"run"}, 2, "usage: hk-lab run"},
 		{[]string{"stats"}, 2, "only inside a lab"},
 		{[]string{"fault", "--list"}, 0, "sold-out TYPE"},

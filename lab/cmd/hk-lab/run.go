@@ -23,9 +23,10 @@ const killAfter = 10 * time.Second
 func runCommand() *cobra.Command {
 	var options lab.Options
 	cmd := &cobra.Command{
-		Use:   "run [flags] -- COMMAND...",
-		Short: "Start a fresh lab, run a command in it, and remove everything",
-		Args:  cobra.MinimumNArgs(1),
+		Use:     "run [flags] -- COMMAND...",
+		Short:   "Start a fresh lab, run a command in it, and remove everything",
+		Example: "  hk-lab run -- hkctl apply --yes\n  hk-lab run --machines sim --create-delay 10s -- bash",
+		Args:    cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			status, err := run(options, args)
 			if err != nil && status == 0 {
@@ -45,12 +46,14 @@ func runCommand() *cobra.Command {
 	flags.StringVar((*string)(&options.Machines), "machines", "", "sim or systemd (default: systemd where this host can run it)")
 	flags.StringVar(&options.K3s, "k3s", "", "serve this real k3s `binary` to systemd machines, in place of the stand-in")
 	flags.BoolVar(&options.NoSnapshots, "no-snapshots", false, "start the project with stock images only")
+	flags.BoolVar(&options.Proxy, "proxy", false, "reach sim machines through a proxy on 127.0.0.1, as on macOS")
 	flags.IntVar(&options.RateLimit, "rate-limit", 3600, "API `requests` an hour; -1 for no limit")
 	flags.DurationVar(&options.Delays.Request, "request-delay", 0, "time added to every API reply")
 	flags.DurationVar(&options.Delays.Create, "create-delay", 0, "time from a create call to the server's power-on")
 	flags.DurationVar(&options.Delays.Action, "action-delay", 0, "time that every other API action takes")
 	flags.DurationVar(&options.Delays.Boot, "boot-delay", 0, "time that a sim machine takes to boot")
 	flags.DurationVar(&options.Delays.K3sStart, "k3s-delay", 0, "time that k3s takes to start on a sim machine")
+	_ = cmd.RegisterFlagCompletionFunc("machines", cobra.FixedCompletions([]string{string(lab.Sim), string(lab.Systemd)}, cobra.ShellCompDirectiveNoFileComp))
 	return cmd
 }
 
@@ -90,8 +93,8 @@ func run(options lab.Options, args []string) (status int, err error) {
 }
 
 func chooseMachines(options lab.Options) lab.Kind {
-	if options.Delays.Boot > 0 || options.Delays.K3sStart > 0 {
-		fmt.Fprintln(os.Stderr, "hk-lab: using sim machines, which the delays are for")
+	if options.Delays.Boot > 0 || options.Delays.K3sStart > 0 || options.Proxy {
+		fmt.Fprintln(os.Stderr, "hk-lab: using sim machines, which these flags are for")
 		return lab.Sim
 	}
 	if err := systemd.Available(); err != nil && options.K3s == "" {

@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"sync"
 )
 
 // openFront gives a virtual address a real listener, if its port is to have
@@ -24,17 +25,32 @@ func (n *Network) openFront(at netip.AddrPort) (func(), error) {
 // ListenForServices opens a free port of the Services host, with a real
 // listener in front of it if the network has any.
 func (n *Network) ListenForServices() (net.Listener, error) {
-	if len(n.options.RealPorts) == 0 {
+	if len(n.options.RealPorts) == 0 && !n.options.OnLocalhost {
 		return n.Services.Listen(n.Services.ephemeralPort())
 	}
 	address := n.Services.spec.Load().PublicIPv4
+	if n.options.OnLocalhost {
+		address = localhost()
+	}
 	real, err := net.Listen("tcp", netip.AddrPortFrom(address, 0).String())
 	if err != nil {
 		return nil, err
 	}
 	n.forward(real)
-	return n.Services.Listen(real.Addr().(*net.TCPAddr).AddrPort().Port())
+	virtual, err := n.Services.Listen(real.Addr().(*net.TCPAddr).AddrPort().Port())
+	if err != nil {
+		return nil, err
+	}
+	return fronted{virtual, real.Addr()}, nil
 }
+
+// fronted is a listener that goes by the address of the real one in front of it.
+type fronted struct {
+	net.Listener
+	address net.Addr
+}
+
+func (f fronted) Addr() net.Addr { return f.address }
 
 // forward carries a real listener's connections into the network, as the Operator's.
 func (n *Network) forward(real net.Listener) func() {
@@ -56,12 +72,19 @@ func (n *Network) relay(outer net.Conn) {
 	if err != nil {
 		return
 	}
-	defer inner.Close()
+	n.splice(outer, inner)
+}
+
+// splice copies both ways until either side ends, cleanly or not, and then closes both.
+func (n *Network) splice(outer, inner net.Conn) {
 	defer context.AfterFunc(n.ctx, func() { outer.Close(); inner.Close() })()
-	// Either side's end, clean or not, ends both.
-	n.work.Go(func() {
+	var copying sync.WaitGroup
+	copying.Go(func() {
 		_, _ = io.Copy(inner, outer)
 		inner.Close()
 	})
 	_, _ = io.Copy(outer, inner)
+	outer.Close()
+	inner.Close()
+	copying.Wait()
 }

@@ -20,6 +20,8 @@ type Options struct {
 	// RealPorts are the ports that, on a public address, also get a real
 	// listener, so that other processes reach them as the Operator.
 	RealPorts []uint16
+	// OnLocalhost puts the services on 127.0.0.1, for other processes and for every host alike.
+	OnLocalhost bool
 }
 
 // Network joins hosts, private networks and load balancers.

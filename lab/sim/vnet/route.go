@@ -57,6 +57,10 @@ func (h *Host) reach(to netip.AddrPort) (Path, error) {
 	if !ip.Is4() {
 		return path, syscall.ENETUNREACH
 	}
+	if services := h.network.Services; h.network.options.OnLocalhost && ip == localhost() && services.listenerOn(to.Port()) != nil {
+		path.Destination = services.spec.Load().PublicIPv4
+		return h.reachPublic(path)
+	}
 	if ip == localhost() || ip == spec.PublicIPv4 {
 		return path, nil
 	}
