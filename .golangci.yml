@@ -2,6 +2,7 @@ version: "2"
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nilerr, nolintlint, unconvert, usestdlibvars]
+  disable: [govet] # make lint runs go vet itself.
   exclusions:
     generated: strict
     presets: [std-error-handling]

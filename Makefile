@@ -8,10 +8,10 @@ export CGO_ENABLED := 0
 export GOFLAGS := -trimpath -buildvcs=false
 export VERSION
 
-.PHONY: help build dev demo install dist test test-short test-race test-long test-live bench lint generate baseline clean
+.PHONY: help build dev demo install dist test test-short test-race test-long test-install test-live bench lint lint-macos generate baseline clean
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
 
 build: ## Build bin/ and libexec/, with the node programs for x86 and Arm
 	scripts/build.sh .
@@ -28,7 +28,7 @@ install: build ## Install under PREFIX
 dist: ## Pack dist/hkctl_VERSION_OS_ARCH.tar.gz for each platform, with checksums
 	scripts/dist.sh
 
-test: dev ## Run every tier of tests that this machine can, and name those that it cannot
+test: ## Run every tier of tests that this machine can, and name those that it cannot
 	scripts/test.sh
 
 test-short: ## Run the tests that boot no machine
@@ -37,8 +37,11 @@ test-short: ## Run the tests that boot no machine
 test-race: ## Run the most concurrent packages under the race detector
 	scripts/test-race.sh
 
-test-long: dev ## Run the long scenarios and fault runs as well
+test-long: test-install ## Run the long scenarios and fault runs as well
 	HKCTL_TEST_LONG=1 scripts/test.sh
+
+test-install: ## Run the main job from an install and from an archive of the last commit
+	scripts/test-install.sh
 
 test-live: build ## Run the whole life of a cluster at Hetzner; costs money, and asks first
 	scripts/test-live.sh
@@ -46,8 +49,11 @@ test-live: build ## Run the whole life of a cluster at Hetzner; costs money, and
 bench: dev ## Run the benchmarks
 	scripts/bench.sh
 
-lint: ## Run the linters, and check that generated code is current
+lint: ## Compile, vet and lint, and check that generated files are current
 	scripts/lint.sh
+
+lint-macos: ## Compile and vet every package and test for macOS
+	GOOS=darwin GOARCH=arm64 go vet ./...
 
 generate: ## Regenerate the protocol's code, the schema and the generated docs
 	"$$(scripts/tool.sh buf)" generate

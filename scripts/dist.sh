@@ -12,8 +12,9 @@ for platform in ${PLATFORMS:-linux/amd64 linux/arm64 darwin/amd64 darwin/arm64};
 	os=${platform%/*} arch=${platform#*/}
 	rm -rf "${stage:?}/bin" "$stage/libexec/hkctl/lab"
 	scripts/build.sh "$stage" "$os" "$arch"
-	cp LICENSE README.md "$stage"
-	tar -C "$stage" -czf "dist/hkctl_${VERSION}_${os}_$arch.tar.gz" bin/hkctl bin/hk-lab libexec LICENSE README.md
+	cp -R LICENSE README.md docs examples "$stage"
+	chmod -R a+rX "$stage"
+	tar -C "$stage" -czf "dist/hkctl_${VERSION}_${os}_$arch.tar.gz" bin/hkctl bin/hk-lab libexec LICENSE README.md docs examples
 done
 rm -r "$stage"
 
