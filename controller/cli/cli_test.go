@@ -71,7 +71,7 @@ const smallCluster = "version: 1\nname: prod\ncontrol_planes: [{name: cp, type: 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	var check func(*cobra.Command)
 	check = func(cmd *cobra.Command) {
-		if cmd.Short == "" || !cmd.HasSubCommands() && !strings.Contains(cmd.Example, cmd.CommandPath()) {
+		if cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
 			t.Errorf("%s lacks a summary or an example of its own", cmd.CommandPath())
 		}
 		for _, child := range cmd.Commands() {
@@ -82,6 +82,7 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	if script, _ := newShell(t).run(0, "completion", "bash"); !strings.Contains(script, "hkctl") {
 		t.Errorf("got the completion %q", script)
 	}
+	newShell(t).run(2, "completion", "csh")
 }
 
 func TestUsageMistakesExit2(t *testing.T) {

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -62,7 +63,7 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 		a.rolloutCommand(),
 		a.imageCommand(),
 	)
-	root.AddCommand(a.versionCommand())
+	root.AddCommand(a.versionCommand(), completionCommand())
 	return root
 }
 
@@ -91,6 +92,12 @@ func parent(name, summary string, children ...*cobra.Command) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
+	var examples []string
+	for _, child := range children {
+		first, _, _ := strings.Cut(child.Example, "\n")
+		examples = append(examples, first)
+	}
+	command.Example = strings.Join(examples, "\n")
 	command.AddCommand(children...)
 	return command
 }
