@@ -52,7 +52,21 @@ type images struct {
 	ARM64 string `json:"arm64"`
 }
 
+// Template is what the autoscaler expects of a group's new node. It only feeds the simulation of scheduling.
+type Template struct {
+	Labels map[string]string `json:"labels"`
+	Taints []struct {
+		Key    string `json:"key"`
+		Value  string `json:"value"`
+		Effect string `json:"effect"`
+	} `json:"taints"`
+}
+
+// Template returns a group's.
+func (p *Provider) Template(g Group) Template { return p.config.Nodes[g.Name].Template }
+
 type nodeConfig struct {
+	Template
 	CloudInit      string  `json:"cloudInit"`
 	PlacementGroup string  `json:"placementGroup"`
 	Images         *images `json:"imagesForArch"`

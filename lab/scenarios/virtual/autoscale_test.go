@@ -104,3 +104,13 @@ func TestAutoscaledServerThatNeverJoinsIsAFinding(t *testing.T) {
 		}
 	})
 }
+
+func TestAddonsScaleAPoolFromZero(t *testing.T) {
+	inWorld(t, func(w world) {
+		tainted := strings.Replace(cluster(1, 1), "type: cx33,", `type: cx33, taints: ["dedicated=web:NoSchedule"],`, 1)
+		w.Apply(tainted + autoscaled)
+		if nodes := w.status().Nodes; len(nodes) != 3 || nodes[2].Pool != "spare" {
+			w.t.Errorf("nodes: %+v", nodes)
+		}
+	})
+}
