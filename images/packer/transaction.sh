@@ -6,7 +6,7 @@ set -eu
 
 # For SELinux modules and denials; for Longhorn and volumes; for Hetzner's root password reset.
 packages="policycoreutils policycoreutils-python-utils checkpolicy audit
-	open-iscsi nfs-client cryptsetup lvm2 xfsprogs
+	open-iscsi nfs-client cifs-utils cryptsetup lvm2 xfsprogs
 	qemu-guest-agent $1"
 # The agent runs these.
 command -v matchpathcon >/dev/null || packages="$packages selinux-tools"

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hkctl/hkctl/agent/host"
+	"github.com/hkctl/hkctl/agent/host/memhost"
 	"github.com/hkctl/hkctl/lab/machine"
 )
 
@@ -146,13 +147,21 @@ func (g *guest) Masquerades() bool {
 // Answers implements vnet.Guest.
 func (g *guest) Answers(port uint16) bool { return g.k3s.Answers(port) }
 
+// resolves is false with no public address and no resolver, since a private network's DHCP names none.
+func (g *guest) resolves() bool {
+	var public bool
+	g.locked(func() { public = g.spec.PublicIPv4.IsValid() || g.spec.PublicIPv6.IsValid() })
+	resolvers, _ := g.host.ReadFile("/etc/resolv.conf") // It is missing until set.
+	return !g.currentFaults().noDNS && (public || bytes.Contains(resolvers, []byte("nameserver ")))
+}
+
 func (g *guest) lookupFails(name string) error {
 	return &net.DNSError{Err: "server misbehaving", Name: name, Server: "185.12.64.1:53", IsTemporary: true}
 }
 
 // dialSite connects to one of the lab's HTTP services, which stand for sites with names.
 func (g *guest) dialSite(ctx context.Context, _, address string) (net.Conn, error) {
-	if g.currentFaults().noDNS {
+	if !g.resolves() {
 		name, _, _ := net.SplitHostPort(address)
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: g.lookupFails(name)}
 	}
@@ -168,10 +177,20 @@ func (g *guest) Transport() http.RoundTripper {
 // ReachRegistry implements kubemodel.Machine.
 func (g *guest) ReachRegistry() error {
 	switch faults := g.currentFaults(); {
-	case faults.noDNS:
+	case !g.resolves():
 		return fmt.Errorf("failed to do request: dial tcp: %w", g.lookupFails("registry-1.docker.io"))
 	case faults.noRegistry || !g.net.ReachesInternet():
 		return errors.New(`failed to do request: Head "https://registry-1.docker.io/v2/": dial tcp 192.0.2.1:443: i/o timeout`)
 	}
 	return nil
+}
+
+// ResetsProbes implements kubemodel.Machine.
+func (g *guest) ResetsProbes() bool {
+	h := g.host.Host()
+	modules, _ := h.Files.List(memhost.SELinuxStore) // It is missing until one is installed.
+	return h.SELinux.Mode() == host.SELinuxEnforcing && !slices.ContainsFunc(modules, func(name string) bool {
+		source, _ := g.host.ReadFile(memhost.SELinuxStore + "/" + name)
+		return bytes.Contains(source, []byte("(allow container_t kernel_t (tcp_socket (read write"))
+	})
 }

@@ -17,6 +17,8 @@ const (
 	servicesAddress = "198.18.0.1"
 	// operatorAddress is where machines see the user's command connect from.
 	operatorAddress = "198.18.0.2"
+	// hetznerResolver is answered here too, for nodes that are told of it by its real address.
+	hetznerResolver = "185.12.64.1"
 	// publicGateway is the one that every Hetzner server uses.
 	publicGateway = "172.31.1.1"
 )
@@ -24,29 +26,35 @@ const (
 // internet is the lab's own namespace. It routes between the machines' public interfaces, and
 // holds the lab's services and the user's command. It has no link to the host.
 type internet struct {
-	ns       *netns
-	resolver net.PacketConn
+	ns        *netns
+	resolvers []net.PacketConn
 }
 
 func newInternet() (*internet, error) {
-	ns, err := newRouter(servicesAddress, operatorAddress, publicGateway)
+	ns, err := newRouter(servicesAddress, operatorAddress, publicGateway, hetznerResolver)
 	if err != nil {
 		return nil, err
 	}
 	i := &internet{ns: ns}
-	if err := ns.do(func() (err error) {
-		i.resolver, err = net.ListenPacket("udp", servicesAddress+":53")
-		return err
-	}); err != nil {
-		ns.close()
-		return nil, err
+	for _, address := range []string{servicesAddress, hetznerResolver} {
+		var resolver net.PacketConn
+		if err := ns.do(func() (err error) {
+			resolver, err = net.ListenPacket("udp", address+":53")
+			return err
+		}); err != nil {
+			i.close()
+			return nil, err
+		}
+		i.resolvers = append(i.resolvers, resolver)
+		go serveDNS(resolver)
 	}
-	go serveDNS(i.resolver)
 	return i, nil
 }
 
 func (i *internet) close() {
-	i.resolver.Close()
+	for _, resolver := range i.resolvers {
+		resolver.Close()
+	}
 	i.ns.evict()
 	i.ns.close()
 }

@@ -31,6 +31,9 @@ func (m *Machine) History() [][]string {
 
 const historyLimit = 200
 
+// SELinuxStore has a file for each installed policy module, with its source.
+const SELinuxStore = "/etc/selinux/modules"
+
 // AddDevice attaches a block device, with a file system or with "" for none.
 func (m *Machine) AddDevice(device, filesystem string) {
 	m.locked(func() {
@@ -110,10 +113,14 @@ func (m *Machine) builtin(name string, args []string) (output string, status int
 			}
 		}
 	case "semodule":
-		const store = "/etc/selinux/modules"
+		const store = SELinuxStore
 		switch args[0] {
 		case "--install":
-			m.put(store+"/"+strings.TrimSuffix(path.Base(last), path.Ext(last)), nil, 0o600)
+			var source []byte
+			if file, err := m.follow(last); err == nil {
+				source = file.data
+			}
+			m.put(store+"/"+strings.TrimSuffix(path.Base(last), path.Ext(last)), source, 0o600)
 		case "--remove":
 			m.removeTree(store + "/" + last)
 		default:

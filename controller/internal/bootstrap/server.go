@@ -68,7 +68,7 @@ func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Se
 		if server.Status == inventory.StatusRunning && addressed {
 			return server, nil
 		}
-		if server.Status != inventory.StatusOff {
+		if server.Status != inventory.StatusOff || server.Busy {
 			onAt = time.Now()
 		}
 		r.Progress.Detail("up to %s; Hetzner says %s", r.BootTimeout, server.Status)

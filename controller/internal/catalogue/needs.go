@@ -9,7 +9,21 @@ type Needs struct {
 	KernelModules   []string
 	Units           []string
 	SELinuxBooleans []string
+	// SELinuxRules is the source, in CIL, of the module SELinuxModule.
+	SELinuxRules string
 }
+
+// SELinuxModule names the policy module that holds what k3s's own policy lacks.
+const SELinuxModule = "hkctl"
+
+// Each rule is optional, so that a policy without one of its types still loads the rest.
+const (
+	// A container's accepted connections can carry the kernel's label. Without this they
+	// are reset, so that pods such as the CSI driver's fail their liveness probes.
+	acceptedSocketsRule = "(optional hkctl_sockets (allow container_t kernel_t (tcp_socket (read write getattr getopt setopt shutdown))))\n"
+	// Without this, iscsid cannot log in to a Longhorn volume.
+	iscsiRule = "(optional hkctl_iscsi (allow iscsid_t self (capability (dac_override))))\n"
+)
 
 // HostNeeds returns what each node of a pool must have. An add-on that was handed over still counts.
 //
@@ -18,10 +32,14 @@ type Needs struct {
 func HostNeeds(c *spec.Cluster, pool spec.Pool) Needs {
 	var needs Needs
 	debian := c.OSOf(pool).Stock()
+	if !debian {
+		needs.SELinuxRules = acceptedSocketsRule
+	}
 	if c.AddonEnabled(spec.AddonLonghorn) {
-		nfs := "nfs-client"
-		if debian {
-			nfs = "nfs-common"
+		nfs := "nfs-common"
+		if !debian {
+			nfs = "nfs-client"
+			needs.SELinuxRules += iscsiRule
 		}
 		needs.Packages = append(needs.Packages, "open-iscsi", nfs, "cryptsetup")
 		needs.KernelModules = append(needs.KernelModules, "iscsi_tcp", "dm_crypt")

@@ -43,7 +43,9 @@ func csiValues(t target) values {
 	if t.facts.HetznerEndpoint != "" {
 		controller["extraEnvVars"] = []values{{"name": "HCLOUD_ENDPOINT", "value": t.facts.HetznerEndpoint}}
 	}
-	return values{"controller": controller}
+	// The sidecars share sockets with the kubelet and the privileged driver, in folders that SELinux keeps from an ordinary container.
+	unconfined := values{"seLinuxOptions": values{"type": "spc_t", "level": "s0"}}
+	return values{"controller": controller, "node": values{"podSecurityContext": unconfined}}
 }
 
 func metricsServerValues(t target) values { return values{"tolerations": t.onControlPlanes()} }

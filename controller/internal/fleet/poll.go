@@ -165,7 +165,10 @@ func (f *Fleet) poll(ctx context.Context) (err error) {
 	}
 	states := map[int64]inventory.Status{}
 	for id, server := range listed {
-		states[id] = server.Status
+		// A new server is off and locked while Hetzner attaches it, which may be minutes after the order.
+		if states[id] = server.Status; server.Status == inventory.StatusOff && server.Busy {
+			states[id] = inventory.StatusStarting
+		}
 	}
 	for _, id := range gone {
 		states[id] = live.StatusGone

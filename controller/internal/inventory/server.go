@@ -10,6 +10,7 @@ type Status string
 // The states that hkctl acts on. Hetzner has more, all of them passing.
 const (
 	StatusInitializing Status = "initializing"
+	StatusStarting     Status = "starting"
 	StatusRunning      Status = "running"
 	StatusOff          Status = "off"
 	StatusDeleting     Status = "deleting"

@@ -63,7 +63,9 @@ func (b builder) addK3s(state *hkctlv1.DesiredState) {
 		Links: []string{"/usr/local/bin/kubectl", "/usr/local/bin/crictl"},
 	})
 	state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sConfig, Content: b.k3sConfig().yaml(), Mode: 0o600})
-	if join := b.join(); join != nil {
+	// A control plane that is removed from etcd while it runs would restart and join again.
+	leaving := record.IsControlPlane(b.node) && b.node.GetRetiring()
+	if join := b.join(); join != nil && !leaving {
 		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sJoinDropIn, Content: join.yaml(), Mode: 0o600})
 	}
 	if text := registries(b.settings.Registries); text != nil {

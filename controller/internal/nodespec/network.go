@@ -29,6 +29,10 @@ func (b builder) network() *hkctlv1.Network {
 	network.PrivateAddress, network.PrivateMac, network.PrivateMtu = server.GetPrivateIp(), server.GetPrivateMac(), privateMTU
 	network.PrivateRange, network.PrivateGateway = infrastructure.GetNetworkRange(), infrastructure.GetNetworkGateway()
 	network.DefaultRouteViaGateway = server.GetPublicIpv4() == ""
+	if network.GetDefaultRouteViaGateway() && len(network.GetDnsServers()) == 0 {
+		// A private network's DHCP names no resolver, and pods cannot reach those that come with IPv6.
+		network.DnsServers = []string{"185.12.64.1", "185.12.64.2"}
+	}
 	return network
 }
 

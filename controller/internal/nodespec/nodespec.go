@@ -60,6 +60,9 @@ func Build(view *record.View, node *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
 			b.addHooks(state, "after-k3s", hkctlv1.Stage_STAGE_AFTER_UNITS_ACTIVE, b.settings.Hooks.AfterK3s)
 		}
 	}
+	if b.spec.OSOf(b.pool).Stock() {
+		addTools(state)
+	}
 	state.Operations = append(state.Operations, node.GetOperations()...)
 	state.Digest = digest(state)
 	state.Generation = view.GetSequence()
@@ -97,13 +100,14 @@ func (b builder) addSystem(state *hkctlv1.DesiredState) {
 		state.Units = append(state.Units, &hkctlv1.Unit{Name: name, Running: true})
 	}
 	if b.spec.OSOf(b.pool).Stock() {
-		state.Packages = slices.Compact(slices.Sorted(slices.Values(slices.Concat(needs.Packages, b.settings.Packages))))
+		state.Packages = slices.Concat(needs.Packages, b.settings.Packages)
 	} else {
 		state.Selinux = &hkctlv1.SELinux{
 			Permissive: !b.settings.SELinux.Enabled.On(),
 			// No rule gives this folder its label when it is made.
 			Directories: []string{layout.K3sDataDir},
 			Booleans:    needs.SELinuxBooleans,
+			Modules:     []*hkctlv1.SELinuxModule{{Name: catalogue.SELinuxModule, Source: needs.SELinuxRules}},
 		}
 		for _, module := range b.settings.SELinux.Modules {
 			state.Selinux.Modules = append(state.Selinux.Modules, &hkctlv1.SELinuxModule{Name: module.Name, Source: module.Content})
@@ -123,6 +127,17 @@ func (b builder) addSystem(state *hkctlv1.DesiredState) {
 			state.Mounts = append(state.Mounts, &hkctlv1.Mount{Device: device, Path: volume.Mount, Filesystem: string(volume.Filesystem)})
 		}
 	}
+}
+
+// addTools adds the packages of programs that the agent will run, and that a stock image may lack.
+func addTools(state *hkctlv1.DesiredState) {
+	if network := state.GetNetwork(); network.GetNat() || network.GetFirewall() != nil {
+		state.Packages = append(state.Packages, "nftables")
+	}
+	if slices.ContainsFunc(state.GetMounts(), func(m *hkctlv1.Mount) bool { return m.GetFilesystem() == string(spec.XFS) }) {
+		state.Packages = append(state.Packages, "xfsprogs")
+	}
+	state.Packages = slices.Compact(slices.Sorted(slices.Values(state.GetPackages())))
 }
 
 func (b builder) device(volume string) string {

@@ -185,3 +185,37 @@ func TestCacheFollowsEveryInput(t *testing.T) {
 		}
 	}
 }
+
+func TestSELinuxNodesGetTheRulesThatK3sPolicyLacks(t *testing.T) {
+	cluster := twoPools()
+	cluster.Addons = map[spec.AddonName]spec.Addon{spec.AddonLonghorn: {Enabled: spec.On}}
+	modules := stateOf(t, fresh(t, cluster), "prod-arm-1").GetSelinux().GetModules()
+	if len(modules) != 1 || !strings.Contains(modules[0].GetSource(), "container_t kernel_t") || !strings.Contains(modules[0].GetSource(), "iscsid_t") {
+		t.Errorf("modules: %v", modules)
+	}
+}
+
+func TestOnlyANodeWithNoPublicIPv4IsGivenResolvers(t *testing.T) {
+	r := fresh(t, twoPools())
+	r.Nodes["prod-arm-1"].Server.PublicIpv4 = ""
+	private, public := stateOf(t, r, "prod-arm-1").GetNetwork(), stateOf(t, r, "prod-cp-1").GetNetwork()
+	if !slices.Contains(private.GetDnsServers(), "185.12.64.1") || len(public.GetDnsServers()) > 0 {
+		t.Errorf("private: %v\npublic: %v", private, public)
+	}
+}
+
+func TestRetiringControlPlaneCannotJoinAgain(t *testing.T) {
+	r := founded(fresh(t, twoPools()))
+	r.Nodes["prod-cp-2"].JoinedAt, r.Nodes["prod-cp-2"].Retiring = timestamppb.Now(), true
+	if state := stateOf(t, r, "prod-cp-2"); file(state, layout.K3sJoinDropIn) != "" || !k3sUnit(state).GetRunning() {
+		t.Errorf("it must run on, with no server to join: %v", state)
+	}
+}
+
+func TestStockNodeGetsTheToolOfItsHostFirewall(t *testing.T) {
+	cluster := twoPools()
+	cluster.OS, cluster.Network.Private = spec.Debian12, spec.Off
+	if packages := stateOf(t, fresh(t, cluster), "prod-arm-1").GetPackages(); !slices.Equal(packages, []string{"nftables"}) {
+		t.Errorf("packages: %v", packages)
+	}
+}

@@ -53,6 +53,8 @@ func (w work) leaveEtcd(ctx context.Context) error {
 		if err := w.stopK3s(ctx); err != nil {
 			return err
 		}
+	} else if err := w.awaitNoWayBack(ctx); err != nil {
+		return err
 	}
 	err := w.withKubernetes(ctx, func(cluster kube.Cluster) error {
 		return cluster.UpdateNode(ctx, w.name, kube.NodeChange{SetAnnotations: map[string]string{removeMemberAnnotation: "true"}})
@@ -75,6 +77,18 @@ func (w work) leaveEtcd(ctx context.Context) error {
 	}
 	w.Env.Events.Infof("etcd-member-removed", w.name, "%s is no longer a member of etcd", w.name)
 	return w.stopK3s(ctx)
+}
+
+// awaitNoWayBack waits for the agent to take away the address that k3s would join again.
+// A member that had rejoined by the time that it is stopped would take the quorum with it.
+func (w work) awaitNoWayBack(ctx context.Context) error {
+	_, err := w.await(ctx, stopLimit, func(world core.World, _ *hkctlv1.NodeRecord) (string, error) {
+		if agent := world.Agents[w.name]; agent.Connected && agent.Health.GetAppliedDigest() != w.Env.Desired.Of(world.View, w.name).GetDigest() {
+			return "its agent to prepare for leaving etcd", nil
+		}
+		return "", nil
+	})
+	return err
 }
 
 // stopK3s does not insist: the server is about to be deleted.

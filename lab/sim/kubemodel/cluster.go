@@ -65,6 +65,8 @@ type Machine interface {
 	Transport() http.RoundTripper
 	// ReachRegistry says why images cannot be pulled, if they cannot.
 	ReachRegistry() error
+	// ResetsProbes reports whether SELinux keeps a container from the connections that it accepts.
+	ResetsProbes() bool
 }
 
 // Packaged says which of k3s's own components a cluster has.

@@ -120,6 +120,9 @@ func (c *Cluster) runPod(w *workload, p *pod, n *node) {
 	if c.faults.Crashing[w.Object.Name] && p.Started {
 		p.exit(2, "panic: runtime error: invalid memory address or nil pointer dereference")
 	}
+	if p.Started && !p.Ready && failsProbes(w, n) {
+		p.exit(2, "Liveness probe failed: read: connection reset by peer")
+	}
 	if c.faults.BadImage[w.Object.Name] {
 		p.Started, p.Ready, p.Pulled = false, false, false
 	}
@@ -137,12 +140,17 @@ func (c *Cluster) runPod(w *workload, p *pod, n *node) {
 	default:
 		p.Started, p.SecretData = true, secret.Data
 		// A program that the model runs is ready once it says so.
-		p.Ready = w.Template.Role != roleCCM && w.Template.Role != roleAutoscaler && !c.faults.Crashing[w.Object.Name]
+		p.Ready = w.Template.Role != roleCCM && w.Template.Role != roleAutoscaler && !c.faults.Crashing[w.Object.Name] && !failsProbes(w, n)
 		if p.Restarts == 0 {
 			p.Reason, p.Message = kube.PodStarting, ""
 		}
 		c.changed.Notify()
 	}
+}
+
+// failsProbes is true of the CSI driver under k3s's SELinux policy alone.
+func failsProbes(w *workload, n *node) bool {
+	return strings.HasPrefix(w.Object.Name, "hcloud-csi") && n.kubelet.Machine.ResetsProbes()
 }
 
 func (c *Cluster) pull(w *workload, p *pod, n *node) error {

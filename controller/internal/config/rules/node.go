@@ -121,7 +121,7 @@ func given(settings ...bool) int {
 }
 
 func (c *checker) modules(at string, modules []spec.SELinuxModule) {
-	seen := map[string]bool{"k3s": true}
+	seen := map[string]bool{"k3s": true, "hkctl": true}
 	for i, m := range modules {
 		item := index(at, i)
 		if !moduleName.MatchString(m.Name) || seen[m.Name] {
