@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/hkctl/hkctl/controller/internal/api"
+	"github.com/hkctl/hkctl/controller/internal/backup"
 	"github.com/hkctl/hkctl/controller/internal/blobs"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/fleet"
@@ -19,6 +20,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/membership"
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/overview"
+	"github.com/hkctl/hkctl/controller/internal/recovery"
 	"github.com/hkctl/hkctl/controller/internal/store"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -50,17 +52,22 @@ func Run(ctx context.Context, options Options) error {
 	}
 
 	servers := fleet.New(env)
-	work := workflows(env, servers)
+	backups := backup.New(env)
+	recoveries := &recovery.Manager{Env: env, Backups: backups, Fleet: servers}
+	work := workflows(env, servers, recoveries)
 	board := overview.New(env, work.sources()...)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
-		return api.Server{Env: env, Claim: claim, Fleet: servers, Overview: board}.Serve(ctx, listener)
+		return api.Server{Env: env, Claim: claim, Fleet: servers, Overview: board, Backups: backups, Recovery: recoveries}.Serve(ctx, listener)
 	})
 	for _, run := range []func(context.Context){
 		servers.Watch,
 		board.Run,
+		backups.Mirror,
 		func(ctx context.Context) { membership.Connect(ctx, env, options.Kube) },
-		func(ctx context.Context) { leader.Run(ctx, env, func(ctx context.Context) { work.run(ctx, env) }) },
+		func(ctx context.Context) {
+			leader.Run(ctx, env, func(ctx context.Context) { work.run(ctx, env, recoveries) })
+		},
 		func(ctx context.Context) { tidy(ctx, env) },
 	} {
 		group.Go(func() error { run(ctx); return nil })

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/backup"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -22,7 +23,8 @@ func tidy(ctx context.Context, env *core.Env) {
 		}
 		member := func(name string) bool { return view.Node(name) != nil }
 		needed := func(sum string) bool {
-			return slices.ContainsFunc(view.GetPrograms().GetPrograms(), func(p *hkctlv1.Program) bool { return p.GetSha256() == sum }) ||
+			return backup.Needs(view.Record, sum) ||
+				slices.ContainsFunc(view.GetPrograms().GetPrograms(), func(p *hkctlv1.Program) bool { return p.GetSha256() == sum }) ||
 				slices.ContainsFunc(view.ControlPlanes(), func(n *hkctlv1.NodeRecord) bool { return nodespec.Names(env.Desired.Of(view, n.GetName()), sum) })
 		}
 		env.Live.Forget(member)

@@ -6,21 +6,26 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hkctl/hkctl/controller/internal/backup"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/fleet"
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/membership"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/recovery"
 	"github.com/hkctl/hkctl/controller/internal/rollout"
 )
 
 // workflowSet is what only the active controller does, by the name of each one's report.
 type workflowSet map[live.Source]func(context.Context)
 
-func workflows(env *core.Env, servers *fleet.Fleet) workflowSet {
+func workflows(env *core.Env, servers *fleet.Fleet, recoveries *recovery.Manager) workflowSet {
 	return workflowSet{
 		fleet.Source:          servers.Run,
 		membership.Source:     func(ctx context.Context) { membership.Run(ctx, env) },
-		rollout.Source:        rollout.Engine{Env: env}.Run,
+		rollout.Source:        rollout.Engine{Env: env, Snapshot: recoveries.Backups.BeforeUpgrade}.Run,
+		backup.Source:         recoveries.Backups.Run,
+		recovery.Source:       recoveries.Tend,
 		fleet.BalancersSource: servers.WatchBalancers,
 		addonsSource:          func(ctx context.Context) { runAddons(ctx, env) },
 	}
@@ -28,18 +33,27 @@ func workflows(env *core.Env, servers *fleet.Fleet) workflowSet {
 
 func (set workflowSet) sources() []live.Source { return slices.Collect(maps.Keys(set)) }
 
-// run runs them all until the context ends, except while the cluster is being destroyed.
-func (set workflowSet) run(ctx context.Context, env *core.Env) {
-	until := func(destroying bool) error {
-		return env.Until(ctx, func(w core.World) (bool, error) { return w.GetDestroying() == destroying, nil })
-	}
-	for until(false) == nil {
+// mode is what a cluster is going through.
+type mode struct{ destroying, recovering bool }
+
+func modeOf(view *record.View) mode { return mode{view.GetDestroying(), view.Recovering()} }
+
+// run runs them all until the context ends. A recovery runs in their place, and nothing runs while the cluster is being destroyed.
+func (set workflowSet) run(ctx context.Context, env *core.Env, recoveries *recovery.Manager) {
+	for ctx.Err() == nil {
+		current := modeOf(env.Store.View())
 		working, stop := context.WithCancel(ctx)
 		var running sync.WaitGroup
-		for _, workflow := range set {
-			running.Go(func() { workflow(working) })
+		switch {
+		case current.destroying:
+		case current.recovering:
+			running.Go(func() { recoveries.Run(working) })
+		default:
+			for _, workflow := range set {
+				running.Go(func() { workflow(working) })
+			}
 		}
-		_ = until(true) // If the context has ended, so does the loop.
+		_ = env.Until(ctx, func(w core.World) (bool, error) { return modeOf(w.View) != current, nil }) // If the context has ended, so does the loop.
 		stop()
 		running.Wait()
 	}

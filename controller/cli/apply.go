@@ -145,6 +145,7 @@ func (r *applying) carryOut(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.saveBackupKey(ctx, r.session)
 	return r.await(ctx, attempt)
 }
 
@@ -164,7 +165,7 @@ func (r *applying) report() error {
 		out.Tonef(display.Good, "Cluster %s is ready: %s on k3s %s, in %s.",
 			r.cluster.Name, display.Count(len(r.status.GetNodes()), "node"), r.status.GetK3SVersion(), display.Duration(r.progress.Elapsed()))
 		if r.base == 0 {
-			r.log.Linef("Get its kubeconfig with `hkctl kubeconfig`. Its admin credential is %s; keep a copy.", r.credentialsPath())
+			r.log.Linef("Get its kubeconfig with `hkctl kubeconfig`. Its admin credential is %s; keep a copy, and one of the backup key under %s.", r.credentialsPath(), r.backupsPath())
 		}
 	})
 }

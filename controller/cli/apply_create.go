@@ -123,3 +123,8 @@ func (r *applying) credentialsPath() string {
 	folder, _ := r.home() // It held the credentials a moment ago.
 	return folder.Path(r.saved)
 }
+
+func (r *applying) backupsPath() string {
+	folder, _ := r.home() // It held the credentials a moment ago.
+	return string(folder.Shelf(r.saved))
+}

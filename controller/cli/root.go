@@ -61,6 +61,9 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 	section(root, "Look after a cluster:",
 		a.nodeCommand(),
 		a.rolloutCommand(),
+		a.backupCommand(),
+		a.restoreCommand(),
+		a.recoverCommand(),
 		a.imageCommand(),
 	)
 	root.AddCommand(a.versionCommand(), completionCommand())

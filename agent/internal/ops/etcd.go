@@ -56,6 +56,19 @@ func (r Runner) saveSnapshot(ctx context.Context, name string) (Result, error) {
 	return result, nil
 }
 
+// deleteSnapshots goes through k3s, which also lists each file in Kubernetes.
+func (r Runner) deleteSnapshots(ctx context.Context, name string) (Result, error) {
+	files, err := r.Host.Files.List(layout.K3sSnapshotDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return Result{}, err
+	}
+	files = slices.DeleteFunc(files, func(file string) bool { return name == "" || !strings.HasPrefix(file, name+"-") })
+	if len(files) == 0 {
+		return Result{}, nil
+	}
+	return r.tool(ctx, run.Tool{Argv: append([]string{layout.K3sBinary, "etcd-snapshot", "delete"}, files...)})
+}
+
 func (r Runner) stopK3s(ctx context.Context) error {
 	if unit, err := r.Host.Systemd.Unit(ctx, layout.K3sServerUnit); err == nil && unit.LoadState == "not-found" && unit.ActiveState == "inactive" {
 		return nil
@@ -81,6 +94,8 @@ func (r Runner) resetEtcd(ctx context.Context, snapshot string) (Result, error) 
 		}
 		defer func() { _ = d.Remove(restorePath) }()
 		tool.Argv = append(tool.Argv, "--cluster-reset-restore-path="+restorePath, "--etcd-s3=false")
+	} else if !d.Exists(layout.K3sEtcdData) {
+		return Result{}, errors.New("this server has no data of etcd's, and a reset would found an empty cluster")
 	}
 	if err := r.stopK3s(ctx); err != nil {
 		return Result{}, err

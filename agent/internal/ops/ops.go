@@ -57,6 +57,8 @@ func (r Runner) Run(ctx context.Context, op *pb.Operation) (Result, error) {
 		return r.rollBackOS(ctx)
 	case *pb.Operation_SaveSnapshot:
 		return r.saveSnapshot(ctx, action.SaveSnapshot.GetName())
+	case *pb.Operation_DeleteSnapshots:
+		return r.deleteSnapshots(ctx, action.DeleteSnapshots.GetName())
 	case *pb.Operation_ResetEtcd:
 		return r.resetEtcd(ctx, action.ResetEtcd.GetSnapshotSha256())
 	case *pb.Operation_WipeEtcd:
@@ -83,6 +85,8 @@ func Activity(op *pb.Operation) string {
 		return "rolling the operating system back"
 	case *pb.Operation_SaveSnapshot:
 		return "saving an etcd snapshot"
+	case *pb.Operation_DeleteSnapshots:
+		return "deleting etcd snapshots"
 	case *pb.Operation_ResetEtcd:
 		return "resetting etcd"
 	case *pb.Operation_WipeEtcd:

@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/programs"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/recovery"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -42,12 +43,19 @@ func (s *bootstrapService) Claim(ctx context.Context, in *hkctlv1.ClaimRequest) 
 	if err := s.Env.Store.Adopt(ctx, first); err != nil {
 		return nil, err
 	}
-	s.Env.Events.Auditf(owner.id.Name, "claimed", "", "the cluster %s was created", first.GetName())
+	if in.GetRestored() == nil {
+		s.Env.Events.Auditf(owner.id.Name, "claimed", "", "the cluster %s was created", first.GetName())
+	} else {
+		s.Env.Events.Auditf(owner.id.Name, "rebuilt", first.GetWriter(), "%s has taken a backup's record, in place of the lost control planes", first.GetWriter())
+	}
 	// The caller goes straight on to calls that need an active controller.
 	return &hkctlv1.ClaimResponse{}, s.Env.Until(ctx, func(w core.World) (bool, error) { return w.Standing.Active, nil })
 }
 
 func firstRecord(in *hkctlv1.ClaimRequest, owner caller) (*hkctlv1.Record, error) {
+	if in.GetRestored() != nil {
+		return recovery.Rebuilt(in, &hkctlv1.Credential{Name: owner.id.Name, Access: hkctlv1.Access_ACCESS_ADMIN, KeyHash: owner.keyHash, ExpiresAt: timestamppb.New(owner.certificate.NotAfter)})
+	}
 	cluster, err := spec.Unmarshal(in.GetRevision().GetSpec())
 	if err != nil {
 		return nil, err

@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/recovery"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -54,7 +55,10 @@ func (g *gate) admit(ctx context.Context, method string) (context.Context, rule,
 		err = answerable(rule.scope, g.env.Live.Standing())
 	default:
 		if err = c.verify(view.GetSecrets().GetCaCertificate()); err == nil {
-			c.name, err = allowed(c, rule, view, g.env.Live.Standing())
+			if c.id.Kind == identity.Node {
+				recovery.Readmit(ctx, g.env, c.id.ServerID(), c.keyHash)
+			}
+			c.name, err = allowed(c, rule, g.env.Store.View(), g.env.Live.Standing())
 		}
 	}
 	return context.WithValue(ctx, callerKey{}, c), rule, err

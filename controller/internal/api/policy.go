@@ -67,4 +67,13 @@ var policy = map[string]rule{
 	hkctlv1.ClusterService_PauseRollout_FullMethodName:  {admin, activeOnly},
 	hkctlv1.ClusterService_QueueTasks_FullMethodName:    {admin, activeOnly},
 	hkctlv1.ClusterService_Freeze_FullMethodName:        {admin, activeOnly},
+
+	hkctlv1.BackupService_BackupKey_FullMethodName:    {admin, unlessRedirected},
+	hkctlv1.BackupService_CreateBackup_FullMethodName: {admin, activeOnly},
+	hkctlv1.BackupService_ListBackups_FullMethodName:  {operator, unlessRedirected},
+	hkctlv1.BackupService_ReadBackup_FullMethodName:   {admin, unlessRedirected},
+	hkctlv1.BackupService_DeleteBackup_FullMethodName: {admin, activeOnly},
+	hkctlv1.BackupService_Recover_FullMethodName:      {admin, always},
+	hkctlv1.BackupService_OfferRecord_FullMethodName:  {peer, always},
+	hkctlv1.BackupService_Yield_FullMethodName:        {peer, always},
 }

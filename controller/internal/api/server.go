@@ -16,10 +16,12 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/hkctl/hkctl/controller/internal/backup"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/enrol"
 	"github.com/hkctl/hkctl/controller/internal/fleet"
 	"github.com/hkctl/hkctl/controller/internal/overview"
+	"github.com/hkctl/hkctl/controller/internal/recovery"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -44,6 +46,8 @@ type Server struct {
 	Claim    *layout.Claim
 	Fleet    *fleet.Fleet
 	Overview *overview.Board
+	Backups  *backup.Keeper
+	Recovery *recovery.Manager
 }
 
 // Serve answers on the listener until the context ends, and closes it.
@@ -63,6 +67,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	hkctlv1.RegisterEnrolmentServiceServer(rpc, &enrolmentService{registrar: enrol.New(s.Env, s.Fleet.Refresh)})
 	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls})
 	hkctlv1.RegisterClusterServiceServer(rpc, &clusterService{Server: s, calls: calls})
+	hkctlv1.RegisterBackupServiceServer(rpc, &backupService{Server: s})
 	web := &http.Server{
 		Handler: agentDownloads(s.Env), ErrorLog: slog.NewLogLogger(s.Env.Log.Handler(), slog.LevelDebug),
 		ReadTimeout: handshakeTimeout, WriteTimeout: 5 * time.Minute, IdleTimeout: handshakeTimeout,

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
 	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/finding"
@@ -59,6 +61,11 @@ type run struct {
 	existing []*cloud.Server
 	// proxyRefusal is set by a dial, whose error gRPC would pass on as mere text.
 	proxyRefusal atomic.Pointer[string]
+
+	// restored is a backup's record, in a restore. Then the addresses are those of the lost control planes, which surviving agents still dial.
+	restored   *hkctlv1.Record
+	privateIPs []string
+	primaryIPs []*hcloud.PrimaryIP
 }
 
 // Lock takes the cluster's name in the project. It is the first write: if Hetzner refuses it, nothing has changed.

@@ -107,7 +107,7 @@ func (r *run) claim(ctx context.Context, address string, config *tls.Config, nod
 	defer cancel()
 	setup := r.Saved.Setup
 	_, err = hkctlv1.NewBootstrapServiceClient(conn).Claim(ctx, &hkctlv1.ClaimRequest{
-		ClusterId: r.Saved.ID, Endpoints: r.Endpoints, Revision: r.Revision, Infrastructure: r.infrastructure, Nodes: nodes,
+		ClusterId: r.Saved.ID, Endpoints: r.Endpoints, Revision: r.Revision, Infrastructure: r.infrastructure, Nodes: nodes, Restored: r.restored,
 		Secrets: &hkctlv1.Secrets{
 			CaCertificate: []byte(r.Saved.CA), CaKey: []byte(setup.CAKey), HetznerToken: r.Token,
 			K3SServerPassword: setup.K3sServerPassword, K3SAgentPassword: setup.K3sAgentPassword,

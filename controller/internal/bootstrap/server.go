@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/client"
@@ -25,7 +26,10 @@ var errVanished = errors.New("the server no longer exists")
 
 // server returns the pool's first server once it runs and has its addresses, making it if need be.
 func (r *run) server(ctx context.Context, pool spec.Pool, data userData) (*cloud.Server, error) {
-	name := r.serverName(pool)
+	return r.serverNamed(ctx, r.serverName(pool), pool, data)
+}
+
+func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data userData) (*cloud.Server, error) {
 	r.Progress.Step("creating server %s", name)
 	server := r.made(name)
 	for tries := len(pool.Placements()); ; tries-- {
@@ -33,9 +37,15 @@ func (r *run) server(ctx context.Context, pool spec.Pool, data userData) (*cloud
 		if server == nil {
 			server, err = r.creator.CreateServer(ctx, infra.Order{
 				Cluster: r.Cluster, Infrastructure: r.infrastructure, Images: r.Revision.GetImages(),
-				Pool: pool.Name, Name: name, UserDataFor: data,
+				Pool: pool.Name, Name: name, UserDataFor: data, Stopped: len(r.privateIPs) > 0, PrimaryIPs: r.primaryIPs,
 			})
 			if err != nil {
+				return nil, err
+			}
+		}
+		if len(r.privateIPs) > 0 {
+			r.Progress.Detail("giving it the private address of a lost control plane")
+			if err := infra.StartAt(ctx, r.Hetzner, r.infrastructure.GetNetworkId(), server.GetId(), r.privateIPs, r.BootTimeout); err != nil {
 				return nil, err
 			}
 		}
@@ -124,6 +134,9 @@ func (r *run) silent(ctx context.Context, server *cloud.Server, waited time.Dura
 	} else {
 		f.Fix = fmt.Sprintf("Check that firewall.controller_sources has your address, and that your network lets you out to the port above. "+
 			"To see its screen, %s. `hkctl apply` waits again; --boot-timeout waits longer.", client.Console(server.Name))
+	}
+	if r.restored != nil {
+		f.Fix = strings.ReplaceAll(f.GetFix(), "hkctl apply", "hkctl restore")
 	}
 	return finding.List{f}.Err()
 }

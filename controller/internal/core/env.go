@@ -120,7 +120,7 @@ func (e *Env) secretValues() []string {
 	}
 	own := view.GetSecrets()
 	all := slices.Concat(e.secrets, slices.Collect(maps.Values(view.GetPoolTokens())),
-		[]string{own.GetHetznerToken(), own.GetK3SServerPassword(), own.GetK3SAgentPassword()})
+		[]string{own.GetHetznerToken(), own.GetK3SServerPassword(), own.GetK3SAgentPassword(), own.GetBackupKey()})
 	if e.redactedFor == nil || e.redactedFor.Spec != view.Spec {
 		all = append(all, view.Spec.SecretValues()...)
 	}

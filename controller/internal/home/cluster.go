@@ -28,6 +28,16 @@ type Cluster struct {
 	Controllers []string `json:"controllers,omitempty"`
 	// Setup is dropped once a controller has claimed the cluster.
 	Setup *Setup `json:"setup,omitempty"`
+	// Successor is kept while a restore makes a server in place of the lost control planes.
+	Successor *Successor `json:"successor,omitempty"`
+}
+
+// Successor is what a restore onto new servers needs in order to go on after it was killed.
+type Successor struct {
+	Server string `json:"server"`
+	// Claim is the throwaway key in its user data, and Token its join token.
+	Claim Pair   `json:"claim"`
+	Token string `json:"token"`
 }
 
 // Setup is what a first apply needs in order to go on after it was killed.

@@ -42,6 +42,10 @@ type Order struct {
 	UserDataFor func(hkctlv1.Arch) (string, error)
 	// Siblings gives, by name, the location of each server that stays in the pool.
 	Siblings map[string]string
+	// Stopped leaves the server off, for StartAt.
+	Stopped bool
+	// PrimaryIPs are free ones, of which the server takes the first in its location.
+	PrimaryIPs []*hcloud.PrimaryIP
 }
 
 // Creator creates a cluster's servers. Keep one for as long as the client: it is
@@ -208,6 +212,12 @@ func (p *pass) serverOptions(order Order, pool spec.Pool, at spec.Placement, ima
 		ServerType: &hcloud.ServerType{Name: at.Type}, Location: &hcloud.Location{Name: at.Location}, Image: &hcloud.Image{ID: image.GetId()},
 		SSHKeys:   []*hcloud.SSHKey{{ID: order.Infrastructure.GetSshKeyId()}},
 		PublicNet: &hcloud.ServerCreatePublicNet{EnableIPv4: pool.PublicIPv4.On(), EnableIPv6: pool.PublicIPv6.On()},
+	}
+	if order.Stopped {
+		options.StartAfterCreate = new(false)
+	}
+	if i := slices.IndexFunc(order.PrimaryIPs, func(ip *hcloud.PrimaryIP) bool { return ip.Location != nil && ip.Location.Name == at.Location }); i >= 0 && pool.PublicIPv4.On() {
+		options.PublicNet.IPv4 = order.PrimaryIPs[i]
 	}
 	if id := order.Infrastructure.GetNetworkId(); id != 0 {
 		options.Networks = []*hcloud.Network{{ID: id}}

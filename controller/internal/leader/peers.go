@@ -23,7 +23,8 @@ const (
 	mirrorPause = 3 * time.Second
 )
 
-func dialPeer(env *core.Env, address string) (*grpc.ClientConn, error) {
+// DialPeer returns a connection to another controller, which dials at its first call.
+func DialPeer(env *core.Env, address string) (*grpc.ClientConn, error) {
 	certificate, err := env.Certificate()
 	if err != nil {
 		return nil, err
@@ -50,7 +51,7 @@ func activePeer(ctx context.Context, env *core.Env, view *record.View) []string 
 }
 
 func isActive(ctx context.Context, env *core.Env, address string) bool {
-	conn, err := dialPeer(env, address)
+	conn, err := DialPeer(env, address)
 	if err != nil {
 		return false
 	}
@@ -77,7 +78,7 @@ func (m *mirror) follow(ctx context.Context, addresses []string) {
 	if len(addresses) == 0 {
 		return
 	}
-	conn, err := dialPeer(m.env, addresses[0])
+	conn, err := DialPeer(m.env, addresses[0])
 	if err != nil {
 		m.env.Log.Warn("cannot follow the active controller", "err", err)
 		return

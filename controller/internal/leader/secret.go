@@ -49,6 +49,12 @@ func sequenceOf(stored kube.Secret) uint64 {
 	return sequence
 }
 
+// Marked reports whether the Secret holds this controller's own record, as of a sequence or later.
+func Marked(ctx context.Context, env *core.Env, sequence uint64) bool {
+	stored, err := (&secret{env: env}).get(ctx)
+	return err == nil && sequenceOf(stored) >= sequence && stored.Annotations["hkctl/written-by"] == env.Self()
+}
+
 // pull reads the Secret, and adopts its record if that is newer than ours.
 func (s *secret) pull(ctx context.Context) error {
 	stored, err := s.get(ctx)

@@ -121,7 +121,7 @@ func (t *term) tend(ctx context.Context, w core.World) live.Report {
 	leaving := w.Node(self).GetRetiring() && len(settled(w.View)) > 0
 	switch {
 	case w.GetWriter() == self:
-		return t.tendSole(ctx, w, len(settled(w.View)) >= shareAt || leaving)
+		return t.tendSole(ctx, w, !w.Recovering() && (len(settled(w.View)) >= shareAt || leaving))
 	case w.GetWriter() != "":
 		t.end(errReplaced)
 		return live.Report{}
@@ -149,8 +149,9 @@ func (t *term) tendSole(ctx context.Context, w core.World, share bool) live.Repo
 		t.marked = nil // etcd may come back with older data.
 		return live.Report{WaitingFor: []string{"the Kubernetes API"}}
 	}
-	if t.marked != w.Kubernetes.Cluster || share {
-		if err := t.mark(ctx, share); err != nil {
+	if t.marked != w.Kubernetes.Cluster || share || w.Recovering() && t.secret.sequence < w.GetSequence() {
+		// After a recovery there must be a Secret, or a control plane that missed it would lead from its own copy.
+		if err := t.mark(ctx, share || w.GetRecovery() != nil); err != nil {
 			waiting.Findings = finding.In(err)
 			return waiting
 		}

@@ -31,6 +31,7 @@ const (
 // connection is a client for one kubeconfig.
 type connection struct {
 	kubeconfig []byte
+	timeline   string
 	cluster    kube.Cluster
 	ctx        context.Context
 	close      context.CancelFunc
@@ -70,9 +71,11 @@ func Connect(ctx context.Context, env *core.Env, connector kube.Connector) {
 	}
 }
 
-// renew connects again when k3s has written another kubeconfig, as it does when its certificates change.
+// renew connects again when k3s has written another kubeconfig, as it does when its certificates change,
+// and after a restore, since a watch would wait for resource versions that are now in the future.
 func (c *connection) renew(ctx context.Context, env *core.Env, connector kube.Connector) error {
 	kubeconfig, err := env.ReadFile(layout.K3sKubeconfig)
+	timeline := env.Store.View().Timeline()
 	switch {
 	case err != nil && c.cluster != nil:
 		return nil
@@ -80,7 +83,7 @@ func (c *connection) renew(ctx context.Context, env *core.Env, connector kube.Co
 		return errors.New("k3s has not written its kubeconfig yet")
 	case err != nil:
 		return err
-	case bytes.Equal(kubeconfig, c.kubeconfig) && c.cluster != nil:
+	case bytes.Equal(kubeconfig, c.kubeconfig) && timeline == c.timeline && c.cluster != nil:
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -90,7 +93,7 @@ func (c *connection) renew(ctx context.Context, env *core.Env, connector kube.Co
 		return fmt.Errorf("read %s: %w", layout.K3sKubeconfig, err)
 	}
 	c.close()
-	*c = connection{kubeconfig: kubeconfig, cluster: cluster, ctx: ctx, close: cancel}
+	*c = connection{kubeconfig: kubeconfig, timeline: timeline, cluster: cluster, ctx: ctx, close: cancel}
 	return nil
 }
 

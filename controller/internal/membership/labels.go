@@ -16,8 +16,8 @@ import (
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
-// managedAnnotation lists, on each Node, what hkctl put there. Only that is ever removed.
-const managedAnnotation = "hkctl/managed-v1"
+// ManagedAnnotation lists, on each Node, what hkctl put there. Only that is ever removed.
+const ManagedAnnotation = "hkctl/managed-v1"
 
 const maxUpdatesAtOnce = 16
 
@@ -39,7 +39,7 @@ func marksOf(cluster *spec.Cluster, pool spec.Pool, nodeGroup string) marks {
 	listed := managed{Labels: slices.Sorted(maps.Keys(m.labels)), Annotations: slices.Sorted(maps.Keys(pool.Annotations)), Taints: cluster.TaintsOf(pool)}
 	text, _ := json.Marshal(listed) // Strings always have a JSON form.
 	maps.Copy(m.annotations, pool.Annotations)
-	m.annotations[managedAnnotation] = string(text)
+	m.annotations[ManagedAnnotation] = string(text)
 	for _, taint := range listed.Taints {
 		if !isStartupTaint(taint.Key) {
 			m.taints = append(m.taints, kubeTaint(taint))
@@ -64,7 +64,7 @@ func (m marks) changeFor(node kube.Node) (kube.NodeChange, bool) {
 		return kube.NodeChange{}, false
 	}
 	var before managed
-	_ = json.Unmarshal([]byte(node.Annotations[managedAnnotation]), &before) // A new node has none.
+	_ = json.Unmarshal([]byte(node.Annotations[ManagedAnnotation]), &before) // A new node has none.
 	// What a change both sets and removes is set.
 	change := kube.NodeChange{
 		SetLabels: m.labels, RemoveLabels: before.Labels,

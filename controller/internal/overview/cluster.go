@@ -22,6 +22,7 @@ func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
 		Name: w.GetName(), ClusterId: w.GetClusterId(), Revision: w.Current().GetNumber(), Attempt: w.GetAttempt(),
 		K3SVersion: w.Current().GetK3S().GetVersion(), ControllerVersion: b.env.Version,
 		Controller: b.env.Self(), ControllerActive: w.Standing.Active, ControllerAddresses: w.ControllersForOperators(),
+		Recovering: w.Recovering(),
 	}
 	busy := map[string]string{}
 	var reported finding.List
@@ -40,7 +41,9 @@ func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
 		}
 	}
 	for _, source := range b.workflows {
-		status.Attempt = min(status.GetAttempt(), w.Reports[source].Attempt)
+		if !w.Recovering() { // None of them runs then.
+			status.Attempt = min(status.GetAttempt(), w.Reports[source].Attempt)
+		}
 	}
 	if waiting := b.env.Cloud().Waiting(); waiting != nil {
 		reported = append(reported, waiting)
@@ -59,7 +62,7 @@ func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
 	findings := b.redacted(slices.Concat(b.env.Evidence(w).Cluster(reported, busy), standingFindings(w)))
 	status.Findings = findings[:min(len(findings), maxFindings)]
 	status.WaitingFor = slices.Concat(nodeWaits(unsettled), waits)
-	if len(status.GetWaitingFor()) == 0 && (!w.Standing.Active || status.GetAttempt() != w.GetAttempt()) {
+	if len(status.GetWaitingFor()) == 0 && (!w.Standing.Active || w.Recovering() || status.GetAttempt() != w.GetAttempt()) {
 		status.WaitingFor = []string{"the controller to look at the last apply"}
 	}
 	status.Ready = len(status.GetWaitingFor()) == 0 && !findings.HasError()

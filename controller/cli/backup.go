@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hkctl/hkctl/controller/internal/archive"
+	"github.com/hkctl/hkctl/controller/internal/blobs"
+	"github.com/hkctl/hkctl/controller/internal/client"
+	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/home"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// backupLimit outlasts the controller's own limits on a snapshot and a transfer, whose messages are better.
+const backupLimit = 45 * time.Minute
+
+func (a *app) backupCommand() *cobra.Command {
+	return parent("backup", "Make, list, download and delete backups of etcd and the cluster record",
+		a.backupCreateCommand(), a.backupListCommand(), a.backupDownloadCommand(), a.backupDeleteCommand())
+}
+
+func (s *session) backups() hkctlv1.BackupServiceClient { return hkctlv1.NewBackupServiceClient(s) }
+
+// saveBackupKey keeps on this machine what opens the backups when no controller is left. A failure is only noted.
+func (a *app) saveBackupKey(ctx context.Context, s *session) {
+	folder, err := a.home()
+	var reply *hkctlv1.BackupKeyResponse
+	if err == nil {
+		reply, err = s.backups().BackupKey(ctx, &hkctlv1.BackupKeyRequest{})
+	}
+	if err == nil {
+		err = folder.Shelf(s.cluster).SaveKey(reply.GetKey())
+	}
+	if err != nil && ctx.Err() == nil {
+		a.notice(finding.BackupKeyUnsaved.Newf("the backup key was not saved on this machine: %s", client.Reason(err)))
+	}
+}
+
+func (a *app) backupCreateCommand() *cobra.Command {
+	var yes, noCopy bool
+	cmd := &cobra.Command{
+		Use:   "create",
+		Short: "Make a backup now",
+		Long: `Make a backup now, and keep it until it is deleted.
+
+It is stored on every control plane and in the bucket of backup.s3. With no bucket, a copy is kept under HKCTL_HOME.`,
+		Example: "  hkctl backup create\n  hkctl backup create -o json | jq -r .name",
+		Args:    cobra.NoArgs,
+		RunE:    a.withCluster(func(ctx context.Context, s *session, _ []string) error { return a.createBackup(ctx, s, !noCopy) }),
+	}
+	yesFlag(cmd, &yes)
+	cmd.Flags().BoolVar(&noCopy, "no-copy", false, "keep no copy on this machine, even if the bucket has none")
+	return cmd
+}
+
+func (a *app) createBackup(ctx context.Context, s *session, copyHere bool) error {
+	limited, cancel := context.WithTimeout(ctx, backupLimit)
+	defer cancel()
+	done := a.waitFor("making a backup")
+	reply, err := s.backups().CreateBackup(limited, &hkctlv1.CreateBackupRequest{})
+	done()
+	if err != nil {
+		return err
+	}
+	a.saveBackupKey(ctx, s)
+	made, found := backupOf(reply.GetBackup()), finding.List(reply.GetFindings())
+	if copyHere && made.Bucket == "" {
+		if made.File, err = a.shelve(limited, s, made.Name); err != nil {
+			found = append(found, finding.BackupLocalOnly.Newf("%s could not be copied to this machine: %s", made.Name, client.Reason(err)))
+		}
+	}
+	err = a.result(struct {
+		backupDocument
+		Findings []display.Finding `json:"findings,omitempty"`
+	}{made, display.FindingsOf(found)}, func(out *display.Printer) {
+		a.log.Findings(found)
+		out.Tonef(display.Good, "Made %s (%s). It is kept on: %s.", made.Name, byteSize(made.Size), made.places())
+	})
+	if err == nil && found.HasError() {
+		return exitFailed
+	}
+	return err
+}
+
+// shelve downloads a backup to the operator's home, and returns its path.
+func (a *app) shelve(ctx context.Context, s *session, name string) (string, error) {
+	defer a.waitFor("copying " + name + " to this machine")()
+	folder, err := a.home()
+	if err != nil {
+		return "", err
+	}
+	shelf := folder.Shelf(s.cluster)
+	path := shelf.Path(name + archive.Extension)
+	content, err := s.readBackup(ctx, name)
+	if err == nil {
+		err = shelf.Save(path, content)
+	}
+	if err != nil {
+		return "", err
+	}
+	return path, nil
+}
+
+// readBackup streams an archive from the controller, until the context ends.
+func (s *session) readBackup(ctx context.Context, name string) (io.Reader, error) {
+	stream, err := s.backups().ReadBackup(ctx, &hkctlv1.ReadBackupRequest{Name: name})
+	if err != nil {
+		return nil, err
+	}
+	return blobs.Chunks(nil, func() ([]byte, error) {
+		message, err := stream.Recv()
+		return message.GetChunk(), err
+	}), nil
+}
+
+func (a *app) backupDownloadCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "download NAME [FILE]",
+		Short:   "Save a backup, still encrypted, in a file",
+		Example: "  hkctl backup download prod-20260301-120000-scheduled\n  hkctl restore ./prod-20260301-120000-scheduled" + archive.Extension,
+		Args:    cobra.RangeArgs(1, 2),
+		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
+			name, file := args[0], args[0]+archive.Extension
+			if _, _, ok := archive.ParseName(name); !ok {
+				return refuse(finding.BackupUnknown.Errorf("%q is not the name of a backup", name))
+			}
+			if len(args) == 2 {
+				file = args[1]
+			}
+			if _, err := os.Lstat(a.path(file)); !errors.Is(err, fs.ErrNotExist) {
+				return refuse(finding.Usage.Errorf("%s exists; name a new file", file))
+			}
+			limited, cancel := context.WithTimeout(ctx, backupLimit)
+			defer cancel()
+			done := a.waitFor("downloading " + name)
+			content, err := s.readBackup(limited, name)
+			if err == nil {
+				err = home.WriteWhole(a.path(file), content)
+			}
+			if done(); err != nil {
+				return err
+			}
+			a.saveBackupKey(ctx, s)
+			return a.result(struct {
+				Name string `json:"name"`
+				File string `json:"file"`
+			}{name, file}, func(out *display.Printer) { out.Tonef(display.Good, "Saved %s.", file) })
+		}),
+	}
+}
+
+func (a *app) backupDeleteCommand() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "delete NAME",
+		Short: "Delete a backup from the control planes, the bucket and HKCTL_HOME",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
+			name := args[0]
+			if err := a.confirm(ctx, yes, fmt.Sprintf("Delete every copy of the backup %s?", name)); err != nil {
+				return err
+			}
+			_, err := s.backups().DeleteBackup(ctx, &hkctlv1.DeleteBackupRequest{Name: name})
+			if path := a.shelved(s, name); path != "" && (err == nil || finding.In(err).Has(finding.BackupUnknown)) {
+				err = os.Remove(path)
+			}
+			if err != nil {
+				return err
+			}
+			return a.result(struct {
+				Name string `json:"name"`
+			}{name}, func(out *display.Printer) { out.Tonef(display.Good, "Deleted %s.", name) })
+		}),
+	}
+	yesFlag(cmd, &yes)
+	return cmd
+}

@@ -1,0 +1,235 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"filippo.io/age"
+
+	"github.com/hkctl/hkctl/controller/internal/archive"
+	"github.com/hkctl/hkctl/controller/internal/bootstrap"
+	"github.com/hkctl/hkctl/controller/internal/bucket"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/home"
+	"github.com/hkctl/hkctl/controller/internal/k3srelease"
+	"github.com/hkctl/hkctl/controller/internal/preflight"
+	"github.com/hkctl/hkctl/controller/internal/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// rebuilding is a restore of a cluster that has no control plane left.
+type rebuilding struct {
+	*recovering
+	folder  home.Home
+	project *project
+	keys    []age.Identity
+	// remote is nil if the cluster file names no bucket.
+	remote *bucket.Bucket
+}
+
+// rebuild restores onto new servers, if it is for lack of any that no controller answered.
+func (r *recovering) rebuild(ctx context.Context, unreachable error) (err error) {
+	if r.session.hetzner == nil || r.session.cluster.Setup != nil {
+		return unreachable
+	}
+	if lost, err := bootstrap.AllLost(ctx, r.session.hetzner, r.session.cluster); err != nil {
+		return err
+	} else if !lost {
+		found := finding.In(r.session.explain(ctx, unreachable))
+		found[0].Fix += " A restore needs one controller; it creates new control planes only once all of them are deleted."
+		return found.Err()
+	}
+	b := &rebuilding{recovering: r}
+	var homeErr error
+	b.folder, homeErr = r.home()
+	if b.project, err = r.project(); err != nil || homeErr != nil {
+		return refuse(errors.Join(err, homeErr))
+	}
+	unlock, err := b.folder.Lock(r.session.cluster.Name, b.project.fingerprint)
+	if err != nil {
+		return refuse(err)
+	}
+	defer unlock()
+	done := r.waitFor("reading the backup")
+	wanted, newest, err := b.read(ctx)
+	if done(); err != nil {
+		return refuseUnlessOutage(err)
+	}
+	view, err := record.NewView(newest.Record, nil)
+	if err != nil {
+		return err
+	}
+	r.log.Linef("Cluster %s has no control plane left. New ones get Kubernetes' data from %s.", view.GetName(), wanted.Name)
+	r.log.Linef("Its cluster file (revision %d), servers and credentials are those of %s. Revoke again any credential that you revoked after %s.",
+		view.Current().GetNumber(), newest.Name, newest.Time.Format(time.RFC3339))
+	return r.confirmed(ctx, "Create the servers, and restore onto them?", func(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
+		if err := b.createSuccessor(ctx, view); err != nil {
+			return nil, err
+		}
+		return r.carryOut(ctx)
+	})
+}
+
+// read leaves the wanted backup in a file that is known to be sound. It also returns the backup with the newest record.
+func (b *rebuilding) read(ctx context.Context) (wanted, newest archive.Head, err error) {
+	if b.keys, err = b.readKeys(); err != nil {
+		return wanted, newest, err
+	}
+	remote, listed, bucketErr := b.listBucket(ctx, b.session)
+	b.remote = remote
+	if b.file == "" {
+		b.file = b.shelved(b.session, b.name)
+	}
+	if b.file == "" {
+		if bucketErr != nil {
+			return wanted, newest, bucketErr
+		}
+		if err := b.download(ctx); err != nil {
+			return wanted, newest, err
+		}
+	} else if bucketErr != nil {
+		b.log.Linef("The bucket is left out, and may have a newer record: %v", bucketErr)
+	}
+	if wanted, err = b.head(ctx, backupDocument{File: b.file}, true); err != nil {
+		return wanted, newest, err
+	}
+	for _, other := range slices.Backward(b.withShelved(b.session, listed)) {
+		if other.Name <= wanted.Name {
+			break
+		}
+		if newest, err = b.head(ctx, other, false); err == nil {
+			return wanted, newest, nil
+		}
+		b.log.Linef("The newer %s is left out: %v", other.Name, err)
+	}
+	return wanted, wanted, nil
+}
+
+func (b *rebuilding) readKeys() ([]age.Identity, error) {
+	path := b.folder.Shelf(b.session.cluster).KeyPath()
+	if b.identity != "" {
+		path = b.path(b.identity)
+	}
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, finding.BackupKeyMissing.Errorf("there is no backup key at %s", path)
+	} else if err != nil {
+		return nil, finding.BackupKeyMissing.Errorf("read the backup key: %v", err)
+	}
+	var lines [][]byte
+	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\ufeff"))) {
+		lines = append(lines, bytes.TrimSpace(line))
+	}
+	keys, err := age.ParseIdentities(bytes.NewReader(bytes.Join(lines, []byte("\n"))))
+	if err != nil { // Its message may quote a key.
+		return nil, finding.BackupKeyMissing.Errorf("%s does not hold a private age key (AGE-SECRET-KEY-1...)", path)
+	}
+	return keys, nil
+}
+
+func (b *rebuilding) fromBucket(ctx context.Context, name string) (content io.ReadCloser, err error) {
+	if b.remote != nil {
+		content, err = b.remote.Open(ctx, name)
+	}
+	if content == nil && err == nil {
+		err = finding.BackupUnknown.Errorf("the control planes are gone, and neither this machine nor a bucket in %s has %s", b.app.file, name)
+	}
+	return content, err
+}
+
+func (b *rebuilding) download(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, backupLimit)
+	defer cancel()
+	content, err := b.fromBucket(ctx, b.name)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	shelf := b.folder.Shelf(b.session.cluster)
+	b.file = shelf.Path(b.name + archive.Extension)
+	if err := shelf.Save(b.file, content); err != nil {
+		return fmt.Errorf("download %s: %w", b.name, err)
+	}
+	return nil
+}
+
+// head opens a backup of this cluster and, if asked, checks it to its end.
+func (b *rebuilding) head(ctx context.Context, backup backupDocument, whole bool) (head archive.Head, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	var content io.ReadCloser
+	if backup.File != "" {
+		content, err = os.Open(backup.File)
+	} else {
+		content, err = b.fromBucket(ctx, backup.Name)
+	}
+	if err != nil {
+		return head, err
+	}
+	defer content.Close()
+	opened, err := archive.Open(content, b.keys...)
+	if errors.Is(err, archive.ErrWrongKey) {
+		return head, finding.BackupKeyMissing.Errorf("the key does not open the backup: %v", archive.ErrWrongKey)
+	} else if err != nil {
+		return head, err
+	}
+	if err = opened.Of(b.session.cluster.ID); err == nil && whole {
+		_, err = io.Copy(io.Discard, opened)
+	}
+	return opened.Head, err
+}
+
+// createSuccessor returns once a new control plane's controller holds the record, and the session leads to it.
+func (b *rebuilding) createSuccessor(ctx context.Context, view *record.View) (err error) {
+	saved, endpoints := b.session.cluster, b.endpoints()
+	// The recorded snapshot may have been pruned since. Any other mistake is named by the create call.
+	if checked, _ := preflight.Run(ctx, preflight.Input{
+		Client: b.project.Client, Cluster: view.Spec, Previous: view.Current(),
+		Releases: k3srelease.Source{Channels: endpoints.GetK3SChannels(), Downloads: endpoints.GetK3SReleases(), Transport: b.env.Transport},
+	}); checked != nil {
+		view.Current().Images = checked.GetImages()
+	}
+	supplier := &applying{app: b.app, proposal: &proposal{session: b.session, revision: view.Current()}, progress: b.progress, programs: sync.OnceValues(b.libexec().Programs)}
+	programs, err := supplier.programs()
+	if err == nil {
+		err = b.missingPrograms(view.Current()).Err()
+	}
+	if err == nil {
+		saved.Successor, err = bootstrap.NewSuccessor(view, saved.Successor)
+	}
+	if err == nil {
+		err = b.folder.Save(saved)
+	}
+	if err != nil {
+		return refuse(err)
+	}
+	address, known, err := bootstrap.Job{
+		Saved: saved, Cluster: view.Spec, Revision: view.Current(), Hetzner: b.project.Client, Token: b.project.token, Endpoints: endpoints,
+		Libexec: b.libexec(), Programs: programs, Dial: b.env.Dial, BootTimeout: b.bootTimeout, Progress: b.progress,
+	}.Rebuild(ctx, view)
+	if err != nil {
+		return err
+	}
+	if !known && len(view.GetNodes()) > len(view.ControlPlanes()) {
+		b.progress.Findings(finding.SurvivorsCutOff.Newf("%s has none of the lost control planes' addresses, so the surviving nodes cannot find it", saved.Successor.Server))
+	}
+	saved.Controllers, saved.Successor = []string{address}, nil
+	if err := b.folder.Save(saved); err != nil {
+		return err
+	}
+	fresh, err := b.sessionOf(saved, b.project)
+	if err != nil {
+		return err
+	}
+	b.session.Close()
+	*b.session = *fresh
+	return supplier.supply(ctx)
+}

@@ -1,0 +1,111 @@
+package virtual
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+type listedBackup struct {
+	Name, Kind, File string
+	K3sVersion       string `json:"k3s_version"`
+}
+
+func (w world) backUp(flags ...string) string {
+	w.t.Helper()
+	return decode[listedBackup](w, w.Must(append([]string{"backup", "create", "--yes", "-o", "json"}, flags...)...)).Name
+}
+
+func (w world) backups() []listedBackup {
+	w.t.Helper()
+	return decode[struct{ Backups []listedBackup }](w, w.Must("backup", "list", "-o", "json")).Backups
+}
+
+func (w world) backupKinds() (kinds []string) {
+	w.t.Helper()
+	for _, b := range w.backups() {
+		kinds = append(kinds, b.Kind)
+	}
+	return kinds
+}
+
+func TestScheduledBackupsAreKeptToTheRetention(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 0, `backup: {schedule: "* * * * *", retention: 2}`))
+		w.backUp()
+		time.Sleep(4 * time.Minute)
+		w.expect("backups", w.backupKinds(), "manual", "scheduled", "scheduled")
+		if made := len(w.nodesWith("backup-created")); made != 5 {
+			w.t.Errorf("%d backups were made in four minutes, want the manual one and four", made)
+		}
+		if files := w.Must("exec", "prod-cp-1", "--", layout.K3sBinary, "etcd-snapshot", "ls"); strings.Contains(files, "hkctl") {
+			w.t.Errorf("k3s's unencrypted snapshots are left:\n%s", files)
+		}
+		w.Must("backup", "delete", w.backups()[0].Name, "--yes")
+		w.expect("backups", w.backupKinds(), "scheduled", "scheduled")
+	})
+}
+
+func TestBackupsThatAreOnlyLocalOrBehindAreWarnings(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 0, `backup: {schedule: "* * * * *"}`))
+		if f := w.fails(0, "backup-local-only", "doctor"); f.Severity != "warning" || !w.status().Ready {
+			w.t.Errorf("%+v", f)
+		}
+		w.Fault("full-disk", "prod-cp-1")
+		w.Eventually("the failure is named", func() bool { _, named := w.status().Find("backup-overdue"); return named })
+		w.Fault("heal", "prod-cp-1")
+		time.Sleep(6 * time.Minute)
+		if f, still := w.status().Find("backup-overdue"); still || len(w.backups()) == 0 {
+			w.t.Errorf("after the disk was freed: %+v, with the backups %v", f, w.backups())
+		}
+	})
+}
+
+func TestUpgradeBeginsWithABackup(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1, "k3s: {version: v1.33}"))
+		w.Apply(cluster(1, 1, "k3s: {version: v1.34}"))
+		backups := w.backups()
+		if len(backups) != 1 || backups[0].Kind != "upgrade" || !strings.HasPrefix(backups[0].K3sVersion, "v1.33") {
+			w.t.Fatalf("got %+v", backups)
+		}
+		w.Must("restore", backups[0].Name, "--yes")
+		if status := w.status(); !status.Ready || !strings.HasPrefix(status.Node("prod-cp-1").K3sVersion, "v1.34") {
+			w.t.Errorf("after the restore: %+v", status)
+		}
+	})
+}
+
+func TestUnusableBackupChangesNothing(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(strings.Replace(cluster(1, 0), "prod", "other", 1))
+		w.Must("backup", "download", w.backUp(), "foreign")
+		w.Apply(cluster(1, 0))
+		name := w.backUp()
+		w.Must("backup", "download", name, "whole")
+		w.fails(2, "usage", "backup", "download", name, "whole")
+		whole, err := os.ReadFile(filepath.Join(w.Dir, "whole"))
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		w.WriteFile("cut", string(whole[:len(whole)-1]))
+		for _, file := range []string{"foreign", "cut", "cluster.yaml"} {
+			w.fails(2, "backup-unusable", "restore", file, "--yes")
+		}
+		for _, unknown := range []string{"prod-20000101-000000-scheduled", "latest", "."} {
+			w.fails(2, "backup-unknown", "restore", unknown, "--yes")
+		}
+		w.fails(2, "not-confirmed", "restore", name)
+		w.fails(2, "recovery-refused", "recover", "--yes")
+		w.fails(2, "recovery-refused", "recover", "--node", "prod-cp-9", "--yes")
+		if len(w.Sim().Datastores()) != 2 || !w.status().Ready || slices.Contains(w.nodesWith("restore-begun"), "prod-cp-1") {
+			w.t.Errorf("a refused restore left its mark: %+v", w.status())
+		}
+	})
+}
