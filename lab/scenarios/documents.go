@@ -51,6 +51,7 @@ type Node struct {
 	ServerType                        string `json:"server_type"`
 	K3sVersion                        string `json:"k3s_version"`
 	PublicIP                          string `json:"public_ip"`
+	PrivateIP                         string `json:"private_ip"`
 	Connected, Ready                  bool
 }
 

@@ -87,7 +87,9 @@ func (r *run) report(w core.World) live.Report {
 	}
 	report.WaitingFor, report.Busy = []string{"the recovery on " + r.self}, map[string]string{}
 	for _, node := range w.SortedNodes() {
-		report.Busy[node.GetName()] = "waiting for " + hold
+		if !node.GetGone() {
+			report.Busy[node.GetName()] = "waiting for " + hold
+		}
 	}
 	report.Busy[r.self] = *r.doing.Load()
 	return report

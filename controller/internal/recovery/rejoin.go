@@ -159,7 +159,7 @@ func (r *run) rejoin(ctx context.Context) error {
 	w := r.Env.World()
 	err := r.update(ctx, func(next *hkctlv1.Record) {
 		release(next, w)
-		next.Recovery.Step, next.Nodes[r.self].Detached = stepDone, false
+		next.Recovery.Step = stepDone
 	})
 	if err == nil {
 		r.Env.Events.Infof("recovered", r.self, "etcd runs again on %s, and revision %d is in force", r.self, w.Current().GetNumber())
@@ -197,6 +197,8 @@ func (r *run) wipe(ctx context.Context, node *hkctlv1.NodeRecord) error {
 // release drops the operations that nodes have finished, and lets the wiped control planes join.
 func release(r *hkctlv1.Record, w core.World) {
 	for name, node := range r.GetNodes() {
+		// Until a new server has joined, only this lets its k3s run with no other to join.
+		node.Detached = node.GetDetached() && node.GetJoinedAt() == nil
 		if releasable(node, w.Agents[name]) {
 			core.DropOperations(node, operationPrefix)
 			switch {
@@ -227,7 +229,7 @@ func (m *Manager) Tend(ctx context.Context) {
 			name, agent := node.GetName(), w.Agents[node.GetName()]
 			switch done, failure := answered(node, agent); {
 			case w.Recovering():
-			case releasable(node, agent):
+			case releasable(node, agent), node.GetDetached() && node.GetJoinedAt() != nil && w.GetRecovery() != nil:
 				due = true
 			case node.GetHold() == hold && !node.GetRetiring() && (failure != "" || !agent.Connected):
 				f := finding.ControlPlaneFenced.Newf("%s still has etcd's data from before the recovery, and is kept out", name)

@@ -2,7 +2,6 @@ package virtual
 
 import (
 	"context"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -138,6 +137,7 @@ func TestRecoverFromALostQuorum(t *testing.T) {
 			inWorld(t, func(w world) {
 				w.Apply(cluster(3, 1))
 				w.store("now")
+				time.Sleep(5 * time.Second) // Until every controller has read the record.
 				w.faultOn(fault, "prod-cp-1", "prod-cp-2")
 				w.throughout("at most one etcd lives", w.oneEtcdAtMost, func() { w.Must("recover", "--yes") })
 				w.expectRecovered("now", members...)
@@ -164,6 +164,7 @@ func TestControlPlaneThatMissedARecoveryIsKeptOutUntilItReturns(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(3, 1, "controller: {boot_timeout: 1m}"))
 		w.store("now")
+		time.Sleep(5 * time.Second)
 		w.Fault("delete-server", "prod-cp-1")
 		w.Fault("partition", "prod-cp-2")
 		if f := w.fails(1, "control-plane-fenced", "recover", "--yes"); f.Node != "prod-cp-2" {
@@ -273,9 +274,9 @@ func TestRestoreOntoNewServersNeedsTheKeyAndProofOfTheLoss(t *testing.T) {
 		name, created := w.backUpAndMoveOn(), w.API.Stats().ServersCreated
 		w.Fault("power-off", "prod-cp-1")
 		w.fails(1, "controller-unreachable", "restore", name, "--yes")
-		w.Fault("empty-list", "20", "servers")
+		w.Fault("empty-list", "always")
 		w.fails(1, "recovery-refused", "restore", name, "--yes")
-		w.Fault("empty-list", "0", "servers")
+		w.API.Heal()
 		w.Fault("delete-server", "prod-cp-1")
 
 		keys, _ := filepath.Glob(filepath.Join(w.Home(), "backups", "*", "key.txt")) // The pattern is sound.
@@ -297,7 +298,7 @@ func TestRestoreOntoNewServersWithNoPrivateNetwork(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 1, "network: {private: false}"))
 		name := w.backUpAndMoveOn()
-		api := hcloud.NewClient(hcloud.WithEndpoint(w.Getenv("HCLOUD_ENDPOINT")), hcloud.WithToken(w.Getenv("HCLOUD_TOKEN")), hcloud.WithHTTPClient(&http.Client{Transport: w.Transport()}))
+		api := w.API.Client()
 		address, _, err := api.PrimaryIP.GetByIP(w.t.Context(), w.status().Node("prod-cp-1").PublicIP)
 		if err == nil {
 			_, _, err = api.PrimaryIP.Update(w.t.Context(), address, hcloud.PrimaryIPUpdateOpts{AutoDelete: new(false)})
@@ -308,5 +309,24 @@ func TestRestoreOntoNewServersWithNoPrivateNetwork(t *testing.T) {
 		w.Fault("delete-server", "prod-cp-1")
 		w.Must("restore", name, "--yes")
 		w.expectRecovered("then", "prod-cp-2")
+	})
+}
+
+func TestWorkerThatCannotFindTheNewControlPlaneIsNamedAndReplaced(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1, "network: {private: false}"))
+		name := w.backUp()
+		w.Fault("delete-server", "prod-cp-1")
+		// Hetzner gives the freed address to another.
+		options := hcloud.PrimaryIPCreateOpts{Name: "taken", Type: hcloud.PrimaryIPTypeIPv4, Location: "hel1"}
+		if _, _, err := w.API.Client().PrimaryIP.Create(w.t.Context(), options); err != nil {
+			w.t.Fatal(err)
+		}
+		result := w.Hkctl(w.t.Context(), "restore", name, "--yes")
+		if result.Status != 0 || !strings.Contains(result.Stderr, "restore-survivors-cut-off") || !strings.Contains(result.Stdout, "not ready") {
+			w.t.Fatalf("%+v", result)
+		}
+		w.Must("node", "replace", "prod-general-1", "--yes")
+		w.awaitReady()
 	})
 }
