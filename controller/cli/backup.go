@@ -161,9 +161,10 @@ func (a *app) backupDownloadCommand() *cobra.Command {
 func (a *app) backupDeleteCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use:   "delete NAME",
-		Short: "Delete a backup from the control planes, the bucket and HKCTL_HOME",
-		Args:  cobra.ExactArgs(1),
+		Use:     "delete NAME",
+		Short:   "Delete a backup from the control planes, the bucket and HKCTL_HOME",
+		Example: "  hkctl backup delete prod-20260301-120000-manual",
+		Args:    cobra.ExactArgs(1),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			name := args[0]
 			if err := a.confirm(ctx, yes, fmt.Sprintf("Delete every copy of the backup %s?", name)); err != nil {

@@ -67,10 +67,11 @@ func byteSize(bytes int64) string {
 func (a *app) backupListCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
-		Use:   "list",
-		Short: "List the backups, oldest first",
-		Long:  "List the backups, oldest first. If no controller answers, it lists those in the cluster file's bucket and on this machine.",
-		Args:  cobra.NoArgs,
+		Use:     "list",
+		Short:   "List the backups, oldest first",
+		Long:    "List the backups, oldest first. If no controller answers, it lists those in the cluster file's bucket and on this machine.",
+		Example: "  hkctl backup list\n  hkctl backup list -o json | jq -r '.backups[-1].name'",
+		Args:    cobra.NoArgs,
 		RunE: a.withCluster(func(ctx context.Context, s *session, _ []string) error {
 			reply, err := s.backups().ListBackups(ctx, &hkctlv1.ListBackupsRequest{})
 			listed, found := reply.GetBackups(), finding.List(reply.GetFindings())

@@ -17,10 +17,12 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/archive"
 	"github.com/hkctl/hkctl/controller/internal/bootstrap"
 	"github.com/hkctl/hkctl/controller/internal/bucket"
+	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/home"
 	"github.com/hkctl/hkctl/controller/internal/k3srelease"
 	"github.com/hkctl/hkctl/controller/internal/preflight"
+	"github.com/hkctl/hkctl/controller/internal/proxy"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -202,6 +204,10 @@ func (b *rebuilding) createSuccessor(ctx context.Context, view *record.View) (er
 	if err == nil {
 		err = b.missingPrograms(view.Current()).Err()
 	}
+	var dial client.Dialer
+	if err == nil {
+		dial, err = proxy.FromEnvironment(b.getenv, b.env.Dial)
+	}
 	if err == nil {
 		saved.Successor, err = bootstrap.NewSuccessor(view, saved.Successor)
 	}
@@ -213,7 +219,7 @@ func (b *rebuilding) createSuccessor(ctx context.Context, view *record.View) (er
 	}
 	address, known, err := bootstrap.Job{
 		Saved: saved, Cluster: view.Spec, Revision: view.Current(), Hetzner: b.project.Client, Token: b.project.token, Endpoints: endpoints,
-		Libexec: b.libexec(), Programs: programs, Dial: b.env.Dial, BootTimeout: b.bootTimeout, Progress: b.progress,
+		Libexec: b.libexec(), Programs: programs, Dial: dial, BootTimeout: b.bootTimeout, Progress: b.progress,
 	}.Rebuild(ctx, view)
 	if err != nil {
 		return err

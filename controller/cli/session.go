@@ -30,7 +30,7 @@ func (a *app) withCluster(work func(ctx context.Context, s *session, args []stri
 		if err != nil {
 			return err
 		}
-		defer s.Close()
+		defer func() { s.Close() }() // A restore gives the session another client.
 		return s.explain(cmd.Context(), work(cmd.Context(), s, args))
 	}
 }

@@ -2,6 +2,7 @@ package virtual
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -116,15 +117,14 @@ func TestRestoreNeedsNoHetznerWhileEveryAgentAnswers(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(3, 1))
 		name := w.backUpAndMoveOn()
+		time.Sleep(5 * time.Second)
 		for _, server := range firstThree() {
 			w.Fault("k3s-failure", server, "database-full")
 		}
 		time.Sleep(time.Minute)
 		w.Fault("revoke-token")
-		time.AfterFunc(time.Second, func() {
-			w.Eventually("etcd is reset", func() bool { return len(w.Sim().Datastores()) == 2 })
-			w.faultOn("heal", firstThree()...)
-		})
+		// The fault would fail the reset too, so it ends once the restore has begun.
+		time.AfterFunc(time.Millisecond, func() { w.faultOn("heal", firstThree()...) })
 		w.Hkctl(w.t.Context(), "restore", name, "--yes") // The token's finding may end the wait.
 		w.Eventually("all have joined again", func() bool { return len(w.Sim().Datastores()) == 2 && len(w.newestEtcd().Members) == 3 })
 		w.expect("fenced", w.nodesWith("fenced"))
@@ -149,6 +149,7 @@ func TestRecoverFromALostQuorum(t *testing.T) {
 func TestRecoverIsRefusedOnTheSmallerSideOfAPartition(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(3, 1))
+		time.Sleep(5 * time.Second)
 		w.Fault("private-partition", "prod-cp-3")
 		time.Sleep(time.Minute)
 		if f := w.fails(2, "recovery-refused", "recover", "--node", "prod-cp-3", "--yes"); !strings.Contains(f.Message, "prod-cp-1") {
@@ -315,13 +316,14 @@ func TestRestoreOntoNewServersWithNoPrivateNetwork(t *testing.T) {
 func TestWorkerThatCannotFindTheNewControlPlaneIsNamedAndReplaced(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 1, "network: {private: false}"))
-		name := w.backUp()
+		name, address := w.backUp(), w.status().Node("prod-cp-1").PublicIP
 		w.Fault("delete-server", "prod-cp-1")
 		// Hetzner gives the freed address to another.
-		options := hcloud.PrimaryIPCreateOpts{Name: "taken", Type: hcloud.PrimaryIPTypeIPv4, Location: "hel1"}
-		if _, _, err := w.API.Client().PrimaryIP.Create(w.t.Context(), options); err != nil {
-			w.t.Fatal(err)
-		}
+		w.Eventually("the address is taken", func() bool {
+			options := hcloud.PrimaryIPCreateOpts{Name: fmt.Sprint("other-", time.Now().UnixMilli()), Type: hcloud.PrimaryIPTypeIPv4, Location: "hel1"}
+			made, _, err := w.API.Client().PrimaryIP.Create(w.t.Context(), options)
+			return err == nil && made.PrimaryIP.IP.String() == address
+		})
 		result := w.Hkctl(w.t.Context(), "restore", name, "--yes")
 		if result.Status != 0 || !strings.Contains(result.Stderr, "restore-survivors-cut-off") || !strings.Contains(result.Stdout, "not ready") {
 			w.t.Fatalf("%+v", result)

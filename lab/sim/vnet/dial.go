@@ -39,6 +39,10 @@ func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func (h *Host) connect(ctx context.Context, to netip.AddrPort) (net.Conn, error) {
+	// net/http lets a dial outlive its request, and none may outlive the network.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(h.network.ctx, cancel)()
 	path, err := h.Route(to)
 	for started := time.Now(); errors.Is(err, ErrDropped); path, err = h.Route(to) {
 		switch {
