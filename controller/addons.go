@@ -6,6 +6,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/addons"
 	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/fleet"
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/live"
@@ -33,6 +34,7 @@ func runAddons(ctx context.Context, env *core.Env) {
 			targets, err := infra.ServiceTargets(ctx, env.Cloud(), view.Spec, view.Record, serviceUID)
 			return addons.Targets(targets), err
 		},
+		TokenRejected: func() bool { return env.Live.Reported(finding.TokenRejected) },
 	})
 	var running sync.WaitGroup
 	defer running.Wait()

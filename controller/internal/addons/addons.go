@@ -32,6 +32,8 @@ type Options struct {
 	PoolUserData func(record *hkctlv1.Record, pool string) (string, error)
 	// Targets asks Hetzner about the load balancer that the CCM made for a Service. If there is none, it has no targets.
 	Targets func(ctx context.Context, serviceUID string) (Targets, error)
+	// TokenRejected reports whether Hetzner refuses the cluster's token. It may be nil.
+	TokenRejected func() bool
 }
 
 // Targets is the health of a load balancer's targets.

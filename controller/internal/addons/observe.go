@@ -99,6 +99,7 @@ func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state,
 		readyPods += workload.Ready
 	}
 	o.doubt(&v, health.Workloads)
+	o.judgeToken(ctx, &v, health.Workloads)
 	// Targets are not healthy without pods, and asking costs a request.
 	podsReady := len(v.waiting) == 0
 	for _, service := range health.LoadBalancers {

@@ -119,10 +119,7 @@ const crashLoop = 3
 
 func (o *observer) crashing(name string, pod kube.Pod) *hkctlv1.Finding {
 	lasted := o.lasted(name + " crash")
-	refusal := slices.IndexFunc(pod.Log, func(line string) bool {
-		return mentions(line, "(unauthorized", "unable to authenticate", "token is invalid", "token you have provided is invalid",
-			"token contains invalid characters", `invalid header field value for "Authorization"`)
-	})
+	refusal := slices.IndexFunc(pod.Log, tellsOfRefusedToken)
 	var f *hkctlv1.Finding
 	switch {
 	case refusal >= 0 && o.release.Secret != "":

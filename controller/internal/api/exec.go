@@ -22,12 +22,13 @@ func (s *clusterService) Exec(stream grpc.BidiStreamingServer[hkctlv1.ExecReques
 	if _, err := s.node(name); err != nil {
 		return err
 	}
-	if !s.Env.Store.View().Spec.Controller.Exec.On() {
-		return finding.ExecDisabled.Errorf("running commands on nodes is switched off for this cluster")
-	}
 	command := "a shell"
 	if argv := first.GetStart().GetArgv(); len(argv) > 0 {
 		command = fmt.Sprintf("%q", argv)
+	}
+	if !s.Env.Store.View().Spec.Controller.Exec.On() {
+		s.Env.Events.Auditf(actor, "exec-refused", name, "%s was refused %s on %s", actor, command, name)
+		return finding.ExecDisabled.Errorf("running commands on nodes is switched off for this cluster")
 	}
 	s.Env.Events.Auditf(actor, "exec", name, "%s ran %s on %s", actor, command, name)
 

@@ -16,6 +16,13 @@ const (
 	startWithin = time.Minute
 )
 
+// stoppedAtHetzner reports whether a listing made since the agent last spoke has its server off or gone.
+// A cut in power closes no connection, so the agent seems connected for some time yet.
+func (s subject) stoppedAtHetzner() bool {
+	state := s.Inventory.Status[s.node.GetServer().GetId()]
+	return (state == inventory.StatusOff || state == live.StatusGone) && s.Inventory.At.After(s.agent.HeardAt)
+}
+
 // absence explains why a node's agent is not connected, once that is overdue.
 func (s subject) absence() finding.List {
 	server := s.node.GetServer()
@@ -33,7 +40,7 @@ func (s subject) absence() finding.List {
 			return nil // The fleet orders another, or the autoscaler meant it.
 		}
 		return one(finding.NodeGone.Newf("the server of %s (%d) no longer exists", s.name, server.GetId()))
-	case state == inventory.StatusOff && s.Inventory.At.After(s.agent.Since) && (enrolled || s.Inventory.At.Sub(requested) > min(startWithin, deadline)):
+	case state == inventory.StatusOff && s.Inventory.At.After(s.agent.HeardAt) && (enrolled || s.Inventory.At.Sub(requested) > min(startWithin, deadline)):
 		return one(finding.NodeOff.Newf("the server of %s is powered off", s.name), atHetzner)
 	case state == inventory.StatusDeleting:
 		return nil

@@ -16,8 +16,12 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// blip outlasts a routine restart, and still names a fault within ten seconds.
-const blip = 6 * time.Second
+const (
+	// blip outlasts a routine restart, and still names a fault within ten seconds.
+	blip = 6 * time.Second
+	// hopelessAfter is how long an apply waits on a named fault that might pass by itself.
+	hopelessAfter = time.Minute
+)
 
 // Evidence is all that is known at one moment.
 type Evidence struct {
@@ -36,10 +40,13 @@ type subject struct {
 	agent live.Agent
 }
 
+// joined reports whether the node has ever been Ready. Until then, more is excused and less is waited out.
+func (s subject) joined() bool { return s.node.GetJoinedAt() != nil }
+
 // OfNode returns what is wrong with one node: its warnings, and the errors of the lowest layer that has any.
 func (e *Evidence) OfNode(node *hkctlv1.NodeRecord) finding.List {
 	s := subject{Evidence: e, node: node, name: node.GetName(), agent: e.Agents[node.GetName()]}
-	if !s.agent.Connected {
+	if !s.agent.Connected || s.stoppedAtHetzner() {
 		return s.label(s.absence())
 	}
 	var found finding.List
@@ -83,23 +90,18 @@ func (e *Evidence) Cluster(reported finding.List, busy map[string]string) findin
 	serverFault := slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool {
 		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && record.IsControlPlane(e.Node(f.GetNode())) && !follows(f, true, true)
 	})
-	foundation := slices.ContainsFunc(reported, func(f *hkctlv1.Finding) bool {
+	foundation := reported.Has(finding.TokenRejected) || slices.ContainsFunc(reported, func(f *hkctlv1.Finding) bool {
 		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && slices.Contains([]spec.AddonName{spec.AddonCCM, spec.AddonCilium, spec.AddonCalico}, spec.AddonName(f.GetAddon()))
 	})
 	found = slices.DeleteFunc(found, func(f *hkctlv1.Finding) bool { return follows(f, serverFault, foundation) })
-	if !e.Kubernetes.Up {
-		reported = slices.DeleteFunc(slices.Clone(reported), func(f *hkctlv1.Finding) bool { return f.GetAddon() != "" })
-	}
+	reported = e.ownFaults(withTokenVictims(reported), found)
 	return slices.Concat(e.apiServer(serversHealthy, serverFault || len(busy) > 0 || reported.Has(finding.K3sWrongCluster)), found, reported)
 }
 
 // follows reports whether a finding is only what a fault of a control plane, or of the CCM or the CNI, causes.
 func follows(f *hkctlv1.Finding, serverFault, foundationFault bool) bool {
-	is := func(kinds ...finding.Kind) bool {
-		return slices.ContainsFunc(kinds, func(k finding.Kind) bool { return k.Is(f) })
-	}
-	return serverFault && is(finding.K3sServerUnreachable, finding.K3sStuck, finding.EtcdJoinBlocked, finding.EtcdNoQuorum) ||
-		foundationFault && is(finding.K3sStuck, finding.NodeUninitialized, finding.CNIMissing, finding.NodeNotReady)
+	return serverFault && isOneOf(f, finding.K3sServerUnreachable, finding.K3sStuck, finding.NodeUnregistered, finding.EtcdJoinBlocked, finding.EtcdNoQuorum) ||
+		foundationFault && isOneOf(f, finding.K3sStuck, finding.NodeUninitialized, finding.CNIMissing, finding.NodeNotReady)
 }
 
 func (e *Evidence) apiServer(serversHealthy int, explained bool) finding.List {

@@ -37,9 +37,9 @@ func (s subject) k3s() finding.List {
 	evidence := append([]string{unitState(unit)}, s.lastLines(unknownTail)...)
 	deadline, age := s.Spec.Controller.BootTimeout.Std(), s.age(unit.GetSince())
 	switch {
-	case unit.GetRecentRestarts() >= restartLoop && (unit.GetSubState() != "start" || age < deadline):
+	case unit.GetRecentRestarts() >= restartLoop && (unit.GetSubState() != "start" || age < deadline), s.exitedAgain(unit):
 		f := finding.K3sRestarting.Newf("k3s keeps exiting on %s", s.name)
-		f.Blocking = age > deadline
+		f.Blocking = age > min(deadline, hopelessAfter)
 		return append(found, one(f, evidence...)...)
 	case unit.GetActiveState() == "activating" && age > deadline:
 		f := finding.K3sStuck.Newf("k3s on %s has been starting for more than %s", s.name, deadline)
@@ -49,6 +49,11 @@ func (s subject) k3s() finding.List {
 		return append(found, one(finding.K3sStopped.Newf("k3s is not running on %s", s.name), evidence...)...)
 	}
 	return found
+}
+
+// exitedAgain reports whether k3s has run here before, and has now failed to come back from an exit.
+func (s subject) exitedAgain(unit *hkctlv1.UnitHealth) bool {
+	return s.joined() && unit.GetRecentRestarts() > 0 && unit.GetSubState() == "auto-restart" && s.age(unit.GetSince()) > blip
 }
 
 func (s subject) lostEtcd() finding.List {
@@ -67,7 +72,9 @@ func (s subject) signs(unit *hkctlv1.UnitHealth) finding.List {
 	for _, id := range slices.Sorted(maps.Keys(s.agent.Signs)) {
 		known, sign := signature.Get(id), s.agent.Signs[id]
 		if s.holds(known, sign, unit) && (known.Kind.Warning || !found.HasError()) {
-			found = append(found, one(known.Kind.Newf("k3s on %s %s", s.name, known.Says), sign.Line)...)
+			f := known.Kind.Newf("k3s on %s %s", s.name, known.Says)
+			f.Blocking = f.GetBlocking() && (!known.Doubtful || sign.Lasted() >= signature.Settled)
+			found = append(found, one(f, sign.Line)...)
 		}
 	}
 	return found
@@ -80,9 +87,11 @@ func (s subject) holds(known signature.Signature, sign live.Sign, unit *hkctlv1.
 	switch {
 	case active && !known.WhileActive, stale:
 		return false
+	case known.Doubtful && !s.joined() && sign.Lasted() < signature.Repeated:
+		return false
 	case known.Grace > 0:
 		// It counts only if it goes on for longer than a healthy start would log it.
-		return now.Sub(sign.Last) < signLasts && sign.Last.Sub(sign.First) >= min(known.Grace, s.Spec.Controller.BootTimeout.Std())
+		return now.Sub(sign.Last) < signLasts && sign.Lasted() >= min(known.Grace, s.Spec.Controller.BootTimeout.Std())
 	case known.Kind.Warning:
 		// Logged once at each start, shortly before the unit is up.
 		return sign.Last.After(unit.GetSince().AsTime().Add(-signLasts))

@@ -1,14 +1,17 @@
 package diagnose
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
 )
 
 const (
@@ -18,14 +21,23 @@ const (
 	registerWithin = 45 * time.Second
 	// A kubelet is not Ready for a moment after every start.
 	readyWithin = 30 * time.Second
+	// A running CCM initialises a node in seconds, though a new pod first waits out its predecessor's lease.
+	initialiseWithin = time.Minute
 )
 
-// Unregistered reports whether k3s has long been up on a node that Kubernetes does not list.
+// Unregistered reports whether k3s has long been running on a node that Kubernetes does not list.
 func Unregistered(observed live.Snapshot, name string, now time.Time) bool {
 	agent, k := observed.Agents[name], observed.Kubernetes
 	_, registered := k.Nodes[name]
-	return agent.K3sActive() && !registered && k.Up && k.Nodes != nil && now.Sub(k.Since) > registerWithin &&
-		agent.Now(now).Sub(agent.K3s().GetSince().AsTime()) > registerWithin
+	if registered || !k.Up || k.Nodes == nil || now.Sub(k.Since) <= registerWithin {
+		return false
+	}
+	unit := agent.K3s()
+	age := agent.Now(now).Sub(unit.GetSince().AsTime())
+	// A worker's unit is not up until it has registered. Unless its log says why, it gets twice as long.
+	silent := agent.Connected && unit.GetName() == layout.K3sAgentUnit && unit.GetSubState() == "start" && unit.GetRecentRestarts() < restartLoop &&
+		!slices.ContainsFunc(slices.Collect(maps.Values(agent.Signs)), func(sign live.Sign) bool { return agent.Now(now).Sub(sign.Last) < signLasts })
+	return agent.K3sActive() && age > registerWithin || silent && age > 2*registerWithin
 }
 
 // kubernetes looks at the Node object of a machine whose k3s has no fault of its own.
@@ -44,11 +56,15 @@ func (s subject) kubernetes() finding.List {
 		}
 	}
 	// A new node waits for the CCM's and the CNI's images to be pulled.
-	overdue := s.node.GetJoinedAt() != nil || s.Now.Sub(object.Created) > s.Spec.Controller.BootTimeout.Std()
+	age := s.Now.Sub(object.Created)
+	overdue := s.joined() || age > s.Spec.Controller.BootTimeout.Std()
+	ignored := min(age, s.AddonReadyFor(string(spec.AddonCCM), s.Now))
 	switch {
+	case !object.Initialised() && (overdue && age > blip || ignored > initialiseWithin):
+		f := finding.NodeUninitialized.Newf("%s has not been initialised by the cloud controller manager", s.name)
+		f.Blocking = ignored > initialiseWithin+hopelessAfter
+		found = append(found, one(f, "it has no provider ID, or the taint "+kube.TaintUninitialized)...)
 	case !overdue:
-	case !object.Initialised() && s.Now.Sub(object.Created) > blip:
-		found = append(found, one(finding.NodeUninitialized.Newf("%s has not been initialised by the cloud controller manager", s.name), "it has no provider ID, or the taint "+kube.TaintUninitialized)...)
 	case !object.Ready && s.agent.K3sActive() && s.age(s.agent.K3s().GetSince()) > min(readyWithin, s.Spec.Controller.BootTimeout.Std()):
 		kind := finding.NodeNotReady
 		if strings.Contains(object.ReadyMessage, "cni plugin not initialized") {

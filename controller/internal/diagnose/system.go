@@ -33,6 +33,8 @@ const (
 func (s subject) system() finding.List {
 	// Almost any step fails on a full disk.
 	if full := s.fullDisk(); full != nil {
+		// Nothing on a new server will free the space.
+		full[0].Blocking = !s.joined()
 		return full
 	}
 	found := slices.Concat(s.clockSkew(), s.problems(), s.failedHooks())
@@ -106,13 +108,13 @@ func (s subject) problems() finding.List {
 			rule, subject = problemRule{kind: finding.StepFailing, says: "the agent on %s fails at the step %q", grace: retried, bootGrace: attachWithin / 2}, problem.GetStep()
 		}
 		grace := rule.grace
-		if s.node.GetJoinedAt() == nil {
+		if !s.joined() {
 			grace = max(grace, min(rule.bootGrace, s.Spec.Controller.BootTimeout.Std()))
 		}
 		if s.age(problem.GetSince()) >= grace && !found.Has(rule.kind) {
 			f := rule.kind.Newf(rule.says, s.name, subject)
 			// A node that already runs can do without the download for now.
-			f.Blocking = f.GetBlocking() || s.node.GetJoinedAt() == nil && s.age(problem.GetSince()) > s.Spec.Controller.BootTimeout.Std()
+			f.Blocking = f.GetBlocking() || !s.joined() && s.age(problem.GetSince()) > grace+min(hopelessAfter, s.Spec.Controller.BootTimeout.Std())
 			found = append(found, one(f, append([]string{problem.GetStep() + ": " + problem.GetError()}, problem.GetOutput()...)...)...)
 		}
 	}

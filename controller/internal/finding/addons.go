@@ -63,7 +63,7 @@ var (
 	})
 	AddonTokenRefused = define(Kind{
 		Code: "addon-token-refused", Area: AreaKubernetes, Blocking: true,
-		Cause: "The cloud controller manager, the CSI driver or the autoscaler exits because Hetzner refuses its token.",
+		Cause: "The cloud controller manager, the CSI driver or the autoscaler has a token that Hetzner refuses. If the controller's is refused too, this is part of `token-rejected`.",
 		Fix:   "Make a Read & Write token in the project, put it in HCLOUD_TOKEN, and run `hkctl rotate hetzner-token`.",
 	})
 	AddonMisconfigured = define(Kind{

@@ -16,7 +16,7 @@ var (
 		Fix:   "Take a name from `hkctl status`."})
 	ExecDisabled = define(Kind{Code: "exec-disabled", Area: AreaController, Blocking: true,
 		Cause: "The cluster file has `controller.exec: false`.",
-		Fix:   "Remove that setting, and apply."})
+		Fix:   "Remove `controller.exec: false` from the cluster file, and apply."})
 	CallFailed = define(Kind{Code: "agent-call-failed", Area: AreaController,
 		Cause: "The agent could not read the journal or start the command.",
 		Fix:   "Read the message, and `hkctl logs NODE -u hk-agent`."})

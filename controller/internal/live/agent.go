@@ -46,6 +46,9 @@ type Sign struct {
 	Count       int
 }
 
+// Lasted is the time from the first sighting to the last.
+func (s Sign) Lasted() time.Duration { return s.Last.Sub(s.First) }
+
 // signGap separates two episodes of one signature; k3s retries well within it.
 const signGap = time.Minute
 

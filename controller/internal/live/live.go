@@ -3,6 +3,7 @@
 package live
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -85,6 +86,19 @@ type Report struct {
 	Busy map[string]string
 	// Changing is set while it has nodes to create, change or remove.
 	Changing bool
+
+	// readySince holds when each of Addons that is ready became so.
+	readySince map[string]time.Time
+}
+
+// AddonReadyFor returns how long an add-on has been ready, or 0.
+func (s Snapshot) AddonReadyFor(name string, now time.Time) time.Duration {
+	for _, report := range s.Reports {
+		if since, ready := report.readySince[name]; ready {
+			return now.Sub(since)
+		}
+	}
+	return 0
 }
 
 func (r Report) equal(other Report) bool {
@@ -199,9 +213,27 @@ func (s *State) SetInventory(inventory Inventory) {
 func (s *State) Report(source Source, report Report) {
 	s.edit(func(n *Snapshot) bool {
 		old, known := n.Reports[source]
+		report.readySince = map[string]time.Time{}
+		for _, addon := range report.Addons {
+			if addon.GetReady() {
+				report.readySince[addon.GetName()] = cmp.Or(old.readySince[addon.GetName()], time.Now())
+			}
+		}
 		n.Reports[source] = report
 		return !known || !old.equal(report)
 	})
+}
+
+// Reported reports whether any workflow has a finding of a kind.
+func (s *State) Reported(kind finding.Kind) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, report := range s.snapshot.Reports {
+		if report.Findings.Has(kind) {
+			return true
+		}
+	}
+	return false
 }
 
 // Withdraw removes the report of a workflow that has stopped.

@@ -3,6 +3,7 @@ package signature
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,11 +20,22 @@ type Signature struct {
 	Says string
 	// Grace is how long a healthy start may keep logging it.
 	Grace time.Duration
+	// Doubtful marks a refusal that a server in the middle of its own start may also give, once.
+	// On a node that is joining it counts when repeated, and on none does it block before Settled.
+	Doubtful bool
 	// WhileActive marks a line that matters even though the unit is up.
 	WhileActive bool
 	// Fragments are alternatives. Wrappers and quoting vary by release, so none is a whole line.
 	Fragments []string
+	// Unless holds fragments that give a line another meaning.
+	Unless []string
 }
+
+// How long a doubtful line must go on. k3s tries again every 5 to 10 seconds, so these are two sightings and three.
+const (
+	Repeated = 4 * time.Second
+	Settled  = 12 * time.Second
+)
 
 // Get returns the signature of an ID.
 func Get(id ID) Signature { return table[id] }
@@ -34,11 +46,10 @@ func All() []Signature { return table }
 // Match returns the first signature that a line shows.
 func Match(line []byte) (ID, bool) {
 	text := string(line)
+	shows := func(fragment string) bool { return containsInOrder(text, fragment) }
 	for id, signature := range table {
-		for _, fragment := range signature.Fragments {
-			if containsInOrder(text, fragment) {
-				return ID(id), true
-			}
+		if slices.ContainsFunc(signature.Fragments, shows) && !slices.ContainsFunc(signature.Unless, shows) && !slices.ContainsFunc(podsWords, shows) {
+			return ID(id), true
 		}
 	}
 	return 0, false
