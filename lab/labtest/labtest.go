@@ -57,6 +57,13 @@ func Start(t testing.TB, options lab.Options) *Lab {
 	return l
 }
 
+// For returns the same lab, reporting to a subtest.
+func (l *Lab) For(t testing.TB) *Lab {
+	other := *l
+	other.t = t
+	return &other
+}
+
 func (l *Lab) showJournals() {
 	servers := l.API.Servers()
 	for _, s := range servers[:min(len(servers), journalsShown)] {

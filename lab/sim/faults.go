@@ -18,6 +18,8 @@ import (
 // faultState holds the lasting faults that the host and the network do not.
 type faultState struct {
 	noInterface, noLease, neverDials, noDNS, noDownloads, noRegistry bool
+	// badUpdate is set until the next OS update takes it.
+	badUpdate bool
 }
 
 func (g *guest) currentFaults() (faults faultState) {
@@ -114,8 +116,10 @@ func fileFaults() []fault {
 		{"delete-unit", "[UNIT]", "k3s's unit file, or UNIT's, is deleted", func(s strike) error {
 			return s.host.Host().Files.Remove(layout.UnitDir + "/" + s.unit())
 		}},
-		{"reboot-needed", "", "The OS asks for a reboot", always(func(s strike) { s.host.WriteFile("/run/reboot-needed", []byte("reboot\n"), 0o644) })},
+		{"reboot-needed", "", "The OS asks for a reboot", always(func(s strike) { s.host.WriteFile(rebootFlag, []byte("reboot\n"), 0o644) })},
 		{"no-policy", "", "The image lacks k3s's SELinux policy", always(func(s strike) { s.host.RemoveK3sPolicy() })},
+		{"bad-os-update", "", "The next OS update makes a snapshot that lacks k3s's SELinux policy", always(func(s strike) { s.change(func(f *faultState) { f.badUpdate = true }) })},
+		{"selinux-busy", "", "Another program holds the lock on SELinux's policy", always(func(s strike) { s.host.HoldPolicyLock(true) })},
 		{"old-agent", "", "The image's agent is from an older release", always(func(s strike) {
 			s.host.WriteFile(layout.AgentBinary, program(layout.AgentProgram, "v0.0.0-a", s.arch), 0o755)
 		})},
@@ -216,6 +220,7 @@ func heal(s strike) error {
 	s.net.PartitionPrivate(false)
 	s.host.SetDiskFull(false)
 	s.host.SetClockSkew(0)
+	s.host.HoldPolicyLock(false)
 	s.host.SetAvailableMemory(3 << 30)
 	s.k3s.Fail(nil)
 	if cluster, ok := s.k3s.Cluster(); ok {

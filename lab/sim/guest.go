@@ -35,6 +35,8 @@ type guest struct {
 	initialised bool
 	// atBoot waits for the next boot.
 	atBoot []func()
+	// nextSnapshot makes the machine what an OS update or a rollback has prepared.
+	nextSnapshot func()
 	// kill ends each unit's running program.
 	kill map[string]context.CancelCauseFunc
 }
@@ -116,6 +118,7 @@ func (g *guest) start(this *boot) {
 		if !g.initialised {
 			userData, g.initialised = g.spec.UserData, true
 		}
+		g.switchSnapshot()
 		g.net.SetPower(this.ctx.Err() == nil)
 	})
 	config, err := parseCloudConfig(userData)

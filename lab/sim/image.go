@@ -59,6 +59,8 @@ func (g *guest) installImage(image machine.Image) {
 	if image.Baked {
 		id = "opensuse-" + strings.Replace(id, "leapmicro", "leap-micro", 1)
 		g.host.EnableSELinux()
+		g.host.WriteFile(transactionalUpdate, nil, 0o755)
+		g.host.Program("transactional-update", tool(g.transactionalUpdate).program())
 		g.host.WriteFile(memhost.ISCSIUnit, []byte(memhost.ISCSIUnitText), 0o644) // The snapshots have Longhorn's packages.
 		g.host.InstallImage(program(layout.AgentProgram, currentVersion(), g.arch), program(layout.ControllerProgram, currentVersion(), g.arch))
 	} else {

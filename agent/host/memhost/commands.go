@@ -101,6 +101,9 @@ func (m *Machine) builtin(name string, args []string) (output string, status int
 	if len(args) > 0 {
 		last = args[len(args)-1]
 	}
+	if m.policyLocked && (name == "semodule" || name == "setsebool") {
+		return "libsemanage.semanage_get_lock: Could not get direct transaction lock at /var/lib/selinux/targeted/semanage.trans.LOCK.\n", 1, true
+	}
 	switch name {
 	case "true", "sh", "chattr", "fallocate", "mkswap", "dpkg", "transactional-update":
 	case "apt-get":

@@ -34,9 +34,10 @@ type Machine struct {
 	journalStart int
 	journalGrew  chan struct{}
 
-	selinux  host.SELinuxMode
-	policy   map[string]string
-	booleans map[string]string
+	selinux      host.SELinuxMode
+	policy       map[string]string
+	policyLocked bool
+	booleans     map[string]string
 
 	interfaces []*nic
 	routes     []host.Route

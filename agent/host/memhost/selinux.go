@@ -36,6 +36,9 @@ func (m *Machine) EnableSELinux() {
 // RemoveK3sPolicy leaves SELinux as it is in an image without k3s-selinux.
 func (m *Machine) RemoveK3sPolicy() { m.locked(func() { m.policy = nil }) }
 
+// HoldPolicyLock makes every change of the policy fail, as it does while another program makes one.
+func (m *Machine) HoldPolicyLock(held bool) { m.locked(func() { m.policyLocked = held }) }
+
 func (m *Machine) mayExecute(program string, node *inode) bool {
 	if m.selinux == host.SELinuxOff || !strings.Contains(node.label, ":user_tmp_t:") {
 		return true

@@ -53,6 +53,7 @@ func Failures() map[string]Failure {
 		"no-interface":      {signature.NoInterface("eth1"), Exits},
 		"no-node-ip":        {signature.NoNodeIP("10.0.0.99"), ShutsDown},
 		"ccm-wait":          {signature.WaitingForCCM, Waits},
+		"hangs":             {"Waiting for containerd startup: rpc error: code = Unknown desc = server is not initialized yet", Waits},
 		"crash":             {"panic: a failure that no rule knows", Exits},
 	}
 }

@@ -17,9 +17,11 @@ import (
 
 const (
 	// ccmRetry is how soon the CCM asks Hetzner the same question again.
-	ccmRetry      = 5 * time.Second
-	ccmParallel   = 16
-	excludedLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
+	ccmRetry = 5 * time.Second
+	// addressRefresh is how often it reads its nodes' addresses again.
+	addressRefresh = 5 * time.Minute
+	ccmParallel    = 16
+	excludedLabel  = "node.kubernetes.io/exclude-from-external-load-balancers"
 )
 
 // cloudController is the CCM's pod.
@@ -31,6 +33,8 @@ type cloudController struct {
 	asked map[string]time.Time
 	// synced is the state that each Service's load balancer was brought to.
 	synced map[string]string
+	// refreshed is when it last read addresses.
+	refreshed time.Time
 }
 
 func (cc *cloudController) step(ctx context.Context) {
@@ -40,6 +44,21 @@ func (cc *cloudController) step(ctx context.Context) {
 	}
 	cc.syncNodes(ctx)
 	cc.syncServices(ctx)
+	cc.refreshAddresses(ctx)
+}
+
+// refreshAddresses asks about the CCM's own node only. A failure is logged, and ends nothing.
+func (cc *cloudController) refreshAddresses(ctx context.Context) {
+	if time.Since(cc.refreshed) < addressRefresh {
+		return
+	}
+	cc.refreshed = time.Now()
+	var name string
+	cc.cluster.read(func() { name = cc.run.pod.Node })
+	if _, err := cc.cloud.Instance(ctx, name, ""); err != nil {
+		line := fmt.Sprintf("E%s       1 node_controller.go:285] Error getting instance metadata for node addresses: %v", time.Now().Format("0102 15:04:05.000000"), err)
+		cc.cluster.read(func() { cc.run.pod.Log = []string{line} })
+	}
 }
 
 func (cc *cloudController) start(ctx context.Context, run program) bool {
@@ -56,6 +75,7 @@ func (cc *cloudController) start(ctx context.Context, run program) bool {
 		return false
 	}
 	cc.run, cc.cloud, cc.asked, cc.synced = run, cloud, map[string]time.Time{}, map[string]string{}
+	cc.refreshed = time.Now()
 	return true
 }
 

@@ -252,6 +252,20 @@ func (c *Cluster) healthOf(w *workload) kube.Workload {
 	return health
 }
 
+// RunningPods implements kube.Workloads.
+func (client *Client) RunningPods(ctx context.Context, object kube.Object) ([]kube.Pod, error) {
+	return get(ctx, client, func(c *Cluster) (running []kube.Pod, _ error) {
+		if w := c.Workloads[object.String()]; w != nil {
+			for _, p := range w.Pods {
+				if p.Started {
+					running = append(running, p.Pod)
+				}
+			}
+		}
+		return running, nil
+	})
+}
+
 // AllWorkloads returns the health of every workload, in no order.
 func (c *Cluster) AllWorkloads() (all []kube.Workload) {
 	c.read(func() {

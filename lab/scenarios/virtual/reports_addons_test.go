@@ -1,0 +1,54 @@
+package virtual
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestKH1886HK237KH1335KH411AddingANodeFetchesNoAddon(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.mentions(w.refusesFile(cluster(1, 1, "addons: {traefik: {version: latest}}"), "version-invalid"), "exact")
+		// The lab has no GitHub API. Up to three workers, add-ons would gain replicas.
+		w.Apply(cluster(1, 3))
+		before := w.status()
+		// What "stable" means changes under an unchanged file.
+		w.Releases.SetChannel("stable", "v1.33.4+k3s1")
+		installs := len(w.nodesWith("addon-installed"))
+		w.Apply(cluster(1, 4))
+		after := w.status()
+		if installs == 0 || len(w.nodesWith("addon-installed")) != installs || !slices.Equal(before.Addons, after.Addons) || after.Nodes[4].K3sVersion != before.Nodes[0].K3sVersion {
+			w.t.Errorf("%d installs; before: %+v; after: %+v", installs, before, after)
+		}
+	})
+}
+
+func TestKH1880AddonsOutwaitALateWorker(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Fault("late-interface", "prod-general-1", "55s")
+		w.Apply(cluster(1, 1, "network: {cni: cilium}"))
+		w.expectNoErrorEver()
+	})
+}
+
+func TestCCM147CCM50NodesThatTheCCMIgnoresAreNamed(t *testing.T) {
+	inWorld(t, func(w world) {
+		// The CCM runs, and does not know the nodes' private addresses.
+		w.mentions(w.stops(cluster(1, 1, "addons: {hcloud-ccm: {values: {networking: {enabled: false}}}}"), "node-uninitialized", 150*time.Second), "provider ID")
+		w.Apply(cluster(1, 1))
+		for _, name := range []string{"prod-cp-1", "prod-general-1"} {
+			if id := w.kubeNode(name).ProviderID; !strings.HasPrefix(id, "hcloud://") {
+				w.t.Errorf("%s has the provider ID %q", name, id)
+			}
+		}
+	})
+}
+
+func TestCCM167ServiceWithNoLoadBalancerShowsItsEvents(t *testing.T) {
+	inWorld(t, func(w world) {
+		const nowhere = "addons: {traefik: {values: {service: {annotations: {load-balancer.hetzner.cloud/location: atlantis}}}}}"
+		w.mentions(w.stops(cluster(1, 1, nowhere), "service-no-load-balancer", 90*time.Second), "SyncLoadBalancerFailed")
+		w.Apply(cluster(1, 1))
+	})
+}
