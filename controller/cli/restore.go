@@ -204,7 +204,9 @@ func (r *recovering) await(ctx context.Context, attempt uint64) (last *hkctlv1.C
 		if settling == nil && !slices.ContainsFunc(current.GetNodes(), controlPlaneAway) {
 			settling = time.AfterFunc(settleLimit, cancel)
 		}
-		return current.GetReady() || settling != nil && !current.GetChanging() && slices.ContainsFunc(found, blocks), nil
+		// A rollout that has stopped has nodes to change for as long as it stays so.
+		stuck := !current.GetChanging() && slices.ContainsFunc(found, blocks) || slices.ContainsFunc(found, finding.StopsRollout)
+		return current.GetReady() || settling != nil && stuck, nil
 	})
 	if settling != nil && !settling.Stop() && ctx.Err() == nil {
 		err = nil
@@ -218,7 +220,7 @@ func controlPlaneAway(node *hkctlv1.NodeStatus) bool {
 
 // keepsControlPlaneOut reports whether a finding may be why a control plane is not ready.
 func keepsControlPlaneOut(status *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool {
-	return slices.ContainsFunc(status.GetNodes(), func(node *hkctlv1.NodeStatus) bool {
+	return !finding.StopsRollout(f) && !finding.RolloutPaused.Is(f) && slices.ContainsFunc(status.GetNodes(), func(node *hkctlv1.NodeStatus) bool {
 		return controlPlaneAway(node) && (f.GetNode() == node.GetName() || f.GetNode() == "" && f.GetAddon() == "")
 	})
 }

@@ -78,6 +78,7 @@ func TestBucketAloneBringsAClusterBack(t *testing.T) {
 	if f := w.AwaitFinding("backup-overdue"); !slices.Contains(f.Evidence, "the store answered NoSuchBucket") {
 		t.Errorf("the first backup's failure: %+v", f)
 	}
+	w.Eventually("the first backup to be made all the same", func() bool { return strings.Contains(w.Hkctl("backup", "list").Stdout, "-scheduled") })
 	failed := w.Hkctl("backup", "create", "-o", "json").Expect(1, "backup-bucket-failing")
 	if Decode[backupDocument](failed).File == "" {
 		t.Errorf("a backup that missed the bucket was not kept here:\n%s", failed)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -100,8 +101,8 @@ func (k *Keeper) Create(ctx context.Context, actor string, kind archive.Kind) (*
 	if err != nil {
 		return nil, err
 	}
-	if k.env.Store.View().GetSecrets().GetK3SServerPassword() != view.GetSecrets().GetK3SServerPassword() {
-		return nil, finding.BackupFailed.Errorf("the k3s token changed while the snapshot was taken")
+	if now := k.env.Store.View(); rotating(now) || now.GetSecrets().GetK3SServerPassword() != view.GetSecrets().GetK3SServerPassword() {
+		return nil, finding.BackupFailed.Errorf("the k3s token is being rotated, so it is not known which one opens the snapshot")
 	}
 	made, err := k.pack(view, key, kind, began, result.GetPath())
 	if err != nil {
@@ -128,6 +129,12 @@ func obstacle(w core.World, self string) error {
 		return finding.BackupFailed.Errorf("the agent on %s, which takes the snapshot, is not connected", self)
 	}
 	return nil
+}
+
+func rotating(view *record.View) bool {
+	return slices.ContainsFunc(view.ControlPlanes(), func(node *hkctlv1.NodeRecord) bool {
+		return slices.ContainsFunc(node.GetOperations(), func(o *hkctlv1.Operation) bool { return o.GetRotateToken() != nil })
+	})
 }
 
 func newOperationID() string { return operationPrefix + strings.ToLower(rand.Text()[:12]) }

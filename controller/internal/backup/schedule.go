@@ -51,14 +51,16 @@ func (k *Keeper) Run(ctx context.Context) {
 func (k *Keeper) work(ctx context.Context, failure *atomic.Pointer[hkctlv1.Finding]) {
 	var retryAt time.Time
 	var seen occasion
+	var unmade error
 	k.env.Loop(ctx, func(w core.World) {
-		failed, news := failure.Load() != nil, occasionOf(w) != seen
-		if !w.Founded() || !news && (failed && w.Now.Before(retryAt) || !failed && !due(w)) {
+		// A bucket that fails does not hold the schedule up.
+		wanted := occasionOf(w) != seen || failure.Load() != nil && w.Now.After(retryAt) || unmade == nil && due(w)
+		if !w.Founded() || !wanted {
 			return
 		}
-		err := k.makeIfDue(ctx, w)
+		unmade = k.makeIfDue(ctx, w)
 		seen = occasionOf(k.env.World())
-		failure.Store(overdue(errors.Join(err, k.tend(ctx))))
+		failure.Store(overdue(errors.Join(unmade, k.tend(ctx))))
 		retryAt = time.Now().Add(retryAfter)
 		k.env.Live.Wake()
 	})

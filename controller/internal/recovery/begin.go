@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,7 +75,7 @@ func (m *Manager) Begin(ctx context.Context, actor string, in *hkctlv1.RecoverRe
 	}
 	if o.backup != nil && o.password() != w.GetSecrets().GetK3SServerPassword() {
 		undone := finding.RestoreUndid.Newf("the k3s server token is that of the backup's time again, since only that one opens the snapshot")
-		undone.Fix = "Rotate it again with `hkctl rotate`."
+		undone.Fix = "Rotate it again with `hkctl rotate k3s-tokens`."
 		reply.Findings = append(reply.Findings, undone)
 	}
 	err := store.ErrReadOnly
@@ -195,11 +196,16 @@ func (o order) begin(r *hkctlv1.Record) {
 	r.PoweredAttempt = r.GetAttempt()
 	for _, node := range r.GetNodes() {
 		core.DropOperations(node, operationPrefix)
+		// A rotation of the token is of the data that it ran on, so it runs again on a backup's.
+		node.Operations = slices.DeleteFunc(node.Operations, func(op *hkctlv1.Operation) bool { return o.backup != nil && op.GetRotateToken() != nil })
 	}
 	holdAll(r)
 	// An apply may have mended the settings that kept k3s from starting the last time.
 	if own := r.GetNodes()[o.self]; own != nil && unfinished && earlier.GetStep() == stepStart {
 		own.Revision = record.Current(r).GetNumber()
+	}
+	if o.backup != nil {
+		takeBackUpgrade(r, o.backup)
 	}
 }
 

@@ -109,3 +109,26 @@ func TestUnusableBackupChangesNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestFailedUpgradeIsTakenBackByItsBackup(t *testing.T) {
+	for _, controlPlanes := range []int{1, 3} {
+		t.Run(strings.Repeat("cp", controlPlanes), func(t *testing.T) {
+			inWorld(t, func(w world) {
+				before := cluster(controlPlanes, 1, "k3s: {version: v1.33}")
+				w.Apply(before)
+				w.store("then")
+				w.WriteFile("cluster.yaml", cluster(controlPlanes, 1, "k3s: {version: v1.34, kubelet_args: [no-such-flag=1]}"))
+				w.fails(1, "rollout-failed", "apply", "--yes")
+				w.store("now")
+				w.fails(0, "rollout-failed", "restore", w.backups()[0].Name, "--yes")
+				w.Apply(before)
+				w.expectRecovered("then", firstThree()[:controlPlanes]...)
+				for _, node := range w.status().Nodes {
+					if !strings.HasPrefix(node.K3sVersion, "v1.33") {
+						w.t.Errorf("%+v", node)
+					}
+				}
+			})
+		})
+	}
+}
