@@ -13,6 +13,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/pins"
@@ -46,7 +47,12 @@ type index struct {
 }
 
 // Handler serves the repository at its root, with relative links.
-func Handler() (http.Handler, error) {
+func Handler() (http.Handler, error) { return repository() }
+
+// repository is packed once, since tests start labs by the thousand.
+var repository = sync.OnceValues(newRepository)
+
+func newRepository() (http.Handler, error) {
 	mux := http.NewServeMux()
 	serve := func(name string, content []byte) {
 		mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) {

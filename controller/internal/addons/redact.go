@@ -16,8 +16,11 @@ const (
 )
 
 // secretsOf lists what a chart's error or a pod's log might repeat, longest first.
-func secretsOf(in Inputs) []string {
-	plain := append(in.Spec.SecretValues(), in.Record.GetSecrets().GetHetznerToken())
+func (s *supervisor) secretsOf(in Inputs) []string {
+	if s.secretsFrom != in.Spec {
+		s.secretsFrom, s.specSecrets = in.Spec, in.Spec.SecretValues()
+	}
+	plain := append(slices.Clone(s.specSecrets), in.Record.GetSecrets().GetHetznerToken())
 	for _, token := range in.Record.GetPoolTokens() {
 		plain = append(plain, token)
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -54,6 +55,10 @@ func (w *Workflow) Run(ctx context.Context) {
 
 // supervisor belongs to the goroutine of Run.
 type supervisor struct {
+	// specSecrets are those of the spec secretsFrom. Finding them copies the spec, so it is done once.
+	secretsFrom *spec.Cluster
+	specSecrets []string
+
 	*Workflow
 	cluster kube.Cluster
 	// session lasts as long as the cluster is the same.
@@ -74,7 +79,7 @@ func (s *supervisor) reconcile(ctx context.Context) {
 		s.reset(ctx, in.Cluster)
 	}
 	jobs := s.plan(in)
-	secrets := secretsOf(in)
+	secrets := s.secretsOf(in)
 
 	s.mu.Lock()
 	s.secrets = secrets

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/credentials"
 	grpcpeer "google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
@@ -24,6 +23,7 @@ import (
 type caller struct {
 	id          identity.Identity
 	certificate *x509.Certificate
+	handshake   *handshake
 	keyHash     []byte
 	source      netip.Addr
 	// name is the node's or the credential's.
@@ -47,8 +47,8 @@ func connection(ctx context.Context) caller {
 	if address, err := netip.ParseAddrPort(remote.Addr.String()); err == nil {
 		c.source = address.Addr().Unmap().WithZone("")
 	}
-	if info, ok := remote.AuthInfo.(credentials.TLSInfo); ok && len(info.State.PeerCertificates) > 0 {
-		c.certificate = info.State.PeerCertificates[0]
+	if info, ok := remote.AuthInfo.(*handshake); ok && len(info.State.PeerCertificates) > 0 {
+		c.handshake, c.certificate = info, info.State.PeerCertificates[0]
 		c.keyHash = identity.KeyHash(c.certificate.RawSubjectPublicKeyInfo)
 	}
 	return c
@@ -59,12 +59,17 @@ func (c *caller) verify(caPEM []byte) error {
 		return status.Error(codes.Unauthenticated, "this call needs a client certificate")
 	}
 	var err error
+	if ca := c.handshake.verifiedBy.Load(); ca != nil && bytes.Equal(*ca, caPEM) && time.Now().Before(c.certificate.NotAfter) {
+		c.id, err = identity.Of(c.certificate)
+		return err
+	}
 	if c.id, err = pki.Verify(caPEM, c.certificate, time.Now()); err != nil {
 		if id, _ := identity.Of(c.certificate); id.Kind == identity.Operator {
 			return credentialRefused("%v", err)
 		}
 		return status.Error(codes.Unauthenticated, err.Error())
 	}
+	c.handshake.verifiedBy.Store(&caPEM)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc/credentials"
@@ -101,5 +102,12 @@ func (handshaken) ServerHandshake(conn net.Conn) (net.Conn, credentials.AuthInfo
 		return nil, nil, errors.New("the connection is not TLS")
 	}
 	level := credentials.CommonAuthInfo{SecurityLevel: credentials.PrivacyAndIntegrity}
-	return conn, credentials.TLSInfo{State: secured.ConnectionState(), CommonAuthInfo: level}, nil
+	return conn, &handshake{TLSInfo: credentials.TLSInfo{State: secured.ConnectionState(), CommonAuthInfo: level}}, nil
+}
+
+// handshake lasts as long as its connection.
+type handshake struct {
+	credentials.TLSInfo
+	// verifiedBy is the CA, in PEM, that the caller's certificate was found to be from. It spares later calls a signature check.
+	verifiedBy atomic.Pointer[[]byte]
 }

@@ -31,6 +31,8 @@ type secret struct {
 	env      *core.Env
 	version  string
 	sequence uint64
+	// packer is kept, since a new one takes a megabyte.
+	packer *gzip.Writer
 }
 
 func (s *secret) get(ctx context.Context) (stored kube.Secret, err error) {
@@ -74,7 +76,7 @@ func (s *secret) pull(ctx context.Context) error {
 
 // push replaces the version that was last seen, or returns kube.ErrConflict.
 func (s *secret) push(ctx context.Context, next *hkctlv1.Record) error {
-	data, err := encode(next)
+	data, err := s.encode(next)
 	if err != nil {
 		return err
 	}
@@ -102,13 +104,17 @@ func (s *secret) landed(ctx context.Context, next *hkctlv1.Record) bool {
 	return true
 }
 
-func encode(r *hkctlv1.Record) ([]byte, error) {
+func (s *secret) encode(r *hkctlv1.Record) ([]byte, error) {
 	data, err := proto.Marshal(r)
 	if err != nil {
 		return nil, err
 	}
 	var packed bytes.Buffer
-	writer := gzip.NewWriter(&packed)
+	if s.packer == nil {
+		s.packer = gzip.NewWriter(&packed)
+	}
+	writer := s.packer
+	writer.Reset(&packed)
 	if _, err := writer.Write(data); err != nil {
 		return nil, err
 	}

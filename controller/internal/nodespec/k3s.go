@@ -136,7 +136,7 @@ func (b builder) joinVia() *hkctlv1.NodeRecord {
 }
 
 func (b builder) k3sUnit() *hkctlv1.Unit {
-	unit := &hkctlv1.Unit{Name: K3sUnit(b.node), WaitingFor: b.waitingFor(), RestartKey: RestartKey(b.revision, b.spec, b.pool.Name)}
+	unit := &hkctlv1.Unit{Name: K3sUnit(b.node), WaitingFor: b.waitingFor(), RestartKey: RecordedRestartKey(b.view, b.revision.GetNumber(), b.pool.Name)}
 	unit.Running = unit.GetWaitingFor() == ""
 	if !record.IsControlPlane(b.node) {
 		unit.Content = fmt.Sprintf(k3sUnitText, "agent")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/record"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -25,6 +26,13 @@ func RestartKey(revision *hkctlv1.Revision, c *spec.Cluster, poolName string) st
 	hash.Write(startSettings(c, pool).yaml())
 	hash.Write(registries(c.NodeSettings(pool).Registries))
 	return hex.EncodeToString(hash.Sum(nil)[:12])
+}
+
+// RecordedRestartKey is RestartKey for a revision in the record. Loops ask for it in every pass, so it is remembered.
+func RecordedRestartKey(view *record.View, number uint64, poolName string) string {
+	revision, cluster := view.Revision(number)
+	key := fmt.Sprintln("restart", poolName, revision.GetK3S().GetVersion(), revision.GetTokenEpoch())
+	return view.Derived(number, key, func() string { return RestartKey(revision, cluster, poolName) })
 }
 
 // Restarts reports whether moving a node from one revision to another restarts its k3s.

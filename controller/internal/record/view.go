@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/spec"
@@ -24,7 +25,7 @@ type View struct {
 	// Spec is the current revision's.
 	Spec *spec.Cluster
 
-	specs    map[uint64]*spec.Cluster
+	specs    map[uint64]*parsedSpec
 	sorted   []*hkctlv1.NodeRecord
 	byServer map[int64]*hkctlv1.NodeRecord
 }
@@ -37,13 +38,13 @@ func NewView(r *hkctlv1.Record, previous *View) (*View, error) {
 	if len(r.GetRevisions()) == 0 {
 		return nil, errors.New("the cluster record has no revision")
 	}
-	v := &View{Record: r, specs: map[uint64]*spec.Cluster{}, byServer: map[int64]*hkctlv1.NodeRecord{}}
+	v := &View{Record: r, specs: map[uint64]*parsedSpec{}, byServer: map[int64]*hkctlv1.NodeRecord{}}
 	for _, revision := range r.GetRevisions() {
 		parsed, err := previous.parse(revision)
 		if err != nil {
 			return nil, fmt.Errorf("read revision %d: %w", revision.GetNumber(), err)
 		}
-		v.specs[revision.GetNumber()], v.Spec = parsed, parsed
+		v.specs[revision.GetNumber()], v.Spec = parsed, parsed.Cluster
 	}
 	v.sorted = slices.SortedFunc(maps.Values(r.GetNodes()), compareNodes)
 	for _, node := range v.sorted {
@@ -54,13 +55,32 @@ func NewView(r *hkctlv1.Record, previous *View) (*View, error) {
 	return v, nil
 }
 
-func (v *View) parse(revision *hkctlv1.Revision) (*spec.Cluster, error) {
+// parsedSpec is shared by the views of a record for as long as its text stays.
+type parsedSpec struct {
+	*spec.Cluster
+	derived sync.Map
+}
+
+func (v *View) parse(revision *hkctlv1.Revision) (*parsedSpec, error) {
 	if v != nil {
-		if known, parsed := v.Revision(revision.GetNumber()); bytes.Equal(known.GetSpec(), revision.GetSpec()) {
-			return parsed, nil
+		if known, _ := v.Revision(revision.GetNumber()); bytes.Equal(known.GetSpec(), revision.GetSpec()) {
+			return v.specs[known.GetNumber()], nil
 		}
 	}
-	return spec.Unmarshal(revision.GetSpec())
+	cluster, err := spec.Unmarshal(revision.GetSpec())
+	return &parsedSpec{Cluster: cluster}, err
+}
+
+// Derived works a value out from a revision's spec once. The key must name all else that it depends on.
+func (v *View) Derived(number uint64, key string, derive func() string) string {
+	revision, _ := v.Revision(number)
+	derived := &v.specs[revision.GetNumber()].derived
+	value, known := derived.Load(key)
+	if !known {
+		value, _ = derived.LoadOrStore(key, derive())
+	}
+	text, _ := value.(string)
+	return text
 }
 
 // compareNodes puts control planes first, and prod-cp-9 before prod-cp-10.
@@ -79,7 +99,7 @@ func (v *View) Current() *hkctlv1.Revision { return Current(v.Record) }
 func (v *View) Revision(number uint64) (*hkctlv1.Revision, *spec.Cluster) {
 	for _, revision := range v.GetRevisions() {
 		if revision.GetNumber() == number {
-			return revision, v.specs[number]
+			return revision, v.specs[number].Cluster
 		}
 	}
 	return v.Current(), v.Spec

@@ -71,6 +71,7 @@ func (r *run) pass(ctx context.Context, w core.World) live.Report {
 		r.jobs.Once(task.GetId(), "", func(ctx context.Context) error { return r.carryOut(ctx, task.GetId()) })
 	}
 	r.jobs.Keep(func(name string) bool { return !strings.HasPrefix(name, taskPrefix) || findTask(w.Record, name) != nil })
+	waits := returnRecovered(ctx, w)
 	report.Busy = r.busy(state.GetTasks())
 
 	due := slices.DeleteFunc(pending, func(t *hkctlv1.Task) bool { return t.GetUnattended() && !w.Spec.Rollout.Window.Open(w.Now) })
@@ -85,6 +86,7 @@ func (r *run) pass(ctx context.Context, w core.World) live.Report {
 		report.WaitingFor = []string{fmt.Sprintf("the rollout, with %d more nodes to go", len(due))}
 	}
 	report.Changing = len(report.WaitingFor)+len(state.GetTasks()) > 0
+	report.WaitingFor = append(report.WaitingFor, waits...)
 	if len(liveMoves(w)) > 0 {
 		report.WaitingFor = append(report.WaitingFor, "the new revision to reach the nodes")
 	}
@@ -118,7 +120,7 @@ func (r *run) advance(ctx context.Context, w core.World) error {
 			})
 			task = proto.CloneOf(task)
 			task.Id, task.Step, task.StepStartedAt = taskPrefix+strings.ToLower(rand.Text()[:12]), hkctlv1.TaskStep_TASK_STEP_PREPARE, timestamppb.Now()
-			task.WasCordoned = w.Kubernetes.Nodes[task.GetNode()].Unschedulable
+			task.WasCordoned = cordonedByAnother(w.Kubernetes.Nodes[task.GetNode()])
 			state.Tasks = append(state.Tasks, task)
 			if node := next.GetNodes()[task.GetNode()]; node != nil && task.GetKind() == remove {
 				node.Retiring = true

@@ -82,7 +82,7 @@ func (m mover) of(node *hkctlv1.NodeRecord) movement {
 		switch {
 		case !kept || fromSpec.OSOf(was) != m.Spec.OSOf(pool):
 			move = stays // It is replaced instead.
-		case nodespec.Restarts(from, m.Current(), fromSpec, m.Spec, node):
+		case nodespec.RecordedRestartKey(m.View, from.GetNumber(), pool.Name) != nodespec.RecordedRestartKey(m.View, m.Current().GetNumber(), pool.Name):
 			move = movesByRestart
 		default:
 			move = movesLive

@@ -129,6 +129,11 @@ func (w work) drain(ctx context.Context) error {
 		return nil
 	}
 	w.Env.Events.Infof("node-draining", w.name, "%s is taken out of service for its %s", w.name, verbs[w.task.GetKind()].noun)
+	if !w.task.GetWasCordoned() {
+		if err := w.withKubernetes(ctx, func(cluster kube.Cluster) error { return claimCordon(ctx, cluster, w.name) }); err != nil {
+			return err
+		}
+	}
 	if !settings.Drain.On() || !hasRefuge(world, w.name) && w.task.GetKind() != remove {
 		return w.withKubernetes(ctx, func(cluster kube.Cluster) error { return cluster.Cordon(ctx, w.name) })
 	}
@@ -155,7 +160,7 @@ func (w work) uncordon(ctx context.Context) error {
 		return nil
 	}
 	w.say(w.name, "returning to service")
-	return w.withKubernetes(ctx, func(cluster kube.Cluster) error { return cluster.Uncordon(ctx, w.name) })
+	return w.withKubernetes(ctx, func(cluster kube.Cluster) error { return liftCordon(ctx, cluster, w.name) })
 }
 
 // withKubernetes rides out an API server that is restarting. A Node that does not exist needs nothing done.

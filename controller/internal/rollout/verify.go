@@ -75,7 +75,7 @@ func (w work) awaitHealthy(ctx context.Context, settle, patience time.Duration) 
 // unsettled says what a node has yet to do, or returns "".
 func (w work) unsettled(world core.World, node *hkctlv1.NodeRecord) string {
 	agent, object := world.Agents[w.name], world.Kubernetes.Nodes[w.name]
-	revision, cluster := world.Revision(node.GetRevision())
+	revision, _ := world.Revision(node.GetRevision())
 	release, _, _ := strings.Cut(revision.GetK3S().GetVersion(), "+")
 	switch {
 	case !agent.Connected:
@@ -84,7 +84,7 @@ func (w work) unsettled(world core.World, node *hkctlv1.NodeRecord) string {
 		return "its agent to apply the change"
 	case !record.RunsK3s(node):
 		return ""
-	case !agent.K3sActive() || agent.K3s().GetRestartKey() != nodespec.RestartKey(revision, cluster, node.GetPool()):
+	case !agent.K3sActive() || agent.K3s().GetRestartKey() != nodespec.RecordedRestartKey(world.View, node.GetRevision(), node.GetPool()):
 		return "k3s to start"
 	case !world.Kubernetes.Up:
 		return "the Kubernetes API"

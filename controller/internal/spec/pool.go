@@ -159,10 +159,17 @@ func (c *Cluster) Pools() []Pool {
 
 // Pool finds a pool of either role by name.
 func (c *Cluster) Pool(name string) (Pool, bool) {
-	for _, p := range c.Pools() {
-		if p.Name == name {
-			return p, true
+	// Loops ask this of every node, so it copies only the one pool.
+	role := RoleControlPlane
+	for _, pools := range [][]Pool{c.ControlPlanes, c.Workers} {
+		for i := range pools {
+			if pools[i].Name == name {
+				found := pools[i]
+				found.Role = role
+				return found, true
+			}
 		}
+		role = RoleWorker
 	}
 	return Pool{}, false
 }
