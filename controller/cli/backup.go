@@ -23,6 +23,9 @@ import (
 // backupLimit outlasts the controller's own limits on a snapshot and a transfer, whose messages are better.
 const backupLimit = 45 * time.Minute
 
+// takeoverLimit outlasts one controller's taking over from another.
+const takeoverLimit = time.Minute
+
 func (a *app) backupCommand() *cobra.Command {
 	return parent("backup", "Make, list, download and delete backups of etcd and the cluster record",
 		a.backupCreateCommand(), a.backupListCommand(), a.backupDownloadCommand(), a.backupDeleteCommand())
@@ -66,7 +69,15 @@ func (a *app) createBackup(ctx context.Context, s *session, copyHere bool) error
 	limited, cancel := context.WithTimeout(ctx, backupLimit)
 	defer cancel()
 	done := a.waitFor("making a backup")
-	reply, err := s.backups().CreateBackup(limited, &hkctlv1.CreateBackupRequest{})
+	var reply *hkctlv1.CreateBackupResponse
+	// A repeat after a takeover costs at worst a second backup.
+	_, err := s.Connect(limited)
+	if err == nil {
+		err = client.Patience{Limit: takeoverLimit}.Persist(limited, func(func()) (err error) {
+			reply, err = s.backups().CreateBackup(limited, &hkctlv1.CreateBackupRequest{})
+			return err
+		})
+	}
 	done()
 	if err != nil {
 		return err

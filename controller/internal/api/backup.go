@@ -2,12 +2,16 @@ package api
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/archive"
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/store"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -26,7 +30,9 @@ func (s *backupService) BackupKey(ctx context.Context, _ *hkctlv1.BackupKeyReque
 
 func (s *backupService) CreateBackup(ctx context.Context, _ *hkctlv1.CreateBackupRequest) (*hkctlv1.CreateBackupResponse, error) {
 	made, err := s.Backups.Create(ctx, callerOf(ctx).name, archive.Manual)
-	if err != nil {
+	if errors.Is(err, store.ErrReadOnly) || err != nil && !s.Env.Live.Standing().Active {
+		return nil, status.Error(codes.Unavailable, "this controller stopped being the active one while it made the backup")
+	} else if err != nil {
 		return nil, err
 	}
 	reply := &hkctlv1.CreateBackupResponse{Backup: made}

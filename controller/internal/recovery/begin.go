@@ -83,7 +83,10 @@ func (m *Manager) Begin(ctx context.Context, actor string, in *hkctlv1.RecoverRe
 		err = m.Env.Store.Update(ctx, func(r *hkctlv1.Record) error { o.begin(r); return nil })
 	}
 	if errors.Is(err, store.ErrReadOnly) {
-		err = m.seize(ctx, o)
+		// A restore can begin on any control plane, so its caller should look for the one in charge.
+		if err = m.seize(ctx, o); o.backup != nil && finding.In(err).Has(finding.RecoveryRefused) {
+			return nil, &finding.Error{Code: codes.Unavailable, Findings: finding.In(err)}
+		}
 	}
 	if err != nil {
 		return nil, err

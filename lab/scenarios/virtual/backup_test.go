@@ -132,3 +132,14 @@ func TestFailedUpgradeIsTakenBackByItsBackup(t *testing.T) {
 		})
 	}
 }
+
+func TestBackupIsMadeAcrossATakeover(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(3, 1))
+		time.Sleep(5 * time.Second)
+		w.Fault("private-partition", "prod-cp-1")
+		if name := w.backUp(); w.backups()[0].Name != name || w.status().Controller == "prod-cp-1" {
+			w.t.Errorf("made %s; the list has %+v", name, w.backups())
+		}
+	})
+}
