@@ -10,11 +10,12 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/fleet"
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/overview"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-const addonsSource live.Source = "addons"
+const addonsSource = overview.AddonsSource
 
 // runAddons feeds the add-on workflow from the record, and reports for it.
 func runAddons(ctx context.Context, env *core.Env) {

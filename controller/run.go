@@ -18,6 +18,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/leader"
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/membership"
+	"github.com/hkctl/hkctl/controller/internal/metrics"
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/overview"
 	"github.com/hkctl/hkctl/controller/internal/recovery"
@@ -64,6 +65,7 @@ func Run(ctx context.Context, options Options) error {
 		servers.Watch,
 		board.Run,
 		backups.Mirror,
+		metrics.Server{Env: env, Listen: options.Listen, Status: board.Latest}.Run,
 		func(ctx context.Context) { membership.Connect(ctx, env, options.Kube) },
 		func(ctx context.Context) {
 			leader.Run(ctx, env, func(ctx context.Context) { work.run(ctx, env, recoveries) })

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/hkctl/hkctl/controller/internal/access"
 	"github.com/hkctl/hkctl/controller/internal/backup"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/fleet"
@@ -14,6 +15,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/record"
 	"github.com/hkctl/hkctl/controller/internal/recovery"
 	"github.com/hkctl/hkctl/controller/internal/rollout"
+	"github.com/hkctl/hkctl/controller/internal/rotation"
 )
 
 // workflowSet is what only the active controller does, by the name of each one's report.
@@ -26,6 +28,8 @@ func workflows(env *core.Env, servers *fleet.Fleet, recoveries *recovery.Manager
 		rollout.Source:        rollout.Engine{Env: env, Snapshot: recoveries.Backups.BeforeUpgrade}.Run,
 		backup.Source:         recoveries.Backups.Run,
 		recovery.Source:       recoveries.Tend,
+		access.Source:         func(ctx context.Context) { access.Run(ctx, env) },
+		rotation.Source:       func(ctx context.Context) { rotation.Run(ctx, env) },
 		fleet.BalancersSource: servers.WatchBalancers,
 		addonsSource:          func(ctx context.Context) { runAddons(ctx, env) },
 	}

@@ -12,12 +12,12 @@ import (
 )
 
 func (a *app) eventsCommand() *cobra.Command {
-	var follow bool
+	var follow, audit bool
 	var node string
 	cmd := &cobra.Command{
 		Use:     "events",
 		Short:   "Show what happened: servers, repairs, changes, and who asked for them",
-		Example: "  hkctl events\n  hkctl events --node prod-general-1\n  hkctl events --follow -o json",
+		Example: "  hkctl events\n  hkctl events --node prod-general-1\n  hkctl events --audit\n  hkctl events --follow -o json",
 		Args:    cobra.NoArgs,
 		RunE: a.withCluster(func(ctx context.Context, s *session, _ []string) error {
 			document := struct {
@@ -25,7 +25,7 @@ func (a *app) eventsCommand() *cobra.Command {
 			}{[]display.Event{}}
 			err := a.readEvents(ctx, s, follow, func(event *hkctlv1.Event) error {
 				switch {
-				case node != "" && event.GetNode() != node:
+				case node != "" && event.GetNode() != node, audit && event.GetActor() == "":
 				case !a.json():
 					a.out.Event(event)
 				case follow:
@@ -42,6 +42,7 @@ func (a *app) eventsCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVar(&follow, "follow", false, "go on showing events as they happen")
+	cmd.Flags().BoolVar(&audit, "audit", false, "show only what operators did")
 	cmd.Flags().StringVar(&node, "node", "", "show only this node's events")
 	return cmd
 }

@@ -29,7 +29,15 @@ func (a *app) clusterName() (string, error) {
 }
 
 // savedClusters returns the credentials for a name, or for "" all of them, narrowed by --cluster-id.
+// One in the environment hides the saved ones, unless it is for another cluster.
 func (a *app) savedClusters(name string) ([]*home.Cluster, error) {
+	given, err := a.givenCredential()
+	if err != nil {
+		return nil, err
+	}
+	if given != nil && cmp.Or(name, given.Name) == given.Name && cmp.Or(a.clusterID, given.ID) == given.ID {
+		return []*home.Cluster{given}, nil
+	}
 	folder, err := a.home()
 	if err != nil {
 		return nil, refuse(err)

@@ -16,7 +16,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `Create and run k3s clusters on Hetzner Cloud, without SSH.
 
 The Hetzner token comes from HCLOUD_TOKEN, HCLOUD_TOKEN_FILE or the hcloud CLI's active context.
-Credentials are kept under HKCTL_HOME (default: hkctl in your config folder).
+Credentials are kept under HKCTL_HOME (default: hkctl in your config folder),
+or given in HKCTL_CREDENTIAL or HKCTL_CREDENTIAL_FILE.
 Servers are reached through HKCTL_PROXY (a URL, or none), or else as HTTPS_PROXY and NO_PROXY say.
 
 Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed;
@@ -64,6 +65,8 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 		a.backupCommand(),
 		a.restoreCommand(),
 		a.recoverCommand(),
+		a.accessCommand(),
+		a.rotateCommand(),
 		a.imageCommand(),
 	)
 	root.AddCommand(a.versionCommand(), completionCommand())

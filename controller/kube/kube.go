@@ -39,4 +39,5 @@ type Cluster interface {
 	Releases
 	Manifests
 	Workloads
+	Accounts
 }

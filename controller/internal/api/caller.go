@@ -85,11 +85,10 @@ func (c caller) standing(view *record.View, now time.Time) (party, string, error
 		}
 		return 0, "", status.Error(codes.Unauthenticated, "this server's key is not the recorded one")
 	case identity.Operator:
-		i := slices.IndexFunc(view.GetCredentials(), func(known *hkctlv1.Credential) bool { return bytes.Equal(known.GetKeyHash(), c.keyHash) })
-		if i < 0 {
+		credential := c.credential(view)
+		if credential == nil {
 			return 0, "", credentialRefused("the credential %q has been revoked", c.id.Name)
 		}
-		credential := view.GetCredentials()[i]
 		if expiry := credential.GetExpiresAt(); expiry != nil && now.After(expiry.AsTime()) {
 			return 0, "", credentialRefused("the credential %q has expired", c.id.Name)
 		}
@@ -99,6 +98,15 @@ func (c caller) standing(view *record.View, now time.Time) (party, string, error
 		return viewer, credential.GetName(), nil
 	}
 	return 0, "", status.Error(codes.Unauthenticated, "the certificate is of an unknown kind")
+}
+
+// credential returns the recorded one that has the caller's key, or nil.
+func (c caller) credential(view *record.View) *hkctlv1.Credential {
+	i := slices.IndexFunc(view.GetCredentials(), func(known *hkctlv1.Credential) bool { return bytes.Equal(known.GetKeyHash(), c.keyHash) })
+	if i < 0 {
+		return nil
+	}
+	return view.GetCredentials()[i]
 }
 
 func credentialRefused(format string, args ...any) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/change"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/enrol"
+	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/fleet"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -33,6 +34,7 @@ func (s *clusterService) Info(ctx context.Context, _ *hkctlv1.InfoRequest) (*hkc
 	info := &hkctlv1.InfoResponse{
 		ClusterId: w.GetClusterId(), Version: s.Env.Version, Node: s.Env.Self(), Active: w.Standing.Active,
 		Revision: w.Current().GetNumber(), Sequence: w.GetSequence(), ControllerAddresses: w.ControllersForOperators(),
+		Standby: len(w.Standing.Redirect) > 0,
 	}
 	for _, agent := range w.Agents {
 		if agent.Connected {
@@ -61,7 +63,19 @@ func (s *clusterService) Plan(ctx context.Context, in *hkctlv1.PlanRequest) (*hk
 		return nil, errNoRevision
 	}
 	plan, base, err := s.desk().Plan(ctx, operatorOf(ctx), in.GetRevision())
-	return &hkctlv1.PlanResponse{Plan: plan, BaseRevision: base}, err
+	return &hkctlv1.PlanResponse{Plan: plan, BaseRevision: base}, withClusterToken(err)
+}
+
+// withClusterToken explains an error from Hetzner, which came of the cluster's token and not the caller's.
+func withClusterToken(err error) error {
+	var findings finding.List
+	for _, f := range finding.In(err) {
+		findings = append(findings, finding.OfClusterToken(f))
+	}
+	if len(findings) == 0 {
+		return err
+	}
+	return &finding.Error{Code: status.Code(err), Findings: findings}
 }
 
 func (s *clusterService) Apply(ctx context.Context, in *hkctlv1.ApplyRequest) (*hkctlv1.ApplyResponse, error) {

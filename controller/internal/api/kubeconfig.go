@@ -8,6 +8,7 @@ import (
 
 	yaml "go.yaml.in/yaml/v2"
 
+	"github.com/hkctl/hkctl/controller/internal/access"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -40,13 +41,17 @@ type namedContext struct {
 
 type namedUser struct {
 	Name string `yaml:"name"`
-	User struct {
-		Certificate string `yaml:"client-certificate-data,omitempty"`
-		Key         string `yaml:"client-key-data,omitempty"`
-	} `yaml:"user"`
+	User user   `yaml:"user"`
+}
+
+type user struct {
+	Certificate string `yaml:"client-certificate-data,omitempty"`
+	Key         string `yaml:"client-key-data,omitempty"`
+	Token       string `yaml:"token,omitempty"`
 }
 
 // Kubeconfig returns k3s's own, named after the cluster and pointed at an address outside the node.
+// Only the founder keeps its certificate, which cannot be revoked; all others get a token in its place.
 func (s *clusterService) Kubeconfig(ctx context.Context, _ *hkctlv1.KubeconfigRequest) (*hkctlv1.KubeconfigResponse, error) {
 	data, err := s.Env.ReadFile(layout.K3sKubeconfig)
 	if err != nil {
@@ -57,6 +62,17 @@ func (s *clusterService) Kubeconfig(ctx context.Context, _ *hkctlv1.KubeconfigRe
 		return nil, fmt.Errorf("%s is not as k3s writes it", layout.K3sKubeconfig)
 	}
 	view := s.Env.Store.View()
+	credential := callerOf(ctx).credential(view)
+	if credential == nil {
+		return nil, credentialRefused("the credential %q has been revoked", callerOf(ctx).name)
+	}
+	if !access.IsFounder(credential) {
+		token, err := access.KubernetesToken(ctx, s.Env, credential)
+		if err != nil {
+			return nil, err
+		}
+		config.Users[0].User = user{Token: token}
+	}
 	name, host := view.GetName(), view.APIHost(view.Node(s.Env.Self()))
 	config.Clusters[0].Name, config.Users[0].Name, config.CurrentContext = name, name, name
 	config.Clusters[0].Cluster.Server = "https://" + net.JoinHostPort(host, strconv.Itoa(layout.APIPort))

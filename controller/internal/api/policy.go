@@ -51,6 +51,11 @@ var policy = map[string]rule{
 	hkctlv1.NodeService_Answer_FullMethodName:       {node, unlessRedirected},
 	hkctlv1.NodeService_Download_FullMethodName:     {node | peer, always},
 
+	hkctlv1.AccessService_ListCredentials_FullMethodName: {operator, unlessRedirected},
+	hkctlv1.AccessService_Grant_FullMethodName:           {admin, activeOnly},
+	hkctlv1.AccessService_Revoke_FullMethodName:          {admin, activeOnly},
+	hkctlv1.AccessService_Rotate_FullMethodName:          {admin, activeOnly},
+
 	hkctlv1.ClusterService_Info_FullMethodName:          {operator | peer, always},
 	hkctlv1.ClusterService_Status_FullMethodName:        {operator, unlessRedirected},
 	hkctlv1.ClusterService_Events_FullMethodName:        {operator | peer, unlessRedirected},
@@ -58,7 +63,7 @@ var policy = map[string]rule{
 	hkctlv1.ClusterService_Describe_FullMethodName:      {operator, unlessRedirected},
 	hkctlv1.ClusterService_Plan_FullMethodName:          {operator, unlessRedirected},
 	hkctlv1.ClusterService_Exec_FullMethodName:          {admin, unlessRedirected},
-	hkctlv1.ClusterService_Kubeconfig_FullMethodName:    {admin, unlessRedirected},
+	hkctlv1.ClusterService_Kubeconfig_FullMethodName:    {operator, unlessRedirected},
 	hkctlv1.ClusterService_Apply_FullMethodName:         {admin, activeOnly},
 	hkctlv1.ClusterService_OfferPrograms_FullMethodName: {admin, activeOnly},
 	hkctlv1.ClusterService_Upload_FullMethodName:        {admin, unlessRedirected},

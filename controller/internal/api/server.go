@@ -68,6 +68,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls})
 	hkctlv1.RegisterClusterServiceServer(rpc, &clusterService{Server: s, calls: calls})
 	hkctlv1.RegisterBackupServiceServer(rpc, &backupService{Server: s})
+	hkctlv1.RegisterAccessServiceServer(rpc, &accessService{env: s.Env})
 	web := &http.Server{
 		Handler: agentDownloads(s.Env), ErrorLog: slog.NewLogLogger(s.Env.Log.Handler(), slog.LevelDebug),
 		ReadTimeout: handshakeTimeout, WriteTimeout: 5 * time.Minute, IdleTimeout: handshakeTimeout,

@@ -109,12 +109,16 @@ func (c *Client) find(parent context.Context, addresses []string) (*controller, 
 		case <-overdue:
 			late = true
 		case <-settled:
-			return s.best, nil
+			s.pending, discover = 0, nil
 		case <-ctx.Done():
 			s.pending, discover = 0, nil
 		}
 	}
 	switch {
+	case s.best != nil && s.best.info.GetStandby() && s.refusal != nil:
+		// A standby hears of a revocation a moment after the active controller.
+		s.best.conn.Close()
+		return nil, s.refusal
 	case s.best != nil:
 		return s.best, nil
 	case s.refusal != nil:

@@ -118,9 +118,10 @@ func (e *Env) secretValues() []string {
 	if view == e.redactedFor {
 		return e.secrets
 	}
-	own := view.GetSecrets()
+	own, rotation := view.GetSecrets(), view.GetSecrets().GetK3SRotation()
 	all := slices.Concat(e.secrets, slices.Collect(maps.Values(view.GetPoolTokens())),
-		[]string{own.GetHetznerToken(), own.GetK3SServerPassword(), own.GetK3SAgentPassword(), own.GetBackupKey()})
+		[]string{own.GetHetznerToken(), own.GetK3SServerPassword(), own.GetK3SAgentPassword(), own.GetBackupKey()},
+		[]string{rotation.GetNextServerPassword(), rotation.GetNextAgentPassword(), rotation.GetPreviousAgentPassword()})
 	if e.redactedFor == nil || e.redactedFor.Spec != view.Spec {
 		all = append(all, view.Spec.SecretValues()...)
 	}

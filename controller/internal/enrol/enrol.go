@@ -66,7 +66,7 @@ func (r *Registrar) Enrol(ctx context.Context, source netip.Addr, token string, 
 
 // identify returns the node that the caller may enrol as.
 func (r *Registrar) identify(ctx context.Context, caller applicant, token string) (*hkctlv1.NodeRecord, error) {
-	node, pool := owner(r.env.Store.View(), token)
+	node, pool := owner(r.env.Store.View(), token, time.Now())
 	if node == nil && pool == "" {
 		return nil, r.refuse(caller, nil, errUnknownToken)
 	}
@@ -80,7 +80,7 @@ func (r *Registrar) identify(ctx context.Context, caller applicant, token string
 		if err := r.refresh(ctx); err != nil {
 			return nil, status.Errorf(codes.Unavailable, "check this server with Hetzner: %v", err)
 		}
-		node, _ = owner(r.env.Store.View(), token)
+		node, _ = owner(r.env.Store.View(), token, time.Now())
 	}
 	if pool != "" {
 		node = poolMember(r.env.Store.View(), pool, caller.source)

@@ -34,12 +34,17 @@ var (
 )
 
 // owner returns the node that a token was made for, or the pool. Both are empty for a stranger's.
-func owner(view *record.View, token string) (*hkctlv1.NodeRecord, string) {
+func owner(view *record.View, token string, now time.Time) (*hkctlv1.NodeRecord, string) {
 	hash := pki.HashToken(token)
 	matches := func(known []byte) bool { return subtle.ConstantTimeCompare(known, hash) == 1 }
 	for pool, poolToken := range view.GetPoolTokens() {
 		if matches(pki.HashToken(poolToken)) {
 			return nil, pool
+		}
+	}
+	for _, retired := range view.GetRetiredPoolTokens() {
+		if matches(retired.GetHash()) && now.Before(retired.GetValidUntil().AsTime()) {
+			return nil, retired.GetPool()
 		}
 	}
 	for _, node := range view.SortedNodes() {

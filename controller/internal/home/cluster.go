@@ -28,6 +28,8 @@ type Cluster struct {
 	Controllers []string `json:"controllers,omitempty"`
 	// Setup is dropped once a controller has claimed the cluster.
 	Setup *Setup `json:"setup,omitempty"`
+	// Transient marks one that came from the environment. Save and Remove leave the disk alone for it.
+	Transient bool `json:"-"`
 	// Successor is kept while a restore makes a server in place of the lost control planes.
 	Successor *Successor `json:"successor,omitempty"`
 }

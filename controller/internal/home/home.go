@@ -74,6 +74,9 @@ func (h Home) Clusters(name string) ([]*Cluster, error) {
 
 // Save writes a cluster's file whole or not at all, readable by its owner alone.
 func (h Home) Save(c *Cluster) error {
+	if c.Transient {
+		return nil
+	}
 	if err := os.MkdirAll(h.folder(), 0o700); err != nil {
 		return unusable("save credentials", err)
 	}
@@ -91,6 +94,9 @@ func (h Home) Save(c *Cluster) error {
 
 // Remove forgets a cluster.
 func (h Home) Remove(c *Cluster) error {
+	if c.Transient {
+		return nil
+	}
 	if err := os.Remove(h.Path(c)); !errors.Is(err, fs.ErrNotExist) {
 		return unusable("remove credentials", err)
 	}

@@ -28,7 +28,7 @@ StartLimitIntervalSec=0
 Type=notify
 ExecStartPre=-/sbin/modprobe br_netfilter
 ExecStartPre=-/sbin/modprobe overlay
-ExecStart=` + layout.K3sBinary + ` %[1]s
+%[2]sExecStart=` + layout.K3sBinary + ` %[1]s
 KillMode=process
 Delegate=yes
 LimitNOFILE=1048576
@@ -42,6 +42,10 @@ RestartSec=5s
 [Install]
 WantedBy=multi-user.target
 `
+
+// k3s writes its passwords to this file at every start, and a changed agent-token
+// never to etcd. At the next start it would die of a file that is newer than etcd's copy.
+const forgetPasswords = "ExecStartPre=-/bin/rm -f " + layout.K3sDataDir + "/server/cred/passwd\n"
 
 // K3sUnit returns the name of a node's k3s unit.
 func K3sUnit(node *hkctlv1.NodeRecord) string {
@@ -102,7 +106,7 @@ func (b builder) k3sConfig() config {
 		balancer := b.view.GetInfrastructure().GetApiLoadBalancer()
 		settings.set("advertise-address", address)
 		settings.set("token", b.view.GetSecrets().GetK3SServerPassword())
-		settings.set("agent-token", b.view.GetSecrets().GetK3SAgentPassword())
+		settings.set("agent-token", b.view.K3sAgentPassword(b.node))
 		settings.add("tls-san", b.node.GetServer().GetPublicIpv4(), balancer.GetPublicIpv4(), balancer.GetPublicIpv6(), balancer.GetPrivateIp())
 	}
 	return settings
@@ -110,7 +114,7 @@ func (b builder) k3sConfig() config {
 
 // join returns the drop-in that names a server to join, or nil if there is none.
 func (b builder) join() config {
-	token, via := b.view.K3sToken(b.node), b.joinVia()
+	token, via := b.view.K3sToken(b.node), b.view.JoinVia(b.node)
 	if token == "" || via == nil || b.node.GetDetached() {
 		return nil
 	}
@@ -120,31 +124,20 @@ func (b builder) join() config {
 	return join
 }
 
-// joinVia prefers the active controller's node, whose k3s is known to be up.
-func (b builder) joinVia() *hkctlv1.NodeRecord {
-	var via *hkctlv1.NodeRecord
-	for _, other := range b.view.ControlPlanes() {
-		switch {
-		case other == b.node || other.GetHold() != "":
-		case other.GetName() == b.view.GetActive():
-			return other
-		case via == nil && other.GetJoinedAt() != nil:
-			via = other
-		}
-	}
-	return via
-}
-
 func (b builder) k3sUnit() *hkctlv1.Unit {
 	unit := &hkctlv1.Unit{Name: K3sUnit(b.node), WaitingFor: b.waitingFor(), RestartKey: RecordedRestartKey(b.view, b.revision.GetNumber(), b.pool.Name)}
 	unit.Running = unit.GetWaitingFor() == ""
 	if !record.IsControlPlane(b.node) {
-		unit.Content = fmt.Sprintf(k3sUnitText, "agent")
+		unit.Content = fmt.Sprintf(k3sUnitText, "agent", "")
 		return unit
 	}
 	// With none of these, k3s would silently start a new, empty cluster.
 	unit.StartConditions = []string{layout.K3sEtcdData, layout.K3sJoinDropIn, layout.K3sFoundDropIn}
-	unit.Content = fmt.Sprintf(k3sUnitText, "server")
+	beforeStart := ""
+	if b.view.Current().GetTokenEpoch() > 0 {
+		beforeStart = forgetPasswords
+	}
+	unit.Content = fmt.Sprintf(k3sUnitText, "server", beforeStart)
 	return unit
 }
 

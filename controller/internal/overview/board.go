@@ -16,6 +16,9 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
+// AddonsSource names the report of the add-on workflow.
+const AddonsSource live.Source = "addons"
+
 // Board holds the latest status.
 type Board struct {
 	env *core.Env
@@ -92,7 +95,7 @@ func (b *Board) announce(findings finding.List) {
 func (b *Board) redacted(findings finding.List) finding.List {
 	safe := make(finding.List, len(findings))
 	for i, f := range findings {
-		safe[i] = b.env.RedactFinding(f)
+		safe[i] = b.env.RedactFinding(finding.OfClusterToken(f))
 	}
 	slices.SortStableFunc(safe, func(a, b *hkctlv1.Finding) int { return int(b.GetSeverity() - a.GetSeverity()) })
 	return safe

@@ -40,6 +40,8 @@ func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
 			}
 		}
 	}
+	addons, heard := w.Reports[AddonsSource]
+	status.AddonsSettled = heard && len(addons.WaitingFor) == 0
 	for _, source := range b.workflows {
 		if !w.Recovering() { // None of them runs then.
 			status.Attempt = min(status.GetAttempt(), w.Reports[source].Attempt)

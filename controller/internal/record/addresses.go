@@ -85,3 +85,27 @@ func Peer(node *hkctlv1.NodeRecord) uint32 {
 	}
 	return binary.BigEndian.Uint32(address.AsSlice())
 }
+
+// JoinVia returns the server that a node joins through, or nil. It prefers the active controller's
+// node, whose k3s is known to be up, unless only others have restarted with the current tokens.
+func (v *View) JoinVia(node *hkctlv1.NodeRecord) *hkctlv1.NodeRecord {
+	var via *hkctlv1.NodeRecord
+	best := 0
+	for _, other := range v.ControlPlanes() {
+		active := other.GetName() == v.GetActive()
+		if other.GetName() == node.GetName() || other.GetHold() != "" || !active && other.GetJoinedAt() == nil {
+			continue
+		}
+		rank := 1
+		if active {
+			rank++
+		}
+		if v.hasCurrentTokens(other) {
+			rank += 2
+		}
+		if rank > best {
+			via, best = other, rank
+		}
+	}
+	return via
+}

@@ -19,8 +19,21 @@ func (v *View) K3sToken(node *hkctlv1.NodeRecord) string {
 	case IsControlPlane(node):
 		return "K10" + hash + "::server:" + v.GetSecrets().GetK3SServerPassword()
 	default:
-		return "K10" + hash + "::node:" + v.GetSecrets().GetK3SAgentPassword()
+		return "K10" + hash + "::node:" + v.K3sAgentPassword(v.JoinVia(node))
 	}
+}
+
+// K3sAgentPassword returns the one that a server accepts, which changes with the restart that a rotation causes.
+func (v *View) K3sAgentPassword(server *hkctlv1.NodeRecord) string {
+	if previous := v.GetSecrets().GetK3SRotation().GetPreviousAgentPassword(); previous != "" && !v.hasCurrentTokens(server) {
+		return previous
+	}
+	return v.GetSecrets().GetK3SAgentPassword()
+}
+
+func (v *View) hasCurrentTokens(server *hkctlv1.NodeRecord) bool {
+	revision, _ := v.Revision(server.GetRevision())
+	return revision.GetTokenEpoch() == v.Current().GetTokenEpoch()
 }
 
 // Program returns the SHA-256 of one of hkctl's programs, or "" if the cluster does not have it.

@@ -182,3 +182,11 @@ func Named(r *hkctlv1.Record, names []string) []*hkctlv1.NodeRecord {
 	}
 	return nodes
 }
+
+// Retry begins an attempt like an apply's, except that it powers no server on, and returns its number.
+func Retry(r *hkctlv1.Record) uint64 {
+	if r.Attempt++; r.GetPoweredAttempt() == r.GetAttempt()-1 {
+		r.PoweredAttempt++
+	}
+	return r.GetAttempt()
+}

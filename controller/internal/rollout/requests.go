@@ -33,12 +33,9 @@ func Pause(ctx context.Context, env *core.Env, actor string, paused bool) (attem
 	return attempt, err
 }
 
-// resume is an attempt like an apply's, except that it powers no server on.
 func resume(r *hkctlv1.Record) {
 	stateOf(r).Halt = nil
-	if r.Attempt++; r.GetPoweredAttempt() == r.GetAttempt()-1 {
-		r.PoweredAttempt++
-	}
+	record.Retry(r)
 }
 
 // Queue asks for a task on each of the nodes, and returns the attempt to watch for.

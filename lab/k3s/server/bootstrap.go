@@ -151,6 +151,9 @@ func (s *server) reconcileBootstrap(ctx context.Context) error {
 			return err
 		}
 	}
+	if err := s.reconcilePasswd(ctx); err != nil {
+		return err
+	}
 	return s.writeTokens(s.password)
 }
 
@@ -190,7 +193,7 @@ func (s *server) rotateToken(ctx context.Context, newToken string) (supervisor.N
 		err = s.etcd.Delete(ctx, bootstrapKey(s.password))
 	}
 	if err == nil {
-		err = s.writeTokens(parsed.Password)
+		err = errors.Join(s.savePasswd(ctx, parsed.Password), s.writeTokens(parsed.Password))
 	}
 	return supervisor.None{}, err
 }

@@ -91,7 +91,8 @@ func (s *server) rotateToken(oldText, newText string, stdout io.Writer) error {
 	err := errors.Join(oldErr, nextErr)
 	c := s.member.cluster
 	s.world.locked(func() {
-		if err == nil && old.Password != c.password {
+		// A server goes by the password that it started with, so a rotation can be repeated until it restarts.
+		if err == nil && old.Password != s.password {
 			err = errors.New("failed to rotate token: " + signature.NotAuthorized)
 		}
 		if err == nil {

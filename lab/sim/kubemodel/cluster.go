@@ -28,6 +28,7 @@ type state struct {
 	Revision  int64
 	Nodes     map[string]*node
 	Secrets   map[string]kube.Secret
+	Accounts  map[string]*account
 	Leases    map[string]kube.Lease
 	Releases  map[string]*release
 	Manifests map[string]kube.Manifest
@@ -77,7 +78,7 @@ func New() *Cluster {
 	c := &Cluster{state: state{
 		UID: newUID(), Nodes: map[string]*node{}, Secrets: map[string]kube.Secret{}, Leases: map[string]kube.Lease{},
 		Releases: map[string]*release{}, Manifests: map[string]kube.Manifest{}, CustomGroups: map[string]bool{},
-		Workloads: map[string]*workload{}, Services: map[string]*service{},
+		Workloads: map[string]*workload{}, Services: map[string]*service{}, Accounts: map[string]*account{},
 	}}
 	c.Heal()
 	return c

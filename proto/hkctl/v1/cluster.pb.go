@@ -68,7 +68,9 @@ type InfoResponse struct {
 	Sequence            uint64                 `protobuf:"varint,7,opt,name=sequence,proto3" json:"sequence,omitempty"`
 	ControllerAddresses []string               `protobuf:"bytes,8,rep,name=controller_addresses,json=controllerAddresses,proto3" json:"controller_addresses,omitempty"`
 	// The caller's own.
-	Access        Access `protobuf:"varint,9,opt,name=access,proto3,enum=hkctl.v1.Access" json:"access,omitempty"`
+	Access Access `protobuf:"varint,9,opt,name=access,proto3,enum=hkctl.v1.Access" json:"access,omitempty"`
+	// It knows of another controller that is active.
+	Standby       bool `protobuf:"varint,15,opt,name=standby,proto3" json:"standby,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -164,6 +166,13 @@ func (x *InfoResponse) GetAccess() Access {
 		return x.Access
 	}
 	return Access_ACCESS_UNSPECIFIED
+}
+
+func (x *InfoResponse) GetStandby() bool {
+	if x != nil {
+		return x.Standby
+	}
+	return false
 }
 
 type PlanRequest struct {
@@ -1615,7 +1624,7 @@ var File_hkctl_v1_cluster_proto protoreflect.FileDescriptor
 const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
-	"\vInfoRequest\"\xb1\x02\n" +
+	"\vInfoRequest\"\xcb\x02\n" +
 	"\fInfoResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -1626,7 +1635,8 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\brevision\x18\x06 \x01(\x04R\brevision\x12\x1a\n" +
 	"\bsequence\x18\a \x01(\x04R\bsequence\x121\n" +
 	"\x14controller_addresses\x18\b \x03(\tR\x13controllerAddresses\x12(\n" +
-	"\x06access\x18\t \x01(\x0e2\x10.hkctl.v1.AccessR\x06access\"=\n" +
+	"\x06access\x18\t \x01(\x0e2\x10.hkctl.v1.AccessR\x06access\x12\x18\n" +
+	"\astandby\x18\x0f \x01(\bR\astandby\"=\n" +
 	"\vPlanRequest\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"W\n" +
 	"\fPlanResponse\x12\"\n" +

@@ -107,12 +107,13 @@ type Record struct {
 	// The node whose controller was last active. New nodes join through it.
 	Active string `protobuf:"bytes,19,opt,name=active,proto3" json:"active,omitempty"`
 	// The last attempt for which servers that were off have been powered on.
-	PoweredAttempt uint64    `protobuf:"varint,20,opt,name=powered_attempt,json=poweredAttempt,proto3" json:"powered_attempt,omitempty"`
-	Rollout        *Rollout  `protobuf:"bytes,21,opt,name=rollout,proto3" json:"rollout,omitempty"`
-	Backups        *Backups  `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
-	Recovery       *Recovery `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	PoweredAttempt    uint64          `protobuf:"varint,20,opt,name=powered_attempt,json=poweredAttempt,proto3" json:"powered_attempt,omitempty"`
+	Rollout           *Rollout        `protobuf:"bytes,21,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	RetiredPoolTokens []*RetiredToken `protobuf:"bytes,25,rep,name=retired_pool_tokens,json=retiredPoolTokens,proto3" json:"retired_pool_tokens,omitempty"`
+	Backups           *Backups        `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
+	Recovery          *Recovery       `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -292,6 +293,13 @@ func (x *Record) GetRollout() *Rollout {
 	return nil
 }
 
+func (x *Record) GetRetiredPoolTokens() []*RetiredToken {
+	if x != nil {
+		return x.RetiredPoolTokens
+	}
+	return nil
+}
+
 func (x *Record) GetBackups() *Backups {
 	if x != nil {
 		return x.Backups
@@ -315,7 +323,9 @@ type Secrets struct {
 	K3SAgentPassword  string `protobuf:"bytes,4,opt,name=k3s_agent_password,json=k3sAgentPassword,proto3" json:"k3s_agent_password,omitempty"`
 	HetznerToken      string `protobuf:"bytes,5,opt,name=hetzner_token,json=hetznerToken,proto3" json:"hetzner_token,omitempty"`
 	// An age identity.
-	BackupKey     string `protobuf:"bytes,10,opt,name=backup_key,json=backupKey,proto3" json:"backup_key,omitempty"`
+	BackupKey string `protobuf:"bytes,10,opt,name=backup_key,json=backupKey,proto3" json:"backup_key,omitempty"`
+	// Set from the request to rotate the k3s tokens until every node has restarted.
+	K3SRotation   *K3SRotation `protobuf:"bytes,20,opt,name=k3s_rotation,json=k3sRotation,proto3" json:"k3s_rotation,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -392,6 +402,144 @@ func (x *Secrets) GetBackupKey() string {
 	return ""
 }
 
+func (x *Secrets) GetK3SRotation() *K3SRotation {
+	if x != nil {
+		return x.K3SRotation
+	}
+	return nil
+}
+
+type K3SRotation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Both are set until etcd is known to be encrypted with the new server password.
+	NextServerPassword string `protobuf:"bytes,1,opt,name=next_server_password,json=nextServerPassword,proto3" json:"next_server_password,omitempty"`
+	NextAgentPassword  string `protobuf:"bytes,2,opt,name=next_agent_password,json=nextAgentPassword,proto3" json:"next_agent_password,omitempty"`
+	// Set from then on, for the servers whose revision is of the epoch before.
+	PreviousAgentPassword string `protobuf:"bytes,3,opt,name=previous_agent_password,json=previousAgentPassword,proto3" json:"previous_agent_password,omitempty"`
+	RequestedBy           string `protobuf:"bytes,4,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
+}
+
+func (x *K3SRotation) Reset() {
+	*x = K3SRotation{}
+	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *K3SRotation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*K3SRotation) ProtoMessage() {}
+
+func (x *K3SRotation) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use K3SRotation.ProtoReflect.Descriptor instead.
+func (*K3SRotation) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *K3SRotation) GetNextServerPassword() string {
+	if x != nil {
+		return x.NextServerPassword
+	}
+	return ""
+}
+
+func (x *K3SRotation) GetNextAgentPassword() string {
+	if x != nil {
+		return x.NextAgentPassword
+	}
+	return ""
+}
+
+func (x *K3SRotation) GetPreviousAgentPassword() string {
+	if x != nil {
+		return x.PreviousAgentPassword
+	}
+	return ""
+}
+
+func (x *K3SRotation) GetRequestedBy() string {
+	if x != nil {
+		return x.RequestedBy
+	}
+	return ""
+}
+
+// A pool's earlier join token, which servers that are booting may still hold.
+type RetiredToken struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pool          string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
+	Hash          []byte                 `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	ValidUntil    *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=valid_until,json=validUntil,proto3" json:"valid_until,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetiredToken) Reset() {
+	*x = RetiredToken{}
+	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetiredToken) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetiredToken) ProtoMessage() {}
+
+func (x *RetiredToken) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetiredToken.ProtoReflect.Descriptor instead.
+func (*RetiredToken) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *RetiredToken) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *RetiredToken) GetHash() []byte {
+	if x != nil {
+		return x.Hash
+	}
+	return nil
+}
+
+func (x *RetiredToken) GetValidUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ValidUntil
+	}
+	return nil
+}
+
 // Overrides of outside addresses; empty for the real ones.
 type Endpoints struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -405,7 +553,7 @@ type Endpoints struct {
 
 func (x *Endpoints) Reset() {
 	*x = Endpoints{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	mi := &file_hkctl_v1_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -417,7 +565,7 @@ func (x *Endpoints) String() string {
 func (*Endpoints) ProtoMessage() {}
 
 func (x *Endpoints) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	mi := &file_hkctl_v1_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -430,7 +578,7 @@ func (x *Endpoints) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoints.ProtoReflect.Descriptor instead.
 func (*Endpoints) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Endpoints) GetHetzner() string {
@@ -484,7 +632,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	mi := &file_hkctl_v1_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -496,7 +644,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	mi := &file_hkctl_v1_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -509,7 +657,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -595,7 +743,7 @@ type K3SRelease struct {
 
 func (x *K3SRelease) Reset() {
 	*x = K3SRelease{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[4]
+	mi := &file_hkctl_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -607,7 +755,7 @@ func (x *K3SRelease) String() string {
 func (*K3SRelease) ProtoMessage() {}
 
 func (x *K3SRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[4]
+	mi := &file_hkctl_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -620,7 +768,7 @@ func (x *K3SRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use K3SRelease.ProtoReflect.Descriptor instead.
 func (*K3SRelease) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *K3SRelease) GetRequested() string {
@@ -667,7 +815,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[5]
+	mi := &file_hkctl_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -679,7 +827,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[5]
+	mi := &file_hkctl_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -692,7 +840,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Image) GetName() string {
@@ -745,7 +893,7 @@ type Infrastructure struct {
 
 func (x *Infrastructure) Reset() {
 	*x = Infrastructure{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[6]
+	mi := &file_hkctl_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -757,7 +905,7 @@ func (x *Infrastructure) String() string {
 func (*Infrastructure) ProtoMessage() {}
 
 func (x *Infrastructure) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[6]
+	mi := &file_hkctl_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -770,7 +918,7 @@ func (x *Infrastructure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infrastructure.ProtoReflect.Descriptor instead.
 func (*Infrastructure) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{6}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Infrastructure) GetNetworkId() int64 {
@@ -827,7 +975,7 @@ type LoadBalancer struct {
 
 func (x *LoadBalancer) Reset() {
 	*x = LoadBalancer{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[7]
+	mi := &file_hkctl_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +987,7 @@ func (x *LoadBalancer) String() string {
 func (*LoadBalancer) ProtoMessage() {}
 
 func (x *LoadBalancer) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[7]
+	mi := &file_hkctl_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +1000,7 @@ func (x *LoadBalancer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadBalancer.ProtoReflect.Descriptor instead.
 func (*LoadBalancer) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{7}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *LoadBalancer) GetId() int64 {
@@ -921,7 +1069,7 @@ type NodeRecord struct {
 
 func (x *NodeRecord) Reset() {
 	*x = NodeRecord{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[8]
+	mi := &file_hkctl_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -933,7 +1081,7 @@ func (x *NodeRecord) String() string {
 func (*NodeRecord) ProtoMessage() {}
 
 func (x *NodeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[8]
+	mi := &file_hkctl_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -946,7 +1094,7 @@ func (x *NodeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRecord.ProtoReflect.Descriptor instead.
 func (*NodeRecord) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *NodeRecord) GetName() string {
@@ -1091,7 +1239,7 @@ type Server struct {
 
 func (x *Server) Reset() {
 	*x = Server{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[9]
+	mi := &file_hkctl_v1_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +1251,7 @@ func (x *Server) String() string {
 func (*Server) ProtoMessage() {}
 
 func (x *Server) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[9]
+	mi := &file_hkctl_v1_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +1264,7 @@ func (x *Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Server.ProtoReflect.Descriptor instead.
 func (*Server) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{9}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Server) GetId() int64 {
@@ -1224,7 +1372,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[10]
+	mi := &file_hkctl_v1_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1384,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[10]
+	mi := &file_hkctl_v1_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1397,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Volume) GetId() int64 {
@@ -1298,7 +1446,7 @@ type Enrolment struct {
 
 func (x *Enrolment) Reset() {
 	*x = Enrolment{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[11]
+	mi := &file_hkctl_v1_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1310,7 +1458,7 @@ func (x *Enrolment) String() string {
 func (*Enrolment) ProtoMessage() {}
 
 func (x *Enrolment) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[11]
+	mi := &file_hkctl_v1_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1323,7 +1471,7 @@ func (x *Enrolment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Enrolment.ProtoReflect.Descriptor instead.
 func (*Enrolment) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Enrolment) GetKeyHash() []byte {
@@ -1354,7 +1502,7 @@ type Founding struct {
 
 func (x *Founding) Reset() {
 	*x = Founding{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[12]
+	mi := &file_hkctl_v1_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1366,7 +1514,7 @@ func (x *Founding) String() string {
 func (*Founding) ProtoMessage() {}
 
 func (x *Founding) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[12]
+	mi := &file_hkctl_v1_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1379,7 +1527,7 @@ func (x *Founding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Founding.ProtoReflect.Descriptor instead.
 func (*Founding) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Founding) GetFounder() string {
@@ -1413,7 +1561,7 @@ type Programs struct {
 
 func (x *Programs) Reset() {
 	*x = Programs{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[13]
+	mi := &file_hkctl_v1_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1425,7 +1573,7 @@ func (x *Programs) String() string {
 func (*Programs) ProtoMessage() {}
 
 func (x *Programs) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[13]
+	mi := &file_hkctl_v1_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1438,7 +1586,7 @@ func (x *Programs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Programs.ProtoReflect.Descriptor instead.
 func (*Programs) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{13}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Programs) GetVersion() string {
@@ -1467,7 +1615,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[14]
+	mi := &file_hkctl_v1_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1627,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[14]
+	mi := &file_hkctl_v1_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1640,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{14}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Program) GetName() string {
@@ -1518,19 +1666,21 @@ func (x *Program) GetSha256() string {
 
 // An operator's certificate counts only while its key is listed here.
 type Credential struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Access        Access                 `protobuf:"varint,2,opt,name=access,proto3,enum=hkctl.v1.Access" json:"access,omitempty"`
-	KeyHash       []byte                 `protobuf:"bytes,3,opt,name=key_hash,json=keyHash,proto3" json:"key_hash,omitempty"`
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Access    Access                 `protobuf:"varint,2,opt,name=access,proto3,enum=hkctl.v1.Access" json:"access,omitempty"`
+	KeyHash   []byte                 `protobuf:"bytes,3,opt,name=key_hash,json=keyHash,proto3" json:"key_hash,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	// Empty for the credential that created the cluster.
 	GrantedBy     string                 `protobuf:"bytes,5,opt,name=granted_by,json=grantedBy,proto3" json:"granted_by,omitempty"`
+	GrantedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=granted_at,json=grantedAt,proto3" json:"granted_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[15]
+	mi := &file_hkctl_v1_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1542,7 +1692,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[15]
+	mi := &file_hkctl_v1_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1555,7 +1705,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{15}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Credential) GetName() string {
@@ -1593,11 +1743,18 @@ func (x *Credential) GetGrantedBy() string {
 	return ""
 }
 
+func (x *Credential) GetGrantedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.GrantedAt
+	}
+	return nil
+}
+
 var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\x91\t\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xd9\t\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -1625,7 +1782,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"poolTokens\x12\x16\n" +
 	"\x06active\x18\x13 \x01(\tR\x06active\x12'\n" +
 	"\x0fpowered_attempt\x18\x14 \x01(\x04R\x0epoweredAttempt\x12+\n" +
-	"\arollout\x18\x15 \x01(\v2\x11.hkctl.v1.RolloutR\arollout\x12+\n" +
+	"\arollout\x18\x15 \x01(\v2\x11.hkctl.v1.RolloutR\arollout\x12F\n" +
+	"\x13retired_pool_tokens\x18\x19 \x03(\v2\x16.hkctl.v1.RetiredTokenR\x11retiredPoolTokens\x12+\n" +
 	"\abackups\x18\x1e \x01(\v2\x11.hkctl.v1.BackupsR\abackups\x12.\n" +
 	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x1aN\n" +
 	"\n" +
@@ -1637,7 +1795,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a=\n" +
 	"\x0fPoolTokensEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe9\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa3\x02\n" +
 	"\aSecrets\x12%\n" +
 	"\x0eca_certificate\x18\x01 \x01(\fR\rcaCertificate\x12\x15\n" +
 	"\x06ca_key\x18\x02 \x01(\fR\x05caKey\x12.\n" +
@@ -1646,7 +1804,18 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\rhetzner_token\x18\x05 \x01(\tR\fhetznerToken\x12\x1d\n" +
 	"\n" +
 	"backup_key\x18\n" +
-	" \x01(\tR\tbackupKey\"\x8e\x01\n" +
+	" \x01(\tR\tbackupKey\x128\n" +
+	"\fk3s_rotation\x18\x14 \x01(\v2\x15.hkctl.v1.K3sRotationR\vk3sRotation\"\xca\x01\n" +
+	"\vK3sRotation\x120\n" +
+	"\x14next_server_password\x18\x01 \x01(\tR\x12nextServerPassword\x12.\n" +
+	"\x13next_agent_password\x18\x02 \x01(\tR\x11nextAgentPassword\x126\n" +
+	"\x17previous_agent_password\x18\x03 \x01(\tR\x15previousAgentPassword\x12!\n" +
+	"\frequested_by\x18\x04 \x01(\tR\vrequestedBy\"s\n" +
+	"\fRetiredToken\x12\x12\n" +
+	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\fR\x04hash\x12;\n" +
+	"\vvalid_until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"validUntil\"\x8e\x01\n" +
 	"\tEndpoints\x12\x18\n" +
 	"\ahetzner\x18\x01 \x01(\tR\ahetzner\x12!\n" +
 	"\fk3s_releases\x18\x02 \x01(\tR\vk3sReleases\x12!\n" +
@@ -1759,7 +1928,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\aProgram\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\"\n" +
 	"\x04arch\x18\x02 \x01(\x0e2\x0e.hkctl.v1.ArchR\x04arch\x12\x16\n" +
-	"\x06sha256\x18\x03 \x01(\tR\x06sha256\"\xbf\x01\n" +
+	"\x06sha256\x18\x03 \x01(\tR\x06sha256\"\xfa\x01\n" +
 	"\n" +
 	"Credential\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
@@ -1768,7 +1937,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n" +
 	"\n" +
-	"granted_by\x18\x05 \x01(\tR\tgrantedBy*E\n" +
+	"granted_by\x18\x05 \x01(\tR\tgrantedBy\x129\n" +
+	"\n" +
+	"granted_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tgrantedAt*E\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rACCESS_VIEWER\x10\x01\x12\x10\n" +
@@ -1787,76 +1958,82 @@ func file_hkctl_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_hkctl_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_hkctl_v1_record_proto_goTypes = []any{
 	(Access)(0),                   // 0: hkctl.v1.Access
 	(*Record)(nil),                // 1: hkctl.v1.Record
 	(*Secrets)(nil),               // 2: hkctl.v1.Secrets
-	(*Endpoints)(nil),             // 3: hkctl.v1.Endpoints
-	(*Revision)(nil),              // 4: hkctl.v1.Revision
-	(*K3SRelease)(nil),            // 5: hkctl.v1.K3sRelease
-	(*Image)(nil),                 // 6: hkctl.v1.Image
-	(*Infrastructure)(nil),        // 7: hkctl.v1.Infrastructure
-	(*LoadBalancer)(nil),          // 8: hkctl.v1.LoadBalancer
-	(*NodeRecord)(nil),            // 9: hkctl.v1.NodeRecord
-	(*Server)(nil),                // 10: hkctl.v1.Server
-	(*Volume)(nil),                // 11: hkctl.v1.Volume
-	(*Enrolment)(nil),             // 12: hkctl.v1.Enrolment
-	(*Founding)(nil),              // 13: hkctl.v1.Founding
-	(*Programs)(nil),              // 14: hkctl.v1.Programs
-	(*Program)(nil),               // 15: hkctl.v1.Program
-	(*Credential)(nil),            // 16: hkctl.v1.Credential
-	nil,                           // 17: hkctl.v1.Record.NodesEntry
-	nil,                           // 18: hkctl.v1.Record.LastIndexEntry
-	nil,                           // 19: hkctl.v1.Record.PoolTokensEntry
-	(*Rollout)(nil),               // 20: hkctl.v1.Rollout
-	(*Backups)(nil),               // 21: hkctl.v1.Backups
-	(*Recovery)(nil),              // 22: hkctl.v1.Recovery
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(Arch)(0),                     // 24: hkctl.v1.Arch
-	(Role)(0),                     // 25: hkctl.v1.Role
-	(*Operation)(nil),             // 26: hkctl.v1.Operation
+	(*K3SRotation)(nil),           // 3: hkctl.v1.K3sRotation
+	(*RetiredToken)(nil),          // 4: hkctl.v1.RetiredToken
+	(*Endpoints)(nil),             // 5: hkctl.v1.Endpoints
+	(*Revision)(nil),              // 6: hkctl.v1.Revision
+	(*K3SRelease)(nil),            // 7: hkctl.v1.K3sRelease
+	(*Image)(nil),                 // 8: hkctl.v1.Image
+	(*Infrastructure)(nil),        // 9: hkctl.v1.Infrastructure
+	(*LoadBalancer)(nil),          // 10: hkctl.v1.LoadBalancer
+	(*NodeRecord)(nil),            // 11: hkctl.v1.NodeRecord
+	(*Server)(nil),                // 12: hkctl.v1.Server
+	(*Volume)(nil),                // 13: hkctl.v1.Volume
+	(*Enrolment)(nil),             // 14: hkctl.v1.Enrolment
+	(*Founding)(nil),              // 15: hkctl.v1.Founding
+	(*Programs)(nil),              // 16: hkctl.v1.Programs
+	(*Program)(nil),               // 17: hkctl.v1.Program
+	(*Credential)(nil),            // 18: hkctl.v1.Credential
+	nil,                           // 19: hkctl.v1.Record.NodesEntry
+	nil,                           // 20: hkctl.v1.Record.LastIndexEntry
+	nil,                           // 21: hkctl.v1.Record.PoolTokensEntry
+	(*Rollout)(nil),               // 22: hkctl.v1.Rollout
+	(*Backups)(nil),               // 23: hkctl.v1.Backups
+	(*Recovery)(nil),              // 24: hkctl.v1.Recovery
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(Arch)(0),                     // 26: hkctl.v1.Arch
+	(Role)(0),                     // 27: hkctl.v1.Role
+	(*Operation)(nil),             // 28: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
 	2,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
-	3,  // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
-	4,  // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
-	7,  // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
-	17, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
-	18, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
-	13, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
-	14, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
-	16, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
-	19, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
-	20, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
-	21, // 11: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
-	22, // 12: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
-	5,  // 13: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	6,  // 14: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	23, // 15: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	24, // 16: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	8,  // 17: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	25, // 18: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	10, // 19: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	12, // 20: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	23, // 21: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	23, // 22: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	23, // 23: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	26, // 24: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	24, // 25: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	23, // 26: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	11, // 27: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	23, // 28: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	15, // 29: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	24, // 30: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 31: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	23, // 32: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	9,  // 33: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	34, // [34:34] is the sub-list for method output_type
-	34, // [34:34] is the sub-list for method input_type
-	34, // [34:34] is the sub-list for extension type_name
-	34, // [34:34] is the sub-list for extension extendee
-	0,  // [0:34] is the sub-list for field type_name
+	5,  // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
+	6,  // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
+	9,  // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
+	19, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
+	20, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
+	15, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
+	16, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
+	18, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
+	21, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
+	22, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
+	4,  // 11: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
+	23, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
+	24, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
+	3,  // 14: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	25, // 15: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	7,  // 16: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	8,  // 17: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	25, // 18: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	26, // 19: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	10, // 20: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	27, // 21: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	12, // 22: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	14, // 23: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	25, // 24: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	25, // 25: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	25, // 26: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	28, // 27: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	26, // 28: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	25, // 29: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	13, // 30: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	25, // 31: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	17, // 32: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	26, // 33: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 34: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	25, // 35: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	25, // 36: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	11, // 37: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -1874,7 +2051,7 @@ func file_hkctl_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_record_proto_rawDesc), len(file_hkctl_v1_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

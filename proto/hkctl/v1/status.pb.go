@@ -123,6 +123,8 @@ type ClusterStatus struct {
 	ControllerAddresses []string `protobuf:"bytes,14,rep,name=controller_addresses,json=controllerAddresses,proto3" json:"controller_addresses,omitempty"`
 	// A rollout has work to do now, or a static node has yet to join.
 	Changing bool `protobuf:"varint,15,opt,name=changing,proto3" json:"changing,omitempty"`
+	// Every add-on is available, and runs with the secrets that the record holds.
+	AddonsSettled bool `protobuf:"varint,20,opt,name=addons_settled,json=addonsSettled,proto3" json:"addons_settled,omitempty"`
 	// A restore or a recovery has begun and not finished.
 	Recovering    bool `protobuf:"varint,30,opt,name=recovering,proto3" json:"recovering,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -260,6 +262,13 @@ func (x *ClusterStatus) GetControllerAddresses() []string {
 func (x *ClusterStatus) GetChanging() bool {
 	if x != nil {
 		return x.Changing
+	}
+	return false
+}
+
+func (x *ClusterStatus) GetAddonsSettled() bool {
+	if x != nil {
+		return x.AddonsSettled
 	}
 	return false
 }
@@ -587,7 +596,7 @@ var File_hkctl_v1_status_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xc5\x04\n" +
+	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xec\x04\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -609,7 +618,8 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"controller\x12+\n" +
 	"\x11controller_active\x18\r \x01(\bR\x10controllerActive\x121\n" +
 	"\x14controller_addresses\x18\x0e \x03(\tR\x13controllerAddresses\x12\x1a\n" +
-	"\bchanging\x18\x0f \x01(\bR\bchanging\x12\x1e\n" +
+	"\bchanging\x18\x0f \x01(\bR\bchanging\x12%\n" +
+	"\x0eaddons_settled\x18\x14 \x01(\bR\raddonsSettled\x12\x1e\n" +
 	"\n" +
 	"recovering\x18\x1e \x01(\bR\n" +
 	"recovering\"\xa2\x04\n" +
