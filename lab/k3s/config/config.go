@@ -1,7 +1,6 @@
 package config
 
 import (
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -105,9 +104,9 @@ func (c *Config) Check() error {
 type Critical map[string]string
 
 // Critical returns the values that a server must share with those it joins.
+// k3s's manual also lists agent-token, but its code does not compare that.
 func (c *Config) Critical() Critical {
 	out := Critical{
-		"agent-token": fmt.Sprintf("%x", sha256.Sum256([]byte(c.String("agent-token")))),
 		"cluster-dns": c.ClusterDNS(),
 		"disable":     "servicelb=" + strconv.FormatBool(c.Disables("servicelb")),
 	}
