@@ -9,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -132,9 +131,7 @@ func obstacle(w core.World, self string) error {
 }
 
 func rotating(view *record.View) bool {
-	return slices.ContainsFunc(view.ControlPlanes(), func(node *hkctlv1.NodeRecord) bool {
-		return slices.ContainsFunc(node.GetOperations(), func(o *hkctlv1.Operation) bool { return o.GetRotateToken() != nil })
-	})
+	return view.GetSecrets().GetK3SRotation().GetNextServerPassword() != ""
 }
 
 func newOperationID() string { return operationPrefix + strings.ToLower(rand.Text()[:12]) }

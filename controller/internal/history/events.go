@@ -40,6 +40,8 @@ type Events struct {
 	mu     sync.Mutex
 	recent []*hkctlv1.Event
 	last   uint64
+	// lastAudited lags behind last on a controller that logged events of its own before it had copied the trail.
+	lastAudited uint64
 }
 
 // OpenEvents opens the log in the controller's state folder. All text passes through redact.
@@ -56,6 +58,9 @@ func OpenEvents(dir string, log *slog.Logger, redact func(string) string) (*Even
 		}
 		if len(events) > 0 {
 			e.last = max(e.last, events[len(events)-1].GetSequence())
+			if r == e.audited {
+				e.lastAudited = events[len(events)-1].GetSequence()
+			}
 		}
 	}
 	return e, nil
@@ -99,8 +104,17 @@ func (e *Events) Mirror(events []*hkctlv1.Event) {
 	for _, event := range events {
 		if event.GetSequence() > e.last {
 			e.keep(event)
+		} else if event.GetActor() != "" && event.GetSequence() > e.lastAudited {
+			e.save(event)
 		}
 	}
+}
+
+// MirroredUntil returns the sequence after which Mirror wants events.
+func (e *Events) MirroredUntil() uint64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.lastAudited
 }
 
 func (e *Events) keep(event *hkctlv1.Event) {
@@ -109,14 +123,18 @@ func (e *Events) keep(event *hkctlv1.Event) {
 		e.recent = slices.Clone(e.recent[recentEvents:])
 	}
 	e.recent = append(e.recent, event)
+	e.save(event)
+	e.changed.Notify()
+}
+
+func (e *Events) save(event *hkctlv1.Event) {
 	target := e.general
 	if event.GetActor() != "" {
-		target = e.audited
+		target, e.lastAudited = e.audited, event.GetSequence()
 	}
 	if err := target.Append([]*hkctlv1.Event{event}, eventBytes); err != nil {
 		e.log.Warn("an event is kept only in memory", "err", err)
 	}
-	e.changed.Notify()
 }
 
 // Last returns the newest event's sequence.

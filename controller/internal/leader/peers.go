@@ -106,7 +106,7 @@ func (m *mirror) stop() {
 }
 
 func (m *mirror) events(ctx context.Context, conn *grpc.ClientConn) error {
-	stream, err := hkctlv1.NewClusterServiceClient(conn).Events(ctx, &hkctlv1.EventsRequest{Follow: true, After: m.env.Events.Last()})
+	stream, err := hkctlv1.NewClusterServiceClient(conn).Events(ctx, &hkctlv1.EventsRequest{Follow: true, After: m.env.Events.MirroredUntil()})
 	for err == nil {
 		var batch *hkctlv1.EventsResponse
 		batch, err = stream.Recv()

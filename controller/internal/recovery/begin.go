@@ -19,6 +19,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/rotation"
 	"github.com/hkctl/hkctl/controller/internal/store"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -192,6 +193,7 @@ func (o order) begin(r *hkctlv1.Record) {
 	if o.backup != nil {
 		r.Recovery.Backup, r.Recovery.BackupTime, r.Recovery.SnapshotSha256 = o.backup.Name, timestamppb.New(o.backup.Time), o.snapshot
 		r.Recovery.PreviousK3SServerPassword, r.Secrets.K3SServerPassword = r.GetSecrets().GetK3SServerPassword(), o.password()
+		rotation.Abandon(r)
 	}
 	r.Writer, r.Active = o.self, o.self
 	// Like an apply, except that it powers no server on.

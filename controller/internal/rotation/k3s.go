@@ -177,6 +177,14 @@ func dropOperations(r *hkctlv1.Record) {
 	}
 }
 
+// Abandon forgets a rotation that has not passed step 2, for a restore that replaces the etcd which it may have changed.
+func Abandon(r *hkctlv1.Record) {
+	if r.GetSecrets().GetK3SRotation().GetNextServerPassword() != "" {
+		r.Secrets.K3SRotation = nil
+		dropOperations(r)
+	}
+}
+
 // switchOver is steps 3 and 4, in one write.
 func switchOver(ctx context.Context, env *core.Env) error {
 	return env.Store.Update(ctx, func(r *hkctlv1.Record) error {

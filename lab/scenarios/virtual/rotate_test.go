@@ -212,3 +212,24 @@ func TestRotationNeedsEveryControlPlane(t *testing.T) {
 		}
 	})
 }
+
+func TestBackupFromBeforeARotationIsRestored(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(3, 1))
+		dana := w.elsewhere(w.grant("dana"))
+		token, old := dana.bearer(), w.passwords("prod-cp-1")
+		backup := decode[struct{ Name string }](w, w.Must("backup", "create", "-o", "json")).Name
+		w.Must("rotate", "k3s-tokens", "--yes")
+		w.Must("access", "revoke", "dana", "--yes")
+		w.Must("restore", backup, "--yes")
+		w.awaitReady()
+		dana.fails(2, "credential-refused", "status")
+		w.Eventually("the account that came back with etcd is deleted again", func() bool {
+			all := w.Sim().Datastores()
+			_, accepted := all[len(all)-1].Kubernetes.Authenticate(token)
+			return !accepted
+		})
+		w.Must("rotate", "k3s-tokens", "--yes")
+		w.expectRotated(old, "prod-cp-1", "prod-cp-2", "prod-cp-3")
+	})
+}
