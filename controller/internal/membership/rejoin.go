@@ -16,21 +16,27 @@ const (
 	rejoinPrefix = "rejoin-"
 	// rejoinAfter lets a join that is going well finish.
 	rejoinAfter = 20 * time.Second
+	// strandedAfter is far longer than a worker that has joined takes to start.
+	strandedAfter = time.Minute
 )
 
 // redirectJoiners restarts k3s, once, on nodes that began to join before this
-// controller took over. k3s would try the server of that time for ever.
+// controller took over. k3s would try the server of that time for ever. So may a
+// worker that has joined: k3s forgets the other servers when its config names a new one.
 func redirectJoiners(ctx context.Context, env *core.Env, w core.World) error {
 	if w.Now.Sub(w.Standing.Changed) < rejoinAfter || !w.Founded() {
 		return nil
 	}
 	id := fmt.Sprint(rejoinPrefix, w.Standing.Changed.Unix())
+	replicated := w.Kubernetes.Up && len(w.Members()) > 1
 	var stuck []string
 	for _, node := range w.SortedNodes() {
 		agent := w.Agents[node.GetName()]
 		_, registered := w.Kubernetes.Nodes[node.GetName()]
-		if node.GetName() != env.Self() && node.GetJoinedAt() == nil && !registered && agent.Connected && agent.K3s().GetActiveState() == "activating" &&
-			agent.Now(w.Now).Sub(agent.K3s().GetSince().AsTime()) > w.Now.Sub(w.Standing.Changed)-rejoinAfter/2 &&
+		starting := agent.Now(w.Now).Sub(agent.K3s().GetSince().AsTime())
+		joining := node.GetJoinedAt() == nil && !registered && starting > w.Now.Sub(w.Standing.Changed)-rejoinAfter/2
+		stranded := replicated && node.GetJoinedAt() != nil && !record.IsControlPlane(node) && starting > strandedAfter
+		if node.GetName() != env.Self() && (joining || stranded) && agent.Connected && agent.K3s().GetActiveState() == "activating" &&
 			!slices.ContainsFunc(node.GetOperations(), func(o *hkctlv1.Operation) bool { return o.GetId() == id }) {
 			stuck = append(stuck, node.GetName())
 		}

@@ -116,3 +116,23 @@ func TestNodeReturnsAfterItsCertificateExpired(t *testing.T) {
 		w.awaitReady()
 	})
 }
+
+func TestWorkerReturnsThoughTheServerThatItWasToldOfIsDown(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(3, 1))
+		w.Fault("power-off", "prod-cp-1")
+		time.Sleep(time.Minute)
+		w.Fault("power-on", "prod-cp-1")
+		w.awaitReady()
+		// The worker's config now names this one, and its k3s has not read that yet.
+		named := w.status().Controller
+		w.Fault("power-off", "prod-general-1")
+		w.Fault("power-off", named)
+		time.Sleep(time.Minute)
+		w.Fault("power-on", "prod-general-1")
+		time.Sleep(2 * time.Minute)
+		if node := w.kubeNode("prod-general-1"); !node.Ready {
+			w.t.Errorf("the worker is not Ready: %s", node.ReadyMessage)
+		}
+	})
+}

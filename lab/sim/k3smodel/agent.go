@@ -92,7 +92,12 @@ func (r *run) anyServer() (link, error) {
 	if firstErr == nil {
 		return l, nil
 	}
-	for _, text := range strings.Fields(r.readText(knownServers)) {
+	// What it remembers holds only for the server that was configured then.
+	known, same := strings.CutPrefix(r.readText(knownServers), r.config.String("server")+"\n")
+	if !same {
+		return link{}, firstErr
+	}
+	for _, text := range strings.Fields(known) {
 		if ip, err := netip.ParseAddr(text); err == nil {
 			if l, err := usable(r.dial(netip.AddrPortFrom(ip, layout.APIPort))); err == nil {
 				return l, nil
@@ -103,7 +108,7 @@ func (r *run) anyServer() (link, error) {
 }
 
 func (r *run) rememberServers(c *cluster) {
-	var text []byte
+	text := []byte(r.config.String("server") + "\n")
 	r.world.locked(func() {
 		for _, m := range c.members {
 			text = append(m.address.AppendTo(text), '\n')
