@@ -46,7 +46,7 @@ test-install: ## Run the main job from an install and from an archive of the las
 test-live: build ## Run the whole life of a cluster at Hetzner; costs money, and asks first
 	scripts/test-live.sh
 
-bench: dev ## Run the benchmarks
+bench: dev ## Measure speed, requests and memory against their targets; BENCH=pattern picks some
 	scripts/bench.sh
 
 lint: ## Compile, vet and lint, and check that generated files are current

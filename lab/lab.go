@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hkctl/hkctl/controller"
 	"github.com/hkctl/hkctl/lab/charts"
 	"github.com/hkctl/hkctl/lab/hetzner"
 	"github.com/hkctl/hkctl/lab/machine"
@@ -48,6 +49,8 @@ type Options struct {
 	InMemory bool
 	// Proxy has hkctl reach sim machines through a proxy on 127.0.0.1, even where they could have sockets of their own.
 	Proxy bool
+	// Controller, if set, is run on sim machines in place of controller.Run.
+	Controller func(context.Context, controller.Options) error
 	// Libexec is the libexec/hkctl folder that systemd machines take their programs from.
 	Libexec string
 	// K3s is a real k3s binary for systemd machines, served as every release.

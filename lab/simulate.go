@@ -7,7 +7,10 @@ import (
 
 func (l *Lab) startSim() (machine.Backend, error) {
 	o := l.options
-	return sim.New(sim.Options{Dir: l.dir, InMemory: o.InMemory, Proxy: o.Proxy, Boot: o.Delays.Boot, K3sStart: o.Delays.K3sStart, NodeGrace: o.Delays.NodeGrace})
+	return sim.New(sim.Options{
+		Dir: l.dir, InMemory: o.InMemory, Proxy: o.Proxy, Controller: o.Controller,
+		Boot: o.Delays.Boot, K3sStart: o.Delays.K3sStart, NodeGrace: o.Delays.NodeGrace,
+	})
 }
 
 // Sim returns the lab's sim machines, or nil if it has the other kind.

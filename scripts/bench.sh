@@ -1,7 +1,8 @@
 #!/bin/sh
-# Runs the benchmarks one package at a time, so that none disturbs another's figures.
+# Prints the table of docs/performance.md. BENCH is a pattern that picks benchmarks, such as 'Floor|Model'.
 set -eu
 cd "$(dirname "$0")/.."
 
-go run ./lab/cmd/tiers
-go test -p 1 -run '^$' -bench "${BENCH:-.}" -timeout 3h ./...
+# Virtual time is open only to tests, so the request counts are one.
+HKCTL_TEST_LONG=1 HKCTL_TEST_BUILD=$PWD go test ./lab/bench -run "${BENCH:-.}" -bench "${BENCH:-.}" -benchtime 1x -timeout 3h \
+	-ldflags "-X github.com/hkctl/hkctl/proto/version.build=${VERSION:-$(scripts/version.sh)}"

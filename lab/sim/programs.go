@@ -97,7 +97,7 @@ func (g *guest) runAgent(ctx context.Context, p *memhost.Process) int {
 
 func (g *guest) runController(ctx context.Context, p *memhost.Process) int {
 	return g.runProgram(p, layout.ControllerProgram, func(self process) error {
-		return controller.Run(ctx, controller.Options{
+		return g.backend.options.Controller(ctx, controller.Options{
 			Root: rootFS{g.host}, StateDir: self.stateDir, NoSync: true, Logger: self.log, Version: self.version,
 			Listen: g.listen, Dial: g.net.Dial, Transport: mortal{ctx, g}, Kube: mortal{ctx, g}, AroundSave: mortal{ctx, g}.save,
 		})

@@ -24,6 +24,7 @@ import (
 
 	"github.com/hkctl/hkctl/agent/host"
 	"github.com/hkctl/hkctl/agent/host/memhost"
+	"github.com/hkctl/hkctl/controller"
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/sim/k3smodel"
 	"github.com/hkctl/hkctl/lab/sim/vnet"
@@ -44,6 +45,8 @@ type Options struct {
 	Boot, K3sStart time.Duration
 	// NodeGrace is how long Kubernetes keeps a silent node Ready; 10 seconds if zero.
 	NodeGrace time.Duration
+	// Controller, if set, is run in place of controller.Run.
+	Controller func(context.Context, controller.Options) error
 }
 
 // Backend runs sim machines. It implements machine.Backend.
@@ -66,6 +69,9 @@ var _ machine.Backend = (*Backend)(nil)
 
 // New returns a backend with no machines.
 func New(options Options) (*Backend, error) {
+	if options.Controller == nil {
+		options.Controller = controller.Run
+	}
 	b := &Backend{options: options, guests: map[int64]*guest{}, volumes: map[int64]string{}}
 	if err := b.WritePrograms(currentVersion()); err != nil {
 		return nil, err

@@ -1,0 +1,124 @@
+package bench
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/hkctl/hkctl/controller"
+)
+
+// controllers runs each controller of a sim lab in a process of its own, so
+// that its memory and its CPU time can be told from the simulation's.
+type controllers struct {
+	mu sync.Mutex
+	// firstDir is the state folder of the first one to start, and latest the last process that had it.
+	firstDir string
+	latest   *process
+}
+
+type process struct {
+	pid int
+	// applied is when it last committed an apply, by its own log.
+	applied atomic.Pointer[time.Time]
+}
+
+func (c *controllers) first() *process {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.latest
+}
+
+// run stands in for controller.Run. The process is killed when the context ends.
+func (c *controllers) run(ctx context.Context, options controller.Options) error {
+	sockets, err := os.MkdirTemp("", "hk-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(sockets)
+	settings := childSettings{
+		StateDir: options.StateDir, Version: options.Version,
+		Bridge: filepath.Join(sockets, "bridge"), Port: filepath.Join(sockets, "port"),
+	}
+	stop, err := startBridge(ctx, options, settings)
+	if err != nil {
+		return err
+	}
+	defer stop()
+
+	text, err := json.Marshal(settings)
+	if err != nil {
+		return err
+	}
+	cmd := exec.CommandContext(ctx, "/proc/self/exe")
+	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"="+string(text)), os.Stderr
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	log, err := cmd.StdoutPipe()
+	if err = errors.Join(err, cmd.Start()); err != nil {
+		return err
+	}
+	p := &process{pid: cmd.Process.Pid}
+	c.mu.Lock()
+	if c.firstDir == "" || c.firstDir == options.StateDir {
+		c.firstDir, c.latest = options.StateDir, p
+	}
+	c.mu.Unlock()
+	p.follow(log, options)
+	if err := cmd.Wait(); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// follow copies the process's log to its machine's journal.
+func (p *process) follow(log io.Reader, options controller.Options) {
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		var line struct {
+			Time  time.Time
+			Event string
+		}
+		if json.Unmarshal(lines.Bytes(), &line) == nil && line.Event == "applied" {
+			p.applied.Store(&line.Time)
+		}
+		options.Logger.Info(lines.Text())
+	}
+}
+
+func (p *process) read(name string) (string, error) {
+	data, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", p.pid, name))
+	return string(data), err
+}
+
+// peakMemory is the most that it has had resident, in MiB.
+func (p *process) peakMemory() (float64, error) {
+	status, err := p.read("status")
+	if err != nil {
+		return 0, err
+	}
+	return mebibytes(status, "VmHWM")
+}
+
+func (p *process) cpuTime() (time.Duration, error) {
+	// utime and stime follow the name and eleven other fields, in ticks that Linux fixes at 10 ms.
+	const utime, tick = 11, 10 * time.Millisecond
+	stat, err := p.read("stat")
+	if err != nil {
+		return 0, err
+	}
+	fields := strings.Fields(stat[strings.LastIndex(stat, ")")+1:])
+	user, userErr := strconv.Atoi(fields[utime])
+	system, systemErr := strconv.Atoi(fields[utime+1])
+	return time.Duration(user+system) * tick, errors.Join(userErr, systemErr)
+}

@@ -1,0 +1,38 @@
+package bench
+
+import (
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hkctl/hkctl/lab"
+	"github.com/hkctl/hkctl/lab/labtest"
+	"github.com/hkctl/hkctl/lab/scenarios"
+)
+
+// TestRequests counts in virtual time, so its figures do not depend on the machine, and a miss is a failure.
+func TestRequests(t *testing.T) {
+	scenarios.Long(t)
+	for _, size := range []struct {
+		nodes       int
+		apply, idle target
+	}{{100, applyRequests100, idleRequests100}, {1000, applyRequests1k, idleRequests1k}} {
+		t.Run(strconv.Itoa(size.nodes), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				l := labtest.Start(t, lab.Options{Delays: modelDelays})
+				began := time.Now()
+				l.Apply(largeClusterFile(size.nodes))
+				made := l.API.Stats()
+				if !size.apply.record(float64(made.Requests), "%d writes; %.0f s of virtual time", made.Writes, time.Since(began).Seconds()) {
+					t.Errorf("the apply took %d requests", made.Requests)
+				}
+				time.Sleep(time.Hour)
+				if idle := l.API.Stats().Requests - made.Requests; !size.idle.record(float64(idle), "the hour after the apply, in virtual time") {
+					t.Errorf("an idle hour took %d requests", idle)
+				}
+				l.Must("status")
+			})
+		})
+	}
+}

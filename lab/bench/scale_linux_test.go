@@ -1,0 +1,131 @@
+package bench
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hkctl/hkctl/agent/host"
+	"github.com/hkctl/hkctl/agent/host/memhost"
+	"github.com/hkctl/hkctl/lab"
+	"github.com/hkctl/hkctl/lab/labtest"
+	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// BenchmarkScale runs in real time with no delays, and each controller in a process of its own.
+func BenchmarkScale(b *testing.B) {
+	for range b.N {
+		small := startCluster(b, 100)
+		smallMemory := small.peakMemory()
+		must(b, small.Close())
+
+		large := startCluster(b, 1000)
+		timeGrowth.record(large.took.Seconds()/small.took.Seconds(), "%.1f s over %.1f s; the controller's CPU time %.1f s over %.1f s",
+			large.took.Seconds(), small.took.Seconds(), large.cpu.Seconds(), small.cpu.Seconds())
+		largeMemory := large.peakMemory()
+		memoryGrowth.record(largeMemory/smallMemory, "%.0f MiB over %.0f MiB", largeMemory, smallMemory)
+		large.change()
+		before := large.peakMemory()
+		large.restart()
+		after := large.peakMemory()
+		controllerMemory.record(max(before, after), "%.0f MiB through the apply and the change, %.0f MiB after the restart", before, after)
+		must(b, large.Close())
+	}
+}
+
+// cluster is a running cluster of sim machines.
+type cluster struct {
+	*labtest.Lab
+	b           *testing.B
+	controllers *controllers
+	machines    []*memhost.Machine
+	// took is the time of its first apply, and cpu what the active controller used in it.
+	took, cpu time.Duration
+}
+
+// firstServer has the active controller, since nothing here makes it give way.
+const firstServer = "bench-cp-1"
+
+func startCluster(b *testing.B, nodes int) *cluster {
+	c := &cluster{b: b, controllers: new(controllers)}
+	// Kubernetes' own grace, so that a busy host does not pass for dead nodes.
+	c.Lab = labtest.Start(b, lab.Options{Controller: c.controllers.run, Delays: lab.Delays{NodeGrace: 50 * time.Second}})
+	began := time.Now()
+	c.Apply(largeClusterFile(nodes))
+	c.took = time.Since(began)
+	var err error
+	c.cpu, err = c.controllers.first().cpuTime()
+	must(b, err)
+	for _, server := range c.API.Servers() {
+		c.machines = append(c.machines, c.Sim().Host(server.ID))
+	}
+	return c
+}
+
+func (c *cluster) peakMemory() float64 {
+	peak, err := c.controllers.first().peakMemory()
+	must(c.b, err)
+	return peak
+}
+
+// change times a new file from the commit of its revision until it is on each machine.
+func (c *cluster) change() {
+	const path = "/etc/bench"
+	var written []time.Time
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for pending := slices.Clone(c.machines); len(pending) > 0 && c.b.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
+			pending = slices.DeleteFunc(pending, func(m *memhost.Machine) bool { return m.Exists(path) })
+			for now := time.Now(); len(written)+len(pending) < len(c.machines); {
+				written = append(written, now)
+			}
+		}
+	})
+	c.Apply(largeClusterFile(len(c.machines)) + "node: {files: [{path: " + path + ", content: changed}]}\n")
+	watcher.Wait()
+	committed := c.controllers.first().applied.Load()
+	if committed == nil {
+		c.b.Fatal("the first server's controller logged no apply")
+	}
+	percentile := func(p int) float64 { return written[(len(written)*p+99)/100-1].Sub(*committed).Seconds() }
+	changeLatency.record(percentile(99), "median %.2f s, last %.2f s, until the file is written", percentile(50), percentile(100))
+}
+
+// restart kills the active controller, and times it until every agent has desired state from one again.
+func (c *cluster) restart() {
+	requests, killed := c.API.Stats().Requests, time.Now()
+	c.Fault("kill-controller", firstServer)
+	var last time.Time
+	for _, m := range c.machines {
+		c.Eventually("every agent is back", func() bool {
+			at := c.connectedSince(m, killed)
+			if at.After(last) {
+				last = at
+			}
+			return !at.IsZero()
+		})
+	}
+	reconnectTime.record(last.Sub(killed).Seconds(), "from SIGKILL, with systemd's pause of 1 s")
+	c.Eventually("the cluster is ready", func() bool { return c.Hkctl(c.b.Context(), "status").Status == 0 })
+	reconnectRequests.record(float64(c.API.Stats().Requests-requests), "until status says ready, %.1f s after the kill", time.Since(killed).Seconds())
+}
+
+// connectedSince returns when a machine's agent first said so after a time, or zero.
+func (c *cluster) connectedSince(m *memhost.Machine, since time.Time) (at time.Time) {
+	found := errors.New("found")
+	err := m.Host().Journal.Read(c.b.Context(), host.JournalQuery{Units: []string{layout.AgentUnit}, Since: since}, func(entry *pb.JournalEntry) error {
+		if !strings.Contains(string(entry.GetMessage()), "msg=connected ") {
+			return nil
+		}
+		at = entry.GetTime().AsTime()
+		return found
+	})
+	if !errors.Is(err, found) {
+		must(c.b, err)
+	}
+	return at
+}
