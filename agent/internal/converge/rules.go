@@ -83,12 +83,14 @@ func natRules(privateRange string) (string, error) {
 func firewallRules(firewall *pb.HostFirewall) (string, error) {
 	var body strings.Builder
 	body.WriteString("\tset peers {\n\t\ttype ipv4_addr\n")
-	var peers []string
-	for _, peer := range slices.Compact(slices.Sorted(slices.Values(firewall.GetPeers()))) {
-		peers = append(peers, netip.AddrFrom4([4]byte{byte(peer >> 24), byte(peer >> 16), byte(peer >> 8), byte(peer)}).String())
+	peers := make([]byte, 0, len(firewall.GetPeers())*len("255.255.255.255, "))
+	sorted := slices.Clone(firewall.GetPeers())
+	slices.Sort(sorted)
+	for _, peer := range slices.Compact(sorted) {
+		peers = netip.AddrFrom4([4]byte{byte(peer >> 24), byte(peer >> 16), byte(peer >> 8), byte(peer)}).AppendTo(append(peers, ", "...))
 	}
 	if len(peers) > 0 {
-		fmt.Fprintf(&body, "\t\telements = { %s }\n", strings.Join(peers, ", "))
+		fmt.Fprintf(&body, "\t\telements = { %s }\n", peers[len(", "):])
 	}
 	body.WriteString("\t}\n\tchain input {\n\t\ttype filter hook input priority -10; policy accept;\n")
 	body.WriteString("\t\tiifname != " + publicName + " accept\n\t\tip saddr @peers accept\n")

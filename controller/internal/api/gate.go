@@ -31,10 +31,18 @@ type gate struct {
 
 type guardedStream struct {
 	grpc.ServerStream
-	ctx  context.Context
-	rule rule
+	ctx     context.Context
+	rule    rule
+	caller  caller
+	checked checkpoint
 	// end makes the stream fail with an error, even while its handler waits to receive.
 	end context.CancelCauseFunc
+}
+
+// checkpoint is all that decides whether a node's stream may stay open.
+type checkpoint struct {
+	view               *record.View
+	active, redirected bool
 }
 
 func (s *guardedStream) Context() context.Context { return s.ctx }
@@ -123,7 +131,7 @@ func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamSer
 	if err != nil {
 		return err
 	}
-	guarded := &guardedStream{ServerStream: stream, rule: rule}
+	guarded := &guardedStream{ServerStream: stream, rule: rule, caller: callerOf(ctx)}
 	guarded.ctx, guarded.end = context.WithCancelCause(ctx)
 	g.mu.Lock()
 	g.streams[guarded] = struct{}{}
@@ -148,8 +156,14 @@ func (g *gate) guard(ctx context.Context) {
 		defer g.mu.Unlock()
 		// Read again under the lock: a stream may be newer than the world given.
 		view := g.env.Store.View()
+		now := checkpoint{view, w.Standing.Active, len(w.Standing.Redirect) > 0}
 		for s := range g.streams {
-			if _, err := allowed(callerOf(s.ctx), s.rule, view, w.Standing); err != nil {
+			// Nothing of a node's runs out with time, and there are thousands of their streams.
+			if s.caller.id.Kind == identity.Node && s.checked == now {
+				continue
+			}
+			s.checked = now
+			if _, err := allowed(s.caller, s.rule, view, w.Standing); err != nil {
 				s.end(err)
 			}
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/plan"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/rollout"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -99,7 +100,7 @@ func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyReq
 		}
 		commit(r, who, request, plan.Deletable(made))
 		reply = &hkctlv1.ApplyResponse{Revision: record.Current(r).GetNumber(), Attempt: r.GetAttempt()}
-		return nil
+		return rollout.MoveLive(r, w.View)
 	})
 	if err != nil {
 		return nil, err

@@ -68,6 +68,9 @@ func (s subject) lostEtcd() finding.List {
 
 // signs returns the warnings that k3s has logged, and the first error, which the table puts nearest the root.
 func (s subject) signs(unit *hkctlv1.UnitHealth) finding.List {
+	if len(s.agent.Signs) == 0 {
+		return nil
+	}
 	var found finding.List
 	for _, id := range slices.Sorted(maps.Keys(s.agent.Signs)) {
 		known, sign := signature.Get(id), s.agent.Signs[id]

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/hkctl/hkctl/controller/internal/signature"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -95,11 +97,21 @@ func (s *State) Agent(name string) Agent {
 	return s.snapshot.Agents[name]
 }
 
-func (s *State) editAgent(name string, change func(*Agent) bool) {
+// editAgents is apart from edit, so that no other change pays for a copy of a thousand agents.
+func (s *State) editAgents(change func(map[string]Agent) bool) {
 	s.edit(func(n *Snapshot) bool {
-		agent := n.Agents[name]
+		if s.agentsLent {
+			n.Agents, s.agentsLent = maps.Clone(n.Agents), false
+		}
+		return change(n.Agents)
+	})
+}
+
+func (s *State) editAgent(name string, change func(*Agent) bool) {
+	s.editAgents(func(agents map[string]Agent) bool {
+		agent := agents[name]
 		changed := change(&agent)
-		n.Agents[name] = agent
+		agents[name] = agent
 		return changed
 	})
 }
@@ -136,12 +148,24 @@ func (a *Agent) setHealth(health *hkctlv1.NodeHealth) {
 
 // SetHealth records a further report.
 func (s Session) SetHealth(health *hkctlv1.NodeHealth) {
+	news := isNews(s.state.Agent(s.node).Health, health)
 	s.state.editAgent(s.node, func(a *Agent) bool {
 		if a.session == s.id {
 			a.setHealth(health)
 		}
-		return true
+		return news
 	})
+}
+
+// isNews is false for a heartbeat, whose readings can wait for the loops' next
+// tick. A thousand agents send fifty a second.
+func isNews(before, now *hkctlv1.NodeHealth) bool {
+	if before == nil {
+		return true
+	}
+	steady := proto.CloneOf(before)
+	steady.Clock, steady.MemoryAvailableBytes, steady.Disks = now.GetClock(), now.GetMemoryAvailableBytes(), now.GetDisks()
+	return !proto.Equal(steady, now)
 }
 
 // Close marks the agent as disconnected, unless it has connected again.
@@ -165,8 +189,8 @@ func (s *State) Refuse(name, reason string) {
 
 // Forget drops the agents that are no longer members.
 func (s *State) Forget(member func(name string) bool) {
-	s.edit(func(n *Snapshot) bool {
-		maps.DeleteFunc(n.Agents, func(name string, a Agent) bool { return !a.Connected && !member(name) })
+	s.editAgents(func(agents map[string]Agent) bool {
+		maps.DeleteFunc(agents, func(name string, a Agent) bool { return !a.Connected && !member(name) })
 		return false
 	})
 }

@@ -24,8 +24,8 @@ type State struct {
 
 	mu       sync.Mutex
 	snapshot Snapshot
-	// lent is set while a caller may hold the snapshot's maps, which are then copied before a change.
-	lent bool
+	// These are set while a caller may hold the snapshot's map, which is then copied before a change.
+	agentsLent, reportsLent bool
 }
 
 // Snapshot is all observations at one moment.
@@ -127,7 +127,7 @@ func (s *State) Changed() <-chan struct{} { return s.changed.Next() }
 func (s *State) Snapshot() Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.lent = true
+	s.agentsLent, s.reportsLent = true, true
 	return s.snapshot
 }
 
@@ -145,12 +145,12 @@ func (s *State) Kubernetes() Kubernetes {
 	return s.snapshot.Kubernetes
 }
 
-// edit runs a change, which reports whether anyone need be woken for it.
+// edit runs a change, which reports whether anyone need be woken for it. Agents are changed through editAgents.
 func (s *State) edit(change func(*Snapshot) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.lent {
-		s.snapshot.Agents, s.snapshot.Reports, s.lent = maps.Clone(s.snapshot.Agents), maps.Clone(s.snapshot.Reports), false
+	if s.reportsLent {
+		s.snapshot.Reports, s.reportsLent = maps.Clone(s.snapshot.Reports), false
 	}
 	if change(&s.snapshot) {
 		s.changed.Notify()

@@ -2,6 +2,7 @@
 package overview
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"slices"
@@ -41,12 +42,16 @@ func New(env *core.Env, workflows ...live.Source) *Board {
 
 // Run keeps the status current until the context ends.
 func (b *Board) Run(ctx context.Context) {
+	var told []byte
 	b.env.Loop(ctx, func(w core.World) {
 		status := b.compose(w)
 		if w.Standing.Active {
 			b.announce(status.GetFindings())
 		}
-		if !proto.Equal(status, b.latest.Load()) {
+		// For a thousand nodes, encoding takes a fraction of the time of proto.Equal.
+		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(status)
+		if err != nil || !bytes.Equal(encoded, told) {
+			told = encoded
 			b.latest.Store(status)
 			b.changed.Notify()
 		}

@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/core"
@@ -106,6 +107,26 @@ func liveMoves(w core.World) []string {
 		}
 	}
 	return names
+}
+
+// MoveLive gives a revision that has just been added to a record to the nodes that can take it
+// at once, in the same write. A large cluster then need not wait for a look at all its servers.
+func MoveLive(r *hkctlv1.Record, previous *record.View) error {
+	view, err := record.NewView(r, previous)
+	if err != nil {
+		return err
+	}
+	// A hook may need what the fleet is yet to make, such as a firewall rule.
+	if was, is := previous.Spec, view.Spec; !reflect.DeepEqual(was.Firewall, is.Firewall) || !reflect.DeepEqual(was.Network, is.Network) || !reflect.DeepEqual(was.API, is.API) {
+		return nil
+	}
+	for _, node := range record.Named(r, liveMoves(core.World{View: view})) {
+		// One that is further behind, or has not joined, may be waiting for just that.
+		if node.GetJoinedAt() != nil && node.GetRevision() == previous.Current().GetNumber() {
+			node.Revision = view.Current().GetNumber()
+		}
+	}
+	return nil
 }
 
 // Pending returns the tasks that have yet to start, in order: first what is

@@ -37,6 +37,8 @@ type Store struct {
 	changed notify.Signal
 	// writing is held, as a semaphore, from reading the record to replacing it.
 	writing chan struct{}
+	// restUntil is when the next write may begin. It is guarded by writing.
+	restUntil time.Time
 
 	mu     sync.Mutex
 	commit Commit

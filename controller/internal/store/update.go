@@ -51,7 +51,9 @@ func (s *Store) Update(ctx context.Context, change func(*hkctlv1.Record) error) 
 	case err := <-own.result:
 		return err
 	case s.writing <- struct{}{}:
-		s.flush()
+		if len(own.result) == 0 { // Or the write before took this change along.
+			s.flush()
+		}
 		s.unlock()
 		return <-own.result
 	}
@@ -69,7 +71,17 @@ func (s *Store) UpdateNode(ctx context.Context, name string, change func(*hkctlv
 	})
 }
 
+// Each write of a large record costs a copy of it, here and in etcd. So the next
+// one waits a little, and takes all the changes that have gathered meanwhile.
+const (
+	restPerStep  = 5 * time.Millisecond
+	nodesPerStep = 50
+)
+
 func (s *Store) flush() {
+	if rest := time.Until(s.restUntil); rest > 0 {
+		time.Sleep(rest)
+	}
 	s.mu.Lock()
 	batch, commit := s.queue, s.commit
 	s.queue = nil
@@ -82,6 +94,7 @@ func (s *Store) flush() {
 		var next *hkctlv1.Record
 		next, batch = applyAll(previous.Record, batch)
 		err = s.write(previous, next, commit)
+		s.restUntil = time.Now().Add(time.Duration(len(next.GetNodes())/nodesPerStep) * restPerStep)
 	}
 	for _, u := range batch {
 		u.result <- err
@@ -106,8 +119,21 @@ func applyAll(previous *hkctlv1.Record, batch []*update) (*hkctlv1.Record, []*up
 	}
 }
 
+// shareUnchanged gives next the very nodes of previous that it left as they were,
+// so that readers can tell so by pointer. It reports whether the two differ at all.
+func shareUnchanged(previous, next *hkctlv1.Record) (differ bool) {
+	for name, node := range next.GetNodes() {
+		if old := previous.GetNodes()[name]; proto.Equal(old, node) {
+			next.Nodes[name] = old
+		} else {
+			differ = true
+		}
+	}
+	return differ || !proto.Equal(previous, next)
+}
+
 func (s *Store) write(previous *record.View, next *hkctlv1.Record, commit Commit) error {
-	if proto.Equal(previous.Record, next) {
+	if !shareUnchanged(previous.Record, next) {
 		return nil
 	}
 	record.DropUnusedRevisions(next)
