@@ -119,7 +119,7 @@ func (f *floor) make(ctx context.Context) (err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	founded := make(chan struct{})
 	group.Go(func() error {
-		if err := f.shell(ctx, first, f.install()+"systemctl start "+first.unit, nil, io.Discard); err != nil {
+		if err := f.shell(ctx, first, f.install()+start(first), nil, io.Discard); err != nil {
 			return err
 		}
 		close(founded)
@@ -138,7 +138,7 @@ func (f *floor) make(ctx context.Context) (err error) {
 			case <-founded:
 			case <-ctx.Done():
 			}
-			return f.shell(ctx, s, "systemctl start "+s.unit, nil, io.Discard)
+			return f.shell(ctx, s, start(s), nil, io.Discard)
 		})
 	}
 	return group.Wait()
@@ -175,6 +175,11 @@ func (f *floor) awaitBoot(ctx context.Context, s kitServer) error {
 
 func (f *floor) install() string {
 	return fmt.Sprintf("curl -fsS -o %[1]s %[2]s/%[3]s/k3s; chmod 755 %[1]s; ", layout.K3sBinary, f.Getenv("HKCTL_K3S_RELEASES"), f.k3s)
+}
+
+// start returns once k3s is up. If a first start fails, systemd tries again, as it does under hkctl.
+func start(s kitServer) string {
+	return fmt.Sprintf("for try in 1 2 3; do systemctl start %[1]s && exit; done; journalctl -u %[1]s -n 20 >&2; exit 1", s.unit)
 }
 
 // finish applies the CCM, and returns when it has initialised every node and all are Ready.
