@@ -174,7 +174,7 @@ func (f *floor) awaitBoot(ctx context.Context, s kitServer) error {
 }
 
 func (f *floor) install() string {
-	return fmt.Sprintf("curl -fsS -o %[1]s %[2]s/%[3]s/k3s; chmod 755 %[1]s; ", layout.K3sBinary, f.Getenv("HKCTL_K3S_RELEASES"), f.k3s)
+	return fmt.Sprintf("curl -fsSL -o %[1]s %[2]s/%[3]s/k3s; chmod 755 %[1]s; ", layout.K3sBinary, f.Getenv("HKCTL_K3S_RELEASES"), f.k3s)
 }
 
 // start returns once k3s is up. If a first start fails, systemd tries again, as it does under hkctl.

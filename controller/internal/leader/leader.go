@@ -41,9 +41,13 @@ func Run(ctx context.Context, env *core.Env, act func(context.Context)) {
 			t.serve(ctx, act)
 			continue
 		}
+		pause := followEvery
+		if env.Store.View() == nil {
+			pause = firstCopyEvery
+		}
 		select {
 		case <-changed:
-		case <-time.After(followEvery):
+		case <-time.After(pause):
 		case <-ctx.Done():
 		}
 	}

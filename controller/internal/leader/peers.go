@@ -43,23 +43,24 @@ func DialPeer(env *core.Env, address string) (*grpc.ClientConn, error) {
 func activePeer(ctx context.Context, env *core.Env, view *record.View) []string {
 	for _, node := range view.ControlPlanes() {
 		addresses := record.ControllerAddresses(node)
-		if node.GetName() != env.Self() && len(addresses) > 0 && isActive(ctx, env, addresses[0]) {
+		if node.GetName() != env.Self() && len(addresses) > 0 && peerInfo(ctx, env, addresses[0]).GetActive() {
 			return addresses
 		}
 	}
 	return nil
 }
 
-func isActive(ctx context.Context, env *core.Env, address string) bool {
+// peerInfo returns nil if the controller does not answer.
+func peerInfo(ctx context.Context, env *core.Env, address string) *hkctlv1.InfoResponse {
 	conn, err := DialPeer(env, address)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer conn.Close()
 	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
 	defer cancel()
-	info, _ := hkctlv1.NewClusterServiceClient(conn).Info(ctx, &hkctlv1.InfoRequest{}) // No answer is a no.
-	return info.GetActive()
+	info, _ := hkctlv1.NewClusterServiceClient(conn).Info(ctx, &hkctlv1.InfoRequest{})
+	return info
 }
 
 // mirror copies the active controller's events and programs, so that a takeover loses neither.

@@ -42,6 +42,8 @@ type term struct {
 	expiry *time.Timer
 	// marked is the Kubernetes connection on which the Secret is known to name this sole writer.
 	marked kube.Cluster
+	// standbys asks each other controller, once, whether it holds the record.
+	standbys *core.Jobs
 }
 
 func newTerm(env *core.Env, lease *lease, secret *secret) *term {
@@ -50,7 +52,7 @@ func newTerm(env *core.Env, lease *lease, secret *secret) *term {
 
 func (t *term) serve(parent context.Context, act func(context.Context)) {
 	ctx, end := context.WithCancelCause(parent)
-	t.end = end
+	t.end, t.standbys = end, core.NewJobs(ctx, t.env, finding.RecordUnsaved)
 	t.expiry = time.AfterFunc(renewDeadline, func() {
 		if t.env.Store.View().GetWriter() == "" {
 			end(errLeaseLost)
@@ -71,6 +73,7 @@ func (t *term) serve(parent context.Context, act func(context.Context)) {
 	t.env.Store.SetCommit(nil)
 	t.env.Live.SetStanding(false, nil)
 	work.Wait()
+	t.standbys.Wait()
 	t.expiry.Stop()
 	t.env.Live.Withdraw(Source)
 	if cause := context.Cause(ctx); parent.Err() == nil {
@@ -140,11 +143,15 @@ func (t *term) tend(ctx context.Context, w core.World) live.Report {
 		// It must be able to work while the loss of one k3s has etcd down.
 		err = t.env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = self; return nil })
 	}
-	return live.Report{Findings: finding.In(err)}
+	report := live.Report{Findings: finding.In(err)}
+	if !t.standbysReady(w) {
+		report.WaitingFor = []string{awaitsCopies}
+	}
+	return report
 }
 
 func (t *term) tendSole(ctx context.Context, w core.World, share bool) live.Report {
-	waiting := live.Report{WaitingFor: []string{"the cluster record to be copied to the other control planes"}}
+	waiting := live.Report{WaitingFor: []string{awaitsCopies}}
 	if !w.Kubernetes.Up {
 		t.marked = nil // etcd may come back with older data.
 		return live.Report{WaitingFor: []string{"the Kubernetes API"}}
@@ -157,7 +164,11 @@ func (t *term) tendSole(ctx context.Context, w core.World, share bool) live.Repo
 		}
 		t.marked = w.Kubernetes.Cluster
 	}
-	if !share {
+	switch {
+	case share:
+	case w.Spec.ControlPlaneCount() >= shareAt:
+		return waiting // Said early, or the cluster would be ready for a moment when the last one joins.
+	default:
 		return live.Report{}
 	}
 	// Giving up sole writing comes before sharing, so that a crash in between leaves no second writer.
@@ -169,7 +180,7 @@ func (t *term) tendSole(ctx context.Context, w core.World, share bool) live.Repo
 		return waiting
 	}
 	t.env.Events.Infof("record-shared", "", "the cluster record now lives in Kubernetes, and any control plane can take over")
-	return live.Report{}
+	return waiting
 }
 
 // mark overwrites a Secret from an earlier time, as a restore brings back, so that no other controller leads from it.
