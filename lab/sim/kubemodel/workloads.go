@@ -44,6 +44,8 @@ type workload struct {
 	Template podTemplate
 	Replicas int
 	Pods     []*pod
+	// HasRun is set once any of its pods has had its image. A CNI's files stay on the nodes from then on.
+	HasRun bool
 }
 
 type pod struct {
@@ -162,6 +164,7 @@ func (c *Cluster) pull(w *workload, p *pod, n *node) error {
 	}
 	err := n.kubelet.Machine.ReachRegistry()
 	p.Pulled = err == nil
+	w.HasRun = w.HasRun || p.Pulled
 	return err
 }
 
@@ -174,7 +177,7 @@ func (p *pod) exit(code int, log ...string) {
 
 func (c *Cluster) hasCNI() bool {
 	for _, w := range c.Workloads {
-		if w.Template.Role == roleCNI && slices.ContainsFunc(w.Pods, func(p *pod) bool { return p.Pulled }) {
+		if w.Template.Role == roleCNI && w.HasRun {
 			return true
 		}
 	}
