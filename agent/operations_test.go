@@ -170,9 +170,13 @@ func TestSavesRestoresAndWipesEtcd(t *testing.T) {
 		w.check("it restores", reset("restore", w.controller.Offer([]byte("snapshot"))).GetState() == succeeded)
 		w.locked(func() { w.check("from the snapshot", restored == "snapshot") })
 		w.check("status 0 alone is no success", reset("silent", "").GetState() == failed)
+		const passwords = layout.K3sDataDir + "/server/cred/passwd"
+		w.WriteFile(passwords, nil, 0o600)
 		w.perform(&pb.Operation{Id: "wipe", Action: &pb.Operation_WipeEtcd{WipeEtcd: &pb.WipeEtcd{}}})
 		w.check("the data is aside, the snapshots stay", !w.health().GetHasEtcdData() && w.Exists(saved.GetPath()) &&
 			w.Exists(w.result("wipe").GetPath()+"/etcd/member/wal/0.wal"))
+		w.check("so are the passwords", !w.Exists(passwords))
+		w.check("no data, no reset", strings.Contains(reset("empty", "").GetError(), "would found an empty cluster"))
 		w.within(time.Second, "k3s runs again", func() bool { return w.active(k3sUnit) && w.Exists(layout.K3sJoinDropIn) })
 		w.quiet()
 	})

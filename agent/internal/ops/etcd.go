@@ -145,6 +145,14 @@ func (r Runner) wipeEtcd(ctx context.Context) (Result, error) {
 	if err := errors.Join(files.RemoveAll(setAsideDir), files.MkdirAll(setAsideDir, 0o700)); err != nil {
 		return Result{}, err
 	}
+	// k3s will not start while one of these is newer than etcd's copy and differs, as after a restore. A join fetches them again.
+	for _, name := range []string{"passwd", "encryption-config.json", "encryption-state.json"} {
+		if file := path.Join(layout.K3sDataDir, "server/cred", name); disk.Of(r.Host).Exists(file) {
+			if err := files.Rename(file, path.Join(setAsideDir, name)); err != nil {
+				return Result{}, err
+			}
+		}
+	}
 	for _, name := range names {
 		if err := files.Rename(path.Join(layout.K3sDatabaseDir, name), path.Join(setAsideDir, name)); err != nil {
 			return Result{}, err
