@@ -48,7 +48,7 @@ func (w world) bearer() string {
 }
 
 func (w world) kubernetesAccepts(token string) bool {
-	_, ok := w.etcd().Kubernetes.Authenticate(token)
+	_, ok := w.newestEtcd().Kubernetes.Authenticate(token)
 	return ok
 }
 

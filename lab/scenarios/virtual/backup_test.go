@@ -143,3 +143,19 @@ func TestBackupIsMadeAcrossATakeover(t *testing.T) {
 		}
 	})
 }
+
+func TestRestoreKeepsARevocationAndNamesTheTokenThatReturns(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(3, 1))
+		dana := w.elsewhere(w.grant("dana", "--role", "admin"))
+		bearer, name := dana.bearer(), w.backUpAndMoveOn()
+		w.Must("access", "revoke", "dana", "--yes")
+		w.Must("rotate", "k3s-tokens", "--yes")
+		if result := w.Hkctl(w.t.Context(), "restore", name, "--yes"); result.Status != 0 || !strings.Contains(result.Stderr, "restore-undid") {
+			w.t.Fatalf("%+v", result)
+		}
+		w.expectRecovered("then", firstThree()...)
+		dana.fails(2, "credential-refused", "backup", "list")
+		w.Eventually("Kubernetes refuses her again", func() bool { return !w.kubernetesAccepts(bearer) })
+	})
+}
