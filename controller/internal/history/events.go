@@ -137,13 +137,6 @@ func (e *Events) save(event *hkctlv1.Event) {
 	}
 }
 
-// Last returns the newest event's sequence.
-func (e *Events) Last() uint64 {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return e.last
-}
-
 // Changed returns a channel that the next event closes.
 func (e *Events) Changed() <-chan struct{} { return e.changed.Next() }
 

@@ -90,6 +90,7 @@ func (e *elector) campaign(ctx context.Context) *term {
 // takeOver takes the Lease and then rewrites the record, which makes any write
 // that the previous holder still has under way fail.
 func (e *elector) takeOver(ctx context.Context, shared *secret) bool {
+	e.mirror.catchUp(ctx)
 	return e.lease.hold(ctx) == nil && shared.pull(ctx) == nil && e.env.Store.View().GetWriter() == "" &&
 		shared.push(ctx, e.env.Store.View().Record) == nil
 }

@@ -106,8 +106,27 @@ func (m *mirror) stop() {
 	m.source, m.cancel = nil, nil
 }
 
+// catchUp copies the events of the last active controller, if this one joined too lately to have followed it.
+func (m *mirror) catchUp(ctx context.Context) {
+	view := m.env.Store.View()
+	addresses := record.ControllerAddresses(view.Node(view.GetActive()))
+	if m.env.Events.MirroredUntil() > 0 || view.GetActive() == m.env.Self() || len(addresses) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if conn, err := DialPeer(m.env, addresses[0]); err == nil {
+		defer conn.Close()
+		_ = m.copyEvents(ctx, conn, false) // That controller may be dead, and the cluster needs an active one regardless.
+	}
+}
+
 func (m *mirror) events(ctx context.Context, conn *grpc.ClientConn) error {
-	stream, err := hkctlv1.NewClusterServiceClient(conn).Events(ctx, &hkctlv1.EventsRequest{Follow: true, After: m.env.Events.MirroredUntil()})
+	return m.copyEvents(ctx, conn, true)
+}
+
+func (m *mirror) copyEvents(ctx context.Context, conn *grpc.ClientConn, follow bool) error {
+	stream, err := hkctlv1.NewClusterServiceClient(conn).Events(ctx, &hkctlv1.EventsRequest{Follow: follow, After: m.env.Events.MirroredUntil()})
 	for err == nil {
 		var batch *hkctlv1.EventsResponse
 		batch, err = stream.Recv()
