@@ -159,12 +159,10 @@ func TestEverydayChangesOnSystemdMachines(t *testing.T) {
 	)
 	w.Apply(clusterFile("prod", 1, 1) + extra + settings)
 
-	w.step(t, "reordering pools changes nothing", func(w *World, t *testing.T) {
-		writes, before := w.API.Stats().Writes, w.starts("prod-cp-1")
-		w.Apply(strings.Replace(clusterFile("prod", 1, 1), "workers:\n", "workers:\n"+extra, 1) + settings)
-		if w.API.Stats().Writes != writes || !slices.Equal(before, w.starts("prod-cp-1")) {
-			t.Error("something was written or restarted")
-		}
+	w.step(t, "reordering pools changes nothing", func(w *World, _ *testing.T) {
+		w.expectNoEffect("prod-cp-1", func() {
+			w.Apply(strings.Replace(clusterFile("prod", 1, 1), "workers:\n", "workers:\n"+extra, 1) + settings)
+		})
 	})
 
 	w.step(t, "removing a pool needs leave", func(w *World, _ *testing.T) {

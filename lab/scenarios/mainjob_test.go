@@ -31,14 +31,26 @@ func (w *World) step(t *testing.T, name string, run func(w *World, t *testing.T)
 	}
 }
 
-// starts identifies the current run of every unit that hkctl manages, and of every container.
-func (w *World) starts(controlPlane string) []string {
+// runs identifies the current run of every unit that hkctl manages, and of every container.
+func (w *World) runs(controlPlane string) []string {
 	w.T.Helper()
-	all := []string{w.kubectlOn(controlPlane, "get", "pods", "-A", "-o", "jsonpath={.items[*].status.containerStatuses[*].containerID}")}
+	all := w.kubectlOn(controlPlane, "get", "pods", "-A", "-o", "jsonpath={.items[*].status.containerStatuses[*].containerID}")
 	for _, server := range w.ServerNames() {
-		all = append(all, w.on(server, "systemctl", "show", "--value", "--property=InvocationID", "hk-agent", "hk-controller", "k3s", "k3s-agent"))
+		all += " " + w.on(server, "systemctl", "show", "--value", "--property=InvocationID", "hk-agent", "hk-controller", "k3s", "k3s-agent")
 	}
-	return all
+	return strings.Fields(all)
+}
+
+// expectNoEffect fails the test if work writes at Hetzner or ends a run. One of k3s's own pods may still start.
+func (w *World) expectNoEffect(controlPlane string, work func()) {
+	w.T.Helper()
+	writes, before := w.API.Stats().Writes, w.runs(controlPlane)
+	work()
+	after := w.runs(controlPlane)
+	ended := slices.DeleteFunc(before, func(id string) bool { return slices.Contains(after, id) })
+	if made := w.API.Stats().Writes - writes; made > 0 || len(ended) > 0 {
+		w.T.Errorf("it made %d writes, and ended the runs %v\n%s", made, ended, w.Hkctl("events"))
+	}
 }
 
 func TestMainJobOnSystemdMachines(t *testing.T) {
@@ -57,15 +69,8 @@ func TestMainJobOnSystemdMachines(t *testing.T) {
 		kubectl("wait", "--for=jsonpath={.status.phase}=Succeeded", "pod/hello", "--timeout=5m")
 	})
 
-	w.step(t, "a second apply writes and restarts nothing", func(w *World, t *testing.T) {
-		writes, before := w.API.Stats().Writes, w.starts("prod-cp-1")
-		w.Hkctl("apply", "--yes").Expect(0)
-		if now := w.API.Stats().Writes; now != writes {
-			t.Errorf("it made %d writes", now-writes)
-		}
-		if after := w.starts("prod-cp-1"); !slices.Equal(before, after) {
-			t.Errorf("before: %q\nafter: %q", before, after)
-		}
+	w.step(t, "a second apply writes and restarts nothing", func(w *World, _ *testing.T) {
+		w.expectNoEffect("prod-cp-1", func() { w.Hkctl("apply", "--yes").Expect(0) })
 	})
 
 	w.step(t, "a rebooted node returns by itself", func(w *World, _ *testing.T) {
