@@ -23,6 +23,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/overview"
 	"github.com/hkctl/hkctl/controller/internal/recovery"
 	"github.com/hkctl/hkctl/controller/internal/store"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -42,6 +43,10 @@ func Run(ctx context.Context, options Options) error {
 	}
 	if env.Events, err = history.OpenEvents(options.StateDir, env.Log, env.Redact); err != nil {
 		return err
+	}
+	if records.Damage != nil {
+		env.Events.Add(&hkctlv1.Event{Kind: "record-damaged", Severity: hkctlv1.Severity_SEVERITY_WARNING, Evidence: []string{records.Damage.Error()},
+			Message: "the controller's database was damaged and is set aside; the record comes from its spare copy, or from Kubernetes"})
 	}
 	claim, err := identify(env)
 	if err != nil {

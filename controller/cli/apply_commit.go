@@ -32,6 +32,13 @@ func (r *applying) reachController(ctx context.Context) error {
 	if left := restartLimit - time.Since(start); client.Lost(err) && left > 0 {
 		err = connect(left)
 	}
+	if client.Lost(err) {
+		if started, startErr := r.startSoleControlPlane(ctx); startErr != nil {
+			return startErr
+		} else if started {
+			err = connect(r.bootTimeout)
+		}
+	}
 	if client.Lost(err) && r.confirm(ctx, r.yes, "No controller answers. Make sure that the firewall admits firewall.controller_sources?") == nil {
 		mended, mendErr := infra.MendFirewall(ctx, r.session.hetzner, r.cluster, r.saved.ID)
 		if mendErr != nil {

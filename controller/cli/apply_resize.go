@@ -2,9 +2,13 @@ package cli
 
 import (
 	"context"
+	"slices"
 
+	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/plan"
+	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -28,4 +32,17 @@ func (r *applying) resize(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// startSoleControlPlane powers on the only control plane, which a resize that was cut short leaves off.
+// Of several it starts none, since one may have been fenced.
+func (r *applying) startSoleControlPlane(ctx context.Context) (started bool, err error) {
+	servers, _ := infra.ListServers(ctx, r.session.hetzner, r.cluster, r.saved.ID) // The caller explains what Hetzner says.
+	servers = slices.DeleteFunc(servers, func(s *cloud.Server) bool { return s.Labels[inventory.LabelRole] != string(spec.RoleControlPlane) })
+	if len(servers) != 1 || servers[0].Status != inventory.StatusOff ||
+		r.confirm(ctx, r.yes, "The only control plane, "+servers[0].Name+", is off. Power it on?") != nil {
+		return false, nil
+	}
+	r.log.Linef("The only control plane, %s, is off, so it is powered on.", servers[0].Name)
+	return true, infra.PowerOn(ctx, r.session.hetzner, servers[0].GetId())
 }

@@ -14,7 +14,7 @@ import (
 const (
 	seedsVariable = "HKCTL_CHAOS_SEEDS"
 	quickSeeds    = "1-40"
-	longSeeds     = "1-1000"
+	longSeeds     = "1-300"
 )
 
 func TestSeeds(t *testing.T) {

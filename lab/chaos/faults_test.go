@@ -95,9 +95,9 @@ func (d dice) apiFault() fault {
 
 func (d dice) machineFault() fault {
 	f := fault{at: d.upTo(10 * time.Second), onServer: true, onActive: d.chance(40), server: d.IntN(60)}
-	f.name = oneOf(d, "partition", "partition", "private-partition", "power-off", "power-off", "reset", "delete-server", "delete-server", "clock-skew", "kill-unit", "full-disk", "stop-controller")
+	f.name = oneOf(d, "partition", "partition", "private-partition", "power-off", "power-off", "reset", "delete-server", "delete-server", "clock-skew", "kill-unit", "full-disk", "stop-controller", "corrupt-record")
 	switch f.name {
-	case "reset", "delete-server":
+	case "reset", "delete-server", "corrupt-record":
 		return f
 	case "kill-unit":
 		f.args = oneOf(d, nil, []string{"hk-agent"})

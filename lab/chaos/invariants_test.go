@@ -234,7 +234,8 @@ func (r *run) seeRequest(from string, request *http.Request) {
 		return
 	}
 	server, exists := r.API.Server(path[1])
-	if path[0] == "volumes" || exists && !slices.Contains(deletable, server.Name) {
+	// A server that Hetzner failed to create has no machine, and is given back unasked.
+	if path[0] == "volumes" || exists && r.Sim().Host(server.ID) != nil && !slices.Contains(deletable, server.Name) {
 		r.breach(deletionNeedsLeave, "%s deleted %s %s, which no allowed plan showed", from, request.URL.Path, server.Name)
 	}
 	if etcd := r.datastores(); exists && len(etcd) > 0 && slices.Contains(etcd[0].Members, server.Name) {

@@ -1,9 +1,12 @@
 package sim
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -162,8 +165,23 @@ func unitFaults() []fault {
 			return errors.Join(s.host.Host().Systemd.Reload(s.ctx), stop(layout.ControllerUnit)(s))
 		}},
 		{"kill-controller", "", "The controller is killed, and systemd starts it again", func(s strike) error { return s.killUnit(layout.ControllerUnit) }},
+		{"corrupt-record", "[FILES]", "The controller is killed, and its database is overwritten; with \"all\", its spare copy too", corruptRecord},
 		{"k3s-failure", "NAME", "k3s fails at every start with a known log line; any other NAME lists them", failK3s},
 	}
+}
+
+func corruptRecord(s strike) error {
+	pattern := "record.db"
+	if s.arg(0, "") == "all" {
+		pattern = "record*"
+	}
+	paths, _ := filepath.Glob(filepath.Join(s.dir, layout.ControllerProgram, pattern)) // The pattern is sound.
+	errs := []error{s.killUnit(layout.ControllerUnit)}
+	for _, path := range paths {
+		// A new file, since this process may still have the old one mapped.
+		errs = append(errs, os.Remove(path), os.WriteFile(path, bytes.Repeat([]byte("not a database\n"), 2000), 0o600))
+	}
+	return errors.Join(errs...)
 }
 
 func failK3s(s strike) error {

@@ -3,7 +3,6 @@ package sim
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"syscall"
 
@@ -59,7 +58,7 @@ func (m mortal) write(write Write, do func() error) error {
 
 func (m mortal) save(record *hkctlv1.Record, save func() error) error {
 	if m.guest.host.DiskFull() {
-		return fmt.Errorf("save the cluster record: %w", syscall.ENOSPC)
+		return syscall.ENOSPC
 	}
 	return m.write(Write{Record: record}, save)
 }

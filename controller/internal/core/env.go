@@ -115,7 +115,7 @@ func (e *Env) secretValues() []string {
 	view := e.Store.View()
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if view == e.redactedFor {
+	if view == e.redactedFor || view == nil {
 		return e.secrets
 	}
 	own, rotation := view.GetSecrets(), view.GetSecrets().GetK3SRotation()

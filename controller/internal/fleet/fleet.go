@@ -1,5 +1,5 @@
 // Package fleet keeps the cluster's servers as the record asks: it lists them,
-// and creates those that a pool lacks. It never deletes one; a rollout does.
+// and creates those that a pool lacks. It never deletes one that has run; a rollout does.
 package fleet
 
 import (
@@ -131,6 +131,15 @@ func (r *reconciler) powerOnStopped(ctx context.Context, w core.World) error {
 }
 
 func (r *reconciler) powerOn(ctx context.Context, node *hkctlv1.NodeRecord) error {
+	if node.GetEnrolment() == nil {
+		failed, err := r.env.Cloud().FailedServerActions(ctx)
+		if err != nil {
+			return err
+		}
+		if failed[node.GetServer().GetId()].Command == "create_server" {
+			return r.giveBack(ctx, node)
+		}
+	}
 	if err := infra.PowerOn(ctx, r.env.Cloud(), node.GetServer().GetId()); err != nil {
 		return err
 	}

@@ -88,6 +88,16 @@ func (r *reconciler) routeThrough(w core.World, nat *hkctlv1.NodeRecord) bool {
 	return routed
 }
 
+// giveBack deletes a server that Hetzner lists although it failed to create it. It can never start, and its pool orders another.
+func (r *reconciler) giveBack(ctx context.Context, node *hkctlv1.NodeRecord) error {
+	view := r.env.Store.View()
+	if err := infra.DeleteServer(ctx, r.env.Cloud(), view.Spec, view.GetClusterId(), node); err != nil {
+		return err
+	}
+	r.env.Events.Infof("server-given-back", node.GetName(), "gave back the server of %s, which Hetzner failed to create", node.GetName())
+	return r.Refresh(ctx)
+}
+
 // dropStillborn forgets a node whose server vanished before its agent ever
 // dialled, so that the pool orders another. Hetzner does that when a create action fails.
 func (r *reconciler) dropStillborn(node *hkctlv1.NodeRecord) {

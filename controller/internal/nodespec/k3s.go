@@ -167,8 +167,11 @@ func (b builder) waitingFor() string {
 }
 
 // predecessor names a control plane that must leave etcd before another joins:
-// with a member down, etcd admits none.
+// with a member down, etcd admits none. The last member cannot leave first.
 func (b builder) predecessor() string {
+	if len(b.view.Members()) == 1 && b.view.Members()[0].GetRetiring() {
+		return ""
+	}
 	for _, other := range b.view.SortedNodes() {
 		if !record.IsControlPlane(other) {
 			break

@@ -3,10 +3,6 @@ package store
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,6 +10,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/notify"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -32,7 +29,11 @@ type Store struct {
 	// AroundSave, if set before the first change, wraps each write to disk.
 	AroundSave func(record *hkctlv1.Record, save func() error) error
 
+	// Damage is why Open set the database aside, if it did.
+	Damage error
+
 	db      *bolt.DB
+	spare   spare
 	current atomic.Pointer[record.View]
 	changed notify.Signal
 	// writing is held, as a semaphore, from reading the record to replacing it.
@@ -43,37 +44,6 @@ type Store struct {
 	mu     sync.Mutex
 	commit Commit
 	queue  []*update
-}
-
-// Open opens or creates the store in a folder.
-func Open(dir string, noSync bool) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
-	}
-	path := filepath.Join(dir, fileName)
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: lockTimeout, NoSync: noSync, NoGrowSync: noSync})
-	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", path, err)
-	}
-	s := &Store{db: db, writing: make(chan struct{}, 1)}
-	if err := db.View(s.load); err != nil {
-		return nil, errors.Join(fmt.Errorf("read %s: %w", path, err), db.Close())
-	}
-	return s, nil
-}
-
-func (s *Store) load(tx *bolt.Tx) error {
-	b := tx.Bucket(bucket)
-	if b == nil {
-		return nil
-	}
-	stored := new(hkctlv1.Record)
-	if err := proto.Unmarshal(b.Get(key), stored); err != nil {
-		return err
-	}
-	view, err := record.NewView(stored, nil)
-	s.current.Store(view)
-	return err
 }
 
 // Close closes the database.
@@ -100,7 +70,8 @@ func (s *Store) Adopt(ctx context.Context, next *hkctlv1.Record) error {
 	if err != nil {
 		return err
 	}
-	if err := s.save(next); err != nil {
+	// Kubernetes has a shared record, so a follower with a full disk can still keep up, and take over.
+	if err := s.save(next); err != nil && (previous == nil || next.GetWriter() != "") {
 		return err
 	}
 	s.publish(view)
@@ -108,10 +79,16 @@ func (s *Store) Adopt(ctx context.Context, next *hkctlv1.Record) error {
 }
 
 func (s *Store) save(next *hkctlv1.Record) error {
+	var err error
 	if s.AroundSave != nil {
-		return s.AroundSave(next, func() error { return s.put(next) })
+		err = s.AroundSave(next, func() error { return s.put(next) })
+	} else {
+		err = s.put(next)
 	}
-	return s.put(next)
+	if err != nil {
+		return finding.RecordUnsaved.Errorf("the controller cannot save the cluster record: %v", err)
+	}
+	return nil
 }
 
 func (s *Store) put(next *hkctlv1.Record) error {
@@ -119,17 +96,14 @@ func (s *Store) put(next *hkctlv1.Record) error {
 	if err != nil {
 		return err
 	}
-	err = s.db.Update(func(tx *bolt.Tx) error {
+	s.spare.write(data)
+	return s.db.Update(func(tx *bolt.Tx) error {
 		b, err := tx.CreateBucketIfNotExists(bucket)
 		if err != nil {
 			return err
 		}
 		return b.Put(key, data)
 	})
-	if err != nil {
-		return fmt.Errorf("save the cluster record: %w", err)
-	}
-	return nil
 }
 
 func (s *Store) publish(view *record.View) {
