@@ -1,5 +1,6 @@
 #!/bin/sh
 # Runs every tier of tests that this machine can. With HKCTL_TEST_LONG=1 the long ones run too.
+# TESTFLAGS is one more flag for go test, such as -v or -json.
 set -eu
 cd "$(dirname "$0")/.."
 
@@ -26,8 +27,8 @@ preparing=
 booting='hkctl/lab/(systemd|selinux|scenarios)[] /]'
 packages=$(go list -f '{{.ImportPath}} {{.TestImports}} {{.XTestImports}}' ./...)
 status=0
-echo "$packages" | grep -Ev "$booting" | cut -d ' ' -f 1 | xargs go test -vet=off -timeout "$timeout" || status=1
-echo "$packages" | grep -E "$booting" | cut -d ' ' -f 1 | xargs go test -vet=off -timeout "$timeout" -p 1 -count 1 || status=1
+echo "$packages" | grep -Ev "$booting" | cut -d ' ' -f 1 | xargs go test ${TESTFLAGS:+"$TESTFLAGS"} -vet=off -timeout "$timeout" || status=1
+echo "$packages" | grep -E "$booting" | cut -d ' ' -f 1 | xargs go test ${TESTFLAGS:+"$TESTFLAGS"} -vet=off -timeout "$timeout" -p 1 -count 1 || status=1
 
 echo
 cat "$scratch/tiers.txt"

@@ -90,7 +90,7 @@ func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyReq
 	if err != nil {
 		return nil, err
 	}
-	if refusals := slices.Concat(made.GetFindings(), checkDeletions(made, request)); finding.List(refusals).HasError() {
+	if refusals := slices.Concat(made.GetFindings(), checkDeletions(made, request)); refusals.HasError() {
 		return nil, &finding.Error{Code: codes.InvalidArgument, Findings: refusals}
 	}
 	var reply *hkctlv1.ApplyResponse

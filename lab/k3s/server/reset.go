@@ -27,7 +27,7 @@ func (s *server) setAside(dir string) error {
 func (s *server) reset(ctx context.Context) error {
 	snapshot := s.config.String("cluster-reset-restore-path")
 	if snapshot == "" && s.has(resetFlag) {
-		return errors.New(signature.ResetTwice)
+		return errors.New(signature.ResetTwice) //nolint:staticcheck // k3s words it so.
 	}
 	// k3s fails on its own ports if the unit still runs, before it touches the data.
 	listener, err := net.Listen("tcp", ":"+s.config.String("https-listen-port"))
@@ -60,7 +60,7 @@ func (s *server) reset(ctx context.Context) error {
 			return err
 		}
 	}
-	return proc.Shutdown{Cause: errors.New(signature.ResetDone)}
+	return proc.Shutdown{Cause: errors.New(signature.ResetDone)} //nolint:staticcheck // k3s words it so.
 }
 
 func (s *server) restore(ctx context.Context, snapshot string) error {
