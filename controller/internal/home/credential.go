@@ -23,7 +23,7 @@ func ParseCredential(text string) (*Cluster, error) {
 	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }), "")
 	encoded, ok := strings.CutPrefix(strings.Trim(text, `"'`), credentialPrefix)
 	if !ok {
-		return nil, errors.New("it does not start with " + credentialPrefix)
+		return nil, errors.New("it does not start with `" + credentialPrefix + "`")
 	}
 	data, err := base64.RawURLEncoding.DecodeString(encoded)
 	if err != nil || !json.Valid(data) {
