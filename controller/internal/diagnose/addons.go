@@ -16,8 +16,6 @@ func withTokenVictims(reported finding.List) finding.List {
 		return reported
 	}
 	root := proto.CloneOf(reported[i])
-	// The token is the one that the cluster holds, which an apply does not replace.
-	root.Fix = finding.AddonTokenRefused.Fix
 	rest := finding.List{root}
 	for _, f := range reported {
 		switch {

@@ -19,6 +19,8 @@ const (
 	// k3s repeats a complaint well within this, for as long as it holds.
 	signLasts   = 45 * time.Second
 	unknownTail = 8
+	// A start that is under way ends within this, and the next begins.
+	nextTryWithin = 20 * time.Second
 )
 
 // k3s explains a unit that is not up, by its log if a signature fits.
@@ -39,7 +41,7 @@ func (s subject) k3s() finding.List {
 	switch {
 	case unit.GetRecentRestarts() >= restartLoop && (unit.GetSubState() != "start" || age < deadline), s.exitedAgain(unit):
 		f := finding.K3sRestarting.Newf("k3s keeps exiting on %s", s.name)
-		f.Blocking = age > min(deadline, hopelessAfter)
+		f.Blocking = age > min(deadline, hopelessAfter) && !s.mayBeMended(unit.GetSince().AsTime(), s.agent.Now(s.Now))
 		return append(found, one(f, evidence...)...)
 	case unit.GetActiveState() == "activating" && age > deadline:
 		f := finding.K3sStuck.Newf("k3s on %s has been starting for more than %s", s.name, deadline)
@@ -49,6 +51,12 @@ func (s subject) k3s() finding.List {
 		return append(found, one(finding.K3sStopped.Newf("k3s is not running on %s", s.name), evidence...)...)
 	}
 	return found
+}
+
+// mayBeMended reports whether a failure began before the node's last change, and has not outlasted it.
+// That change may have been to a file that k3s reads only at its next try.
+func (s subject) mayBeMended(began, seen time.Time) bool {
+	return began.Before(s.agent.Instructed) && seen.Sub(s.agent.Instructed) < nextTryWithin
 }
 
 // exitedAgain reports whether k3s has run here before, and has now failed to come back from an exit.
@@ -76,7 +84,7 @@ func (s subject) signs(unit *hkctlv1.UnitHealth) finding.List {
 		known, sign := signature.Get(id), s.agent.Signs[id]
 		if s.holds(known, sign, unit) && (known.Kind.Warning || !found.HasError()) {
 			f := known.Kind.Newf("k3s on %s %s", s.name, known.Says)
-			f.Blocking = f.GetBlocking() && (!known.Doubtful || sign.Lasted() >= signature.Settled)
+			f.Blocking = f.GetBlocking() && (!known.Doubtful || sign.Lasted() >= signature.Settled) && !s.mayBeMended(sign.First, sign.Last)
 			found = append(found, one(f, sign.Line)...)
 		}
 	}

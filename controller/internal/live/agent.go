@@ -34,6 +34,8 @@ type Agent struct {
 	Signs map[signature.ID]Sign
 	// Reconfigured is when k3s was last restarted with new settings, by the node's clock.
 	Reconfigured time.Time
+	// Instructed is when it last got another desired state, by the node's clock.
+	Instructed time.Time
 	// Dropped counts the journal lines that were left out, the last of them at DroppedAt.
 	Dropped   uint64
 	DroppedAt time.Time
@@ -140,6 +142,9 @@ func (s *State) Connect(name string, health *hkctlv1.NodeHealth) Session {
 func (a *Agent) setHealth(health *hkctlv1.NodeHealth) {
 	before := *a
 	a.Health, a.HeardAt = health, time.Now()
+	if held := before.Health.GetHeldDigest(); held != "" && held != health.GetHeldDigest() {
+		a.Instructed = health.GetClock().AsTime()
+	}
 	// What k3s logged under other settings says nothing of these.
 	if key := before.K3s().GetRestartKey(); key != "" && key != a.K3s().GetRestartKey() {
 		a.Signs, a.Reconfigured = nil, health.GetClock().AsTime()

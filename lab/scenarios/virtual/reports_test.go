@@ -112,6 +112,7 @@ func TestKH1089BadLabelsAreRefusedOrNamed(t *testing.T) {
 		// A drop-in of the user's own gets past every check.
 		const dropIn = `node: {files: [{path: /etc/rancher/k3s/config.yaml.d/99-own.yaml, content: "node-label+: [\"disk='config'\"]"}]}`
 		w.mentions(w.stops(cluster(1, 1, dropIn), "k3s-bad-label", 20*time.Second), "prod-cp-1", "'config'")
+		w.Apply(cluster(1, 1, strings.Replace(dropIn, "'config'", "config", 1)))
 	})
 }
 
@@ -155,6 +156,10 @@ func TestKO1588StrayQuoteIsRefusedAndARevokedTokenNamesTheCCM(t *testing.T) {
 		w.Fault("heal", "prod-cp-1")
 		time.Sleep(10 * time.Second)
 		w.mentions(w.onlyError("token-rejected"), pod, "could not be initialized", "(unauthorized")
+
+		w.Overrides["HCLOUD_TOKEN"] = w.Fault("second-token")
+		w.Must("rotate", "hetzner-token", "--yes")
+		w.awaitReady()
 	})
 }
 
