@@ -18,7 +18,9 @@ import (
 
 const (
 	followEvery = time.Second
-	callTimeout = 4 * time.Second
+	// A new controller has not copied the events yet, so it gives the others a turn at a free Lease first.
+	newcomerYields = 3 * followEvery
+	callTimeout    = 4 * time.Second
 )
 
 var errNoKubernetes = errors.New("the Kubernetes API does not answer")
@@ -27,6 +29,8 @@ type elector struct {
 	env    *core.Env
 	lease  lease
 	mirror mirror
+	// blankAt is when it last had no record.
+	blankAt time.Time
 }
 
 // Run calls act for each term in which this controller is the active one, and
@@ -62,6 +66,9 @@ func (e *elector) campaign(ctx context.Context) *term {
 	if self == "" {
 		return nil
 	}
+	if e.env.Store.View() == nil {
+		e.blankAt = time.Now()
+	}
 	shared := &secret{env: e.env}
 	holder, err := e.lease.observe(ctx)
 	if err == nil {
@@ -79,6 +86,7 @@ func (e *elector) campaign(ctx context.Context) *term {
 		redirect = record.ControllerAddresses(view.Node(view.GetWriter()))
 	case holder != "" && holder != self:
 		redirect = record.ControllerAddresses(view.Node(holder))
+	case time.Since(e.blankAt) < newcomerYields:
 	case view.GetWriter() == "" && mayLead(view, self) && e.takeOver(ctx, shared):
 		return newTerm(e.env, &e.lease, shared)
 	}
