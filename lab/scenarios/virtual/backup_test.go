@@ -89,6 +89,7 @@ func TestUnusableBackupChangesNothing(t *testing.T) {
 		w.Apply(cluster(1, 0))
 		name := w.backUp()
 		w.Must("backup", "download", name, "whole")
+		w.awaitReady() // For a moment after a backup, its node is still dropping the operation.
 		w.fails(2, "usage", "backup", "download", name, "whole")
 		whole, err := os.ReadFile(filepath.Join(w.Dir, "whole"))
 		if err != nil {
