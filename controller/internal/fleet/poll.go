@@ -174,7 +174,7 @@ func (f *Fleet) poll(ctx context.Context) (err error) {
 		states[id] = live.StatusGone
 	}
 	f.mu.Lock()
-	f.listed, f.listAt = listed, w.Now
+	f.listed, f.listAt = maps.Clone(listed), w.Now // remember changes it.
 	f.mu.Unlock()
 	f.env.Live.SetInventory(live.Inventory{Status: states, At: w.Now})
 	report.Findings = unrecorded(w.View, f.env.Store.View(), listed)
