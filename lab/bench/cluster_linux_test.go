@@ -6,16 +6,13 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
-// remoteCluster is the model of Kubernetes, seen from a controller's process. It
-// has the methods that a healthy cluster needs; a call of another crashes the process.
-type remoteCluster struct {
-	kube.Cluster
-	settings childSettings
-}
+// remoteCluster is the model of Kubernetes, seen from a controller's process.
+type remoteCluster struct{ settings childSettings }
 
 func (c childSettings) Connect(ctx context.Context, kubeconfig []byte) (kube.Cluster, error) {
 	_, err := ask[struct{}](ctx, c, request{Op: opConnect, Subject: string(kubeconfig)})
@@ -54,12 +51,105 @@ func (r *remoteCluster) WatchNodes(ctx context.Context, changed func([]kube.Node
 	}
 }
 
+func (r *remoteCluster) IssueToken(ctx context.Context, account kube.Account, lifetime time.Duration) (string, error) {
+	return call[string](ctx, r, "IssueToken", account, lifetime)
+}
+
+func (r *remoteCluster) ListAccounts(ctx context.Context) ([]string, error) {
+	return call[[]string](ctx, r, "ListAccounts")
+}
+
+func (r *remoteCluster) DeleteAccount(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, r, "DeleteAccount", name)
+	return err
+}
+
+func (r *remoteCluster) Health(ctx context.Context, objects []kube.Object) (kube.Health, error) {
+	return call[kube.Health](ctx, r, "Health", objects)
+}
+
+func (r *remoteCluster) LoadBalancers(ctx context.Context) ([]kube.Service, error) {
+	return call[[]kube.Service](ctx, r, "LoadBalancers")
+}
+
+func (r *remoteCluster) RunningPods(ctx context.Context, deployment kube.Object) ([]kube.Pod, error) {
+	return call[[]kube.Pod](ctx, r, "RunningPods", deployment)
+}
+
+func (r *remoteCluster) RestartConsumers(ctx context.Context, namespace, secret, mark string) ([]kube.Object, error) {
+	return call[[]kube.Object](ctx, r, "RestartConsumers", namespace, secret, mark)
+}
+
 func (r *remoteCluster) Identity(ctx context.Context) (string, error) {
 	return call[string](ctx, r, "Identity")
 }
 
 func (r *remoteCluster) UpdateNode(ctx context.Context, name string, change kube.NodeChange) error {
 	_, err := call[struct{}](ctx, r, "UpdateNode", name, change)
+	return err
+}
+
+func (r *remoteCluster) DeleteNode(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, r, "DeleteNode", name)
+	return err
+}
+
+func (r *remoteCluster) Cordon(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, r, "Cordon", name)
+	return err
+}
+
+func (r *remoteCluster) Uncordon(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, r, "Uncordon", name)
+	return err
+}
+
+func (r *remoteCluster) Drain(ctx context.Context, name string, options kube.DrainOptions) error {
+	_, err := call[struct{}](ctx, r, "Drain", name, options)
+	return err
+}
+
+func (r *remoteCluster) LastReplicas(ctx context.Context, node string) ([]string, error) {
+	return call[[]string](ctx, r, "LastReplicas", node)
+}
+
+func (r *remoteCluster) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
+	return call[kube.Release](ctx, r, "InstallRelease", request)
+}
+
+func (r *remoteCluster) GetRelease(ctx context.Context, namespace, name string) (kube.Release, error) {
+	return call[kube.Release](ctx, r, "GetRelease", namespace, name)
+}
+
+func (r *remoteCluster) ListReleases(ctx context.Context) ([]kube.Release, error) {
+	return call[[]kube.Release](ctx, r, "ListReleases")
+}
+
+func (r *remoteCluster) UninstallRelease(ctx context.Context, namespace, name string) error {
+	_, err := call[struct{}](ctx, r, "UninstallRelease", namespace, name)
+	return err
+}
+
+func (r *remoteCluster) ForgetRelease(ctx context.Context, namespace, name string) error {
+	_, err := call[struct{}](ctx, r, "ForgetRelease", namespace, name)
+	return err
+}
+
+func (r *remoteCluster) ApplyManifest(ctx context.Context, request kube.ManifestRequest) (kube.Manifest, error) {
+	return call[kube.Manifest](ctx, r, "ApplyManifest", request)
+}
+
+func (r *remoteCluster) ListManifests(ctx context.Context) ([]kube.Manifest, error) {
+	return call[[]kube.Manifest](ctx, r, "ListManifests")
+}
+
+func (r *remoteCluster) DeleteManifest(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, r, "DeleteManifest", name)
+	return err
+}
+
+func (r *remoteCluster) ForgetManifest(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, r, "ForgetManifest", name)
 	return err
 }
 
@@ -82,32 +172,4 @@ func (r *remoteCluster) GetLease(ctx context.Context, namespace, name string) (k
 
 func (r *remoteCluster) PutLease(ctx context.Context, lease kube.Lease) (kube.Lease, error) {
 	return call[kube.Lease](ctx, r, "PutLease", lease)
-}
-
-func (r *remoteCluster) InstallRelease(ctx context.Context, release kube.ReleaseRequest) (kube.Release, error) {
-	return call[kube.Release](ctx, r, "InstallRelease", release)
-}
-
-func (r *remoteCluster) GetRelease(ctx context.Context, namespace, name string) (kube.Release, error) {
-	return call[kube.Release](ctx, r, "GetRelease", namespace, name)
-}
-
-func (r *remoteCluster) ListReleases(ctx context.Context) ([]kube.Release, error) {
-	return call[[]kube.Release](ctx, r, "ListReleases")
-}
-
-func (r *remoteCluster) ListManifests(ctx context.Context) ([]kube.Manifest, error) {
-	return call[[]kube.Manifest](ctx, r, "ListManifests")
-}
-
-func (r *remoteCluster) Health(ctx context.Context, objects []kube.Object) (kube.Health, error) {
-	return call[kube.Health](ctx, r, "Health", objects)
-}
-
-func (r *remoteCluster) LoadBalancers(ctx context.Context) ([]kube.Service, error) {
-	return call[[]kube.Service](ctx, r, "LoadBalancers")
-}
-
-func (r *remoteCluster) RestartConsumers(ctx context.Context, namespace, secret, mark string) ([]kube.Object, error) {
-	return call[[]kube.Object](ctx, r, "RestartConsumers", namespace, secret, mark)
 }

@@ -23,6 +23,9 @@ import (
 // controllers runs each controller of a sim lab in a process of its own, so
 // that its memory and its CPU time can be told from the simulation's.
 type controllers struct {
+	// failed is told of a process that ended by itself.
+	failed func(...any)
+
 	mu sync.Mutex
 	// firstDir is the state folder of the first one to start, and latest the last process that had it.
 	firstDir string
@@ -77,6 +80,7 @@ func (c *controllers) run(ctx context.Context, options controller.Options) error
 	c.mu.Unlock()
 	p.follow(log, options)
 	if err := cmd.Wait(); ctx.Err() == nil {
+		c.failed("a controller stopped:", err)
 		return err
 	}
 	return nil

@@ -28,34 +28,54 @@ func BenchmarkScale(b *testing.B) {
 			large.took.Seconds(), small.took.Seconds(), large.cpu.Seconds(), small.cpu.Seconds())
 		largeMemory := large.peakMemory()
 		memoryGrowth.record(largeMemory/smallMemory, "%.0f MiB over %.0f MiB", largeMemory, smallMemory)
-		large.change()
+		reached := large.change()
+		percentile := func(p int) float64 { return reached[(len(reached)*p+99)/100-1].Seconds() }
+		changeLatency.record(percentile(99), "median %.2f s, last %.2f s, until the file is written", percentile(50), percentile(100))
 		before := large.peakMemory()
-		large.restart()
+		requests := large.API.Stats().Requests
+		back, ready := large.restart()
+		reconnectTime.record(back.Seconds(), "from SIGKILL, with systemd's pause of 1 s")
+		reconnectRequests.record(float64(large.API.Stats().Requests-requests), "until status says ready, %.1f s after the kill", ready.Seconds())
 		after := large.peakMemory()
 		controllerMemory.record(max(before, after), "%.0f MiB through the apply and the change, %.0f MiB after the restart", before, after)
 		must(b, large.Close())
 	}
 }
 
+// TestControllersRunApart keeps BenchmarkScale working between its runs.
+func TestControllersRunApart(t *testing.T) {
+	c := startCluster(t, 4)
+	first := c.controllers.first()
+	if reached := c.change(); len(reached) != 4 {
+		t.Errorf("the change reached %d machines", len(reached))
+	}
+	c.restart()
+	if c.controllers.first() == first {
+		t.Error("the controller's process was not replaced")
+	}
+}
+
 // cluster is a running cluster of sim machines.
 type cluster struct {
 	*labtest.Lab
-	b           *testing.B
+	b           testing.TB
 	controllers *controllers
 	machines    []*memhost.Machine
 	// took is the time of its first apply, and cpu what the active controller used in it.
 	took, cpu time.Duration
 }
 
+const patience = "--timeout=10m"
+
 // firstServer has the active controller, since nothing here makes it give way.
 const firstServer = "bench-cp-1"
 
-func startCluster(b *testing.B, nodes int) *cluster {
-	c := &cluster{b: b, controllers: new(controllers)}
+func startCluster(b testing.TB, nodes int) *cluster {
+	c := &cluster{b: b, controllers: &controllers{failed: b.Error}}
 	// Kubernetes' own grace, so that a busy host does not pass for dead nodes.
 	c.Lab = labtest.Start(b, lab.Options{Controller: c.controllers.run, Delays: lab.Delays{NodeGrace: 50 * time.Second}})
 	began := time.Now()
-	c.Apply(largeClusterFile(nodes))
+	c.Apply(largeClusterFile(nodes), patience)
 	c.took = time.Since(began)
 	var err error
 	c.cpu, err = c.controllers.first().cpuTime()
@@ -72,8 +92,8 @@ func (c *cluster) peakMemory() float64 {
 	return peak
 }
 
-// change times a new file from the commit of its revision until it is on each machine.
-func (c *cluster) change() {
+// change times a new file from the commit of its revision until it is on each machine, soonest first.
+func (c *cluster) change() (reached []time.Duration) {
 	const path = "/etc/bench"
 	var written []time.Time
 	var watcher sync.WaitGroup
@@ -85,19 +105,21 @@ func (c *cluster) change() {
 			}
 		}
 	})
-	c.Apply(largeClusterFile(len(c.machines)) + "node: {files: [{path: " + path + ", content: changed}]}\n")
+	c.Apply(largeClusterFile(len(c.machines))+"node: {files: [{path: "+path+", content: changed}]}\n", patience)
 	watcher.Wait()
 	committed := c.controllers.first().applied.Load()
 	if committed == nil {
 		c.b.Fatal("the first server's controller logged no apply")
 	}
-	percentile := func(p int) float64 { return written[(len(written)*p+99)/100-1].Sub(*committed).Seconds() }
-	changeLatency.record(percentile(99), "median %.2f s, last %.2f s, until the file is written", percentile(50), percentile(100))
+	for _, at := range written {
+		reached = append(reached, at.Sub(*committed))
+	}
+	return reached
 }
 
-// restart kills the active controller, and times it until every agent has desired state from one again.
-func (c *cluster) restart() {
-	requests, killed := c.API.Stats().Requests, time.Now()
+// restart kills the active controller, and times it until every agent has desired state from one again, and until all is ready.
+func (c *cluster) restart() (back, ready time.Duration) {
+	killed := time.Now()
 	c.Fault("kill-controller", firstServer)
 	var last time.Time
 	for _, m := range c.machines {
@@ -109,9 +131,8 @@ func (c *cluster) restart() {
 			return !at.IsZero()
 		})
 	}
-	reconnectTime.record(last.Sub(killed).Seconds(), "from SIGKILL, with systemd's pause of 1 s")
 	c.Eventually("the cluster is ready", func() bool { return c.Hkctl(c.b.Context(), "status").Status == 0 })
-	reconnectRequests.record(float64(c.API.Stats().Requests-requests), "until status says ready, %.1f s after the kill", time.Since(killed).Seconds())
+	return last.Sub(killed), time.Since(killed)
 }
 
 // connectedSince returns when a machine's agent first said so after a time, or zero.
