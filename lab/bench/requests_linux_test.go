@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"os"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -8,12 +9,13 @@ import (
 
 	"github.com/hkctl/hkctl/lab"
 	"github.com/hkctl/hkctl/lab/labtest"
-	"github.com/hkctl/hkctl/lab/scenarios"
 )
 
 // TestRequests counts in virtual time, so its figures do not depend on the machine, and a miss is a failure.
 func TestRequests(t *testing.T) {
-	scenarios.Long(t)
+	if os.Getenv("HKCTL_BENCH") == "" {
+		t.Skip("takes many minutes; run it with make bench BENCH=Requests")
+	}
 	for _, size := range []struct {
 		nodes       int
 		apply, idle target
