@@ -109,7 +109,9 @@ func newSchedule(seed uint64) schedule {
 	}
 	for range d.IntN(3) {
 		f := oneOf(d, d.apiFault, d.hkctlCrash)()
-		f.at = 0
+		if f.at = 0; f.name == "empty-list" {
+			f.args[0] = "1" // Destroy has no record to go by, and believes two listings in a row.
+		}
 		s.finale = append(s.finale, f)
 	}
 	return s

@@ -82,7 +82,7 @@ func (r *reconciler) create(ctx context.Context, name string, pool spec.Pool, si
 			return store.ErrNoSuchNode
 		}
 		node.TokenHashes = append(node.TokenHashes[max(len(node.TokenHashes)-maxTokens+1, 0):], pki.HashToken(token))
-		node.Revision, node.RequestedAt = record.Current(next).GetNumber(), timestamppb.Now()
+		node.Revision, node.RequestedAt = r.env.Store.View().JoiningRevision(node), timestamppb.Now()
 		return nil
 	})
 	if err != nil {

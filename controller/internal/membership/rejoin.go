@@ -36,7 +36,8 @@ func redirectJoiners(ctx context.Context, env *core.Env, w core.World) error {
 		starting := agent.Now(w.Now).Sub(agent.K3s().GetSince().AsTime())
 		joining := node.GetJoinedAt() == nil && !registered && starting > w.Now.Sub(w.Standing.Changed)-rejoinAfter/2
 		stranded := replicated && node.GetJoinedAt() != nil && !record.IsControlPlane(node) && starting > strandedAfter
-		if node.GetName() != env.Self() && (joining || stranded) && agent.Connected && agent.K3s().GetActiveState() == "activating" &&
+		waits := (joining || stranded) && agent.K3s().GetActiveState() == "activating"
+		if node.GetName() != env.Self() && agent.Connected && (waits || leftBehind(w, node, w.Now.Add(-starting))) &&
 			!slices.ContainsFunc(node.GetOperations(), func(o *hkctlv1.Operation) bool { return o.GetId() == id }) {
 			stuck = append(stuck, node.GetName())
 		}
@@ -51,6 +52,15 @@ func redirectJoiners(ctx context.Context, env *core.Env, w core.World) error {
 		}
 		return nil
 	})
+}
+
+// leftBehind reports whether a worker is not Ready, and its k3s began before any of
+// today's control planes joined. It may have been cut off while they were all replaced.
+func leftBehind(w core.World, node *hkctlv1.NodeRecord, since time.Time) bool {
+	object, registered := w.Kubernetes.Nodes[node.GetName()]
+	return w.Kubernetes.Up && registered && !object.Ready && !record.IsControlPlane(node) && !node.GetRetiring() &&
+		w.Agents[node.GetName()].K3sActive() && w.Node(w.GetFounding().GetFounder()) == nil &&
+		!slices.ContainsFunc(w.Members(), func(member *hkctlv1.NodeRecord) bool { return member.GetJoinedAt().AsTime().Before(since) })
 }
 
 func restartK3s(id string, node *hkctlv1.NodeRecord) *hkctlv1.Operation {

@@ -67,6 +67,9 @@ func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
 	if len(status.GetWaitingFor()) == 0 && (!w.Standing.Active || w.Recovering() || status.GetAttempt() != w.GetAttempt()) {
 		status.WaitingFor = []string{"the controller to look at the last apply"}
 	}
+	if len(status.GetWaitingFor()) == 0 && w.Short() {
+		status.WaitingFor = []string{"new servers to be ordered"}
+	}
 	status.Ready = len(status.GetWaitingFor()) == 0 && !findings.HasError()
 	return status
 }

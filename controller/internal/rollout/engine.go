@@ -148,7 +148,7 @@ func findTask(r *hkctlv1.Record, id string) *hkctlv1.Task {
 // prune reports whether the placement groups and the load balancer that an apply left unused are gone.
 func (r *run) prune(w core.World) bool {
 	// A server that is yet to be created may have been given a group that looks empty.
-	if w.GetAttempt() == 1 || len(w.Reports[fleet.Source].WaitingFor) > 0 ||
+	if w.GetAttempt() == 1 || w.Short() || len(w.Reports[fleet.Source].WaitingFor) > 0 ||
 		slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool { return n.GetJoinedAt() == nil && n.GetNodeGroup() == "" }) {
 		return true
 	}

@@ -49,7 +49,12 @@ func (w work) removeNode(ctx context.Context) error {
 // leaveEtcd stops the member first where the quorum allows, since one that is
 // removed while it runs restarts and joins again.
 func (w work) leaveEtcd(ctx context.Context) error {
-	if etcdBeside(w.Env.World(), w.name).survivesStop() {
+	world := w.Env.World()
+	others := etcdBeside(world, w.name)
+	if world.Node(w.name).GetJoinedAt() == nil {
+		others.members++ // It is a member well before it is Ready.
+	}
+	if others.survivesStop() {
 		if err := w.stopK3s(ctx); err != nil {
 			return err
 		}

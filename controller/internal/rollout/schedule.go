@@ -74,6 +74,9 @@ func (m mover) of(node *hkctlv1.NodeRecord) movement {
 	if node.GetRevision() == m.Current().GetNumber() || node.GetRetiring() || node.GetGone() {
 		return stays
 	}
+	if node.GetJoinedAt() == nil && node.GetRevision() == m.JoiningRevision(node) {
+		return stays
+	}
 	key := moverKey{node.GetPool(), node.GetRevision()}
 	move, known := m.known[key]
 	if !known {
