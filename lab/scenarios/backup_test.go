@@ -158,5 +158,9 @@ func TestDeletedConfigMapIsBackAfterARestore(t *testing.T) {
 	w.expectPodTraffic("prod-cp-4", "prod-general-1")
 
 	lose("prod-cp-4", "prod-cp-5")
+	w.Eventually("etcd to lose its quorum", func() bool {
+		_, err := w.Kubectl(t.Context(), "prod-cp-6", "get", "configmap", "precious", "--request-timeout=3s")
+		return err != nil
+	})
 	expectBack(w.Hkctl("recover", "--yes"), "prod-cp-6", "prod-cp-7", "prod-cp-8")
 }

@@ -40,14 +40,25 @@ func DialPeer(env *core.Env, address string) (*grpc.ClientConn, error) {
 }
 
 // activePeer asks the other controllers, and returns the addresses of one that says it is active.
+// It also asks in public: agents that can still reach this one that way must be sent on.
 func activePeer(ctx context.Context, env *core.Env, view *record.View) []string {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var asking sync.WaitGroup
+	var first sync.Once
+	var active []string
 	for _, node := range view.ControlPlanes() {
 		addresses := record.ControllerAddresses(node)
-		if node.GetName() != env.Self() && len(addresses) > 0 && peerInfo(ctx, env, addresses[0]).GetActive() {
-			return addresses
+		for _, address := range addresses {
+			asking.Go(func() {
+				if node.GetName() != env.Self() && peerInfo(ctx, env, address).GetActive() {
+					first.Do(func() { active = addresses; cancel() })
+				}
+			})
 		}
 	}
-	return nil
+	asking.Wait()
+	return active
 }
 
 // peerInfo returns nil if the controller does not answer.

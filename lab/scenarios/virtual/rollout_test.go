@@ -6,7 +6,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/hkctl/hkctl/lab"
+	"github.com/hkctl/hkctl/lab/labtest"
 )
 
 const morePods = "k3s: {kubelet_args: [max-pods=200]}"
@@ -155,7 +159,10 @@ func TestPauseAndResume(t *testing.T) {
 }
 
 func TestOfTwoConcurrentAppliesOneIsRefused(t *testing.T) {
-	inWorld(t, func(w world) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		// A plan then takes time, so both are made from the same revision.
+		w := world{Lab: labtest.Start(t, lab.Options{Delays: lab.Delays{Request: 200 * time.Millisecond}}), t: t}
 		w.Apply(cluster(1, 1))
 		w.WriteFile("a.yaml", cluster(1, 2))
 		w.WriteFile("b.yaml", cluster(1, 3))
