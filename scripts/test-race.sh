@@ -7,4 +7,5 @@ cd "$(dirname "$0")/.."
 if [ $# = 0 ]; then
 	set -- ./agent/... ./controller/internal/store ./controller/internal/history ./controller/internal/notify ./lab/hetzner
 fi
-CGO_ENABLED=1 go test -vet=off -race -short "$@"
+# Some tests give bbolt damaged pages, which the pointer checks that come with -race take for a fatal bug.
+CGO_ENABLED=1 go test -vet=off -race -gcflags='go.etcd.io/bbolt/...=-d=checkptr=0' -short "$@"

@@ -41,7 +41,7 @@ func (r *applying) startSoleControlPlane(ctx context.Context) (started bool, err
 	servers = slices.DeleteFunc(servers, func(s *cloud.Server) bool { return s.Labels[inventory.LabelRole] != string(spec.RoleControlPlane) })
 	if len(servers) != 1 || servers[0].Status != inventory.StatusOff ||
 		r.confirm(ctx, r.yes, "The only control plane, "+servers[0].Name+", is off. Power it on?") != nil {
-		return false, nil
+		return false, nil //nolint:nilerr // After a no, the caller says that no controller answers.
 	}
 	r.log.Linef("The only control plane, %s, is off, so it is powered on.", servers[0].Name)
 	return true, infra.PowerOn(ctx, r.session.hetzner, servers[0].GetId())
