@@ -137,8 +137,8 @@ func (r *applying) agree(ctx context.Context) error {
 }
 
 func (r *applying) carryOut(ctx context.Context) error {
-	commit := r.commit
-	if r.session == nil {
+	commit, first := r.commit, r.session == nil
+	if first {
 		commit = r.create
 	}
 	attempt, err := commit(ctx)
@@ -146,7 +146,10 @@ func (r *applying) carryOut(ctx context.Context) error {
 		return err
 	}
 	r.saveBackupKey(ctx, r.session)
-	return r.await(ctx, attempt)
+	if err := r.await(ctx, attempt); err != nil || !first {
+		return err
+	}
+	return r.checkFirstServer()
 }
 
 func (r *applying) report() error {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/plan"
@@ -45,4 +46,16 @@ func (r *applying) startSoleControlPlane(ctx context.Context) (started bool, err
 	}
 	r.log.Linef("The only control plane, %s, is off, so it is powered on.", servers[0].Name)
 	return true, infra.PowerOn(ctx, r.session.hetzner, servers[0].GetId())
+}
+
+// checkFirstServer catches a server that an interrupted first apply made for an earlier file.
+// Changing it disrupts or deletes, which this apply's plan did not show.
+func (r *applying) checkFirstServer() error {
+	for _, node := range r.status.GetNodes() {
+		pool, ok := r.cluster.Pool(node.GetPool())
+		if ok && !slices.Contains(pool.Placements(), spec.Placement{Type: node.GetServerType(), Location: node.GetLocation()}) {
+			return finding.FirstServerDiffers.Errorf("%s is a %s in %s, which its pool no longer asks for", node.GetName(), node.GetServerType(), node.GetLocation())
+		}
+	}
+	return nil
 }

@@ -137,7 +137,8 @@ func (r *run) blackout() {
 	}
 	defer r.API.Heal()
 	time.Sleep(12 * time.Second) // Past the end of a term.
-	if status := r.hkctl("status"); len(status.Nodes) != len(servers) || status.Ready || len(status.Findings) == 0 {
+	// The status may still list a server that was deleted a moment ago.
+	if status := r.hkctl("status"); len(status.Nodes) < len(servers) || status.Ready || len(status.Findings) == 0 {
 		r.breach(seeingInTheDark, "the status is %s", status.stdout)
 	}
 	if logs := r.hkctl("logs", servers[len(servers)-1].Name); !logs.ok() || logs.stdout == "" {

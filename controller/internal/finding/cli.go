@@ -53,6 +53,9 @@ var (
 	ApplyUnfinished = define(Kind{Code: "apply-unfinished", Area: AreaCommand, Warning: true,
 		Cause: "An apply stopped before the cluster was ready. What it made stays, and is billed.",
 		Fix:   "Mend the cause, then run `hkctl apply` again; it goes on from here. `hkctl destroy` removes the whole cluster."})
+	FirstServerDiffers = define(Kind{Code: "first-server-differs", Area: AreaCommand, Blocking: true,
+		Cause: "The file changed between an interrupted first apply, which made the first server, and the apply that finished it.",
+		Fix:   "The cluster works. Run `hkctl apply` again to bring that server in line."})
 	DestroyProtected = define(Kind{Code: "destroy-protected", Area: AreaCommand, Blocking: true,
 		Cause: "The cluster file sets delete_protection.cluster.",
 		Fix:   "Set it to false, run `hkctl apply`, then destroy."})
