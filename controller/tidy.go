@@ -9,6 +9,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/backup"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -16,7 +17,7 @@ const tidyEvery = 10 * time.Minute
 
 // tidy drops what departed nodes and past releases left on this controller.
 func tidy(ctx context.Context, env *core.Env) {
-	for core.Sleep(ctx, tidyEvery) {
+	for sleep.For(ctx, tidyEvery) {
 		view := env.Store.View()
 		if view == nil {
 			continue

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 )
 
 type action = schema.Action
@@ -69,8 +71,8 @@ func (p *project) perform(ctx context.Context, j job) error {
 			return j.after.err
 		}
 	}
-	if err := sleep(ctx, valueOr(j.delay, p.options.Delays.Action)); err != nil {
-		return err
+	if !broadcast.Sleep(ctx, valueOr(j.delay, p.options.Delays.Action)) {
+		return ctx.Err()
 	}
 	return j.work(ctx)
 }

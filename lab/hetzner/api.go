@@ -236,18 +236,6 @@ func (a *API) locked(f func()) {
 	f()
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return ctx.Err()
-	}
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
-}
-
 func now() time.Time { return time.Now().UTC().Truncate(time.Second) }
 
 // collect maps a slice. It never returns nil, which would be null in JSON.

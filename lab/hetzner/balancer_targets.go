@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
+
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 )
 
 // healthInterval is far shorter than Hetzner's, so that rehearsals are quick.
@@ -161,7 +163,7 @@ func (p *project) renderTarget(b *balancer, t target) wireTarget {
 
 // watchHealth checks a load balancer's targets for as long as it exists.
 func (p *project) watchHealth(ctx context.Context, b *balancer) {
-	for exists := true; exists && sleep(ctx, healthInterval) == nil; {
+	for exists := true; exists && broadcast.Sleep(ctx, healthInterval); {
 		var checks []netip.AddrPort
 		p.locked(func() {
 			if _, exists = p.balancers.byID[b.id]; !exists {

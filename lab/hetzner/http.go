@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 )
 
 const (
@@ -79,7 +81,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	status, data := a.answer(w.Header(), r, body)
-	if sleep(r.Context(), a.options.Delays.Request) != nil {
+	if !broadcast.Sleep(r.Context(), a.options.Delays.Request) {
 		return
 	}
 	if data != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/agent/internal/pause"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -67,7 +68,7 @@ func (m *Machine) supervise(ctx context.Context, name string, u *unit) {
 		again := m.exited(name, u, status, ctx.Err() != nil)
 		delay := u.file.restartDelay
 		m.mu.Unlock()
-		if !again || !sleep(ctx, delay) {
+		if !again || !pause.For(ctx, delay) {
 			break
 		}
 		m.locked(func() { u.state.Restarts++ })
@@ -148,15 +149,4 @@ func (m *Machine) exited(name string, u *unit, status int, stopped bool) bool {
 		u.state.ActiveState, u.state.SubState = "activating", "auto-restart"
 	}
 	return u.file.restart
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

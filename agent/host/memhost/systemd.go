@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/agent/host"
+	"github.com/hkctl/hkctl/agent/internal/pause"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -167,7 +168,7 @@ const agentTrial = 45 * time.Second
 
 // rollBackAgent is the script of hk-agent-rollback.service.
 func (m *Machine) rollBackAgent(ctx context.Context, _ *Process) int {
-	if sleep(ctx, agentTrial) && (files{m}).Rename(layout.AgentPreviousBinary, layout.AgentBinary) == nil {
+	if pause.For(ctx, agentTrial) && (files{m}).Rename(layout.AgentPreviousBinary, layout.AgentBinary) == nil {
 		_ = systemd{m}.Restart(ctx, layout.AgentUnit)
 	}
 	return 0

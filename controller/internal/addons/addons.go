@@ -125,15 +125,3 @@ func (w *Workflow) find(key string) *task {
 	}
 	return nil
 }
-
-// sleep returns false if the context ends first. A nil channel never cuts it short.
-func sleep(ctx context.Context, limit time.Duration, early <-chan struct{}) bool {
-	timer := time.NewTimer(limit)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-	case <-timer.C:
-	case <-early:
-	}
-	return ctx.Err() == nil
-}

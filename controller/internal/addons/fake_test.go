@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/hkctl/hkctl/controller/internal/notify"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -73,7 +74,7 @@ func (f *fakeCluster) WatchNodes(ctx context.Context, changed func([]kube.Node))
 		nodes := slices.Clone(f.nodes)
 		f.mu.Unlock()
 		changed(nodes)
-		sleep(ctx, deadline, next)
+		sleep.Until(ctx, deadline, next)
 	}
 	return ctx.Err()
 }
@@ -131,7 +132,7 @@ func (f *fakeCluster) InstallRelease(ctx context.Context, request kube.ReleaseRe
 	delete(f.missing, request.Name)
 	if hook := f.hooks[request.Name]; hook != nil {
 		f.mu.Unlock()
-		sleep(ctx, deadline, hook)
+		sleep.Until(ctx, deadline, hook)
 		f.mu.Lock()
 	}
 	release.Deployed = ctx.Err() == nil

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -90,7 +91,7 @@ func (r *run) keep(ctx context.Context, i installer, o *observer) {
 			pause = fastPoll
 		}
 		// Something that deletes it again at once is not fought at full speed.
-		if !sleep(ctx, pause, nil) {
+		if !sleep.For(ctx, pause) {
 			return
 		}
 		r.event("repaired", "%s of %s was missing, so it is installed again", missing, r.job.name)
@@ -120,7 +121,7 @@ func (r *run) install(ctx context.Context, i installer, o *observer) (installed,
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	watcher.Go(func() {
-		for sleep(watching, slowPoll, nil) {
+		for sleep.For(watching, slowPoll) {
 			partial, err := i.look(watching)
 			if err != nil || !partial.begun {
 				continue

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 )
 
 // minimumJob warns of autoscaled pools that stay below their minimum, which the
@@ -24,7 +25,7 @@ func minimumJob(in Inputs) job {
 	}
 	return job{key: "minimum", name: "cluster-autoscaler", fingerprint: digest(short...), run: func(ctx context.Context, r *run) {
 		r.report(state{ready: true})
-		if len(short) == 0 || !sleep(ctx, deadline, nil) {
+		if len(short) == 0 || !sleep.For(ctx, deadline) {
 			return
 		}
 		var found finding.List

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -62,7 +63,7 @@ func (w *Workflow) watchNodes(ctx context.Context, cluster kube.Cluster) {
 			w.nodesChanged.Notify()
 		}
 	}
-	for ok := true; ok; ok = sleep(ctx, slowPoll, nil) {
+	for ok := true; ok; ok = sleep.For(ctx, slowPoll) {
 		// Without nodes the cluster counts as booting, which only delays findings.
 		_ = cluster.WatchNodes(ctx, summarise)
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -75,7 +76,7 @@ func (r *run) watch(ctx context.Context, o *observer) (missing kube.Object) {
 		}
 		// A new node brings new pods of every DaemonSet.
 		expectsChange := !s.ready && !s.findings.HasError() || o.now.Before(o.doubtUntil) || o.now.Sub(o.nodes.changedAt) < faultGrace
-		if !sleep(ctx, fastPoll, nil) || !expectsChange && !sleep(ctx, slowPoll-fastPoll, nodesChanged) {
+		if !sleep.For(ctx, fastPoll) || !expectsChange && !sleep.Until(ctx, slowPoll-fastPoll, nodesChanged) {
 			return kube.Object{}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -116,7 +117,7 @@ func failedJob(j job, err error) job {
 	j.run = func(ctx context.Context, r *run) {
 		found := cloned(finding.In(err))
 		r.report(state{detail: err.Error(), findings: found})
-		if len(found) == 0 && sleep(ctx, deadline, nil) {
+		if len(found) == 0 && sleep.For(ctx, deadline) {
 			r.report(state{detail: err.Error(), findings: finding.List{finding.AddonNotReady.Newf("%s is not ready: %v", j.name, err)}})
 		}
 	}

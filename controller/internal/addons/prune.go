@@ -8,6 +8,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -106,7 +107,7 @@ func (p pruner) awaitManifests(ctx context.Context, r *run) ([]kube.Manifest, er
 			return manifests, err
 		}
 		r.report(state{stalled: true, detail: "waiting for " + p.spec.Manifests[pending].Name})
-		if !sleep(ctx, fastPoll, nil) {
+		if !sleep.For(ctx, fastPoll) {
 			return nil, ctx.Err()
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -37,7 +38,7 @@ func (r *run) persist(ctx context.Context, doing string, limit time.Duration, st
 		if f.refused() {
 			pause = refusedRetryPause
 		}
-		if !sleep(ctx, pause, nil) {
+		if !sleep.For(ctx, pause) {
 			return false
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -109,7 +110,7 @@ func (r *run) awaitDependencies(ctx context.Context) bool {
 			return true
 		}
 		r.report(state{detail: "waiting for " + strings.Join(names, " and ")})
-		sleep(ctx, time.Minute, next)
+		sleep.Until(ctx, time.Minute, next)
 	}
 	return false
 }
@@ -119,7 +120,7 @@ func (r *run) awaitLeavers(ctx context.Context) bool {
 	var leavers []chan struct{}
 	r.locked(func() { leavers = slices.Collect(maps.Values(r.workflow.leaving)) })
 	for _, done := range leavers {
-		sleep(ctx, installTimeout, done)
+		sleep.Until(ctx, installTimeout, done)
 	}
 	return ctx.Err() == nil
 }

@@ -10,6 +10,7 @@ import (
 	"strconv"
 
 	"github.com/hkctl/hkctl/controller/internal/catalogue"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -73,7 +74,7 @@ func secretJob(want secret) job {
 		run: func(ctx context.Context, r *run) {
 			for r.persist(ctx, "writing", readTimeout, func(ctx context.Context) error { return r.writeSecret(ctx, want) }) {
 				r.report(state{ready: true})
-				if want.data == nil || !sleep(ctx, slowPoll, nil) {
+				if want.data == nil || !sleep.For(ctx, slowPoll) {
 					return
 				}
 			}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 )
@@ -47,7 +48,7 @@ func (w *Workflow) Run(ctx context.Context) {
 	for {
 		woken := w.wake.Next()
 		s.reconcile(ctx)
-		if !sleep(ctx, replanPause, nil) || !sleep(ctx, time.Minute, woken) {
+		if !sleep.For(ctx, replanPause) || !sleep.Until(ctx, time.Minute, woken) {
 			return
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/grpc/credentials"
 
-	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 )
 
 // The port is open to the world, so what a stranger can hold is bounded.
@@ -34,7 +34,7 @@ func split(ctx context.Context, listener net.Listener, config *tls.Config, grpcS
 		case errors.Is(err, net.ErrClosed):
 			return err
 		case err != nil:
-			core.Sleep(ctx, 100*time.Millisecond) // Out of descriptors, most likely.
+			sleep.For(ctx, 100*time.Millisecond) // Out of descriptors, most likely.
 			continue
 		}
 		slots <- struct{}{}

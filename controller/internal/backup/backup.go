@@ -19,6 +19,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -91,7 +92,7 @@ func (k *Keeper) Create(ctx context.Context, actor string, kind archive.Kind) (*
 		return nil, err
 	}
 	// Names go by the second.
-	for find(k.env.Store.View().Record, archive.Name(k.env.Store.View().GetName(), time.Now(), kind)) != nil && core.Sleep(ctx, time.Second) {
+	for find(k.env.Store.View().Record, archive.Name(k.env.Store.View().GetName(), time.Now(), kind)) != nil && sleep.For(ctx, time.Second) {
 	}
 	view, began := k.env.Store.View(), time.Now()
 	defer k.cleanUp(ctx)

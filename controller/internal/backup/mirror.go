@@ -8,6 +8,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/leader"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -24,12 +25,12 @@ func (k *Keeper) Mirror(ctx context.Context) {
 			}
 		}
 		if !complete {
-			core.Sleep(ctx, mirrorRetry)
+			sleep.For(ctx, mirrorRetry)
 			continue
 		}
 		select {
 		case <-changed:
-			core.Sleep(ctx, core.Tick/10) // A burst of changes costs one look.
+			sleep.For(ctx, core.Tick/10) // A burst of changes costs one look.
 		case <-ctx.Done():
 		}
 	}

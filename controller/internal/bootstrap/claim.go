@@ -17,6 +17,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/pki"
 	"github.com/hkctl/hkctl/controller/internal/proxy"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -84,7 +85,7 @@ func (r *run) handOver(ctx context.Context, server *cloud.Server, host string, s
 		if overdue || server.Status == inventory.StatusOff {
 			return r.silent(ctx, server, time.Since(since), attempt)
 		}
-		if err := cloud.Sleep(ctx, knockEvery); err != nil {
+		if err := sleep.OrFail(ctx, knockEvery); err != nil {
 			return err
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/pki"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -31,7 +32,7 @@ func AllLost(ctx context.Context, hetzner *cloud.Client, saved *home.Cluster) (b
 		if err != nil || len(servers) == 0 || staying || time.Now().After(deadline) {
 			return err == nil && len(servers) == 0, err
 		}
-		if err := cloud.Sleep(ctx, 2*time.Second); err != nil {
+		if err := sleep.OrFail(ctx, 2*time.Second); err != nil {
 			return false, err
 		}
 	}

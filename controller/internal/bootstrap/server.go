@@ -14,6 +14,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/pki"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -92,7 +93,7 @@ func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Se
 			}
 			onAt, nudged = time.Now(), true
 		}
-		if err := cloud.Sleep(ctx, delay); err != nil {
+		if err := sleep.OrFail(ctx, delay); err != nil {
 			return nil, err
 		}
 		now, err := r.Hetzner.Server(ctx, server.GetId())

@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 
-	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -41,7 +41,7 @@ func (p Patience) Persist(ctx context.Context, work func(progress func()) error)
 		if time.Since(lostAt) >= p.Limit {
 			return err
 		}
-		if err := cloud.Sleep(ctx, delay/2+rand.N(delay/2)); err != nil {
+		if err := sleep.OrFail(ctx, delay/2+rand.N(delay/2)); err != nil {
 			return err
 		}
 		delay = min(2*delay, longestDelay)
@@ -91,7 +91,7 @@ func (c *Client) Watch(ctx context.Context, patience Patience, handle func(*hkct
 				return err
 			}
 			c.Close()
-			if err := cloud.Sleep(ctx, 100*time.Millisecond); err != nil {
+			if err := sleep.OrFail(ctx, 100*time.Millisecond); err != nil {
 				return err
 			}
 		}

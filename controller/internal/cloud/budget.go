@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -58,7 +59,7 @@ func (b *budget) take(ctx context.Context, write bool) error {
 	}
 	defer b.startWaiting()()
 	for ; delay > 0; delay = b.try() {
-		if err := Sleep(ctx, delay); err != nil {
+		if err := sleep.OrFail(ctx, delay); err != nil {
 			return err
 		}
 	}
@@ -140,16 +141,4 @@ func (b *budget) spent() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.sent
-}
-
-// Sleep waits for the duration, or until the context ends.
-func Sleep(ctx context.Context, d time.Duration) error {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }

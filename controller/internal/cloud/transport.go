@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 )
 
 const (
@@ -81,7 +83,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		default:
 			return reply, err
 		}
-		if err := Sleep(ctx, delay); err != nil {
+		if err := sleep.OrFail(ctx, delay); err != nil {
 			return nil, err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/diagnose"
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -51,7 +52,7 @@ func (e *Env) Until(ctx context.Context, condition func(World) (bool, error)) er
 			}
 			rest += time.Duration(len(world.GetNodes())) * restPerNode
 		}
-		Sleep(ctx, rest)
+		sleep.For(ctx, rest)
 		select {
 		case <-stored:
 		case <-observed:
@@ -60,18 +61,6 @@ func (e *Env) Until(ctx context.Context, condition func(World) (bool, error)) er
 		}
 	}
 	return context.Cause(ctx)
-}
-
-// Sleep waits, and reports false if the context ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }
 
 // Evidence returns a world as the rules of diagnosis take it.

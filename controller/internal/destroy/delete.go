@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 )
 
 const concurrentDeletes = 20
@@ -202,7 +203,7 @@ func (d *demolition) deleteFirewall(ctx context.Context, id int64) error {
 			return err
 		}
 		d.say("waiting for Hetzner to release the firewall")
-		if err := cloud.Sleep(ctx, maxPause/2); err != nil {
+		if err := sleep.OrFail(ctx, maxPause/2); err != nil {
 			return err
 		}
 	}

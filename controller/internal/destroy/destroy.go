@@ -12,6 +12,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 )
 
 const (
@@ -111,7 +112,7 @@ func (d *demolition) run(ctx context.Context) error {
 			pause = min(2*pause, maxPause)
 		}
 		// A listing costs more in a large cluster, and its deletions take longer.
-		if err := cloud.Sleep(ctx, min(pause*time.Duration(1+len(found.servers)/25), maxPause)); err != nil {
+		if err := sleep.OrFail(ctx, min(pause*time.Duration(1+len(found.servers)/25), maxPause)); err != nil {
 			return err
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -169,7 +170,7 @@ func (c creation[T]) run(ctx context.Context, clusterID string) (*T, error) {
 		case attempt == createAttempts:
 			return nil, failure
 		}
-		if err := cloud.Sleep(ctx, time.Duration(attempt)*time.Second); err != nil {
+		if err := sleep.OrFail(ctx, time.Duration(attempt)*time.Second); err != nil {
 			return nil, fmt.Errorf("create %s %q: %w", c.kind, c.name, err)
 		}
 	}

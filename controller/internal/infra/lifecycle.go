@@ -9,6 +9,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -96,7 +97,7 @@ func Shutdown(ctx context.Context, client *cloud.Client, serverID int64) error {
 		return cloud.Explain(err, "shut down server %q", server.Name)
 	}
 	for deadline := time.Now().Add(shutdownTimeout); time.Now().Before(deadline); {
-		if err := cloud.Sleep(ctx, shutdownPoll); err != nil {
+		if err := sleep.OrFail(ctx, shutdownPoll); err != nil {
 			return err
 		}
 		if server, err = existing(ctx, client, serverID); err != nil || server.Status == inventory.StatusOff {

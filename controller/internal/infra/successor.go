@@ -11,6 +11,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 )
 
 const addressPoll = time.Second
@@ -36,7 +37,7 @@ func StartAt(ctx context.Context, client *cloud.Client, networkID, serverID int6
 		case time.Now().After(deadline):
 			return fmt.Errorf("server %q has not taken its private address within %s; Hetzner says that it is %s", server.Name, limit, server.Status)
 		case server.Busy || server.Status != inventory.StatusOff:
-			err = cloud.Sleep(ctx, addressPoll)
+			err = sleep.OrFail(ctx, addressPoll)
 		case server.GetPrivateIp() != "" && (len(addresses) == 0 || slices.Contains(addresses, server.GetPrivateIp())):
 			return PowerOn(ctx, client, serverID)
 		case server.GetPrivateIp() != "":
@@ -50,7 +51,7 @@ func StartAt(ctx context.Context, client *cloud.Client, networkID, serverID int6
 			if cloud.Code(err) == hcloud.ErrorCodeIPNotAvailable && len(addresses) > 0 {
 				addresses, err = addresses[1:], nil
 			} else if cloud.Code(err) == hcloud.ErrorCodeServerAlreadyAttached {
-				err = cloud.Sleep(ctx, addressPoll) // The create call's own attachment was still under way.
+				err = sleep.OrFail(ctx, addressPoll) // The create call's own attachment was still under way.
 			}
 		}
 		if err != nil {

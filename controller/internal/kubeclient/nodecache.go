@@ -15,6 +15,7 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/hkctl/hkctl/controller/internal/notify"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -50,7 +51,7 @@ func newNodeCache(ctx context.Context, client typedcorev1.NodeInterface) *nodeCa
 	cache := &nodeCache{}
 	cache.start = sync.OnceFunc(func() {
 		go func() {
-			for ok := true; ok; ok = pause(ctx, relistPause) {
+			for ok := true; ok; ok = sleep.For(ctx, relistPause) {
 				cache.follow(ctx, client)
 			}
 		}()
@@ -135,7 +136,7 @@ func (n *nodeCache) down(name string) bool {
 
 func (c *cluster) WatchNodes(ctx context.Context, changed func([]kube.Node)) error {
 	c.nodes.start()
-	for ok := true; ok; ok = pause(ctx, burst) {
+	for ok := true; ok; ok = sleep.For(ctx, burst) {
 		next := c.nodes.changed.Next()
 		if nodes, known := c.nodes.all(); known {
 			changed(nodes)
@@ -146,14 +147,6 @@ func (c *cluster) WatchNodes(ctx context.Context, changed func([]kube.Node)) err
 		}
 	}
 	return ctx.Err()
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 func cachedOf(n *corev1.Node) cachedNode {

@@ -14,6 +14,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/blobs"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 )
@@ -100,7 +101,7 @@ func (m *mirror) follow(ctx context.Context, addresses []string) {
 	context.AfterFunc(ctx, func() { conn.Close() })
 	for _, copyOnce := range []func(context.Context, *grpc.ClientConn) error{m.events, m.programs} {
 		m.running.Go(func() {
-			for pause := time.Duration(0); core.Sleep(ctx, pause); pause = mirrorPause {
+			for pause := time.Duration(0); sleep.For(ctx, pause); pause = mirrorPause {
 				if err := copyOnce(ctx, conn); err != nil {
 					m.env.Log.Debug("copy from the active controller", "err", err)
 				}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 )
 
 const (
@@ -29,7 +30,7 @@ func (t *term) standbysReady(w core.World) bool {
 		seen := t.standbys.Once(node.GetName(), "", func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, firstCopyWithin)
 			defer cancel()
-			for peerInfo(ctx, t.env, addresses[0]) == nil && core.Sleep(ctx, firstCopyEvery) {
+			for peerInfo(ctx, t.env, addresses[0]) == nil && sleep.For(ctx, firstCopyEvery) {
 				continue
 			}
 			return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/store"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -111,7 +112,7 @@ func (t *term) publish(ctx context.Context, next *hkctlv1.Record) error {
 		case errors.Is(err, kube.ErrConflict):
 			t.end(fmt.Errorf("write the record: %w", err))
 		}
-		if !core.Sleep(ctx, renewEvery/4) {
+		if !sleep.For(ctx, renewEvery/4) {
 			return store.ErrReadOnly
 		}
 	}

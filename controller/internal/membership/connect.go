@@ -15,6 +15,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -44,7 +45,7 @@ func Connect(ctx context.Context, env *core.Env, connector kube.Connector) {
 	defer watchers.Wait()
 	c := &connection{close: func() {}}
 	defer func() { c.close() }()
-	for pause := time.Duration(0); core.Sleep(ctx, pause); {
+	for pause := time.Duration(0); sleep.For(ctx, pause); {
 		err := c.renew(ctx, env, connector)
 		usable := c.cluster
 		if err == nil {

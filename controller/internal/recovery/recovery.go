@@ -21,6 +21,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/fleet"
 	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -120,7 +121,7 @@ func (r *run) fail(ctx context.Context, err error) {
 	err = r.update(ctx, func(next *hkctlv1.Record) { next.Recovery.Failure = proto.CloneOf(failure) })
 	if err != nil {
 		r.say("%s; that cannot be recorded either: %v", failure.GetMessage(), err)
-		core.Sleep(ctx, 10*time.Second)
+		sleep.For(ctx, 10*time.Second)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/membership"
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -32,7 +33,7 @@ func (r *run) clearAway(ctx context.Context) error {
 		if err == nil {
 			break
 		}
-		if !core.Sleep(ctx, core.Tick) {
+		if !sleep.For(ctx, core.Tick) {
 			return fmt.Errorf("delete the Node objects of servers that are gone: %w", err)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -135,7 +136,7 @@ func (w work) deleteServer(ctx context.Context) error {
 			return w.Env.Store.UpdateNode(ctx, w.name, func(n *hkctlv1.NodeRecord) { n.Gone = true })
 		case finding.In(err).Blocks():
 			return err
-		case time.Now().After(deadline) || !core.Sleep(ctx, pause):
+		case time.Now().After(deadline) || !sleep.For(ctx, pause):
 			return errors.Join(fmt.Errorf("its server still exists after %s", deleteLimit), err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -175,7 +176,7 @@ func (w work) withKubernetes(ctx context.Context, call func(kube.Cluster) error)
 			return nil
 		case len(finding.In(err)) > 0:
 			return err
-		case time.Now().After(deadline) || !core.Sleep(ctx, kubeRetry):
+		case time.Now().After(deadline) || !sleep.For(ctx, kubeRetry):
 			return finding.KubernetesDown.Errorf("Kubernetes does not take a change to %s: %v", w.name, err)
 		}
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/pki"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -146,7 +147,7 @@ func encrypt(ctx context.Context, env *core.Env) error {
 		if err := env.Store.Update(ctx, func(r *hkctlv1.Record) error { dropOperations(r); return nil }); err != nil {
 			return errors.Join(failure, err)
 		}
-		if try == tries || !core.Sleep(ctx, retryPause) {
+		if try == tries || !sleep.For(ctx, retryPause) {
 			f := finding.Explain(failure, finding.OperationFailed)[0]
 			f.Fix = "Mend the cause, and run `hkctl rotate k3s-tokens` again. Until then, avoid restarting a control plane."
 			return finding.List{f}.Err()

@@ -15,6 +15,8 @@ import (
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 )
 
 // requestTimeout allows for six machines that start together on two cores.
@@ -155,13 +157,13 @@ func (c *Client) Follow(ctx context.Context, period time.Duration, step func(), 
 	changed := make(chan struct{}, 1)
 	for _, path := range collections {
 		go func() {
-			for ok := true; ok; ok = pause(ctx, 2*time.Second) {
+			for ok := true; ok; ok = broadcast.Sleep(ctx, 2*time.Second) {
 				c.watch(ctx, path, changed)
 			}
 		}()
 	}
 	// The pause gathers a burst of changes into one step.
-	for step(); pause(ctx, 250*time.Millisecond); step() {
+	for step(); broadcast.Sleep(ctx, 250*time.Millisecond); step() {
 		select {
 		case <-changed:
 		case <-time.After(period):
@@ -188,14 +190,5 @@ func (c *Client) watch(ctx context.Context, path string, changed chan<- struct{}
 		case changed <- struct{}{}:
 		default:
 		}
-	}
-}
-
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/pki"
 	"github.com/hkctl/hkctl/lab/k3s/proc"
 	"github.com/hkctl/hkctl/lab/k3s/signature"
@@ -51,7 +52,7 @@ func (n *Node) RunAgent(ctx context.Context) error {
 	client, err := connect()
 	for ; err != nil; client, err = connect() {
 		proc.Log(signature.Error, "Failed to validate connection to cluster at "+server.String()+": "+err.Error())
-		if !proc.Sleep(ctx, 2*time.Second) {
+		if !broadcast.Sleep(ctx, 2*time.Second) {
 			return context.Cause(ctx)
 		}
 	}
@@ -64,7 +65,7 @@ func (n *Node) RunAgent(ctx context.Context) error {
 	}
 	identity = grant.Kubelet
 	n.group.Go(func() error {
-		for ok := true; ok; ok = proc.Sleep(ctx, 5*time.Second) {
+		for ok := true; ok; ok = broadcast.Sleep(ctx, 5*time.Second) {
 			if client, err := connect(); err == nil {
 				if servers, err := supervisor.APIServers.Call(ctx, client, supervisor.None{}); err == nil {
 					lb.learn(servers)
@@ -92,7 +93,7 @@ func (n *Node) register(ctx context.Context, client *supervisor.Client) (supervi
 			pause = time.Second // The server is starting.
 		}
 		proc.Log(signature.Info, signature.WaitingForConfig(cause))
-		if !proc.Sleep(ctx, pause) {
+		if !broadcast.Sleep(ctx, pause) {
 			return grant, context.Cause(ctx)
 		}
 	}

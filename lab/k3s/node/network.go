@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/kube"
 	"github.com/hkctl/hkctl/lab/k3s/overlay"
 	"github.com/hkctl/hkctl/lab/k3s/proc"
@@ -60,7 +61,7 @@ func (n *Node) runNetwork(ctx context.Context, grant supervisor.Grant, api *kube
 	case "none":
 		marker, err := os.ReadFile(cniMarker)
 		for ; err != nil || len(marker) == 0; marker, err = os.ReadFile(cniMarker) {
-			if !proc.Sleep(ctx, 250*time.Millisecond) {
+			if !broadcast.Sleep(ctx, 250*time.Millisecond) {
 				return context.Cause(ctx)
 			}
 		}

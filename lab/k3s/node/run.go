@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/kube"
 	"github.com/hkctl/hkctl/lab/k3s/pki"
 	"github.com/hkctl/hkctl/lab/k3s/proc"
@@ -154,7 +155,7 @@ func (n *Node) awaitCloudController(ctx context.Context, api *kube.Client) error
 			proc.Log(signature.Info, signature.WaitingForCCM)
 			said = true
 		}
-		if !proc.Sleep(ctx, 500*time.Millisecond) {
+		if !broadcast.Sleep(ctx, 500*time.Millisecond) {
 			return context.Cause(ctx)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/signature"
 )
 
@@ -23,16 +24,6 @@ func Infof(format string, args ...any) { Log(signature.Info, fmt.Sprintf(format,
 func Warn(what string, err error) {
 	if err != nil {
 		Log(signature.Warning, what+": "+err.Error())
-	}
-}
-
-// Sleep waits, and reports false if ctx ended first.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -53,7 +44,7 @@ func Until(ctx context.Context, every time.Duration, describe func(cause string)
 			Log(signature.Info, describe(err.Error()))
 			logged = time.Now()
 		}
-		if !Sleep(ctx, every) {
+		if !broadcast.Sleep(ctx, every) {
 			return context.Cause(ctx)
 		}
 	}

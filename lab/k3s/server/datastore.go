@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/etcd"
 	"github.com/hkctl/hkctl/lab/k3s/pki"
 	"github.com/hkctl/hkctl/lab/k3s/proc"
@@ -172,7 +173,7 @@ func (s *server) join(ctx context.Context) ([]string, error) {
 		default:
 			proc.Infof("Waiting to retrieve etcd cluster member list: %v", err)
 		}
-		if !proc.Sleep(ctx, time.Second) {
+		if !broadcast.Sleep(ctx, time.Second) {
 			return nil, context.Cause(ctx)
 		}
 	}

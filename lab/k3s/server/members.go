@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/etcd"
 	"github.com/hkctl/hkctl/lab/k3s/kube"
 	"github.com/hkctl/hkctl/lab/k3s/pki"
@@ -45,7 +46,7 @@ func (s *server) annotate(ctx context.Context, n kube.Node, notes map[string]*st
 // evicts one that never catches up.
 func (s *server) manageLearners(ctx context.Context) error {
 	firstSeen := map[etcd.ID]time.Time{}
-	for s.managed && proc.Sleep(ctx, time.Second) {
+	for s.managed && broadcast.Sleep(ctx, time.Second) {
 		if status, err := s.etcd.Status(ctx); err != nil || !status.Leads() {
 			continue
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/robfig/cron/v3"
 
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/proc"
 	"github.com/hkctl/hkctl/lab/k3s/signature"
 	"github.com/hkctl/hkctl/lab/k3s/supervisor"
@@ -93,7 +94,7 @@ func (s *server) scheduleSnapshots(ctx context.Context) error {
 		return fmt.Errorf("invalid etcd-snapshot-schedule-cron: %w", err)
 	}
 	s.group.Go(func() error {
-		for proc.Sleep(ctx, time.Until(schedule.Next(time.Now()))) {
+		for broadcast.Sleep(ctx, time.Until(schedule.Next(time.Now()))) {
 			for _, operation := range []string{"save", "prune"} {
 				_, err := s.snapshots(ctx, supervisor.SnapshotRequest{
 					Operation: operation, Names: []string{s.config.String("etcd-snapshot-name")},
