@@ -24,7 +24,7 @@ var (
 )
 
 // read converts whatever is at a path, and names the tool that it was for.
-func read(path string, options Options) (string, *draft.Draft, error) {
+func read(path string, options Options) (tool, *draft.Draft, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return readFolder(path, options)
 	}
@@ -45,7 +45,7 @@ func read(path string, options Options) (string, *draft.Draft, error) {
 	if d == nil && err == nil {
 		err = finding.ImportUnreadable.Errorf("neither %s nor the .tf files beside it call the kube-hetzner module", path)
 	}
-	return "kube-hetzner", d, err
+	return kubeHetzner, d, err
 }
 
 func readTerraform(dir, file string, options Options) (*draft.Draft, error) {
@@ -60,7 +60,7 @@ func readTerraform(dir, file string, options Options) (*draft.Draft, error) {
 	return kubehetzner.Convert(call)
 }
 
-func readFolder(dir string, options Options) (string, *draft.Draft, error) {
+func readFolder(dir string, options Options) (tool, *draft.Draft, error) {
 	var candidates []string
 	for _, name := range terraform.Files(dir, ".yaml", ".yml") {
 		data, _ := yamldoc.ReadFile(name, yamldoc.MaxSize)
@@ -71,7 +71,7 @@ func readFolder(dir string, options Options) (string, *draft.Draft, error) {
 	d, err := readTerraform(dir, "", options)
 	switch {
 	case d != nil && len(candidates) == 0, err != nil && len(candidates) == 0:
-		return "kube-hetzner", d, err
+		return kubeHetzner, d, err
 	case d != nil:
 		candidates = append(candidates, d.Source.File)
 	case len(candidates) == 0:
@@ -93,19 +93,19 @@ func parseYAML(path string, data []byte, options Options) (*setting.Source, erro
 	return &setting.Source{File: path, Tree: root, Vars: options.Vars}, nil
 }
 
-func readYAML(path string, data []byte, options Options) (string, *draft.Draft, error) {
+func readYAML(path string, data []byte, options Options) (tool, *draft.Draft, error) {
 	source, err := parseYAML(path, data, options)
 	switch {
 	case err != nil:
 		return "", nil, err
 	case hetznerk3s.Matches(source.Tree):
-		return "hetzner-k3s", hetznerk3s.Convert(source), nil
+		return hetznerK3s, hetznerk3s.Convert(source), nil
 	case kubeone.Matches(source.Tree):
 		output, err := kubeOneOutput(source, options)
 		if err != nil {
 			return "", nil, err
 		}
-		return "KubeOne", kubeone.Convert(source, output), nil
+		return kubeOne, kubeone.Convert(source, output), nil
 	case source.Tree.Get("control_planes") != nil:
 		return "", nil, finding.ImportUnreadable.Errorf("%s is already a cluster file for hkctl", path)
 	case source.Tree.Get("kind").Given():

@@ -11,31 +11,21 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/config"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/importer/draft"
-	"github.com/hkctl/hkctl/controller/internal/importer/terraform"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
-
-// Options supply what the files themselves do not say.
-type Options struct {
-	terraform.Inputs
-	// Module picks one of several kube-hetzner modules by its label.
-	Module string
-	// TerraformOutput is the file with `terraform output -json`, for KubeOne.
-	TerraformOutput string
-}
 
 // Import reads a file or a folder, and returns a valid cluster file and the notes on it.
 // If it cannot, the file is nil and the findings are the reasons.
 func Import(path string, options Options) ([]byte, finding.List) {
-	tool, d, err := read(path, options)
+	from, d, err := read(path, options)
 	if err != nil {
 		return nil, finding.Explain(err, finding.ImportUnreadable)
 	}
 	d.Finish()
-	found := d.Source.Found
+	found := append(options.unused(from, d.Source.Variables()), d.Source.Found...)
 	var file []byte
 	if !found.HasError() {
-		file = fmt.Appendf(nil, "# Imported from %s, for a new cluster.\n%s", tool, config.Write(d.Cluster))
+		file = fmt.Appendf(nil, "# Imported from %s, for a new cluster.\n%s", from, config.Write(d.Cluster))
 		found = append(found, check(d, file)...)
 	}
 	for _, f := range found {

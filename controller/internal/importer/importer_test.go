@@ -186,6 +186,41 @@ func TestAnyReferenceCanBeSupplied(t *testing.T) {
 	}
 }
 
+func TestOptionsWithNoEffectAreRefused(t *testing.T) {
+	hcl := module("cluster_name = var.cluster\nssh_public_key = var.key", `variable "cluster" { default = "a" }`+"\n"+`variable "spare" {}`)
+	const yaml = "cluster_name: $NAME\nhetzner_token: ${TOKEN}\nmasters_pool: {instance_type: cx23, instance_count: 1, location: fsn1}\n"
+	with := func(names ...string) Options {
+		vars := map[string]string{}
+		for _, name := range names {
+			vars[name] = "a-value"
+		}
+		return Options{Inputs: terraform.Inputs{Vars: vars}}
+	}
+	stray := with("NAME")
+	stray.TerraformOutput = "tf.json"
+	for _, test := range []struct {
+		file, text string
+		options    Options
+		says       string
+	}{
+		{"kube.tf", hcl, with("cluster", "key", "spare"), ""},
+		{"kube.tf", hcl, with("clustr"), `Did you mean "cluster"?`},
+		{"kube.tf", hcl, with("region"), "one of: cluster, key, spare."},
+		{"config.yaml", yaml, with("NAME", "TOKEN"), ""},
+		{"config.yaml", yaml, with("NAME", "token"), `Did you mean "TOKEN"?`},
+		{"config.yaml", yaml, stray, "--tfjson is for KubeOne"},
+	} {
+		file, found := importText(t, test.file, test.text, test.options)
+		said := fmt.Sprint(found)
+		if test.says != "" && len(found) == 1 {
+			said = found[0].GetMessage() + found[0].GetFix()
+		}
+		if (file == nil) != (test.says != "") || !strings.Contains(said, test.says) || strings.Contains(said, "a-value") {
+			t.Errorf("%s with %v: want %q, got %s%s", test.file, test.options.Vars, test.says, file, said)
+		}
+	}
+}
+
 func TestFunctions(t *testing.T) {
 	for _, expression := range []string{
 		`lookup({ a = "ok" }, "a")`, `lookup({}, "a", "ok")`, `coalesce(null, "", "ok")`,

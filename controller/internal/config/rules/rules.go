@@ -106,7 +106,7 @@ func Nearest(word string, choices []string) string {
 		least = 2
 	}
 	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(word, plain.Replace(choice)); distance < least {
+		if distance := levenshtein.ComputeDistance(word, plain.Replace(strings.ToLower(choice))); distance < least {
 			best, least = choice, distance
 		}
 	}
@@ -114,7 +114,7 @@ func Nearest(word string, choices []string) string {
 		return best
 	}
 	for _, choice := range choices {
-		if c := plain.Replace(choice); strings.Contains(c, word) || len(c) > 3 && strings.Contains(word, c) {
+		if c := plain.Replace(strings.ToLower(choice)); strings.Contains(c, word) || len(c) > 3 && strings.Contains(word, c) {
 			return choice
 		}
 	}

@@ -83,7 +83,7 @@ func (c *converter) backup() {
 	// hetzner-k3s also takes these from variables, which an import does not read.
 	supplied := func(key, variable string) string {
 		v := etcd.Get(key)
-		value := cmp.Or(v.Word(), c.Source.Vars[variable])
+		value := cmp.Or(v.Word(), c.Source.Var(variable))
 		if value == "" && !v.Set() && key != "s3_region" {
 			v.Note(finding.ImportUnresolved, "%s is needed, but has no value", v.Path()).Fix = "Pass --var " + variable + "=VALUE."
 		}

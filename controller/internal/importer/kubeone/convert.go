@@ -80,6 +80,7 @@ func Convert(manifest, output *setting.Source) *draft.Draft {
 	c.api()
 	c.components()
 	c.addons()
+	manifest.Declare(output.Variables()...)
 	manifest.Found = append(manifest.Found, output.Found...)
 	return c.Draft
 }

@@ -25,6 +25,7 @@ type Source struct {
 	// Found collects notes and errors.
 	Found finding.List
 
+	declared     []string
 	used, opened map[*yamldoc.Node]bool
 	renamed      map[*yamldoc.Node]string
 	asked, said  map[string]bool

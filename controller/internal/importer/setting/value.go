@@ -159,10 +159,7 @@ func (v Value) Text() string {
 	return v.Skip().node.Text
 }
 
-var (
-	variable    = regexp.MustCompile(`\$\{([A-Za-z_]\w*)\}|\$([A-Za-z_]\w*)`)
-	placeholder = regexp.MustCompile(`<[^<>]+>|\{\{.*\}\}`)
-)
+var placeholder = regexp.MustCompile(`<[^<>]+>|\{\{.*\}\}`)
 
 // Word is a name, address or number. Unlike Text, it is trimmed and cannot hold a placeholder.
 func (v Value) Word() string {

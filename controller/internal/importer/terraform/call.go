@@ -59,6 +59,7 @@ func (c *Call) Settings(table setting.Table) (*setting.Source, error) {
 		File: c.File, Table: table, Gaps: map[*yamldoc.Node]setting.Gap{},
 		Tree: &yamldoc.Node{Kind: yamldoc.Mapping, Line: c.block.TypeRange.Start.Line},
 	}
+	source.Declare(c.Folder.run.names...)
 	inOrder := slices.SortedFunc(maps.Values(c.block.Body.Attributes), func(a, b *hclsyntax.Attribute) int {
 		return cmp.Or(cmp.Compare(a.NameRange.Start.Byte, b.NameRange.Start.Byte), cmp.Compare(a.Name, b.Name))
 	})

@@ -95,10 +95,7 @@ func (f *Folder) evaluate(e hcl.Expression) result {
 	var out result
 	var used references
 	for _, traversal := range e.Variables() {
-		path := attributePath(traversal)
-		if len(path) > 2 && (path[0] == "var" || path[0] == "local") {
-			path = path[:2]
-		}
+		path := referencePath(traversal)
 		found := f.reference(path, e.Range())
 		used.put(path, found.value)
 		out.addGaps(found.gaps...)
@@ -115,6 +112,29 @@ func (f *Folder) evaluateWith(e hcl.Expression, names map[string]cty.Value, out 
 		return result{value: cty.DynamicVal}
 	}
 	return out.finish(value, diags)
+}
+
+// noteReferences goes by the text, since a setting that is not needed is never evaluated.
+func (r *run) noteReferences(body *hclsyntax.Body) {
+	for _, attribute := range body.Attributes {
+		for _, traversal := range attribute.Expr.Variables() {
+			if path := referencePath(traversal); len(path) > 1 {
+				r.names = append(r.names, strings.TrimPrefix(strings.Join(path, "."), "var."))
+			}
+		}
+	}
+	for _, block := range body.Blocks {
+		r.noteReferences(block.Body)
+	}
+}
+
+// referencePath is as much of a traversal as names one value.
+func referencePath(traversal hcl.Traversal) []string {
+	path := attributePath(traversal)
+	if len(path) > 2 && (path[0] == "var" || path[0] == "local") {
+		return path[:2]
+	}
+	return path
 }
 
 func attributePath(traversal hcl.Traversal) []string {

@@ -51,6 +51,8 @@ type run struct {
 	dir     string
 	meter   *meter
 	secrets map[string]string
+	// names are what Vars may hold: every variable that is declared, and every reference.
+	names []string
 	depth   int
 }
 
@@ -122,6 +124,7 @@ func load(dir, file string, r *run) (*Folder, error) {
 			if err != nil {
 				return nil, err
 			}
+			r.noteReferences(body)
 			for _, block := range body.Blocks {
 				f.add(block, overriding)
 			}
@@ -136,6 +139,7 @@ func (f *Folder) add(block *hclsyntax.Block, overriding bool) {
 	name := strings.Join(block.Labels, ".")
 	switch block.Type {
 	case "variable":
+		f.run.names = append(f.run.names, name)
 		if base := f.variables[name]; base != nil && overriding {
 			maps.Copy(base.Body.Attributes, block.Body.Attributes)
 		} else {
