@@ -49,7 +49,7 @@ func Table() setting.Table {
 		notNeeded("`hkctl kubeconfig` prints one", `kubeconfig_path`),
 		notNeeded("hkctl uses no SSH", `networking.ssh networking.allowed_networks.ssh ssh_allowed_networks ssh_port ssh_key_path
 			public_ssh_key_path private_ssh_key_path use_ssh_agent verify_host_key`),
-		notNeeded("servers are always named CLUSTER-POOL-N", `include_instance_type_in_instance_name pool.legacy_instance_type
+		notNeeded(setting.FixedNames, `include_instance_type_in_instance_name pool.legacy_instance_type
 			pool.include_cluster_name_as_prefix`),
 		notNeeded("hkctl sees to it by itself", `config_format_version grow_root_partition_automatically pool.grow_root_partition_automatically
 			networking.public_network.use_local_firewall networking.public_network.hetzner_ips_query_server_url

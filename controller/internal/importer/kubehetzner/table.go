@@ -66,12 +66,12 @@ func Table() setting.Table {
 			extra_kustomize_folder extra_kustomize_parameters user_kustomizations`),
 
 		notNeeded("hkctl reads the token from HCLOUD_TOKEN", `hcloud_token nat_router_hcloud_token`),
-		notNeeded("hkctl makes the new cluster's tokens", `k3s_token cluster_token`),
+		notNeeded("the new cluster gets its own token, which its backups hold; keep this one for the old cluster's snapshots", `k3s_token cluster_token`),
 		notNeeded("hkctl uses no SSH", `ssh_port ssh_public_key ssh_private_key ssh_hcloud_key_label ssh_additional_public_keys
 			hcloud_ssh_key_id ssh_max_auth_tries firewall_ssh_source ssh_authorized_keys_exclusive public_key private_key
 			additional_public_keys use_private_nat_router_bastion optional_bastion_host node_connection_overrides nat_router.enable_sudo`),
 		notNeeded("hkctl writes no such file; see `hkctl kubeconfig` and `hkctl render`", `create_kubeconfig create_kustomization export_values`),
-		notNeeded("servers are always named CLUSTER-POOL-N", `use_cluster_name_in_node_name pool.append_index_to_node_name pool.append_random_suffix`),
+		notNeeded(setting.FixedNames, `use_cluster_name_in_node_name pool.append_index_to_node_name pool.append_random_suffix`),
 		notNeeded("it follows from the pools", `network_region enabled_architectures`),
 		notNeeded("hkctl needs a snapshot with its agent in it; run `hkctl image build`", `microos_x86_snapshot_id microos_arm_snapshot_id
 			microos_snapshot_id leapmicro_x86_snapshot_id leapmicro_arm_snapshot_id opensuse_microos_mirror_link pool.os_snapshot_id`),

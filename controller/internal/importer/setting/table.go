@@ -56,3 +56,6 @@ func (t Table) holdsUnder(name string) bool {
 	}
 	return false
 }
+
+// FixedNames is why no setting about servers' names carries over.
+const FixedNames = "nodes get new names that start with CLUSTER-POOL-; update whatever picks a node by its name"

@@ -93,7 +93,7 @@ reverse_dns_domain: nodes.example.com
 # kube.tf:7 import-not-needed: not needed: the pool "none" at control_plane_nodepools[1] has no servers.
 # kube.tf:41 import-not-needed: not needed: secrets-encryption in k3s_exec_server_args (hkctl sets it itself). Secrets are always encrypted.
 # kube.tf:41 import-not-needed: not needed: token in k3s_exec_server_args (hkctl sets it itself). hkctl makes the tokens, and `hkctl rotate` changes them.
-# kube.tf:17 import-not-needed: not needed: agent_nodepools[1].nodes.1.append_index_to_node_name (servers are always named CLUSTER-POOL-N).
+# kube.tf:17 import-not-needed: not needed: agent_nodepools[1].nodes.1.append_index_to_node_name (nodes get new names that start with CLUSTER-POOL-; update whatever picks a node by its name).
 # kube.tf:32 import-not-needed: not needed: load_balancer_type (no effect beside the other settings).
 # kube.tf:4 import-mended: the cluster name "My_Cluster" cannot start a node's name, so it is now "my-cluster".
 # kube.tf:35 import-mended: a node uses only three DNS servers, so the first three were kept.
