@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -34,6 +35,18 @@ func K3sMinor(version string) int {
 	return minor
 }
 
+// MendK3sVersion is the numbered channel or the release that a loose spelling means, or "".
+func MendK3sVersion(version string) string {
+	switch near := nearVersion.FindStringSubmatch(strings.ToLower(version)); {
+	case near == nil:
+		return ""
+	case near[2] == "":
+		return "v" + near[1]
+	default:
+		return "v" + near[1] + near[2] + "+k3s" + cmp.Or(near[4], "1")
+	}
+}
+
 func (c *checker) k3s() {
 	c.k3sVersion()
 	c.kubeletArgs("k3s.kubelet_args", c.K3s.KubeletArgs)
@@ -63,10 +76,10 @@ func (c *checker) k3sVersion() {
 	case minor == 0:
 		p := c.report(finding.FilePin, at, "%s is not a k3s channel or release", quote(version)).
 			fix("Give a channel (stable, v1.34) or a release (v1.34.3+k3s1).")
-		if near := nearVersion.FindStringSubmatch(strings.ToLower(version)); near != nil && near[2] == "" {
-			p.fix("Did you mean the channel v", near[1], "?")
-		} else if near != nil {
-			p.fix("Did you mean the release v", near[1], near[2], "+k3s", max(near[4], "1"), "?")
+		if near := MendK3sVersion(version); strings.Contains(near, "+") {
+			p.fix("Did you mean the release ", near, "?")
+		} else if near != "" {
+			p.fix("Did you mean the channel ", near, "?")
 		}
 	case minor < OldestMinor:
 		c.report(finding.FileRisk, at, "k3s %s is past its end of life, and hkctl is not tested with it", version).fix("Use `stable`.")

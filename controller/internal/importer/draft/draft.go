@@ -4,12 +4,8 @@ package draft
 
 import (
 	"cmp"
-	"fmt"
-	"math/bits"
-	"net/netip"
-	"slices"
+	"strings"
 
-	"github.com/hkctl/hkctl/controller/internal/config/rules"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/importer/setting"
 	"github.com/hkctl/hkctl/controller/internal/spec"
@@ -59,42 +55,6 @@ func Off(off bool) spec.Toggle {
 	return spec.Unset
 }
 
-// SetRanges takes the address ranges. A network that holds the pods' and Services' ranges gets a subnet clear of them.
-func (d *Draft) SetRanges(network, pods, services netip.Prefix) {
-	n := &d.Network
-	n.CIDR, n.PodCIDR, n.ServiceCIDR = network, pods, services
-	filled := d.Clone()
-	filled.Defaults()
-	clashes := func(r netip.Prefix) bool {
-		return r.Overlaps(filled.Network.PodCIDR) || r.Overlaps(filled.Network.ServiceCIDR)
-	}
-	if first := netip.PrefixFrom(network.Addr(), max(network.Bits(), 16)); clashes(network) && !clashes(first) {
-		n.Subnet = first
-	}
-}
-
-func (d *Draft) fitNetwork() {
-	n, nodes := &d.Network, d.MaxNodeCount()
-	noIPv4 := slices.ContainsFunc(d.Pools(), func(p spec.Pool) bool { return p.PublicIPv4 == spec.Off })
-	if noIPv4 && n.NAT == nil && n.Existing == "" && n.Private != spec.Off && len(d.ControlPlanes) > 0 {
-		n.NAT = &spec.NAT{Type: d.ControlPlanes[0].Type}
-		d.In.Note(finding.ImportMended, "servers with no public IPv4 address need a way out, so network.nat adds a %s", n.NAT.Type)
-	}
-	if nodes > rules.MaxPrivateServers && n.Private != spec.Off && n.NAT == nil && n.Existing == "" && !n.NativeRouting {
-		n.Private, n.CIDR, n.Subnet = spec.Off, netip.Prefix{}, netip.Prefix{}
-		d.In.Note(finding.ImportMended, "the pools can reach %d servers and a private network holds %d, so network.private is false", nodes, rules.MaxPrivateServers).
-			Fix = "To keep a private network, lower the pools' sizes."
-	}
-	have := 16
-	if n.PodCIDR.IsValid() {
-		have = n.PodCIDR.Bits()
-	}
-	if need := 24 - bits.Len(uint(max(nodes-1, 0))); n.Private == spec.Off && have == 16 && need < have && need >= 9 {
-		n.PodCIDR = netip.MustParsePrefix(fmt.Sprintf("10.128.0.0/%d", need))
-		d.In.Note(finding.ImportMended, "a /16 has room for the pods of 256 nodes, so network.pod_cidr is %s", n.PodCIDR)
-	}
-}
-
 // hoist moves a setting that every pool has to the cluster.
 func (d *Draft) hoist() {
 	hoist(d, &d.OS, func(p *spec.Pool) *spec.OS { return &p.OS })
@@ -117,5 +77,27 @@ func hoist[T comparable](d *Draft, shared *T, own func(*spec.Pool) *T) {
 		if *own(p) == *shared {
 			*own(p) = unset
 		}
+	}
+}
+
+// S3 starts the bucket for backups.
+func (d *Draft) S3(endpoint, bucket string) *spec.S3 {
+	host, insecure := strings.CutPrefix(strings.TrimPrefix(endpoint, "https://"), "http://")
+	d.Backup.S3 = &spec.S3{Endpoint: cmp.Or(strings.TrimRight(host, "/"), "s3.amazonaws.com"), Bucket: bucket, Insecure: insecure}
+	return d.Backup.S3
+}
+
+// Put sets an entry of a map that may be nil.
+func Put[M ~map[K]V, K comparable, V any](m *M, key K, value V) {
+	if *m == nil {
+		*m = M{}
+	}
+	(*m)[key] = value
+}
+
+// Merge copies a mapping of texts into a map that may be nil.
+func Merge[M ~map[string]string](m *M, v setting.Value) {
+	for key, value := range v.Fields() {
+		Put(m, key, value.Text())
 	}
 }

@@ -13,15 +13,9 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/spec"
 )
 
-var looseVersion = regexp.MustCompile(`^v?(1\.\d+)(\.\d+)?(?:[-+]k3s(\d+))?$`)
-
 // SetVersion takes a k3s channel or release, and names the successor of one past its end of life.
 func (d *Draft) SetVersion(v setting.Value, version string) {
-	if match := looseVersion.FindStringSubmatch(version); match != nil {
-		if version = "v" + match[1] + match[2]; match[2] != "" {
-			version += "+k3s" + cmp.Or(match[3], "1")
-		}
-	}
+	version = cmp.Or(rules.MendK3sVersion(version), version)
 	d.K3s.Version = version
 	if minor := rules.K3sMinor(version); minor > 0 && minor < rules.OldestMinor {
 		v.Note(finding.ImportChoose, "k3s %s is past its end of life; its successor is the stable channel, or v1.%d at the least", version, rules.OldestMinor+1).
@@ -151,76 +145,4 @@ func reserve(into *spec.Reservation, text string) bool {
 	}
 	*into = r
 	return true
-}
-
-// Registries takes the text of k3s's registries.yaml.
-func (d *Draft) Registries(v setting.Value) {
-	file := v.YAML()
-	for host, mirror := range file.Get("mirrors").Fields() {
-		d.Registry(host, func(r *spec.Registry) {
-			r.Mirrors = Endpoints(mirror.Get("endpoint"))
-			Merge(&r.Rewrite, mirror.Get("rewrite"))
-		})
-	}
-	for host, config := range file.Get("configs").Fields() {
-		d.Registry(host, func(r *spec.Registry) {
-			r.CAFile, r.InsecureSkipVerify = config.Get("tls.ca_file").Word(), config.Get("tls.insecure_skip_verify").Bool(false)
-			d.RegistryAuth(r, host, config.Get("auth"))
-		})
-	}
-}
-
-// Endpoints reads a registry's mirrors, which containerd takes without a scheme too.
-func Endpoints(v setting.Value) []string {
-	addresses := v.Words()
-	for i, address := range addresses {
-		if !strings.Contains(address, "://") {
-			addresses[i] = "https://" + address
-		}
-	}
-	return addresses
-}
-
-// Registry changes one registry's entry.
-func (d *Draft) Registry(host string, change func(*spec.Registry)) {
-	host = strings.TrimSuffix(strings.TrimPrefix(strings.TrimPrefix(host, "https://"), "http://"), "/")
-	r := d.Node.Registries[host]
-	change(&r)
-	Put(&d.Node.Registries, host, r)
-}
-
-// RegistryAuth takes a registry's username and password.
-func (d *Draft) RegistryAuth(r *spec.Registry, host string, auth setting.Value) {
-	if r.Username = auth.Get("username").Text(); r.Username != "" {
-		r.Password = d.Secret(auth.Get("password"), "REGISTRY_"+host+"_PASSWORD")
-	}
-}
-
-// FirewallRule takes a rule in the shape of Hetzner's API.
-func (d *Draft) FirewallRule(v setting.Value) {
-	rule := spec.FirewallRule{
-		Description: v.Get("description").Text(),
-		Direction:   spec.Direction(cmp.Or(v.Get("direction").Lower(), string(spec.In))),
-		Protocol:    spec.Protocol(cmp.Or(v.Get("protocol").Lower(), string(spec.TCP))),
-	}
-	if port := cmp.Or(v.Get("port").Lower(), "any"); rule.Protocol.HasPorts() {
-		rule.Port = port
-	}
-	ranges, other := v.Get("source_ips"), v.Get("destination_ips")
-	if rule.Direction == spec.Out {
-		ranges, other = other, ranges
-	}
-	other.Skip() // Hetzner ignores it.
-	if rule.CIDRs = ranges.Prefixes(); len(rule.CIDRs) == 0 {
-		v.Note(finding.ImportNotNeeded, "not needed: %s (it has no addresses, so it allows nothing)", v.Path())
-		return
-	}
-	d.Firewall.Rules = append(d.Firewall.Rules, rule)
-}
-
-// S3 starts the bucket for backups.
-func (d *Draft) S3(endpoint, bucket string) *spec.S3 {
-	host, insecure := strings.CutPrefix(strings.TrimPrefix(endpoint, "https://"), "http://")
-	d.Backup.S3 = &spec.S3{Endpoint: cmp.Or(strings.TrimRight(host, "/"), "s3.amazonaws.com"), Bucket: bucket, Insecure: insecure}
-	return d.Backup.S3
 }

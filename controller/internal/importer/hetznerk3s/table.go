@@ -4,14 +4,8 @@ import "github.com/hkctl/hkctl/controller/internal/importer/setting"
 
 // Table states the outcome of every key from before 1.0 to v2. A pool's keys, of either role, are under "pool".
 func Table() setting.Table {
-	notNeeded := func(why, names string) setting.Entry {
-		return setting.Entry{Outcome: setting.NotNeeded, Why: why, Names: names}
-	}
-	unsupported := func(why, names string) setting.Entry {
-		return setting.Entry{Outcome: setting.Unsupported, Why: why, Names: names}
-	}
 	return setting.NewTable(
-		setting.Entry{Outcome: setting.Carried, Names: `cluster_name k3s_version api_server_hostname schedule_workloads_on_masters
+		setting.Carry(`cluster_name k3s_version api_server_hostname schedule_workloads_on_masters
 			protect_against_deletion create_load_balancer_for_the_kubernetes_api k3s_upgrade_concurrency
 			image autoscaling_image snapshot_os additional_packages additional_pre_k3s_commands additional_post_k3s_commands post_create_commands
 			kube_api_server_args kube_scheduler_args kube_controller_manager_args kubelet_args kube_proxy_args cluster_autoscaler_args
@@ -43,27 +37,27 @@ func Table() setting.Table {
 			addons.cluster_autoscaler.scale_down_delay_after_delete addons.cluster_autoscaler.scale_down_delay_after_failure
 			addons.cluster_autoscaler.max_node_provision_time addons.cluster_autoscaler.container_image_tag
 			addons.embedded_registry_mirror.enabled addons.embedded_registry_mirror.private_registry_config
-			local_path_storage_class.enabled embedded_registry_mirror.enabled manifests.cluster_autoscaler_container_image_tag`},
+			local_path_storage_class.enabled embedded_registry_mirror.enabled manifests.cluster_autoscaler_container_image_tag`),
 
-		notNeeded("hkctl reads the token from HCLOUD_TOKEN", `hetzner_token`),
-		notNeeded("`hkctl kubeconfig` prints one", `kubeconfig_path`),
-		notNeeded("hkctl uses no SSH", `networking.ssh networking.allowed_networks.ssh ssh_allowed_networks ssh_port ssh_key_path
+		setting.Needless("hkctl reads the token from HCLOUD_TOKEN", `hetzner_token`),
+		setting.Needless("`hkctl kubeconfig` prints one", `kubeconfig_path`),
+		setting.Needless("hkctl uses no SSH", `networking.ssh networking.allowed_networks.ssh ssh_allowed_networks ssh_port ssh_key_path
 			public_ssh_key_path private_ssh_key_path use_ssh_agent verify_host_key`),
-		notNeeded(setting.FixedNames, `include_instance_type_in_instance_name pool.legacy_instance_type
+		setting.Needless(setting.FixedNames, `include_instance_type_in_instance_name pool.legacy_instance_type
 			pool.include_cluster_name_as_prefix`),
-		notNeeded("hkctl sees to it by itself", `config_format_version grow_root_partition_automatically pool.grow_root_partition_automatically
+		setting.Needless("hkctl sees to it by itself", `config_format_version grow_root_partition_automatically pool.grow_root_partition_automatically
 			networking.public_network.use_local_firewall networking.public_network.hetzner_ips_query_server_url
 			networking.cni.cilium.k8s_service_host networking.cni.cilium.k8s_service_port`),
-		notNeeded("k3s's own cloud controller is off", `kube_cloud_controller_manager_args`),
-		notNeeded("the controller rolls out upgrades itself", `addons.system_upgrade_controller system_upgrade_controller_manifest_url
+		setting.Needless("k3s's own cloud controller is off", `kube_cloud_controller_manager_args`),
+		setting.Needless("the controller rolls out upgrades itself", `addons.system_upgrade_controller system_upgrade_controller_manifest_url
 			manifests.system_upgrade_controller_deployment_manifest_url manifests.system_upgrade_controller_crd_manifest_url`),
-		notNeeded("hkctl installs a pinned chart; see `addons.NAME.version`", `addons.csi_driver.manifest_url
+		setting.Needless("hkctl installs a pinned chart; see `addons.NAME.version`", `addons.csi_driver.manifest_url
 			addons.cloud_controller_manager.manifest_url addons.cluster_autoscaler.manifest_url addons.cluster_autoscaler.local_manifest_path
 			cloud_controller_manager_manifest_url csi_driver_manifest_url manifests.cloud_controller_manager_manifest_url
 			manifests.csi_driver_manifest_url manifests.cluster_autoscaler_manifest_url`),
 
-		unsupported("hkctl always uses embedded etcd", `datastore.external_datastore_endpoint`),
-		unsupported("hkctl manages cloud servers only", `pool.external`),
-		unsupported("encryption is always WireGuard", `networking.cni.cilium.encryption_type`),
+		setting.Lacking("hkctl always uses embedded etcd", `datastore.external_datastore_endpoint`),
+		setting.Lacking("hkctl manages cloud servers only", `pool.external`),
+		setting.Lacking("encryption is always WireGuard", `networking.cni.cilium.encryption_type`),
 	)
 }

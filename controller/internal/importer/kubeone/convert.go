@@ -23,33 +23,6 @@ func Matches(root *yamldoc.Node) bool {
 // MatchesOutput reports whether a document is the output of KubeOne's Terraform.
 func MatchesOutput(root *yamldoc.Node) bool { return root.Get("kubeone_hosts").Get("value") != nil }
 
-// Table states the outcome of the settings that do not carry over.
-func Table() setting.Table {
-	notNeeded := func(why, names string) setting.Entry {
-		return setting.Entry{Outcome: setting.NotNeeded, Why: why, Names: names}
-	}
-	unsupported := func(why, names string) setting.Entry {
-		return setting.Entry{Outcome: setting.Unsupported, Why: why, Names: names}
-	}
-	return setting.NewTable(
-		notNeeded("hkctl uses no SSH", `host.sshPort host.sshUsername host.sshPrivateKeyFile host.sshCertFile host.sshHostPublicKey host.sshAgentSocket
-			host.bastion host.bastionPort host.bastionUser host.bastionHostPublicKey host.bastionPrivateKeyFile host.ssh provider.sshPublicKeys`),
-		notNeeded("the new cluster has its own servers and network", `host.publicAddress host.privateAddress host.ipv6Addresses host.hostname
-			host.isLeader host.generation cloudProvider.hetzner.networkID provider.network server.networks server.firewalls server.placementGroupPrefix
-			cloudProvider.hetzner.controlPlane.loadBalancer.name`),
-		notNeeded("hkctl or k3s sees to it", `cloudProvider.external cloudProvider.cloudConfig machineController operatingSystemManager systemPackages
-			features.encryptionProviders features.coreDNS provider.operatingSystemSpec host.operatingSystemSpec provider.annotations
-			provider.machineObjectAnnotations containerRuntime.docker clusterNetwork.kubeProxy.iptables`),
-		unsupported("pods and Services have IPv4 addresses only", `clusterNetwork.ipFamily clusterNetwork.podSubnetIPv6 clusterNetwork.serviceSubnetIPv6
-			clusterNetwork.nodeCIDRMaskSizeIPv6`),
-		unsupported("k3s may have a flag for it; see `k3s.server_config` and `k3s.kubelet_args`", `proxy caBundle certificateAuthority
-			registryConfiguration loggingConfig tlsCipherSuites clusterNetwork.kubeProxy.ipvs controlPlaneComponents.etcd features.alwaysPullImages
-			features.eventRateLimit features.podNodeSelector features.podSecurityPolicy features.staticAuditLog features.dynamicAuditLog
-			features.nodeLocalDNS containerRuntime.containerd.sandboxImage containerRuntime.containerd.deviceOwnershipFromSecurityContext`),
-		unsupported("KubeOne's add-ons are templates; list plain ones under `manifests`", `addons`),
-	)
-}
-
 type converter struct {
 	*draft.Draft
 	// output is Terraform's, or an absent value.

@@ -21,6 +21,15 @@ type Entry struct {
 	Names string
 }
 
+// Carry is the entry of settings that are carried over.
+func Carry(names string) Entry { return Entry{Outcome: Carried, Names: names} }
+
+// Needless is the entry of settings that have no job in hkctl.
+func Needless(why, names string) Entry { return Entry{Outcome: NotNeeded, Why: why, Names: names} }
+
+// Lacking is the entry of settings that hkctl has nothing like.
+func Lacking(why, names string) Entry { return Entry{Outcome: Unsupported, Why: why, Names: names} }
+
 // Table holds the outcome of every setting that a tool has.
 type Table map[string]Entry
 

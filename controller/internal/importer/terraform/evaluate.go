@@ -2,17 +2,13 @@ package terraform
 
 import (
 	"fmt"
-	"maps"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/hkctl/hkctl/controller/internal/importer/setting"
 )
@@ -210,97 +206,5 @@ func (f *Folder) lookUp(path []string, name string) result {
 		return result{value: cty.StringVal("default")}
 	default:
 		return unknown("Pass --var "+name+"=VALUE, or write the value in its place.", "%s has no value without Terraform", name)
-	}
-}
-
-// typed reads text from the command line or the environment: as HCL for a list or an object, as Terraform does.
-func (r *run) typed(name, text string, structured bool) result {
-	if !structured {
-		return result{value: cty.StringVal(text)}
-	}
-	tokens, _ := hclsyntax.LexExpression([]byte(text), name, hcl.InitialPos)
-	if checkTokens(tokens) == nil {
-		if e, diags := hclsyntax.ParseExpression([]byte(text), name, hcl.InitialPos); !diags.HasErrors() {
-			r.meter.attach(e)
-			return constant(e)
-		}
-	}
-	return unknown(`Write it in HCL, such as ["a", "b"].`, "the value given for %s is not valid HCL", name)
-}
-
-func (f *Folder) variable(name string) result {
-	var attributes hclsyntax.Attributes
-	if block := f.variables[name]; block != nil {
-		attributes = block.Body.Attributes
-	}
-	kind, defaults := cty.DynamicPseudoType, (*typeexpr.Defaults)(nil)
-	if declared := attributes["type"]; declared != nil {
-		if parsed, with, diags := typeexpr.TypeConstraintWithDefaults(declared.Expr); !diags.HasErrors() {
-			kind, defaults = parsed, with
-		}
-	}
-	found, ok := f.supplied(name, kind)
-	if byDefault := attributes["default"]; byDefault != nil && (!ok || found.value.IsNull() && isFalse(attributes["nullable"])) {
-		found = constant(byDefault.Expr)
-	} else if !ok {
-		return unknown(fmt.Sprintf("Pass --var %s=VALUE or --var-file FILE, or set TF_VAR_%[1]s.", name), "var.%s has no value", name)
-	}
-	if f.run.meter.charge(hcl.Range{Filename: f.Dir}, found.value, 0); f.run.meter.err != nil {
-		return result{value: cty.DynamicVal}
-	}
-	if defaults != nil && !found.value.IsNull() {
-		found.value = defaults.Apply(found.value)
-	}
-	// A value that does not fit its type is left as it is; the conversion then names the part that is wrong.
-	if converted, err := convert.Convert(found.value, kind); err == nil {
-		found.value = converted
-	}
-	return found
-}
-
-func isFalse(a *hclsyntax.Attribute) bool {
-	return a != nil && constant(a.Expr).value.RawEquals(cty.False)
-}
-
-// supplied follows Terraform's order: the command line, tfvars files, the environment.
-func (f *Folder) supplied(name string, kind cty.Type) (result, bool) {
-	text, ok := f.run.Vars[name]
-	if assigned := f.assigned[name]; assigned != nil && (!ok || !f.root) {
-		return assigned(), true
-	}
-	if !ok && f.root && f.run.LookupEnv != nil {
-		text, ok = f.run.LookupEnv("TF_VAR_" + name)
-	}
-	if !ok {
-		return result{}, false
-	}
-	bracketed := strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{")
-	structured := !kind.IsPrimitiveType() && (kind != cty.DynamicPseudoType || bracketed)
-	return f.run.typed(name, text, structured), true
-}
-
-var secretName = regexp.MustCompile(`(?i)(token|password|passwd|passphrase|secret|(secret|access|api|auth|private)_?key(_id)?)$|^random_password\.`)
-
-func (f *Folder) isSecret(path []string) bool {
-	if block := f.variables[path[len(path)-1]]; path[0] == "var" && block != nil {
-		if marked := block.Body.Attributes["sensitive"]; marked != nil && !isFalse(marked) {
-			return true
-		}
-	}
-	return secretName.MatchString(strings.Join(path, "."))
-}
-
-func (r *run) remember(name string, v cty.Value) {
-	switch {
-	case !v.IsKnown() || v.IsNull():
-	case v.Type() == cty.String && r.secrets[v.AsString()] == "":
-		r.secrets[v.AsString()] = name
-	case v.Type().IsObjectType() || v.Type().IsMapType():
-		fields := v.AsValueMap()
-		for _, key := range slices.Sorted(maps.Keys(fields)) {
-			if secretName.MatchString(strings.ReplaceAll(key, "-", "_")) {
-				r.remember(name+"_"+key, fields[key])
-			}
-		}
 	}
 }

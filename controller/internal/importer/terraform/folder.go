@@ -3,7 +3,6 @@
 package terraform
 
 import (
-	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	hcljson "github.com/hashicorp/hcl/v2/json"
 
 	"github.com/hkctl/hkctl/controller/internal/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/finding"
@@ -53,7 +51,7 @@ type run struct {
 	secrets map[string]string
 	// names are what Vars may hold: every variable that is declared, and every reference.
 	names []string
-	depth   int
+	depth int
 }
 
 // Load parses a folder's .tf and tfvars files, and one more file whatever its name, if given.
@@ -83,26 +81,6 @@ func Files(dir string, endings ...string) []string {
 		}
 	}
 	return names
-}
-
-// varFiles lists tfvars files, the last of which wins. A file that Terraform would
-// read only with -var-file counts for least, and only if it is the only one of its kind.
-func varFiles(dir string, guess bool) []string {
-	var plain, automatic, other []string
-	for _, name := range Files(dir, ".tfvars", ".tfvars.json") {
-		switch base := strings.TrimSuffix(filepath.Base(name), ".json"); {
-		case base == "terraform.tfvars":
-			plain = append(plain, name)
-		case strings.HasSuffix(base, ".auto.tfvars"):
-			automatic = append(automatic, name)
-		case !strings.Contains(base, "example") && !strings.Contains(base, "sample"):
-			other = append(other, name)
-		}
-	}
-	if len(other) > 1 || !guess {
-		other = nil
-	}
-	return slices.Concat(other, plain, automatic)
 }
 
 func load(dir, file string, r *run) (*Folder, error) {
@@ -197,34 +175,4 @@ func syntaxError(name string, diags hcl.Diagnostics) error {
 		f.Line = uint32(diags[0].Subject.Start.Line)
 	}
 	return finding.List{f}.Err()
-}
-
-func (f *Folder) readVarFile(name string) error {
-	var body hcl.Body
-	if strings.HasSuffix(name, ".json") {
-		text, err := readText(name)
-		if err != nil {
-			return err
-		}
-		if strings.Count(text, "[")+strings.Count(text, "{") > maxOperators {
-			return runaway(hcl.Range{Filename: name}, fmt.Sprintf("it has over %d lists and objects", maxOperators))
-		}
-		file, diags := hcljson.Parse([]byte(text), name)
-		if diags.HasErrors() {
-			return syntaxError(name, diags)
-		}
-		body = file.Body
-	} else if parsed, err := f.run.parse(name); err != nil {
-		return err
-	} else {
-		body = parsed
-	}
-	attributes, diags := body.JustAttributes()
-	if diags.HasErrors() {
-		return syntaxError(name, diags)
-	}
-	for key, attribute := range attributes {
-		f.assigned[key] = func() result { return constant(attribute.Expr) }
-	}
-	return nil
 }
