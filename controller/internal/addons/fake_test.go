@@ -219,6 +219,12 @@ func (f *fakeCluster) Health(_ context.Context, objects []kube.Object) (health k
 			workload.Ready, workload.Pods = 0, []kube.Pod{pod}
 		}
 		health.Workloads = append(health.Workloads, workload)
+		if pod, troubled := f.pods[object.Name+"-helper"]; troubled {
+			helper := object
+			helper.Name += "-helper"
+			pod.Namespace, pod.Name = helper.Namespace, helper.Name+"-abc"
+			health.Workloads = append(health.Workloads, kube.Workload{Object: helper, Desired: 1, Pods: []kube.Pod{pod}})
+		}
 		if service, found := f.services[object.Name]; found {
 			health.LoadBalancers = append(health.LoadBalancers, service)
 		}

@@ -18,6 +18,22 @@ func (v *verdict) add(f *hkctlv1.Finding) {
 	}
 }
 
+// addUnschedulable keeps one finding for all of an add-on's pods that fit nowhere. Each
+// has its own grace, so they would otherwise show as an error and a warning side by side.
+func (v *verdict) addUnschedulable(f *hkctlv1.Finding) {
+	i := slices.IndexFunc(v.findings, finding.AddonUnschedulable.Is)
+	if i < 0 {
+		v.add(f)
+		return
+	}
+	kept, other := v.findings[i], f
+	if other.GetSeverity() > kept.GetSeverity() {
+		kept, other = other, kept
+	}
+	kept.Evidence = append(kept.Evidence, other.GetEvidence()...)
+	v.findings[i] = kept
+}
+
 // warning marks a finding as one that waiting may still cure.
 func warning(f *hkctlv1.Finding) *hkctlv1.Finding {
 	f.Severity, f.Blocking = hkctlv1.Severity_SEVERITY_WARNING, false
@@ -48,8 +64,11 @@ func (o *observer) judgeWorkload(v *verdict, w kube.Workload) {
 	var named []kube.PodReason
 	for _, pod := range w.Pods {
 		v.pods = append(v.pods, fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, cmp.Or(pod.Message, string(pod.Reason))))
-		// One pod stands for all of a workload's that fail alike.
-		if f := o.judgePod(pod); f != nil && !slices.Contains(named, pod.Reason) {
+		switch f := o.judgePod(pod); {
+		case f == nil:
+		case pod.Reason == kube.PodUnschedulable:
+			v.addUnschedulable(f)
+		case !slices.Contains(named, pod.Reason): // One pod stands for all of a workload's that fail alike.
 			named = append(named, pod.Reason)
 			v.add(f)
 		}
@@ -80,7 +99,7 @@ func (o *observer) unschedulable(name string, pod kube.Pod) *hkctlv1.Finding {
 		return nil
 	}
 	f := finding.AddonUnschedulable.Newf("%s: %s cannot be scheduled: %s", o.run.job.name, name, pod.Message)
-	f.Evidence = []string{pod.Message}
+	f.Evidence = []string{name + ": " + pod.Message}
 	// A claim is bound once its storage add-on runs and has made the volume.
 	awaitsVolume := mentions(pod.Message, "PersistentVolumeClaim")
 	if (!settled || o.nodes.elastic || awaitsVolume) && lasted < deadline {

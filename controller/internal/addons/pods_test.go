@@ -117,6 +117,19 @@ func TestUnschedulableIsOnlyAWarningWhileANodeMayCome(t *testing.T) {
 	}
 }
 
+func TestAddonWhosePodsFitNowhereHasOneFinding(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.converge()
+		w.pass(time.Second)
+		w.change(func() {
+			// One from before the last node came is only a warning at first.
+			w.pods["traefik"] = kube.Pod{Reason: kube.PodUnschedulable, Message: untolerated}
+			w.pods["traefik-helper"] = kube.Pod{Reason: kube.PodUnschedulable, Message: untolerated, Created: time.Now()}
+		})
+		w.expectError(6*time.Second, finding.AddonUnschedulable, "traefik/traefik-abc", "traefik/traefik-helper-abc")
+	})
+}
+
 func TestPodThatWaitsForItsVolumeIsNoError(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.spec.Charts = []spec.Chart{{Name: "db"}}
