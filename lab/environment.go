@@ -57,7 +57,7 @@ func (l *Lab) path() []string {
 // without what could lead a command to a real project or cluster.
 func (l *Lab) Environment() []string {
 	inherited := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "HCLOUD_") || strings.HasPrefix(variable, "KUBECONFIG=") || strings.HasPrefix(variable, "HKCTL_CREDENTIAL=")
+		return strings.HasPrefix(variable, "HCLOUD_") || strings.HasPrefix(variable, "KUBECONFIG=") || strings.HasPrefix(variable, "HKCTL_CREDENTIAL")
 	})
 	direct := l.backend.PublicRange().String()
 	if others := os.Getenv("NO_PROXY") + "," + os.Getenv("no_proxy"); others != "," {
