@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
+	"text/tabwriter"
 
 	"github.com/hkctl/hkctl/lab/hetzner"
 	"github.com/hkctl/hkctl/lab/machine"
@@ -105,4 +107,13 @@ func (w *waitingFaults) Create(ctx context.Context, s machine.Server) error {
 
 func newWaitingFaults(m machine.Machines) *waitingFaults {
 	return &waitingFaults{Machines: m, made: map[int64]bool{}, byName: map[string][]func(context.Context, int64) error{}}
+}
+
+// PrintFaults writes one line for each fault, starting with its name.
+func PrintFaults(w io.Writer, faults []Fault) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	for _, f := range faults {
+		fmt.Fprintf(table, "%s %s\t%s\n", f.Name, f.Args, f.Summary)
+	}
+	return table.Flush()
 }

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/archive"
-	"github.com/hkctl/hkctl/controller/internal/bucket"
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/live"
@@ -133,7 +132,7 @@ func (k *Keeper) tend(ctx context.Context) error {
 			return err
 		}
 	}
-	remote, err := bucket.Of(view.Spec, view.GetClusterId(), k.env.Transport)
+	remote, err := k.bucket()
 	if remote == nil || err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/hkctl/hkctl/controller/internal/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -208,3 +209,32 @@ func Reason(err error) string {
 
 // wrapping is what gRPC and package net put before the cause. Callers name the address themselves.
 var wrapping = regexp.MustCompile(`^(transport: )?(Error while dialing: )?(dial tcp \S+: )?(connect: )?`)
+
+// ConnectTo makes the controller on a node the one that is called, until it is lost.
+func (c *Client) ConnectTo(ctx context.Context, node string) error {
+	info, err := c.Connect(ctx)
+	if err != nil || info.GetNode() == node {
+		return err
+	}
+	answering := []string{info.GetNode()}
+	for _, address := range info.GetControllerAddresses() {
+		limited, cancel := context.WithTimeout(ctx, probeTimeout)
+		found := c.probe(limited, address).found
+		cancel()
+		if found == nil {
+			continue
+		}
+		if found.info.GetNode() == node {
+			c.Close()
+			c.mu.Lock()
+			c.current = found
+			c.mu.Unlock()
+			return nil
+		}
+		answering = append(answering, found.info.GetNode())
+		found.conn.Close()
+	}
+	f := finding.RecoveryRefused.Newf("no controller answers on %q", node)
+	f.Evidence, f.Fix = slices.Compact(slices.Sorted(slices.Values(answering))), "Choose one of the control planes above, whose controllers answer."
+	return &finding.Error{Code: codes.InvalidArgument, Findings: finding.List{f}}
+}

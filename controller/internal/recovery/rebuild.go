@@ -1,7 +1,6 @@
 package recovery
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -20,8 +19,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
-
-func orMissing(err error) error { return cmp.Or(err, errors.New("the listing lacks it")) }
 
 // Rebuilt returns the first record of a server that stands in for every lost
 // control plane. Its k3s is held until a restore begins, so it never founds etcd.

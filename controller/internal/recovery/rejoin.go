@@ -2,77 +2,17 @@ package recovery
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strings"
-	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/core"
-	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
-	"github.com/hkctl/hkctl/controller/internal/live"
-	"github.com/hkctl/hkctl/controller/internal/membership"
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/record"
-	"github.com/hkctl/hkctl/controller/internal/sleep"
-	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
-
-const clearLimit = 2 * time.Minute
-
-// clearAway deletes what the snapshot and the record still have of servers that are gone.
-func (r *run) clearAway(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, clearLimit)
-	defer cancel()
-	for {
-		err := r.deleteStaleNodes(ctx)
-		if err == nil {
-			break
-		}
-		if !sleep.For(ctx, core.Tick) {
-			return fmt.Errorf("delete the Node objects of servers that are gone: %w", err)
-		}
-	}
-	view := r.Env.Store.View()
-	for _, node := range view.SortedNodes() {
-		if record.IsControlPlane(node) && node.GetGone() && len(node.GetServer().GetFloatingIps()) > 0 {
-			if err := infra.DeleteServer(ctx, r.Env.Cloud(), view.Spec, view.GetClusterId(), node); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (r *run) deleteStaleNodes(ctx context.Context) error {
-	w := r.Env.World()
-	if w.Kubernetes.Cluster == nil {
-		return fmt.Errorf("the Kubernetes API does not answer: %s", w.Kubernetes.Error)
-	}
-	// Not the observed list, which may be from before the reset.
-	var objects []kube.Node
-	watching, listed := context.WithCancel(ctx)
-	defer listed()
-	_ = w.Kubernetes.Cluster.WatchNodes(watching, func(nodes []kube.Node) { objects = nodes; listed() }) // It ends only with its context.
-	exists := map[string]bool{}
-	for _, server := range r.Fleet.Servers() {
-		exists[server.Name] = true
-	}
-	for _, object := range objects {
-		node := w.Node(object.Name)
-		departed := node == nil && !exists[object.Name] && (object.Annotations[membership.ManagedAnnotation] != "" || strings.HasPrefix(object.Name, w.GetName()+"-"))
-		if object.Name != r.self && (departed || node.GetGone() || record.IsControlPlane(node) && node.GetRetiring()) {
-			if err := w.Kubernetes.Cluster.DeleteNode(ctx, object.Name); err != nil {
-				return err
-			}
-		}
-	}
-	return ctx.Err()
-}
 
 // joinedAfterBackup reports whether the restored cluster has never seen a node. It
 // will get another pod range, and only a reboot rids its bridge of the old one.
@@ -129,23 +69,6 @@ func callBack(r *hkctlv1.Record, self string) {
 	}
 }
 
-// answered reports whether a node has finished what a recovery asked of it, and the first failure among that.
-func answered(node *hkctlv1.NodeRecord, agent live.Agent) (done bool, failure string) {
-	for _, operation := range node.GetOperations() {
-		if !strings.HasPrefix(operation.GetId(), operationPrefix) {
-			continue
-		}
-		switch result := agent.Result(operation.GetId()); result.GetState() {
-		case hkctlv1.OperationState_OPERATION_STATE_SUCCEEDED:
-		case hkctlv1.OperationState_OPERATION_STATE_FAILED:
-			return true, result.GetError()
-		default:
-			return false, ""
-		}
-	}
-	return true, ""
-}
-
 // rejoin sets the other control planes' data aside. Those that were powered off
 // come up one at a time, since two might form a quorum of the etcd of before.
 func (r *run) rejoin(ctx context.Context) error {
@@ -193,64 +116,4 @@ func (r *run) wipe(ctx context.Context, node *hkctlv1.NodeRecord) error {
 		return err
 	}
 	return r.powerOff(ctx, node)
-}
-
-// release drops the operations that nodes have finished, and lets the wiped control planes join.
-func release(r *hkctlv1.Record, w core.World) {
-	for name, node := range r.GetNodes() {
-		// Until a new server has joined, only this lets its k3s run with no other to join.
-		node.Detached = node.GetDetached() && node.GetJoinedAt() == nil
-		if releasable(node, w.Agents[name]) {
-			core.DropOperations(node, operationPrefix)
-			switch {
-			case node.GetHold() != hold:
-			case node.GetRetiring():
-				node.Hold = "its removal"
-			default:
-				node.Hold = ""
-			}
-		}
-	}
-}
-
-func releasable(node *hkctlv1.NodeRecord, agent live.Agent) bool {
-	done, failure := answered(node, agent)
-	if node.GetHold() == hold {
-		return done && failure == ""
-	}
-	return done && slices.ContainsFunc(node.GetOperations(), func(o *hkctlv1.Operation) bool { return strings.HasPrefix(o.GetId(), operationPrefix) })
-}
-
-// Tend looks after the nodes that were away when a recovery ended, until the context ends. Only the active controller runs it.
-func (m *Manager) Tend(ctx context.Context) {
-	defer m.Env.Live.Withdraw(Source)
-	m.Env.Loop(ctx, func(w core.World) {
-		report, due := live.Report{Attempt: w.GetAttempt()}, false
-		for _, node := range w.SortedNodes() {
-			name, agent := node.GetName(), w.Agents[node.GetName()]
-			switch done, failure := answered(node, agent); {
-			case w.Recovering():
-			case releasable(node, agent), node.GetDetached() && node.GetJoinedAt() != nil && w.GetRecovery() != nil:
-				due = true
-			case node.GetHold() == hold && !node.GetRetiring() && (failure != "" || !agent.Connected):
-				f := finding.ControlPlaneFenced.Newf("%s still has etcd's data from before the recovery, and is kept out", name)
-				if f.Node, f.Fix = name, finding.Fill(f.GetFix(), name, ""); failure != "" {
-					f.Evidence = []string{failure}
-				}
-				report.Findings = append(report.Findings, f)
-			case !done && agent.Connected:
-				report.WaitingFor = []string{"nodes to return from the recovery"}
-			}
-		}
-		if due {
-			err := m.Env.Store.Update(ctx, func(r *hkctlv1.Record) error {
-				if r.GetRecovery().GetStep() == stepDone {
-					release(r, w)
-				}
-				return nil
-			})
-			report.Findings = append(report.Findings, finding.Explain(err, finding.RecordUnsaved)...)
-		}
-		m.Env.Live.Report(Source, report)
-	})
 }

@@ -1,7 +1,9 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -175,3 +177,5 @@ func (r *run) overdue(format string, args ...any) error {
 	f.Evidence = append(f.Evidence, tail[max(len(tail)-journalTail, 0):]...)
 	return finding.List{f}.Err()
 }
+
+func orMissing(err error) error { return cmp.Or(err, errors.New("the listing lacks it")) }

@@ -33,7 +33,7 @@ const Source live.Source = "rollout"
 // Engine rolls changes out. Only the active controller runs it.
 type Engine struct {
 	Env *core.Env
-	// Snapshot saves etcd before a k3s upgrade. If nil, a plain k3s snapshot is taken.
+	// Snapshot saves etcd before a k3s upgrade.
 	Snapshot func(ctx context.Context) error
 }
 

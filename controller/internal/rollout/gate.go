@@ -1,11 +1,14 @@
 package rollout
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/core"
+	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	"github.com/hkctl/hkctl/controller/kube"
@@ -119,15 +122,45 @@ func missingReplacement(w core.World, node *hkctlv1.NodeRecord) string {
 	return ""
 }
 
-// hasRefuge reports whether another node could take this one's pods. If none
-// could, a drain would only stop them, or be blocked by their budgets.
-func hasRefuge(w core.World, name string) bool {
-	own := w.Kubernetes.Nodes[name].Taints
-	for _, other := range w.Kubernetes.Nodes {
-		repels := slices.ContainsFunc(other.Taints, func(t kube.Taint) bool { return t.Effect != "PreferNoSchedule" && !slices.Contains(own, t) })
-		if other.Name != name && other.Ready && !other.Unschedulable && !repels {
-			return true
-		}
+func (w work) gate(ctx context.Context) error {
+	err := w.awaitGate(ctx, w.bootTimeout(), func(world core.World, _ *hkctlv1.NodeRecord) string { return obstacle(world, w.task) })
+	world := w.Env.World()
+	if node := world.Node(w.name); err != nil || w.task.GetKind() != remove || node.GetGone() || node.GetJoinedAt() == nil || !record.RunsK3s(node) {
+		return err
 	}
-	return false
+	var volumes []string
+	err = w.withKubernetes(ctx, func(cluster kube.Cluster) (err error) {
+		volumes, err = cluster.LastReplicas(ctx, w.name)
+		return err
+	})
+	if len(volumes) > 0 {
+		return finding.LastReplica.Errorf("%s holds the last healthy replica of %s", w.name, strings.Join(volumes, ", "))
+	}
+	return err
+}
+
+func (w work) awaitGate(ctx context.Context, limit time.Duration, obstacle func(core.World, *hkctlv1.NodeRecord) string) error {
+	overdue, err := w.await(ctx, limit, func(world core.World, node *hkctlv1.NodeRecord) (string, error) {
+		waitingFor := obstacle(world, node)
+		// Nothing has been disrupted yet, so the turn is given up for a newer revision or a removal that frees the way.
+		if w.task.GetKind() != remove && w.superseded(world, waitingFor != "") {
+			return "", errNothingToDo
+		}
+		return waitingFor, nil
+	})
+	if err == nil && overdue != "" {
+		return finding.RolloutGated.Errorf("the %s of %s has waited %s for %s", verbs[w.task.GetKind()].noun, w.name, limit, overdue)
+	}
+	return err
+}
+
+func (w work) superseded(world core.World, blocked bool) bool {
+	if w.task.GetKind() != reconfigure {
+		return false
+	}
+	if w.task.GetToRevision() != world.Current().GetNumber() {
+		return true
+	}
+	pending := Pending(world, w.Env.Self())
+	return blocked && len(pending) > 0 && pending[0].GetKind() == remove && !serving(world, world.Node(pending[0].GetNode()))
 }

@@ -11,7 +11,9 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/sleep"
 	"github.com/hkctl/hkctl/controller/internal/store"
+	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -182,4 +184,24 @@ func (w work) release(ctx context.Context) error {
 		w.Env.Events.Infof("node-"+verb, w.name, "%s is %s", w.name, verb)
 	}
 	return err
+}
+
+const kubeRetry = 2 * time.Second
+
+// withKubernetes rides out an API server that is restarting. A Node that does not exist needs nothing done.
+func (w work) withKubernetes(ctx context.Context, call func(kube.Cluster) error) error {
+	for deadline := time.Now().Add(w.bootTimeout()); ; {
+		err := errors.New("k3s has not started")
+		if cluster := w.Env.Live.Kubernetes().Cluster; cluster != nil {
+			err = call(cluster)
+		}
+		switch {
+		case err == nil, errors.Is(err, kube.ErrNotFound):
+			return nil
+		case len(finding.In(err)) > 0:
+			return err
+		case time.Now().After(deadline) || !sleep.For(ctx, kubeRetry):
+			return finding.KubernetesDown.Errorf("Kubernetes does not take a change to %s: %v", w.name, err)
+		}
+	}
 }

@@ -2,6 +2,8 @@ package client
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -61,4 +63,19 @@ func (c *Client) upload(ctx context.Context, path, sha256 string) error {
 			return err
 		}
 	}
+}
+
+// UploadFile gives the controller a file, and returns its SHA-256.
+func (c *Client) UploadFile(ctx context.Context, path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	hash := sha256.New()
+	if _, err := io.Copy(hash, file); err != nil {
+		return "", err
+	}
+	sum := hex.EncodeToString(hash.Sum(nil))
+	return sum, c.upload(ctx, path, sum)
 }
