@@ -9,7 +9,6 @@ import (
 	"slices"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/core"
@@ -39,23 +38,19 @@ func hasAdminAt(all []*hkctlv1.Credential, when time.Time) bool {
 	return slices.ContainsFunc(all, func(c *hkctlv1.Credential) bool { return isAdmin(c) && validAt(c, when) })
 }
 
-func refusal(kind finding.Kind, format string, args ...any) error {
-	return &finding.Error{Code: codes.InvalidArgument, Findings: finding.List{kind.Newf(format, args...)}}
-}
-
 // Grant certifies the request's key and records it. It replaces an expired credential of the same name.
 func Grant(ctx context.Context, env *core.Env, actor string, in *hkctlv1.GrantRequest) (*hkctlv1.GrantResponse, error) {
 	now, view := time.Now(), env.Store.View()
 	request, err := pki.ParseRequest(in.GetCertificateRequest())
 	switch {
 	case err != nil:
-		return nil, refusal(finding.GrantRefused, "%v", err)
+		return nil, finding.Refusal(finding.GrantRefused.Newf("%v", err))
 	case !validName.MatchString(in.GetName()):
-		return nil, refusal(finding.GrantRefused, "%q is no name for a credential; use up to 40 lower-case letters and digits, with dashes between them", in.GetName())
+		return nil, finding.Refusal(finding.GrantRefused.Newf("%q is no name for a credential; use up to 40 lower-case letters and digits, with dashes between them", in.GetName()))
 	case in.GetAccess() != hkctlv1.Access_ACCESS_ADMIN && in.GetAccess() != hkctlv1.Access_ACCESS_VIEWER:
-		return nil, refusal(finding.GrantRefused, "the role must be admin or viewer")
+		return nil, finding.Refusal(finding.GrantRefused.Newf("the role must be admin or viewer"))
 	case in.GetLifetime() != nil && in.GetLifetime().AsDuration() <= 0:
-		return nil, refusal(finding.GrantRefused, "the lifetime must be above zero")
+		return nil, finding.Refusal(finding.GrantRefused.Newf("the lifetime must be above zero"))
 	}
 	credential := &hkctlv1.Credential{Name: in.GetName(), Access: in.GetAccess(), KeyHash: request.KeyHash, GrantedBy: actor, GrantedAt: timestamppb.New(now)}
 	until := "with no expiry"
@@ -70,7 +65,7 @@ func Grant(ctx context.Context, env *core.Env, actor string, in *hkctlv1.GrantRe
 	// The record decides when it expires, so that the refusal can name the credential.
 	certificate, err := ca.Issue(identity.Identity{Cluster: view.GetClusterId(), Kind: identity.Operator, Name: in.GetName()}, request.Key, time.Time{})
 	if err != nil {
-		return nil, refusal(finding.GrantRefused, "%v", err)
+		return nil, finding.Refusal(finding.GrantRefused.Newf("%v", err))
 	}
 	if err := env.Store.Update(ctx, func(r *hkctlv1.Record) error { return add(r, credential, now) }); err != nil {
 		return nil, err
@@ -87,14 +82,14 @@ func add(r *hkctlv1.Record, credential *hkctlv1.Credential, now time.Time) error
 	r.Credentials = slices.DeleteFunc(r.Credentials, func(c *hkctlv1.Credential) bool { return c.GetName() == credential.GetName() && !validAt(c, now) })
 	for _, known := range r.GetCredentials() {
 		if known.GetName() == credential.GetName() {
-			return refusal(finding.GrantRefused, "the cluster already has a credential named %q", known.GetName())
+			return finding.Refusal(finding.GrantRefused.Newf("the cluster already has a credential named %q", known.GetName()))
 		}
 		if bytes.Equal(known.GetKeyHash(), credential.GetKeyHash()) {
-			return refusal(finding.GrantRefused, "the credential %q already has this key", known.GetName())
+			return finding.Refusal(finding.GrantRefused.Newf("the credential %q already has this key", known.GetName()))
 		}
 	}
 	if len(r.GetCredentials()) >= maxCredentials {
-		return refusal(finding.GrantRefused, "the cluster has %d credentials, expired ones included, which is the limit", maxCredentials)
+		return finding.Refusal(finding.GrantRefused.Newf("the cluster has %d credentials, expired ones included, which is the limit", maxCredentials))
 	}
 	r.Credentials = append(r.Credentials, credential)
 	return nil
@@ -124,11 +119,11 @@ func Revoke(ctx context.Context, env *core.Env, actor, name string) (finding.Lis
 func remove(r *hkctlv1.Record, name string, now time.Time) (*hkctlv1.Credential, error) {
 	i := slices.IndexFunc(r.GetCredentials(), func(c *hkctlv1.Credential) bool { return c.GetName() == name })
 	if i < 0 {
-		return nil, refusal(finding.CredentialUnknown, "the cluster has no credential named %q", name)
+		return nil, finding.Refusal(finding.CredentialUnknown.Newf("the cluster has no credential named %q", name))
 	}
 	removed := r.GetCredentials()[i]
 	if r.Credentials = slices.Delete(r.Credentials, i, i+1); !hasAdminAt(r.GetCredentials(), now) {
-		return nil, refusal(finding.LastAdmin, "%q is the only admin whose credential has not expired", name)
+		return nil, finding.Refusal(finding.LastAdmin.Newf("%q is the only admin whose credential has not expired", name))
 	}
 	return removed, nil
 }

@@ -91,7 +91,7 @@ func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyReq
 		return nil, err
 	}
 	if refusals := slices.Concat(made.GetFindings(), checkDeletions(made, request)); refusals.HasError() {
-		return nil, &finding.Error{Code: codes.InvalidArgument, Findings: refusals}
+		return nil, finding.Refusal(refusals...)
 	}
 	var reply *hkctlv1.ApplyResponse
 	err = d.Env.Store.Update(ctx, func(r *hkctlv1.Record) error {

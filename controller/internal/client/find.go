@@ -236,5 +236,5 @@ func (c *Client) ConnectTo(ctx context.Context, node string) error {
 	}
 	f := finding.RecoveryRefused.Newf("no controller answers on %q", node)
 	f.Evidence, f.Fix = slices.Compact(slices.Sorted(slices.Values(answering))), "Choose one of the control planes above, whose controllers answer."
-	return &finding.Error{Code: codes.InvalidArgument, Findings: finding.List{f}}
+	return finding.Refusal(f)
 }

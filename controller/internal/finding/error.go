@@ -19,6 +19,11 @@ type Error struct {
 	Cause error
 }
 
+// Refusal is the error for a request that was wrong, and changed nothing. hkctl exits 2 on it.
+func Refusal(findings ...*hkctlv1.Finding) error {
+	return &Error{Code: codes.InvalidArgument, Findings: findings}
+}
+
 func (e *Error) Error() string {
 	messages := make([]string, len(e.Findings))
 	for i, f := range e.Findings {

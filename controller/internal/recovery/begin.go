@@ -40,7 +40,7 @@ type order struct {
 func refusal(fix, format string, args ...any) error {
 	f := finding.RecoveryRefused.Newf(format, args...)
 	f.Fix = fix
-	return &finding.Error{Code: codes.InvalidArgument, Findings: finding.List{f}}
+	return finding.Refusal(f)
 }
 
 // Begin checks a request, makes this controller the sole writer, and records the recovery. It changes nothing before the checks have passed.
@@ -131,7 +131,7 @@ func (m *Manager) unpack(ctx context.Context, in *hkctlv1.RecoverRequest, o *ord
 		o.snapshot, err = m.Env.Blobs.Add(opened)
 	}
 	if found := finding.In(err); found.Has(finding.BackupUnusable) {
-		return &finding.Error{Code: codes.InvalidArgument, Findings: found}
+		return finding.Refusal(found...)
 	}
 	return err
 }

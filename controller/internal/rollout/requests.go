@@ -6,8 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
-
 	"github.com/hkctl/hkctl/controller/internal/core"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/record"
@@ -45,7 +43,7 @@ func Queue(ctx context.Context, env *core.Env, actor string, kind hkctlv1.TaskKi
 	now := time.Now()
 	for _, node := range slices.Backward(nodes) {
 		if refusal := refuse(env.Store.View(), kind, node); refusal != nil {
-			return 0, &finding.Error{Code: codes.InvalidArgument, Findings: finding.List{refusal}}
+			return 0, finding.Refusal(refusal)
 		}
 		task := &hkctlv1.Task{Node: node.GetName(), Kind: kind}
 		if kind == updateOS {

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -49,7 +48,7 @@ func K3sTokens(ctx context.Context, env *core.Env, actor string) (*hkctlv1.Rotat
 	err := env.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		if reply.Repeated = r.GetSecrets().GetK3SRotation() != nil; !reply.GetRepeated() {
 			if reason := obstacle(r, w); reason != "" {
-				return &finding.Error{Code: codes.InvalidArgument, Findings: finding.List{finding.RotationRefused.Newf("the k3s tokens cannot be rotated now: %s", reason)}}
+				return finding.Refusal(finding.RotationRefused.Newf("the k3s tokens cannot be rotated now: %s", reason))
 			}
 			r.Secrets.K3SRotation = &hkctlv1.K3SRotation{NextServerPassword: pki.NewToken(), NextAgentPassword: pki.NewToken(), RequestedBy: actor}
 		}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/cloud"
@@ -32,7 +31,7 @@ func HetznerToken(ctx context.Context, env *core.Env, actor, token string) (*hkc
 		err = checkToken(ctx, env, token)
 	}
 	if found := finding.In(err); found.Blocks() {
-		return nil, &finding.Error{Code: codes.InvalidArgument, Findings: found}
+		return nil, finding.Refusal(found...)
 	} else if err != nil {
 		return nil, err
 	}
@@ -70,7 +69,7 @@ func PoolTokens(ctx context.Context, env *core.Env, actor string) (*hkctlv1.Rota
 		if len(r.GetPoolTokens()) == 0 {
 			f := finding.RotationRefused.Newf("the cluster has no autoscaled pool")
 			f.Fix = "Nothing needs doing: each other server has a token of its own, which enrols it once."
-			return &finding.Error{Code: codes.InvalidArgument, Findings: finding.List{f}}
+			return finding.Refusal(f)
 		}
 		r.RetiredPoolTokens = slices.DeleteFunc(r.RetiredPoolTokens, func(t *hkctlv1.RetiredToken) bool { return now.After(t.GetValidUntil().AsTime()) })
 		for _, pool := range slices.Sorted(maps.Keys(r.GetPoolTokens())) {
