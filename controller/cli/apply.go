@@ -43,22 +43,19 @@ It shows the plan and asks first. Once the controller has the change, closing hk
 run apply again to go on watching. A fault that waiting cannot cure ends it at once, with its cause and its fix.`,
 		Example: "  hkctl apply\n  hkctl apply -f prod.yaml --yes -o json\n  hkctl apply --allow-delete",
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			if text := a.getenv(bootTimeoutVariable); text != "" && !cmd.Flags().Changed("boot-timeout") {
-				if run.bootTimeout, err = time.ParseDuration(text); err != nil {
-					return refuse(finding.Usage.Errorf("%s is %q; use a duration such as 90s or 5m", bootTimeoutVariable, text))
+				if err := (*durationValue)(&run.bootTimeout).Set(text); err != nil {
+					return refuse(finding.Usage.Errorf("%s is %q; %v", bootTimeoutVariable, text, err))
 				}
-			}
-			if run.timeout <= 0 || run.bootTimeout <= 0 {
-				return refuse(finding.Usage.Errorf("--timeout and --boot-timeout must be more than zero"))
 			}
 			return run.apply(cmd.Context())
 		},
 	}
 	yesFlag(cmd, &run.yes)
 	cmd.Flags().BoolVar(&run.allowDelete, "allow-delete", false, "let the plan delete or replace servers, volumes and add-ons' data")
-	cmd.Flags().DurationVar(&run.timeout, "timeout", time.Hour, "stop waiting for the cluster after this long")
-	cmd.Flags().DurationVar(&run.bootTimeout, "boot-timeout", 5*time.Minute, "how long the first server may take to answer; also "+bootTimeoutVariable)
+	timeoutFlag(cmd, &run.timeout, time.Hour)
+	durationFlag(cmd, &run.bootTimeout, "boot-timeout", 5*time.Minute, "how long the first server may take to answer; also "+bootTimeoutVariable)
 	return cmd
 }
 

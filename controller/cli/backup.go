@@ -49,7 +49,7 @@ func (a *app) saveBackupKey(ctx context.Context, s *session) {
 }
 
 func (a *app) backupCreateCommand() *cobra.Command {
-	var yes, noCopy bool
+	var noCopy bool
 	cmd := &cobra.Command{
 		Use:   "create",
 		Short: "Make a backup now",
@@ -60,7 +60,7 @@ It is stored on every control plane and in the bucket of backup.s3. With no buck
 		Args:    cobra.NoArgs,
 		RunE:    a.withCluster(func(ctx context.Context, s *session, _ []string) error { return a.createBackup(ctx, s, !noCopy) }),
 	}
-	yesFlag(cmd, &yes)
+	idleYesFlag(cmd)
 	cmd.Flags().BoolVar(&noCopy, "no-copy", false, "keep no copy on this machine, even if the bucket has none")
 	return cmd
 }

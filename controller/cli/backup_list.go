@@ -65,7 +65,6 @@ func byteSize(bytes int64) string {
 }
 
 func (a *app) backupListCommand() *cobra.Command {
-	var yes bool
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List the backups, oldest first",
@@ -85,7 +84,7 @@ func (a *app) backupListCommand() *cobra.Command {
 			return a.printBackups(a.withShelved(s, listed), found)
 		}),
 	}
-	yesFlag(cmd, &yes)
+	idleYesFlag(cmd)
 	return cmd
 }
 

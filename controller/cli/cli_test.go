@@ -87,10 +87,20 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 
 func TestUsageMistakesExit2(t *testing.T) {
 	s := newShell(t)
-	for _, args := range [][]string{{"aply"}, {"apply", "--yse"}, {"logs"}, {"status", "extra"}, {"node", "frob"}, {"logs", "n", "--since", "x"}, {"apply", "--timeout", "0"}} {
+	for _, args := range [][]string{
+		{"aply"}, {"apply", "--yse"}, {"logs"}, {"status", "extra"}, {"node", "frob"}, {"logs", "n", "--since", "x"},
+		{"logs", "n", "--since", "-1h"}, {"apply", "--timeout", "0"}, {"node", "reboot", "n", "--timeout", "0"},
+		{"rotate", "k3s-tokens", "--timeout", "-1s"}, {"restore", "n", "--boot-timeout", "0s"},
+	} {
 		if found := s.findings(2, args...); found[0].Code != "usage" {
 			t.Errorf("%v: got %+v", args, found)
 		}
+	}
+	if found := s.findings(2, "node", "replace"); strings.Contains(found[0].Message, "--all") {
+		t.Errorf("replace has no --all, and says %q", found[0].Message)
+	}
+	if found := s.findings(2, "logs", "n", "--since", "2d"); found[0].Code != "cluster-unknown" {
+		t.Errorf("--since in days: got %+v", found)
 	}
 	if stdout, stderr := s.run(2, "status", "-o", "xml"); stdout != "" || !strings.Contains(stderr, "text or json") {
 		t.Errorf("got %q and %q", stdout, stderr)

@@ -5,16 +5,9 @@ import (
 	"context"
 	"strings"
 
-	"github.com/spf13/cobra"
-
 	"github.com/hkctl/hkctl/controller/internal/display"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 )
-
-// yesFlag adds --yes, which every command that calls confirm has.
-func yesFlag(cmd *cobra.Command, yes *bool) {
-	cmd.Flags().BoolVarP(yes, "yes", "y", false, "do not ask for confirmation")
-}
 
 // interactive reports whether someone is there to answer a question.
 func (a *app) interactive() bool {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -26,9 +25,7 @@ For a node that is away, it shows the last lines that the controller received.`,
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: a.completeNode,
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
-			if since < 0 {
-				return refuse(finding.Usage.Errorf("--since %s is negative; it counts back from now, as in --since 10m", since))
-			} else if since > 0 {
+			if since > 0 {
 				query.Since = timestamppb.New(time.Now().Add(-since))
 			}
 			return a.printLogs(ctx, s, args[0], query)
@@ -36,7 +33,7 @@ For a node that is away, it shows the last lines that the controller received.`,
 	}
 	cmd.Flags().StringArrayVarP(&query.Units, "unit", "u", nil, "show only this unit; may be repeated")
 	cmd.Flags().BoolVar(&query.Follow, "follow", false, "go on showing lines as they are written")
-	cmd.Flags().DurationVar(&since, "since", 0, "show only lines newer than this, such as 10m")
+	durationFlag(cmd, &since, "since", 0, "show only lines newer than this, such as 10m")
 	cmd.Flags().Uint32VarP(&query.Lines, "lines", "n", 0, "start with only the last so many lines")
 	return cmd
 }

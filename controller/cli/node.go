@@ -11,7 +11,7 @@ import (
 )
 
 func (a *app) nodeCommand() *cobra.Command {
-	cmd := parent("node", "Act on one node",
+	cmd := parent("node", "Replace, reboot, restart, update or approve nodes",
 		a.nodeApproveCommand(),
 	)
 	for _, task := range nodeTasks {
@@ -42,8 +42,7 @@ It must still hold its join token, and dial from an address that Hetzner gives f
 			})
 		}),
 	}
-	// Scripts pass --yes to every command that changes something; this one has nothing to ask.
-	yesFlag(cmd, new(bool))
+	idleYesFlag(cmd)
 	return cmd
 }
 

@@ -41,18 +41,21 @@ func (a *app) nodeTaskCommand(task nodeTask) *cobra.Command {
 		Long:              task.long,
 		Example:           "  hkctl node " + task.verb + " prod-general-2",
 		ValidArgsFunction: a.completeNode,
-		Args: func(_ *cobra.Command, args []string) error {
-			if all == (len(args) > 0) {
-				return errors.New("name at least one node, or give --all and none")
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case all != (len(args) > 0):
+				return nil
+			case cmd.Flags().Lookup("all") == nil:
+				return errors.New("name at least one node")
 			}
-			return nil
+			return errors.New("name at least one node, or give --all and none")
 		},
 		RunE: a.withCluster(func(ctx context.Context, s *session, names []string) error {
 			subject := strings.Join(names, ", ")
 			if all {
 				subject = "every node"
 			}
-			if err := a.confirm(ctx, yes, fmt.Sprintf("Is %s to be %s?", subject, task.done)); err != nil {
+			if err := a.confirm(ctx, yes, fmt.Sprintf("%s %s in cluster %s?", strings.ToUpper(task.verb[:1])+task.verb[1:], subject, s.cluster.Name)); err != nil {
 				return err
 			}
 			reply, err := s.QueueTasks(ctx, &hkctlv1.QueueTasksRequest{Kind: task.kind, Nodes: names, All: all})
@@ -67,7 +70,7 @@ func (a *app) nodeTaskCommand(task nodeTask) *cobra.Command {
 		}),
 	}
 	yesFlag(cmd, &yes)
-	cmd.Flags().DurationVar(&timeout, "timeout", time.Hour, "stop waiting after this long; the controller goes on")
+	timeoutFlag(cmd, &timeout, time.Hour)
 	if task.kind != hkctlv1.TaskKind_TASK_KIND_REMOVE {
 		cmd.Flags().BoolVar(&all, "all", false, "every node, within the disruption budget")
 	}

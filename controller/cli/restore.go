@@ -39,13 +39,11 @@ type recovering struct {
 
 func (r *recovering) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
 	cmd.RunE = r.withCluster(func(ctx context.Context, s *session, args []string) error {
-		if r.session = s; r.timeout <= 0 {
-			return refuse(finding.Usage.Errorf("--timeout must be more than zero"))
-		}
+		r.session = s
 		return run(ctx, args)
 	})
 	yesFlag(cmd, &r.yes)
-	cmd.Flags().DurationVar(&r.timeout, "timeout", time.Hour, "stop waiting after this long; the controller goes on")
+	timeoutFlag(cmd, &r.timeout, time.Hour)
 	return cmd
 }
 
@@ -63,7 +61,7 @@ Closing hkctl stops nothing once the controller has begun; run the same command 
 		Args:    cobra.ExactArgs(1),
 	}, func(ctx context.Context, args []string) error { return r.restore(ctx, args[0]) })
 	cmd.Flags().StringVar(&r.identity, "identity", "", "a file with an age key that opens the backup, if no controller is left and HKCTL_HOME has none")
-	cmd.Flags().DurationVar(&r.bootTimeout, "boot-timeout", 5*time.Minute, "how long a new control plane may take to answer")
+	durationFlag(cmd, &r.bootTimeout, "boot-timeout", 5*time.Minute, "how long a new control plane may take to answer")
 	return cmd
 }
 

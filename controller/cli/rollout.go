@@ -39,7 +39,7 @@ func (a *app) pauseCommand(name, summary string, paused bool) *cobra.Command {
 			return a.showRollout(ctx, s)
 		}),
 	}
-	yesFlag(cmd, new(bool)) // Scripts pass it to every command that changes something.
+	idleYesFlag(cmd)
 	return cmd
 }
 

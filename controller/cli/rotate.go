@@ -92,7 +92,7 @@ func (a *app) rotateOne(secret rotatable) *cobra.Command {
 		}),
 	}
 	yesFlag(cmd, &yes)
-	cmd.Flags().DurationVar(&secret.timeout, "timeout", secret.timeout, "stop waiting after this long; the controller goes on")
+	timeoutFlag(cmd, &secret.timeout, secret.timeout)
 	return cmd
 }
 

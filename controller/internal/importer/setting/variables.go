@@ -22,7 +22,7 @@ func (s *Source) Var(name string) string {
 // Variables lists, in order, every name that the user may give a value.
 func (s *Source) Variables() []string {
 	names := slices.Clone(s.declared)
-	if s.Vars != nil {
+	if s.Vars != nil { // In Terraform, $NAME is mere text.
 		names = append(names, variablesIn(s.Tree)...)
 	}
 	slices.Sort(names)
