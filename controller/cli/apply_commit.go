@@ -6,9 +6,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/infra"
-	"github.com/hkctl/hkctl/controller/internal/inventory"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
-	"github.com/hkctl/hkctl/proto/version"
 )
 
 const (
@@ -52,25 +50,12 @@ func (r *applying) reachController(ctx context.Context) error {
 	return r.session.explain(ctx, err)
 }
 
-func (r *applying) patience() client.Patience {
-	return client.Patience{Limit: lossLimit, OnLost: func(err error) {
-		r.progress.Note("lost the controller; looking for one for up to %s", lossLimit)
-		r.progress.Detail("%s", client.Reason(err))
-	}}
-}
-
-// supply gives the controller the node programs that it needs. A cluster made from snapshots may need none.
 func (r *applying) supply(ctx context.Context) error {
 	programs, err := r.programs()
-	if err != nil || len(programs) == 0 {
+	if err != nil {
 		return err
 	}
-	offer := &hkctlv1.OfferProgramsRequest{Programs: &hkctlv1.Programs{Version: version.Current(), Programs: programs}, Revision: r.revision}
-	return r.patience().Persist(ctx, func(func()) error {
-		return r.session.Supply(ctx, r.libexec(), offer, func(program *hkctlv1.Program) {
-			r.progress.Step("uploading %s for %s", program.GetName(), inventory.ArchName(program.GetArch()))
-		})
-	})
+	return r.supplyPrograms(ctx, r.session, r.progress, r.revision, programs)
 }
 
 // commit gives the revision to the controller that planned it.
@@ -83,7 +68,7 @@ func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
 	}
 	r.progress.Await("handing the change to the controller")
 	// Repeating it is safe: the base revision lets only one attempt commit.
-	err = r.patience().Persist(ctx, func(func()) error {
+	err = patience(r.progress).Persist(ctx, func(func()) error {
 		reply, err := r.session.Apply(ctx, &hkctlv1.ApplyRequest{
 			Revision: r.revision, BaseRevision: r.base, AllowDelete: r.allowDelete, Approved: r.plan, Endpoints: r.endpoints(),
 		})

@@ -105,7 +105,7 @@ func (r *applying) firstCredentials(ctx context.Context, folder home.Home) (*hom
 // claimedAnother reports whether an earlier run's claim got through with a file that has since changed.
 func (r *applying) claimedAnother(ctx context.Context) (differs bool, err error) {
 	var described *hkctlv1.DescribeResponse
-	err = r.patience().Persist(ctx, func(func()) error {
+	err = patience(r.progress).Persist(ctx, func(func()) error {
 		described, err = r.session.Describe(ctx, &hkctlv1.DescribeRequest{})
 		return err
 	})

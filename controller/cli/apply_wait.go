@@ -17,13 +17,9 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-func blocks(f *hkctlv1.Finding) bool {
-	return f.GetBlocking() && f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR
-}
-
 // await watches until the cluster is ready, or has a fault that waiting cannot cure.
 func (r *applying) await(ctx context.Context, attempt uint64) error {
-	return r.session.Watch(ctx, r.patience(), func(current *hkctlv1.ClusterStatus) (bool, error) {
+	return r.session.Watch(ctx, patience(r.progress), func(current *hkctlv1.ClusterStatus) (bool, error) {
 		r.status = current
 		r.progress.Status(current)
 		if current.GetAttempt() < attempt {

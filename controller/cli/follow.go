@@ -6,10 +6,19 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/progress"
 )
 
 // lossLimit is how long a command does without a controller. It outlasts the reboot of a sole control plane.
 const lossLimit = 3 * time.Minute
+
+// patience is that of a command which shows its progress.
+func patience(tracker *progress.Tracker) client.Patience {
+	return client.Patience{Limit: lossLimit, OnLost: func(err error) {
+		tracker.Note("lost the controller; looking for one for up to %s", lossLimit)
+		tracker.Detail("%s", client.Reason(err))
+	}}
+}
 
 // following is the patience of --follow and --watch.
 func (a *app) following() client.Patience {

@@ -9,9 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -62,7 +60,7 @@ func (a *app) nodeTaskCommand(task nodeTask) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			status, err := a.awaitRollout(ctx, s, reply.GetAttempt(), timeout)
+			status, err := a.awaitGoal(ctx, s, rolloutDone, reply.GetAttempt(), timeout)
 			if err != nil {
 				return err
 			}
@@ -75,47 +73,4 @@ func (a *app) nodeTaskCommand(task nodeTask) *cobra.Command {
 		cmd.Flags().BoolVar(&all, "all", false, "every node, within the disruption budget")
 	}
 	return cmd
-}
-
-// awaitRollout watches until the rollout has nothing left to do and every new
-// node has joined. Faults of other nodes are shown, and do not fail it.
-func (a *app) awaitRollout(ctx context.Context, s *session, attempt uint64, timeout time.Duration) (*hkctlv1.ClusterStatus, error) {
-	tracker, stop := a.track()
-	defer stop()
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	var last *hkctlv1.ClusterStatus
-	err := s.Watch(limited, client.Patience{Limit: lossLimit}, func(current *hkctlv1.ClusterStatus) (bool, error) {
-		last = current
-		tracker.Status(current)
-		if current.GetAttempt() < attempt {
-			return false, nil
-		}
-		for _, f := range current.GetFindings() {
-			if blocks(f) && !joinedAndIdle(current, f) {
-				return false, finding.List(current.GetFindings()).Err()
-			}
-		}
-		tracker.Findings(current.GetFindings()...)
-		return !current.GetChanging(), nil
-	})
-	if errors.Is(limited.Err(), context.DeadlineExceeded) {
-		late := finding.ApplyTimedOut.Newf("the rollout has not finished after %s", timeout)
-		late.Evidence = []string{tracker.Waiting()}
-		return nil, append(finding.List(last.GetFindings()), late).Err()
-	}
-	return last, err
-}
-
-// joinedAndIdle reports whether a finding is about a node that was down before, and that the rollout has not touched.
-func joinedAndIdle(status *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool {
-	if finding.StopsRollout(f) {
-		return false
-	}
-	for _, node := range status.GetNodes() {
-		if node.GetName() == f.GetNode() {
-			return node.GetPhase() == hkctlv1.Phase_PHASE_DOWN || node.GetPhase() == hkctlv1.Phase_PHASE_READY
-		}
-	}
-	return false
 }

@@ -5,7 +5,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/libexec"
+	"github.com/hkctl/hkctl/controller/internal/k3srelease"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -48,8 +48,9 @@ func (a *app) endpoints() *hkctlv1.Endpoints {
 	}
 }
 
-func (a *app) home() (home.Home, error) { return home.Locate(a.getenv) }
-
-func (a *app) libexec() libexec.Dir {
-	return libexec.Locate(a.getenv("HKCTL_LIBEXEC"), a.env.Executable)
+func (a *app) releases() k3srelease.Source {
+	endpoints := a.endpoints()
+	return k3srelease.Source{Channels: endpoints.GetK3SChannels(), Downloads: endpoints.GetK3SReleases(), Transport: a.env.Transport}
 }
+
+func (a *app) home() (home.Home, error) { return home.Locate(a.getenv) }

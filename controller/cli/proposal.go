@@ -2,19 +2,16 @@ package cli
 
 import (
 	"context"
-	"os"
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/config"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/home"
 	"github.com/hkctl/hkctl/controller/internal/infra"
-	"github.com/hkctl/hkctl/controller/internal/k3srelease"
 	"github.com/hkctl/hkctl/controller/internal/plan"
 	"github.com/hkctl/hkctl/controller/internal/preflight"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
-	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // proposal is a cluster file on its way to a plan. plan and apply share it, and none of its steps writes to Hetzner.
@@ -100,11 +97,7 @@ func (a *app) findCluster(ctx context.Context, p *proposal) error {
 
 // makePlan checks the file against Hetzner, and works out what applying it would do.
 func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
-	endpoints := a.endpoints()
-	input := preflight.Input{
-		Client: p.project.Client, Cluster: p.cluster,
-		Releases: k3srelease.Source{Channels: endpoints.GetK3SChannels(), Downloads: endpoints.GetK3SReleases(), Transport: a.env.Transport},
-	}
+	input := preflight.Input{Client: p.project.Client, Cluster: p.cluster, Releases: a.releases()}
 	var found finding.List
 	if p.session != nil {
 		// With the live revision, channels and images stay as they were recorded.
@@ -156,17 +149,5 @@ func planLive(ctx context.Context, p *proposal) error {
 		return p.session.explain(ctx, err)
 	}
 	p.plan, p.base = reply.GetPlan(), reply.GetBaseRevision()
-	return nil
-}
-
-// missingPrograms checks that hkctl has what the revision's stock images lack.
-func (a *app) missingPrograms(revision *hkctlv1.Revision) finding.List {
-	for _, image := range revision.GetImages() {
-		for _, name := range []string{layout.AgentProgram, layout.ControllerProgram} {
-			if _, err := os.Stat(a.libexec().Path(name, image.GetArch())); image.GetStock() && err != nil {
-				return finding.List{finding.ProgramsMissing.Newf("%s has no agent, and hkctl has none to give it: %v", image.GetName(), err)}
-			}
-		}
-	}
 	return nil
 }

@@ -126,9 +126,7 @@ func (r *recovering) confirmed(ctx context.Context, question string, work func(c
 	defer cancel()
 	status, err := work(limited)
 	if stop(); err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
-		late := finding.ApplyTimedOut.Newf("the recovery has not finished after %s", r.timeout)
-		late.Evidence, late.Fix = []string{r.progress.Waiting()}, "Watch it with `hkctl status --watch`."
-		return append(finding.List(status.GetFindings()), late).Err()
+		return lateness(status, r.progress, "the recovery has not finished after %s", r.timeout)
 	} else if err != nil {
 		return err
 	}
@@ -143,14 +141,10 @@ func (r *recovering) confirmed(ctx context.Context, question string, work func(c
 	})
 }
 
-func (r *recovering) patience() client.Patience {
-	return client.Patience{Limit: lossLimit, OnLost: func(error) { r.progress.Note("lost the controller; looking for one for up to %s", lossLimit) }}
-}
-
 func (r *recovering) carryOut(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
 	id := strings.ToLower(rand.Text())
 	var reply *hkctlv1.RecoverResponse
-	err := r.patience().Persist(ctx, func(func()) (err error) {
+	err := patience(r.progress).Persist(ctx, func(func()) (err error) {
 		reply, err = r.begin(ctx, id)
 		found := finding.In(err)
 		if path := r.shelved(r.session, r.name); r.file == "" && path != "" && (found.Has(finding.BackupUnknown) || found.Has(finding.BucketFailing)) {
@@ -186,7 +180,7 @@ func (r *recovering) await(ctx context.Context, attempt uint64) (last *hkctlv1.C
 	watching, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var settling *time.Timer
-	err = r.session.Watch(watching, r.patience(), func(current *hkctlv1.ClusterStatus) (bool, error) {
+	err = r.session.Watch(watching, patience(r.progress), func(current *hkctlv1.ClusterStatus) (bool, error) {
 		if current.GetAttempt() < attempt || !current.GetControllerActive() {
 			return false, nil
 		}

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"sync"
 	"time"
 
 	"filippo.io/age"
@@ -20,7 +19,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/k3srelease"
 	"github.com/hkctl/hkctl/controller/internal/preflight"
 	"github.com/hkctl/hkctl/controller/internal/proxy"
 	"github.com/hkctl/hkctl/controller/internal/record"
@@ -195,12 +193,11 @@ func (b *rebuilding) createSuccessor(ctx context.Context, view *record.View) (er
 	// The recorded snapshot may have been pruned since. Any other mistake is named by the create call.
 	if checked, _ := preflight.Run(ctx, preflight.Input{
 		Client: b.project.Client, Cluster: view.Spec, Previous: view.Current(),
-		Releases: k3srelease.Source{Channels: endpoints.GetK3SChannels(), Downloads: endpoints.GetK3SReleases(), Transport: b.env.Transport},
+		Releases: b.releases(),
 	}); checked != nil {
 		view.Current().Images = checked.GetImages()
 	}
-	supplier := &applying{app: b.app, proposal: &proposal{session: b.session, revision: view.Current()}, progress: b.progress, programs: sync.OnceValues(b.libexec().Programs)}
-	programs, err := supplier.programs()
+	programs, err := b.libexec().Programs()
 	if err == nil {
 		err = b.missingPrograms(view.Current()).Err()
 	}
@@ -237,5 +234,5 @@ func (b *rebuilding) createSuccessor(ctx context.Context, view *record.View) (er
 	}
 	b.session.Close()
 	*b.session = *fresh
-	return supplier.supply(ctx)
+	return b.supplyPrograms(ctx, b.session, b.progress, view.Current(), programs)
 }

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -22,7 +19,7 @@ type rotatable struct {
 	question, done string
 	kind           hkctlv1.SecretKind
 	timeout        time.Duration
-	await          func(ctx context.Context, s *session, attempt uint64, timeout time.Duration) (*hkctlv1.ClusterStatus, error)
+	goal           goal
 }
 
 func (a *app) rotateCommand() *cobra.Command {
@@ -33,20 +30,20 @@ once it has shown that it can write to the cluster's project. The add-ons that u
 It works when the old token is already revoked.`,
 		question: "Give cluster %s this Hetzner token, and restart the add-ons that use it?",
 		done:     "The controller and the add-ons use this Hetzner token. Any earlier one can now be deleted in the Hetzner console.",
-		kind:     hkctlv1.SecretKind_SECRET_KIND_HETZNER_TOKEN, timeout: 10 * time.Minute, await: a.awaitAddons,
+		kind:     hkctlv1.SecretKind_SECRET_KIND_HETZNER_TOKEN, timeout: 10 * time.Minute, goal: addonsRestarted,
 	}), a.rotateOne(rotatable{
 		word: "k3s-tokens", summary: "Replace k3s's server and agent tokens, restarting k3s on every node",
 		long: `Replace k3s's server and agent tokens. Every node is drained and its k3s restarted, within the disruption budget.
 Closing hkctl stops nothing. If a rotation has stopped, this resumes it. Backups keep the token of their time.`,
 		question: "Replace the k3s tokens of cluster %s, and restart k3s on every node?",
 		done:     "Every node runs with the new k3s tokens.",
-		kind:     hkctlv1.SecretKind_SECRET_KIND_K3S_TOKENS, timeout: time.Hour, await: a.awaitRollout,
+		kind:     hkctlv1.SecretKind_SECRET_KIND_K3S_TOKENS, timeout: time.Hour, goal: rolloutDone,
 	}), a.rotateOne(rotatable{
 		word: "pool-tokens", summary: "Replace the join tokens of autoscaled pools",
 		long:     "Replace the join tokens of autoscaled pools, and restart the autoscaler. Servers that are booting may use the old ones for 15 minutes.",
 		question: "Replace the join tokens of the autoscaled pools of cluster %s?",
 		done:     "The autoscaler has the new join tokens. The old ones count for at most 15 minutes more.",
-		kind:     hkctlv1.SecretKind_SECRET_KIND_POOL_TOKENS, timeout: 10 * time.Minute, await: a.awaitAddons,
+		kind:     hkctlv1.SecretKind_SECRET_KIND_POOL_TOKENS, timeout: 10 * time.Minute, goal: addonsRestarted,
 	}))
 	cmd.Example = "  HCLOUD_TOKEN_FILE=new-token hkctl rotate hetzner-token\n  hkctl rotate k3s-tokens"
 	return cmd
@@ -84,7 +81,7 @@ func (a *app) rotateOne(secret rotatable) *cobra.Command {
 			default:
 				a.log.Linef("A rotation was under way, and is resumed.")
 			}
-			status, err := secret.await(ctx, s, reply.GetAttempt(), secret.timeout)
+			status, err := a.awaitGoal(ctx, s, secret.goal, reply.GetAttempt(), secret.timeout)
 			if err != nil {
 				return err
 			}
@@ -94,33 +91,4 @@ func (a *app) rotateOne(secret rotatable) *cobra.Command {
 	yesFlag(cmd, &yes)
 	timeoutFlag(cmd, &secret.timeout, secret.timeout)
 	return cmd
-}
-
-// awaitAddons watches until the add-ons run on what the record now holds. Faults of nodes are shown, and do not fail it.
-func (a *app) awaitAddons(ctx context.Context, s *session, attempt uint64, timeout time.Duration) (*hkctlv1.ClusterStatus, error) {
-	tracker, stop := a.track()
-	defer stop()
-	limited, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	var last *hkctlv1.ClusterStatus
-	err := s.Watch(limited, client.Patience{Limit: lossLimit}, func(current *hkctlv1.ClusterStatus) (bool, error) {
-		last = current
-		tracker.Status(current)
-		findings := finding.List(current.GetFindings())
-		// Until the old pods and the last listing are gone, they still complain of the old token.
-		if current.GetAttempt() < attempt || findings.Has(finding.AddonTokenRefused) || findings.Has(finding.TokenRejected) {
-			return false, nil
-		}
-		if slices.ContainsFunc(findings, func(f *hkctlv1.Finding) bool { return blocks(f) && f.GetAddon() != "" }) {
-			return false, findings.Err()
-		}
-		tracker.Findings(findings...)
-		return current.GetAddonsSettled(), nil
-	})
-	if errors.Is(limited.Err(), context.DeadlineExceeded) {
-		late := finding.ApplyTimedOut.Newf("the controller has the new secret, and after %s the add-ons are not all running with it", timeout)
-		late.Evidence = []string{tracker.Waiting()}
-		return nil, append(finding.List(last.GetFindings()), late).Err()
-	}
-	return last, err
 }
