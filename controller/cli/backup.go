@@ -33,21 +33,6 @@ func (a *app) backupCommand() *cobra.Command {
 
 func (s *session) backups() hkctlv1.BackupServiceClient { return hkctlv1.NewBackupServiceClient(s) }
 
-// saveBackupKey keeps on this machine what opens the backups when no controller is left. A failure is only noted.
-func (a *app) saveBackupKey(ctx context.Context, s *session) {
-	folder, err := a.home()
-	var reply *hkctlv1.BackupKeyResponse
-	if err == nil {
-		reply, err = s.backups().BackupKey(ctx, &hkctlv1.BackupKeyRequest{})
-	}
-	if err == nil {
-		err = folder.Shelf(s.cluster).SaveKey(reply.GetKey())
-	}
-	if err != nil && ctx.Err() == nil {
-		a.notice(finding.BackupKeyUnsaved.Newf("the backup key was not saved on this machine: %s", client.Reason(err)))
-	}
-}
-
 func (a *app) backupCreateCommand() *cobra.Command {
 	var noCopy bool
 	cmd := &cobra.Command{
@@ -100,25 +85,6 @@ func (a *app) createBackup(ctx context.Context, s *session, copyHere bool) error
 		return exitFailed
 	}
 	return err
-}
-
-// shelve downloads a backup to the operator's home, and returns its path.
-func (a *app) shelve(ctx context.Context, s *session, name string) (string, error) {
-	defer a.waitFor("copying " + name + " to this machine")()
-	folder, err := a.home()
-	if err != nil {
-		return "", err
-	}
-	shelf := folder.Shelf(s.cluster)
-	path := shelf.Path(name + archive.Extension)
-	content, err := s.readBackup(ctx, name)
-	if err == nil {
-		err = shelf.Save(path, content)
-	}
-	if err != nil {
-		return "", err
-	}
-	return path, nil
 }
 
 // readBackup streams an archive from the controller, until the context ends.

@@ -94,3 +94,18 @@ func (a *app) fail(findings finding.List) {
 		a.log.Findings(findings)
 	}
 }
+
+func refuseBadToken(err error) error {
+	if found := finding.In(err); found.Has(finding.TokenRejected) || found.Has(finding.TokenReadOnly) {
+		return refuse(err)
+	}
+	return err
+}
+
+// refuseUnlessOutage is refuse for an error from a read, which may be nobody's mistake.
+func refuseUnlessOutage(err error) error {
+	if found := finding.In(err); len(found) == 0 || found.Has(finding.HetznerUnavailable) || found.Has(finding.RateLimitExhausted) {
+		return err
+	}
+	return refuse(err)
+}

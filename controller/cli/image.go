@@ -8,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/snapshot"
 )
 
@@ -89,13 +88,6 @@ and every snapshot of an hkctl version that some server in the project was made 
 	yesFlag(command, &yes)
 	command.Flags().UintVar(&keep, "keep", 1, "how many to keep of each operating system and architecture")
 	return command
-}
-
-func refuseBadToken(err error) error {
-	if found := finding.In(err); found.Has(finding.TokenRejected) || found.Has(finding.TokenReadOnly) {
-		return refuse(err)
-	}
-	return err
 }
 
 func printSnapshots(out *display.Printer, snapshots []snapshot.Snapshot) {

@@ -2,9 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"errors"
-	"io/fs"
-	"os"
 	"regexp"
 	"strconv"
 
@@ -12,7 +9,6 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/config"
 	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -37,11 +33,6 @@ func (a *app) initCommand() *cobra.Command {
 	}
 }
 
-// fileDocument is the result of a command that writes a file.
-type fileDocument struct {
-	File string `json:"file"`
-}
-
 func (a *app) template() ([]byte, error) {
 	content := config.Template()
 	if a.name == "" {
@@ -54,19 +45,4 @@ func (a *app) template() ([]byte, error) {
 		f.Line = 0
 	}
 	return content, findings.Err()
-}
-
-// writeNew writes a file that must not exist yet.
-func writeNew(path string, content []byte, mode fs.FileMode) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if errors.Is(err, fs.ErrExist) {
-		return finding.FileExists.Errorf("%s exists already", path)
-	} else if err != nil {
-		return err
-	}
-	_, err = file.Write(content)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
-	}
-	return nil
 }

@@ -2,12 +2,9 @@ package cli
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/display"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -26,15 +23,4 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 			return a.yamlResult(reply.GetKubeconfig())
 		}),
 	}
-}
-
-// yamlResult prints a YAML document as it is, or as JSON.
-func (a *app) yamlResult(content []byte) error {
-	var document any
-	if a.json() {
-		if err := yaml.Unmarshal(content, &document); err != nil {
-			return fmt.Errorf("convert the result to JSON: %s", yaml.FormatError(err, false, false))
-		}
-	}
-	return a.result(document, func(out *display.Printer) { out.Document(content) })
 }

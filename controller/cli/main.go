@@ -1,5 +1,5 @@
-// Package cli is hkctl's commands, one a file. To add one, write a method of
-// app that returns it, and list that in root.go.
+// Package cli is hkctl's commands, each in the files that start with its name.
+// To add one, write a method of app that returns it, and list that in root.go.
 package cli
 
 import (

@@ -2,6 +2,11 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/goccy/go-yaml"
 
 	"github.com/hkctl/hkctl/controller/internal/display"
 	"github.com/hkctl/hkctl/controller/internal/finding"
@@ -45,4 +50,35 @@ func (a *app) result(document any, text func(out *display.Printer)) error {
 		text(a.out)
 	}
 	return a.out.Err()
+}
+
+// yamlResult prints a YAML document as it is, or as JSON.
+func (a *app) yamlResult(content []byte) error {
+	var document any
+	if a.json() {
+		if err := yaml.Unmarshal(content, &document); err != nil {
+			return fmt.Errorf("convert the result to JSON: %s", yaml.FormatError(err, false, false))
+		}
+	}
+	return a.result(document, func(out *display.Printer) { out.Document(content) })
+}
+
+// fileDocument is the result of a command that writes a file.
+type fileDocument struct {
+	File string `json:"file"`
+}
+
+// writeNew writes a file that must not exist yet.
+func writeNew(path string, content []byte, mode fs.FileMode) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if errors.Is(err, fs.ErrExist) {
+		return finding.FileExists.Errorf("%s exists already", path)
+	} else if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
 }

@@ -47,14 +47,6 @@ func (p *proposal) add(findings finding.List) error {
 	return refuseUnlessOutage(p.warnings.Err())
 }
 
-// refuseUnlessOutage is refuse for an error from a read, which may be nobody's mistake.
-func refuseUnlessOutage(err error) error {
-	if found := finding.In(err); len(found) == 0 || found.Has(finding.HetznerUnavailable) || found.Has(finding.RateLimitExhausted) {
-		return err
-	}
-	return refuse(err)
-}
-
 // readProposal does the part that needs no network.
 func (a *app) readProposal() (*proposal, error) {
 	cluster, warnings, err := a.load()

@@ -73,8 +73,6 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 	return root
 }
 
-const defaultFile = "cluster.yaml"
-
 // accept finishes the checks of the command line, which cobra would leave until later.
 func (a *app) accept(cmd *cobra.Command, _ []string) error {
 	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())

@@ -30,11 +30,10 @@ type Nodes interface {
 
 // Well-known node conditions and taints.
 const (
-	ConditionEtcdIsVoter        = "EtcdIsVoter"
-	ConditionDiskPressure       = "DiskPressure"
-	ConditionMemoryPressure     = "MemoryPressure"
-	ConditionPIDPressure        = "PIDPressure"
-	ConditionNetworkUnavailable = "NetworkUnavailable"
+	ConditionEtcdIsVoter    = "EtcdIsVoter"
+	ConditionDiskPressure   = "DiskPressure"
+	ConditionMemoryPressure = "MemoryPressure"
+	ConditionPIDPressure    = "PIDPressure"
 
 	// TaintUninitialized stays on a node until the cloud controller manager has seen it.
 	TaintUninitialized = "node.cloudprovider.kubernetes.io/uninitialized"

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/progress"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// settleLimit is how long a cluster whose control planes are back is given to become ready.
+const settleLimit = 5 * time.Minute
+
+// recovering is one run of restore or recover.
+type recovering struct {
+	*app
+	session  *session
+	progress *progress.Tracker
+
+	yes                  bool
+	node, identity       string
+	timeout, bootTimeout time.Duration
+
+	// name or file says which backup to restore. With neither, etcd keeps its data.
+	name, file string
+}
+
+func (r *recovering) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
+	cmd.RunE = r.withCluster(func(ctx context.Context, s *session, args []string) error {
+		r.session = s
+		return run(ctx, args)
+	})
+	yesFlag(cmd, &r.yes)
+	timeoutFlag(cmd, &r.timeout, time.Hour)
+	return cmd
+}
+
+// confirmed asks, does the work with its progress shown, and prints the outcome.
+func (r *recovering) confirmed(ctx context.Context, question string, work func(context.Context) (*hkctlv1.ClusterStatus, error)) error {
+	if err := r.confirm(ctx, r.yes, question); err != nil {
+		return err
+	}
+	var stop func()
+	r.progress, stop = r.track()
+	defer stop()
+	limited, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	status, err := work(limited)
+	if stop(); err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
+		return lateness(status, r.progress, "the recovery has not finished after %s", r.timeout)
+	} else if err != nil {
+		return err
+	}
+	return r.result(display.StatusOf(status), func(out *display.Printer) {
+		if status.GetReady() {
+			out.Tonef(display.Good, "Cluster %s is back and ready, in %s.", status.GetName(), display.Duration(r.progress.Elapsed()))
+		} else {
+			r.log.Findings(status.GetFindings())
+			out.Linef("The control planes of cluster %s are back, but it is not ready; see `hkctl status`.", status.GetName())
+		}
+		out.Linef("Revision %d of its cluster file is in force; `hkctl plan` compares yours with it.", status.GetRevision())
+	})
+}
+
+func (r *recovering) carryOut(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
+	id := strings.ToLower(rand.Text())
+	var reply *hkctlv1.RecoverResponse
+	err := patience(r.progress).Persist(ctx, func(func()) (err error) {
+		reply, err = r.begin(ctx, id)
+		found := finding.In(err)
+		if path := r.shelved(r.session, r.name); r.file == "" && path != "" && (found.Has(finding.BackupUnknown) || found.Has(finding.BucketFailing)) {
+			r.file = path
+			reply, err = r.begin(ctx, id)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	r.progress.Findings(reply.GetFindings()...)
+	return r.await(ctx, reply.GetAttempt())
+}
+
+func (r *recovering) begin(ctx context.Context, id string) (_ *hkctlv1.RecoverResponse, err error) {
+	request := &hkctlv1.RecoverRequest{Id: id, Backup: r.name}
+	if r.node != "" {
+		err = r.session.ConnectTo(ctx, r.node)
+	} else if r.file != "" {
+		r.progress.Step("uploading the backup")
+		request.ArchiveSha256, err = r.session.UploadFile(ctx, r.file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r.progress.Step("putting one controller in charge")
+	return r.session.backups().Recover(ctx, request)
+}
+
+// await watches until the control planes are back. The faults of workers and add-ons are shown, and do not fail it.
+func (r *recovering) await(ctx context.Context, attempt uint64) (last *hkctlv1.ClusterStatus, err error) {
+	watching, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var settling *time.Timer
+	err = r.session.Watch(watching, patience(r.progress), func(current *hkctlv1.ClusterStatus) (bool, error) {
+		if current.GetAttempt() < attempt || !current.GetControllerActive() {
+			return false, nil
+		}
+		last = current
+		r.progress.Status(current)
+		found := finding.List(current.GetFindings())
+		if current.GetRecovering() && !found.Has(finding.RecoveryStopped) {
+			return false, nil
+		}
+		if current.GetRecovering() || slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool { return blocks(f) && keepsControlPlaneOut(current, f) }) {
+			return false, found.Err()
+		}
+		if settling == nil && !slices.ContainsFunc(current.GetNodes(), controlPlaneAway) {
+			settling = time.AfterFunc(settleLimit, cancel)
+		}
+		// A rollout that has stopped has nodes to change for as long as it stays so.
+		stuck := !current.GetChanging() && slices.ContainsFunc(found, blocks) || slices.ContainsFunc(found, finding.StopsRollout)
+		return current.GetReady() || settling != nil && stuck, nil
+	})
+	if settling != nil && !settling.Stop() && ctx.Err() == nil {
+		err = nil
+	}
+	return last, err
+}
+
+func controlPlaneAway(node *hkctlv1.NodeStatus) bool {
+	return node.GetRole() == hkctlv1.Role_ROLE_CONTROL_PLANE && !node.GetReady()
+}
+
+// keepsControlPlaneOut reports whether a finding may be why a control plane is not ready.
+func keepsControlPlaneOut(status *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool {
+	return !finding.StopsRollout(f) && !finding.RolloutPaused.Is(f) && slices.ContainsFunc(status.GetNodes(), func(node *hkctlv1.NodeStatus) bool {
+		return controlPlaneAway(node) && (f.GetNode() == node.GetName() || f.GetNode() == "" && f.GetAddon() == "")
+	})
+}
