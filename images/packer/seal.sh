@@ -1,5 +1,5 @@
 #!/bin/sh
-# Checks the builder, sets it up as a node, and removes all that is particular to it.
+# Checks the builder, and removes all that is particular to it.
 set -eu
 
 fail() {
@@ -15,19 +15,8 @@ for program in cloud-init journalctl nft iscsiadm checkmodule; do
 	command -v "$program" >/dev/null || fail "$program is missing"
 done
 
-# hkctl updates and reboots nodes itself, one at a time. health-checker would reboot them too, and
-# its place in the boot order can make systemd skip user data.
-echo REBOOT_METHOD=none >/etc/transactional-update.conf
-systemctl mask --force --no-reload transactional-update.timer rebootmgr.service health-checker.service
-
-# cloud-init sets up NetworkManager only if this file exists.
-touch /etc/NetworkManager/NetworkManager.conf
-mkdir -p /etc/NetworkManager/conf.d /etc/systemd/journald.conf.d /var/log/journal
-cat >/etc/NetworkManager/conf.d/hkctl.conf <<'CONF'
-[keyfile]
-unmanaged-devices=interface-name:cni*;interface-name:flannel*;interface-name:veth*;interface-name:cali*;interface-name:*.calico;interface-name:wireguard.cali;interface-name:cilium*;interface-name:lxc*
-CONF
-printf '[Journal]\nStorage=persistent\n' >/etc/systemd/journald.conf.d/hkctl-image.conf
+# GRUB must not take the builder's last boot for a failed one. Other boot loaders have no such flag.
+grub2-editenv - set health_checker_flag=0 2>/dev/null || true
 
 # Packer's open connection outlives all this.
 systemctl mask --force --no-reload sshd.service sshd.socket
@@ -45,6 +34,6 @@ rm -rf /var/log/journal/*
 umount /etc/machine-id 2>/dev/null || true
 : >/etc/machine-id
 
-restorecon -R /etc/NetworkManager /etc/systemd /etc/transactional-update.conf /var/log/journal /var/lib
+restorecon -R -i /etc/NetworkManager /etc/snapper /etc/systemd /etc/transactional-update.conf /var/log/journal /var/lib
 fstrim --all || true # A snapshot is billed by the blocks in use.
 sync

@@ -172,6 +172,10 @@ build {
   }
 
   provisioner "shell" {
+    script = "${path.root}/configure.sh"
+  }
+
+  provisioner "shell" {
     script     = "${path.root}/seal.sh"
     skip_clean = true
   }

@@ -13,10 +13,18 @@ command -v matchpathcon >/dev/null || packages="$packages selinux-tools"
 command -v nft >/dev/null || packages="$packages nftables"
 command -v mkfs.ext4 >/dev/null || packages="$packages e2fsprogs"
 
+here=$(dirname "$0")
 mkdir -p /var/lib/rpm-state
-rpm --import /root/hkctl/rancher.key
+rpm --import "$here/rancher.key"
+status=0
 # shellcheck disable=SC2086 # One word a package.
-zypper --non-interactive install $packages /root/hkctl/k3s-selinux.rpm
+zypper --non-interactive install $packages "$here/k3s-selinux.rpm" || status=$?
+# These only inform: of a reboot, a restart, a skipped repository, or a package's script that
+# failed, as the policy's may in a transaction. The next boot checks the result.
+case $status in
+0 | 102 | 103 | 106 | 107) ;;
+*) exit "$status" ;;
+esac
 # It is in no repository, so an upgrade of the system could remove it.
 zypper --non-interactive addlock k3s-selinux
 restorecon -R /etc/selinux
