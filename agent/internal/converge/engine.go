@@ -17,6 +17,7 @@ import (
 	"github.com/hkctl/hkctl/agent/host"
 	"github.com/hkctl/hkctl/agent/internal/disk"
 	"github.com/hkctl/hkctl/agent/internal/pause"
+	"github.com/hkctl/hkctl/agent/internal/run"
 	"github.com/hkctl/hkctl/agent/internal/state"
 	"github.com/hkctl/hkctl/agent/internal/status"
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -227,4 +228,10 @@ func (e *Engine) checkStore() {
 	} else {
 		delete(e.tracks, it.key)
 	}
+}
+
+// command runs a tool for its effect.
+func (e *Engine) command(ctx context.Context, argv ...string) error {
+	_, err := run.Command(ctx, e.Host.Commands, argv...)
+	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -154,18 +153,6 @@ func reaches(card host.Interface, routes []host.Route, network netip.Prefix) boo
 		slices.ContainsFunc(routes, func(r host.Route) bool { return r.Interface == card.Name && covers(r.To) })
 }
 
-// addRoute first makes the gateway a neighbour, since Hetzner gives a guest a /32.
-func (e *Engine) addRoute(route host.Route) error {
-	err := e.Host.Network.AddRoute(host.Route{To: single(route.Gateway), Interface: route.Interface})
-	if err == nil {
-		err = e.Host.Network.AddRoute(route)
-	}
-	if err != nil {
-		return fmt.Errorf("add a route to %s via %s on %s: %w", route.To, route.Gateway, route.Interface, err)
-	}
-	return nil
-}
-
 func (e *Engine) publicItem(text string) *item {
 	return &item{key: keyOf(kindNetwork, "public"), subject: "the public interface", inspect: func(context.Context) (*drift, error) {
 		address, err := netip.ParseAddr(text)
@@ -178,98 +165,4 @@ func (e *Engine) publicItem(text string) *item {
 		}
 		return nil, err
 	}}
-}
-
-func isDefault(route host.Route) bool { return route.To.Bits() == 0 }
-
-func (e *Engine) inspectDefaultRoute(card, via string) (*drift, error) {
-	gateway, err := netip.ParseAddr(via)
-	if err != nil {
-		return nil, err
-	}
-	routes, err := e.Host.Network.Routes()
-	if err != nil || slices.ContainsFunc(routes, func(r host.Route) bool { return isDefault(r) && r.Gateway == gateway }) {
-		return nil, err
-	}
-	if card == "" {
-		return nil, errBlocked
-	}
-	route := host.Route{To: netip.PrefixFrom(netip.IPv4Unspecified(), 0), Gateway: gateway, Interface: card}
-	return &drift{kind: "missing", found: "was missing", undo: via, fix: func(context.Context) error { return e.addRoute(route) }}, nil
-}
-
-func (e *Engine) removeDefaultRoute(via string) error {
-	routes, err := e.Host.Network.Routes()
-	for _, route := range routes {
-		if isDefault(route) && route.Gateway.String() == via {
-			return e.Host.Network.RemoveRoute(route)
-		}
-	}
-	return err
-}
-
-// joinRoute is the default route of a private-only server that has no desired state yet.
-func (e *Engine) joinRoute() *item {
-	return &item{key: keyOf(kindNetwork, "join"), subject: "the default route", inspect: func(context.Context) (*drift, error) {
-		join := e.join.Load()
-		if join == nil || join.Gateway == "" {
-			return nil, nil
-		}
-		card, found, err := e.findInterface("", func(card host.Interface) bool {
-			return !card.Virtual && slices.ContainsFunc(card.Addresses, func(a netip.Prefix) bool { return a.Addr().Is4() && a.Addr().IsPrivate() })
-		})
-		if err == nil && !found {
-			err = &fault.Error{Cause: pb.Cause_CAUSE_NO_PRIVATE_INTERFACE, Subject: join.Gateway, Err: errors.New("no interface has a private address yet")}
-		}
-		if err != nil {
-			return nil, err
-		}
-		return e.inspectDefaultRoute(card.Name, join.Gateway)
-	}}
-}
-
-// parseFloating takes an address, or an IPv6 network, whose first host it uses.
-func parseFloating(text string) (netip.Prefix, error) {
-	prefix, err := netip.ParsePrefix(text)
-	if err != nil {
-		address, err := netip.ParseAddr(text)
-		return single(address), err
-	}
-	if !prefix.IsSingleIP() && prefix == prefix.Masked() {
-		prefix = netip.PrefixFrom(prefix.Addr().Next(), prefix.Bits())
-	}
-	return prefix, nil
-}
-
-func (e *Engine) floatingItem(text string) *item {
-	return &item{key: keyOf(kindFloatingIP, text), subject: "the floating IP " + text, want: text, perBoot: true, inspect: func(context.Context) (*drift, error) {
-		address, err := parseFloating(text)
-		if err != nil {
-			return nil, err
-		}
-		if e.public == "" {
-			return nil, errBlocked
-		}
-		card, err := e.Host.Network.Interface(e.public)
-		if err != nil || holding(address.Addr())(card) {
-			return nil, err
-		}
-		return &drift{kind: "missing", found: "was not on " + card.Name, undo: card.Name, fix: func(context.Context) error {
-			return e.Host.Network.AddAddress(card.Name, address)
-		}}, nil
-	}}
-}
-
-func (e *Engine) removeFloatingIP(text, name string) error {
-	if name == "" {
-		return nil
-	}
-	address, err := parseFloating(text)
-	if err == nil {
-		err = e.Host.Network.RemoveAddress(name, address)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

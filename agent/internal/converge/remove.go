@@ -6,10 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
 
-	"github.com/hkctl/hkctl/agent/internal/run"
 	"github.com/hkctl/hkctl/agent/internal/state"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -97,11 +95,3 @@ func (e *Engine) undo(k kind, name string, owned state.Owned) *drift {
 	}
 	return d
 }
-
-// command runs a tool for its effect.
-func (e *Engine) command(ctx context.Context, argv ...string) error {
-	_, err := run.Command(ctx, e.Host.Commands, argv...)
-	return err
-}
-
-func unitPath(name string) string { return path.Join(layout.UnitDir, name) }

@@ -9,11 +9,9 @@ import (
 	"strings"
 
 	"github.com/hkctl/hkctl/agent/host"
-	"github.com/hkctl/hkctl/agent/internal/disk"
 	"github.com/hkctl/hkctl/agent/internal/fault"
 	"github.com/hkctl/hkctl/agent/internal/run"
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
-	"github.com/hkctl/hkctl/proto/layout"
 )
 
 const (
@@ -68,26 +66,6 @@ func (e *Engine) folderItems() []*item {
 		}})
 	}
 	return items
-}
-
-// policyGuards report a policy that takes k3s for any other program. k3s may
-// still run, so nothing waits for them.
-func (e *Engine) policyGuards() []*item {
-	if !e.wantsSELinux() || !slices.ContainsFunc(e.desired.GetBinaries(), func(b *pb.Binary) bool { return b.GetPath() == layout.K3sBinary }) {
-		return nil
-	}
-	return []*item{{key: keyOf(kindSELinux, "policy"), subject: layout.K3sBinary, inspect: func(ctx context.Context) (*drift, error) {
-		k3s, err := e.Host.SELinux.PolicyLabel(ctx, layout.K3sBinary, false)
-		ordinary, otherErr := e.Host.SELinux.PolicyLabel(ctx, layout.AgentBinary, false)
-		switch {
-		case err != nil || otherErr != nil:
-			return nil, errBlocked
-		case k3s != ordinary || e.Host.SELinux.Mode() != host.SELinuxEnforcing:
-			return nil, nil
-		}
-		return nil, &fault.Error{Cause: pb.Cause_CAUSE_NO_SELINUX_POLICY, Err: fmt.Errorf(
-			"the SELinux policy has no rule for k3s, and labels it %s; the image lacks k3s-selinux", disk.LabelType(k3s))}
-	}}}
 }
 
 // moduleItem asks the policy store once in each boot, since an OS rollback can

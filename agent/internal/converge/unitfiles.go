@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -34,6 +35,8 @@ func (e *Engine) unitFileItems() []*item {
 	}
 	return items
 }
+
+func unitPath(name string) string { return path.Join(layout.UnitDir, name) }
 
 func validUnitName(name string) bool {
 	return strings.Contains(name, ".") && !strings.ContainsAny(name, "/ \t\r\n")

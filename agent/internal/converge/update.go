@@ -108,38 +108,3 @@ func (e *Engine) endTrial(whyNot string) {
 	}
 	e.ledger.Trial, e.ledgerChanged = state.Release{}, true
 }
-
-// guardItems keep the agent able to start again.
-func (e *Engine) guardItems() []*item {
-	binary := func(ctx context.Context) (*drift, error) {
-		info, d, err := e.inspectPresence(layout.AgentBinary)
-		switch {
-		case err != nil:
-			return nil, err
-		case d == nil:
-			return e.inspectAttributes(ctx, layout.AgentBinary, info, binaryMode)
-		case d.kind != "missing" || !e.disk.Exists(runningProgram):
-			return nil, nil
-		}
-		d.fix = func(ctx context.Context) error {
-			return e.disk.Install(ctx, layout.AgentBinary, binaryMode, e.disk.Copy(runningProgram))
-		}
-		return d, nil
-	}
-	enabled := func(ctx context.Context) (*drift, error) {
-		unit, err := e.Host.Systemd.Unit(ctx, layout.AgentUnit)
-		if err != nil || unit.FileState != "disabled" {
-			return nil, err
-		}
-		return &drift{kind: "disabled", found: "was disabled", fix: func(ctx context.Context) error {
-			return e.Host.Systemd.Enable(ctx, layout.AgentUnit)
-		}}, nil
-	}
-	return append(e.policyGuards(),
-		&item{key: keyOf(kindGuard, "binary"), subject: layout.AgentBinary, want: "present", inspect: binary},
-		&item{key: keyOf(kindGuard, "unit"), subject: layout.AgentUnit, want: "enabled", inspect: enabled},
-	)
-}
-
-// runningProgram reads even after the file has been deleted.
-const runningProgram = "/proc/self/exe"
