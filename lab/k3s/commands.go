@@ -53,6 +53,9 @@ func etcdSnapshot(ctx context.Context, args []string) error {
 	s3 := c.Bool("etcd-s3")
 	flags.BoolVar(&s3, "s3", s3, "")
 	flags.BoolVar(&s3, "etcd-s3", s3, "")
+	compress := c.Bool("etcd-snapshot-compress")
+	flags.BoolVar(&compress, "snapshot-compress", compress, "")
+	flags.BoolVar(&compress, "etcd-snapshot-compress", compress, "")
 	flags.IntVar(&request.Retention, "snapshot-retention", request.Retention, "")
 	flags.IntVar(&request.Retention, "etcd-snapshot-retention", request.Retention, "")
 	if err := flags.Parse(args[1:]); err != nil {
@@ -60,6 +63,9 @@ func etcdSnapshot(ctx context.Context, args []string) error {
 	}
 	if s3 {
 		return server.ErrNoS3
+	}
+	if compress && request.Operation == "save" {
+		return errors.New("the lab's k3s does not support --etcd-snapshot-compress")
 	}
 	request.Dir, request.Names = *dir, []string{*name}
 	switch request.Operation {

@@ -31,7 +31,9 @@ const (
 
 func (r Runner) saveSnapshot(ctx context.Context, name string) (Result, error) {
 	var saved string
-	tool := run.Tool{Argv: []string{layout.K3sBinary, "etcd-snapshot", "save"}, Line: func(line string) {
+	// k3s tells a compressed snapshot only by its name, which a backup does not keep. The flag is
+	// spelt as the config's key is, since k3s refuses two names for one flag.
+	tool := run.Tool{Argv: []string{layout.K3sBinary, "etcd-snapshot", "save", "--etcd-snapshot-compress=false"}, Line: func(line string) {
 		if before, _, ok := strings.Cut(line, " saved."); ok {
 			if _, file, ok := strings.Cut(before, "Snapshot "); ok {
 				saved = file

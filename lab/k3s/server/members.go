@@ -103,7 +103,7 @@ func (s *server) reconcileMember(ctx context.Context, n kube.Node) (done bool, e
 	if deleting {
 		return true, nil
 	}
-	return false, s.annotate(ctx, n, map[string]*string{removedNote: &name, memberNameNote: nil, memberAddressNote: nil})
+	return false, s.annotate(ctx, n, map[string]*string{removedNote: &name, removeNote: nil, memberNameNote: nil, memberAddressNote: nil})
 }
 
 // reportVoters keeps the EtcdIsVoter condition of every etcd Node.

@@ -332,3 +332,11 @@ func TestWorkerThatCannotFindTheNewControlPlaneIsNamedAndReplaced(t *testing.T) 
 		w.awaitReady()
 	})
 }
+
+func TestRestoreThoughK3sCompressesItsSnapshots(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1, "k3s: {server_config: {etcd-snapshot-compress: true}}"))
+		w.Must("restore", w.backUpAndMoveOn(), "--yes")
+		w.expectRecovered("then", "prod-cp-1")
+	})
+}

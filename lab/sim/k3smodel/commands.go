@@ -55,7 +55,11 @@ func (r *run) askServer(args arguments, stdout io.Writer) error {
 	}
 	switch args.word(0) + " " + args.word(1) {
 	case "etcd-snapshot save":
-		file, err := s.saveSnapshot(args.flag("name"), args.flag("dir", "etcd-snapshot-dir"))
+		compress := s.config.Bool("etcd-snapshot-compress")
+		if given := args.flag("snapshot-compress", "etcd-snapshot-compress"); given != "" {
+			compress = given == "true"
+		}
+		file, err := s.saveSnapshot(args.flag("name"), args.flag("dir", "etcd-snapshot-dir"), compress)
 		if err == nil {
 			r.log(signature.Info, signature.SnapshotSaved(file))
 		}

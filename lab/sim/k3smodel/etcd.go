@@ -186,7 +186,7 @@ func (c *cluster) tendMembers() {
 		switch {
 		case !m.registered:
 		case (!exists || node.Annotations[removeAnnotation] == "true") && c.remove(leader, m):
-			gone := kube.NodeChange{SetAnnotations: map[string]string{removedAnnotation: m.name}, RemoveAnnotations: []string{memberAnnotation}}
+			gone := kube.NodeChange{SetAnnotations: map[string]string{removedAnnotation: m.name}, RemoveAnnotations: []string{removeAnnotation, memberAnnotation}}
 			c.kube.Amend(m.node, gone, kube.Condition{Type: voter.Type, Reason: "NotAMember", Message: "Node is not a member of the etcd cluster"})
 			return // The leader may be the one that went.
 		case leader.reaches(m):

@@ -1,6 +1,7 @@
 package k3smodel
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -28,8 +29,11 @@ func (w *World) snapshotOf(c *cluster) (s snapshot, err error) {
 	return s, err
 }
 
+// A compressed snapshot starts with zipMagic. k3s unpacks one only if its name ends in zipEnding.
+const zipMagic, zipEnding = "PK", ".zip"
+
 // saveSnapshot writes a snapshot, and returns the file's name.
-func (s *server) saveSnapshot(name, dir string) (string, error) {
+func (s *server) saveSnapshot(name, dir string, compress bool) (string, error) {
 	if s.member.cluster.origin == SQLite {
 		return "", errors.New(signature.NoEtcd)
 	}
@@ -45,6 +49,9 @@ func (s *server) saveSnapshot(name, dir string) (string, error) {
 		return "", errors.New("could not write snapshot: no space left on device")
 	}
 	file := fmt.Sprintf("%s-%s-%d", cmp.Or(name, "on-demand"), s.name, time.Now().Unix())
+	if compress {
+		file, data = file+zipEnding, append([]byte(zipMagic), data...)
+	}
 	s.machine.Host.WriteFile(path.Join(cmp.Or(dir, layout.K3sSnapshotDir), file), data, 0o600)
 	return file, nil
 }
@@ -92,6 +99,9 @@ func (r *run) resetSource(restore string) (content snapshot, err error) {
 	data, err := r.machine.Host.ReadFile(restore)
 	if err != nil {
 		return content, fmt.Errorf("etcd: snapshot path does not exist: %s", restore)
+	}
+	if path.Ext(restore) == zipEnding {
+		data = bytes.TrimPrefix(data, []byte(zipMagic))
 	}
 	if json.Unmarshal(data, &content) != nil {
 		return content, errors.New("snapshot file integrity check failed")
