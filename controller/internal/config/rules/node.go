@@ -74,10 +74,16 @@ func (c *checker) suitsSystem(at string, n *spec.Node) {
 		c.report(finding.FileConflict, at+".selinux.modules", "only MicroOS and Leap Micro use SELinux").fix("Remove the modules.").uses("os")
 	}
 	for i, f := range n.Files {
-		if immutable && strings.HasPrefix(f.Path, "/usr/") && !strings.HasPrefix(f.Path, "/usr/local/") {
+		if immutable && onReadOnlyRoot(f.Path) {
 			c.report(finding.FileConflict, index(at+".files", i)+".path", "%s is read-only on MicroOS and Leap Micro", quote(f.Path)).fix("Use /usr/local, /etc or /var.").uses("os")
 		}
 	}
+}
+
+// onReadOnlyRoot reports whether MicroOS and Leap Micro can make nothing at an absolute path.
+func onReadOnlyRoot(name string) bool {
+	writable := strings.Fields("/etc /home /opt /root /run /srv /tmp /usr/local /var")
+	return path.IsAbs(name) && !slices.ContainsFunc(writable, func(dir string) bool { return strings.HasPrefix(name+"/", dir+"/") })
 }
 
 func (c *checker) nodePath(at, name string) bool {

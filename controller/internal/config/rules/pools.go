@@ -132,6 +132,9 @@ func (c *checker) volumes(path string, p *spec.Pool) {
 		}
 		if c.nodePath(at+".mount", v.Mount) && slices.Contains(strings.Fields("/ /bin /boot /dev /etc /lib /proc /run /sys /usr /usr/local /var /var/lib"), v.Mount) {
 			c.report(finding.FileValue, at+".mount", "a volume at %s would hide the system's own files", v.Mount).fix("Use a folder of its own, such as /var/data.")
+		} else if !c.OSOf(*p).Stock() && onReadOnlyRoot(v.Mount) && v.Mount != "/mnt" { // That one exists already.
+			c.report(finding.FileConflict, at+".mount", "%s cannot be made on the read-only root of MicroOS and Leap Micro", quote(v.Mount)).
+				fix("Use a folder in /var, such as /var/data.").uses("os")
 		}
 		if slices.ContainsFunc(p.Volumes[:i], func(o spec.Volume) bool { return o.Name == v.Name || o.Mount == v.Mount }) {
 			c.report(finding.FileConflict, at, "volume %s shares its name or mount with an earlier one", quote(v.Name)).fix("Give each its own.")
