@@ -46,7 +46,7 @@ func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data
 		}
 		if len(r.privateIPs) > 0 {
 			r.Progress.Detail("giving it the private address of a lost control plane")
-			if err := infra.StartAt(ctx, r.Hetzner, r.infrastructure.GetNetworkId(), server.GetId(), r.privateIPs, r.BootTimeout); err != nil {
+			if err := infra.StartAt(ctx, r.Hetzner, r.infrastructure.GetNetworkId(), server.GetId(), r.privateIPs, inventory.CreationLimit+r.BootTimeout); err != nil {
 				return nil, err
 			}
 		}
@@ -74,6 +74,7 @@ func (r *run) failedAction(ctx context.Context, server *cloud.Server) cloud.Serv
 
 func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Server, error) {
 	start, onAt, nudged := time.Now(), time.Now(), false
+	var making time.Duration
 	for delay := 100 * time.Millisecond; ; delay = min(delay*3/2, 2*time.Second) {
 		addressed := r.infrastructure.GetNetworkId() == 0 || server.GetPrivateIp() != ""
 		if server.Status == inventory.StatusRunning && addressed {
@@ -82,9 +83,15 @@ func (r *run) awaitRunning(ctx context.Context, server *cloud.Server) (*cloud.Se
 		if server.Status != inventory.StatusOff || server.Busy {
 			onAt = time.Now()
 		}
-		r.Progress.Detail("up to %s; Hetzner says %s", r.BootTimeout, server.Status)
+		limit := r.BootTimeout
+		if server.Status == inventory.StatusInitializing {
+			limit, making = max(limit, inventory.CreationLimit), time.Since(start)
+		} else {
+			limit += making // The time that Hetzner takes to copy a snapshot is no part of the boot.
+		}
+		r.Progress.Detail("up to %s; Hetzner says %s", limit.Round(time.Second), server.Status)
 		stuck := time.Since(onAt) > offLimit
-		if time.Since(start) > r.BootTimeout || stuck && nudged {
+		if time.Since(start) > limit || stuck && nudged {
 			return nil, r.silent(ctx, server, time.Since(start), "")
 		}
 		if stuck {

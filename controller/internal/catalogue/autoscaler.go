@@ -145,6 +145,8 @@ func AutoscalerEnvironment(c *spec.Cluster, facts Facts, in AutoscalerInputs) (m
 		// The provider has one setting for all pools.
 		"HCLOUD_PUBLIC_IPV4": strconv.FormatBool(slices.ContainsFunc(groups, func(g nodeGroup) bool { return g.Pool.PublicIPv4.On() })),
 		"HCLOUD_PUBLIC_IPV6": strconv.FormatBool(slices.ContainsFunc(groups, func(g nodeGroup) bool { return g.Pool.PublicIPv6.On() })),
+		// In minutes. After its default of 5, the provider deletes a server whose snapshot is still being copied.
+		"HCLOUD_SERVER_CREATION_TIMEOUT": "15",
 		// Not the provider's: its --nodes flags, for whoever runs it in hkctl's place.
 		"HKCTL_NODE_GROUPS": flags.String(),
 	}

@@ -41,7 +41,7 @@ func TestAutoscalerEnvironment(t *testing.T) {
 		t.Errorf("got %s (%v)\nwant %s", config, err, want)
 	}
 	delete(env, "HCLOUD_CLUSTER_CONFIG")
-	want = "map[HCLOUD_FIREWALL:2 HCLOUD_NETWORK:1 HCLOUD_PUBLIC_IPV4:true HCLOUD_PUBLIC_IPV6:false HCLOUD_SSH_KEY:3 HCLOUD_TOKEN:token " +
+	want = "map[HCLOUD_FIREWALL:2 HCLOUD_NETWORK:1 HCLOUD_PUBLIC_IPV4:true HCLOUD_PUBLIC_IPV6:false HCLOUD_SERVER_CREATION_TIMEOUT:15 HCLOUD_SSH_KEY:3 HCLOUD_TOKEN:token " +
 		"HKCTL_NODE_GROUPS:0:10:cax21:fsn1:prod-burst-01234567\n]"
 	if got := fmt.Sprint(env); got != want {
 		t.Errorf("got %s\nwant %s", got, want)

@@ -32,6 +32,13 @@ func (s subject) absence() finding.List {
 		atHetzner = ""
 	}
 	requested, deadline := s.node.GetRequestedAt().AsTime(), s.Spec.Controller.BootTimeout.Std()
+	// The time that Hetzner takes to copy a snapshot is no part of the boot.
+	if made := s.Inventory.Made[server.GetId()]; made.After(requested) {
+		requested = made
+	}
+	if state == inventory.StatusInitializing {
+		deadline = max(deadline, inventory.CreationLimit)
+	}
 	switch {
 	case server == nil:
 		return nil
@@ -46,7 +53,8 @@ func (s subject) absence() finding.List {
 		return nil
 	case s.agent.Refusal != "":
 		return one(finding.NodeRefused.Newf("the agent on %s was refused: %s", s.name, s.agent.Refusal), atHetzner)
-	case !enrolled && s.Now.Sub(requested) > deadline:
+	// The first servers were ordered before there was a controller to dial.
+	case !enrolled && min(s.Now.Sub(requested), s.Now.Sub(s.Standing.Since)) > deadline:
 		return s.withConsole(one(finding.NodeNeverDialled.Newf("the agent on %s has not dialled within %s of the server's creation", s.name, deadline), atHetzner))
 	case !enrolled:
 		return nil

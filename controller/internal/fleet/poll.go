@@ -163,8 +163,13 @@ func (f *Fleet) poll(ctx context.Context) (err error) {
 			return finding.Explain(err, finding.RecordUnsaved).Err()
 		}
 	}
-	states := map[int64]inventory.Status{}
+	states, made := map[int64]inventory.Status{}, map[int64]time.Time{}
 	for id, server := range listed {
+		if w.Inventory.Status[id] == inventory.StatusInitializing && server.Status != inventory.StatusInitializing {
+			made[id] = w.Now
+		} else if at, known := w.Inventory.Made[id]; known {
+			made[id] = at
+		}
 		// A new server is off and locked while Hetzner attaches it, which may be minutes after the order.
 		if states[id] = server.Status; server.Status == inventory.StatusOff && server.Busy {
 			states[id] = inventory.StatusStarting
@@ -176,7 +181,7 @@ func (f *Fleet) poll(ctx context.Context) (err error) {
 	f.mu.Lock()
 	f.listed, f.listAt = maps.Clone(listed), w.Now // remember changes it.
 	f.mu.Unlock()
-	f.env.Live.SetInventory(live.Inventory{Status: states, At: w.Now})
+	f.env.Live.SetInventory(live.Inventory{Status: states, Made: made, At: w.Now})
 	report.Findings = unrecorded(w.View, f.env.Store.View(), listed)
 	return nil
 }

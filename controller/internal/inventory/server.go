@@ -2,7 +2,11 @@
 // server types, prices, and the labels that say whose a resource is.
 package inventory
 
-import hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+import (
+	"time"
+
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
 
 // Status is a server's state at Hetzner.
 type Status string
@@ -15,6 +19,10 @@ const (
 	StatusOff          Status = "off"
 	StatusDeleting     Status = "deleting"
 )
+
+// CreationLimit is how long a server may be initializing. Copying a snapshot
+// from another location has been reported to take over 15 minutes.
+const CreationLimit = 30 * time.Minute
 
 // Server is a server as the API last showed it.
 type Server struct {

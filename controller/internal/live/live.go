@@ -65,6 +65,8 @@ type Kubernetes struct {
 type Inventory struct {
 	// Status is Hetzner's word for each server's state, by ID.
 	Status map[int64]inventory.Status
+	// Made is when a server that was seen initializing was first seen not to be, by ID.
+	Made map[int64]time.Time
 	// At is when the listing began.
 	At time.Time
 }

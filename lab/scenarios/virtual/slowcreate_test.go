@@ -1,0 +1,32 @@
+package virtual
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hkctl/hkctl/lab"
+	"github.com/hkctl/hkctl/lab/labtest"
+)
+
+// inSlowWorld runs a scenario in a lab where Hetzner takes this long to create a server.
+func inSlowWorld(t *testing.T, create time.Duration, scenario func(w world)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		scenario(world{labtest.Start(t, lab.Options{Delays: lab.Delays{Create: create, Boot: 90 * time.Second}}), t})
+	})
+}
+
+func TestCopyingASnapshotIsNoPartOfTheBoot(t *testing.T) {
+	inSlowWorld(t, 6*time.Minute, func(w world) {
+		w.Apply(cluster(1, 1))
+		w.expectServers("prod-cp-1", "prod-general-1")
+	})
+}
+
+func TestAServerThatIsNeverCreatedIsNamed(t *testing.T) {
+	inSlowWorld(t, 2*time.Hour, func(w world) {
+		w.WriteFile("cluster.yaml", cluster(1, 0))
+		w.mentions(w.fails(1, "first-server-silent", "apply", "--yes"), "in 30m", "initializing")
+	})
+}
