@@ -14,13 +14,8 @@ import (
 	"github.com/hkctl/hkctl/proto/version"
 )
 
-const (
-	// takeoverWithin is the longest that a healthy cluster is without an active controller.
-	takeoverWithin = 30 * time.Second
-	// followWithin is how long a controller takes to find its API server and read the record.
-	// Until then it could not stand in for the active one.
-	followWithin = 2500 * time.Millisecond
-)
+// takeoverWithin is the longest that a healthy cluster is without an active controller.
+const takeoverWithin = 30 * time.Second
 
 // describe returns a node's status, and whether nothing more is to happen to it.
 func (b *Board) describe(w core.World, node *hkctlv1.NodeRecord, busy string) (*hkctlv1.NodeStatus, bool) {
@@ -120,11 +115,7 @@ func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
 	if !record.IsControlPlane(node) || node.GetName() == b.env.Self() {
 		return ""
 	}
-	controller := agent.Unit(layout.ControllerUnit)
-	justStarted := func(unit *hkctlv1.UnitHealth) bool {
-		return agent.Now(w.Now).Sub(unit.GetSince().AsTime()).Abs() < followWithin
-	}
-	if controller.GetActiveState() != "active" || justStarted(controller) || justStarted(agent.K3s()) {
+	if agent.Unit(layout.ControllerUnit).GetActiveState() != "active" {
 		return "starting its controller"
 	}
 	return ""
