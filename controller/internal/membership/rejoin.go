@@ -24,24 +24,10 @@ const (
 // controller took over. k3s would try the server of that time for ever. So may a
 // worker that has joined: k3s forgets the other servers when its config names a new one.
 func redirectJoiners(ctx context.Context, env *core.Env, w core.World) error {
-	if w.Now.Sub(w.Standing.Changed) < rejoinAfter || !w.Founded() {
-		return nil
-	}
 	id := fmt.Sprint(rejoinPrefix, w.Standing.Changed.Unix())
-	replicated := w.Kubernetes.Up && len(w.Members()) > 1
-	var stuck []string
-	for _, node := range w.SortedNodes() {
-		agent := w.Agents[node.GetName()]
-		_, registered := w.Kubernetes.Nodes[node.GetName()]
-		starting := agent.Now(w.Now).Sub(agent.K3s().GetSince().AsTime())
-		joining := node.GetJoinedAt() == nil && !registered && starting > w.Now.Sub(w.Standing.Changed)-rejoinAfter/2
-		stranded := replicated && node.GetJoinedAt() != nil && !record.IsControlPlane(node) && starting > strandedAfter
-		waits := (joining || stranded) && agent.K3s().GetActiveState() == "activating"
-		if node.GetName() != env.Self() && agent.Connected && (waits || leftBehind(w, node, w.Now.Add(-starting))) &&
-			!slices.ContainsFunc(node.GetOperations(), func(o *hkctlv1.Operation) bool { return o.GetId() == id }) {
-			stuck = append(stuck, node.GetName())
-		}
-	}
+	stuck := slices.DeleteFunc(misdirected(w, env.Self()), func(name string) bool {
+		return slices.ContainsFunc(w.Node(name).GetOperations(), func(o *hkctlv1.Operation) bool { return o.GetId() == id })
+	})
 	if len(stuck) == 0 {
 		return nil
 	}
@@ -52,6 +38,30 @@ func redirectJoiners(ctx context.Context, env *core.Env, w core.World) error {
 		}
 		return nil
 	})
+}
+
+// misdirected names the nodes whose k3s may be trying a server that is gone.
+func misdirected(w core.World, self string) (names []string) {
+	term := w.Now.Sub(w.Standing.Changed)
+	if term < rejoinAfter || !w.Founded() {
+		return nil
+	}
+	// In a cluster's first term every node joins through the founder.
+	joinedAt := w.Node(self).GetJoinedAt()
+	firstTerm := w.GetFounding().GetFounder() == self && (joinedAt == nil || joinedAt.AsTime().After(w.Standing.Changed))
+	replicated := w.Kubernetes.Up && len(w.Members()) > 1
+	for _, node := range w.SortedNodes() {
+		agent := w.Agents[node.GetName()]
+		_, registered := w.Kubernetes.Nodes[node.GetName()]
+		starting := agent.Now(w.Now).Sub(agent.K3s().GetSince().AsTime())
+		joining := !firstTerm && node.GetJoinedAt() == nil && !registered && starting > term-rejoinAfter/2
+		stranded := replicated && node.GetJoinedAt() != nil && !record.IsControlPlane(node) && starting > strandedAfter
+		waits := (joining || stranded) && agent.K3s().GetActiveState() == "activating"
+		if node.GetName() != self && agent.Connected && (waits || leftBehind(w, node, w.Now.Add(-starting))) {
+			names = append(names, node.GetName())
+		}
+	}
+	return names
 }
 
 // leftBehind reports whether a worker is not Ready, and its k3s began before any of
