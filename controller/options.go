@@ -13,6 +13,10 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
+// GCPercent is the garbage collector's setting for a controller's process. It shares
+// a small server with etcd, so it spends some CPU to hold less garbage.
+const GCPercent = 40
+
 // Options connect a controller to the world. All but NoSync and AroundSave are required.
 type Options struct {
 	// Root is the machine's file system, for the boot files and for what k3s writes.

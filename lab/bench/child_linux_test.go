@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"runtime/pprof"
 	"strconv"
 	"testing/fstest"
@@ -38,6 +39,7 @@ func runChild(text string) error {
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
 		return err
 	}
+	debug.SetGCPercent(controller.GCPercent)
 	if dir := os.Getenv(profilesVariable); dir != "" {
 		go profile(filepath.Join(dir, strconv.Itoa(os.Getpid())))
 	}

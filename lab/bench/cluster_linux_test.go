@@ -47,7 +47,9 @@ func (r *remoteCluster) WatchNodes(ctx context.Context, changed func([]kube.Node
 		for _, name := range changes.Gone {
 			delete(nodes, name)
 		}
-		changed(slices.SortedFunc(maps.Values(nodes), func(a, b kube.Node) int { return cmp.Compare(a.Name, b.Name) }))
+		all := slices.AppendSeq(make([]kube.Node, 0, len(nodes)), maps.Values(nodes))
+		slices.SortFunc(all, func(a, b kube.Node) int { return cmp.Compare(a.Name, b.Name) })
+		changed(all)
 	}
 }
 

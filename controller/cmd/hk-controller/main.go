@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/hkctl/hkctl/controller"
@@ -34,6 +35,7 @@ func main() {
 }
 
 func run(logger *slog.Logger) error {
+	debug.SetGCPercent(controller.GCPercent)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	return controller.Run(ctx, controller.Options{

@@ -35,8 +35,8 @@ const (
 	pingTimeout  = 10 * time.Second
 	// A connection with no call is closed after this, so strangers cannot hoard them.
 	idleTimeout = 2 * time.Minute
-	// Small, since there is a pair for each of a thousand agents.
-	bufferBytes = 8 << 10
+	// There are buffers for each of a thousand agents. TLS has one for reading already.
+	readBufferBytes, writeBufferBytes = 0, 8 << 10
 )
 
 // Server is the API of one controller.
@@ -57,7 +57,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 		grpc.Creds(handshaken{credentials.NewTLS(nil)}),
 		grpc.UnaryInterceptor(gate.unary), grpc.StreamInterceptor(gate.stream),
 		grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreamsPerConnection),
-		grpc.ReadBufferSize(bufferBytes), grpc.WriteBufferSize(bufferBytes),
+		grpc.ReadBufferSize(readBufferBytes), grpc.WriteBufferSize(writeBufferBytes),
 		grpc.ConnectionTimeout(handshakeTimeout), grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingTimeout, MaxConnectionIdle: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval, PermitWithoutStream: true}),
