@@ -30,19 +30,27 @@ func (c *Client) ServerNamed(ctx context.Context, name string) (*Server, error) 
 // order of their IDs. One request gives 50. A deletion between two pages can
 // hide a server, so absence from the list proves nothing.
 func (c *Client) Servers(ctx context.Context, selector string) ([]*Server, error) {
-	listed, err := c.API.Server.AllWithOpts(ctx, hcloud.ServerListOpts{ListOpts: Labelled(selector), Sort: []string{"id:asc"}})
-	if err != nil {
-		return nil, Explain(err, "list servers")
-	}
-	seen := make(map[int64]bool, len(listed))
-	servers := make([]*Server, 0, len(listed))
-	for _, server := range listed {
-		if !seen[server.ID] {
-			seen[server.ID] = true
-			servers = append(servers, ServerOf(server))
+	var servers []*Server
+	seen := map[int64]bool{}
+	// Page by page, since the SDK's form of a thousand servers takes megabytes.
+	options := hcloud.ServerListOpts{ListOpts: Labelled(selector), Sort: []string{"id:asc"}}
+	for options.Page = 1; ; {
+		listed, reply, err := c.API.Server.List(ctx, options)
+		if err != nil {
+			return nil, Explain(err, "list servers")
 		}
+		for _, server := range listed {
+			if !seen[server.ID] {
+				seen[server.ID] = true
+				servers = append(servers, ServerOf(server))
+			}
+		}
+		pages := reply.Meta.Pagination
+		if pages == nil || pages.NextPage == 0 {
+			return servers, nil
+		}
+		options.Page = pages.NextPage
 	}
-	return servers, nil
 }
 
 // ServerOf converts the SDK's server, which may be nil.
