@@ -19,6 +19,10 @@ import (
 // BenchmarkScale runs in real time with no delays, and each controller in a process of its own.
 func BenchmarkScale(b *testing.B) {
 	for range b.N {
+		least := startCluster(b, 4)
+		leastMemory := least.peakMemory()
+		must(b, least.Close())
+
 		small := startCluster(b, 100)
 		smallMemory := small.peakMemory()
 		must(b, small.Close())
@@ -28,16 +32,20 @@ func BenchmarkScale(b *testing.B) {
 			large.took.Seconds(), small.took.Seconds(), large.cpu.Seconds(), small.cpu.Seconds())
 		largeMemory := large.peakMemory()
 		memoryGrowth.record(largeMemory/smallMemory, "%.0f MiB over %.0f MiB", largeMemory, smallMemory)
-		reached := large.change()
-		percentile := func(p int) float64 { return reached[(len(reached)*p+99)/100-1].Seconds() }
-		changeLatency.record(percentile(99), "median %.2f s, last %.2f s, until the file is written", percentile(50), percentile(100))
+		var percentiles []float64
+		for _, path := range []string{"/etc/bench-1", "/etc/bench-2", "/etc/bench-3"} {
+			reached := large.change(path)
+			percentiles = append(percentiles, reached[(len(reached)*99+99)/100-1].Seconds())
+		}
+		changeLatency.record(median(percentiles), "the median of %.2f s, each until a file is written", percentiles)
 		before := large.peakMemory()
 		requests := large.API.Stats().Requests
 		back, ready := large.restart()
 		reconnectTime.record(back.Seconds(), "from SIGKILL, with systemd's pause of 1 s")
 		reconnectRequests.record(float64(large.API.Stats().Requests-requests), "until status says ready, %.1f s after the kill", ready.Seconds())
 		after := large.peakMemory()
-		controllerMemory.record(max(before, after), "%.0f MiB through the apply and the change, %.0f MiB after the restart", before, after)
+		controllerMemory.record(max(before, after), "%.0f MiB through the apply and the changes, %.0f MiB after the restart; %.0f MiB with 4 agents",
+			before, after, leastMemory)
 		must(b, large.Close())
 	}
 }
@@ -46,7 +54,7 @@ func BenchmarkScale(b *testing.B) {
 func TestControllersRunApart(t *testing.T) {
 	c := startCluster(t, 4)
 	first := c.controllers.first()
-	if reached := c.change(); len(reached) != 4 {
+	if reached := c.change("/etc/bench"); len(reached) != 4 {
 		t.Errorf("the change reached %d machines", len(reached))
 	}
 	c.restart()
@@ -93,8 +101,7 @@ func (c *cluster) peakMemory() float64 {
 }
 
 // change times a new file from the commit of its revision until it is on each machine, soonest first.
-func (c *cluster) change() (reached []time.Duration) {
-	const path = "/etc/bench"
+func (c *cluster) change(path string) (reached []time.Duration) {
 	var written []time.Time
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
