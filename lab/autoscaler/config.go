@@ -40,10 +40,11 @@ type Group struct {
 	Min, Max             int
 }
 
-// clusterConfig has the keys that the provider's 1.34 releases read. As there,
-// any other key is ignored.
+// clusterConfig has the keys that the provider's 1.35 releases read, but for a
+// group's own subnet. As there, any other key is ignored.
 type clusterConfig struct {
 	Images images                `json:"imagesForArch"`
+	Subnet string                `json:"defaultSubnetIPRange"`
 	Nodes  map[string]nodeConfig `json:"nodeConfigs"`
 }
 

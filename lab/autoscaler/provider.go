@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -32,6 +33,8 @@ type Provider struct {
 	placements map[string]*hcloud.PlacementGroup
 	// template has what every server gets.
 	template hcloud.ServerCreateOpts
+	// attach, if set, takes the place of the template's network.
+	attach *hcloud.ServerAttachToNetworkOpts
 }
 
 // Start reads the environment, and fails where the provider would exit. Every
@@ -55,7 +58,7 @@ func Start(ctx context.Context, env Environment, api http.RoundTripper) (*Provid
 		return nil, err
 	}
 	p.template.PublicNet = &public
-	if err := errors.Join(p.findShared(ctx, env), p.findPlacements(ctx)); err != nil {
+	if err := errors.Join(p.findShared(ctx, env), p.findSubnet(), p.findPlacements(ctx)); err != nil {
 		return nil, err
 	}
 	return p, nil
@@ -83,6 +86,20 @@ func (p *Provider) findShared(ctx context.Context, env Environment) error {
 		p.template.Firewalls = append(p.template.Firewalls, &hcloud.ServerCreateFirewall{Firewall: *f})
 	}
 	return errors.Join(keyErr, networkErr, firewallErr)
+}
+
+// findSubnet compares only first addresses, as the provider does.
+func (p *Provider) findSubnet() error {
+	if p.config.Subnet == "" || len(p.template.Networks) == 0 {
+		return nil
+	}
+	network := p.template.Networks[0]
+	_, subnet, err := net.ParseCIDR(p.config.Subnet)
+	if err != nil || !slices.ContainsFunc(network.Subnets, func(s hcloud.NetworkSubnet) bool { return s.IPRange.IP.Equal(subnet.IP) }) {
+		return errors.Join(fmt.Errorf("network %s has no subnet %s", network.Name, p.config.Subnet), err)
+	}
+	p.template.Networks, p.attach = nil, &hcloud.ServerAttachToNetworkOpts{Network: network, IPRange: subnet}
+	return nil
 }
 
 func (p *Provider) findPlacements(ctx context.Context) error {
@@ -178,6 +195,12 @@ func (p *Provider) create(ctx context.Context, opts hcloud.ServerCreateOpts) err
 		return fmt.Errorf("create server %s: %w", opts.Name, err)
 	}
 	err = p.client.Action.WaitFor(limited, append(made.NextActions, made.Action)...)
+	if err == nil && p.attach != nil {
+		var attach *hcloud.Action
+		if attach, _, err = p.client.Server.AttachToNetwork(limited, made.Server, *p.attach); err == nil {
+			err = p.client.Action.WaitFor(limited, attach)
+		}
+	}
 	if err == nil && !*opts.StartAfterCreate {
 		var start *hcloud.Action
 		if start, _, err = p.client.Server.Poweron(limited, made.Server); err == nil {

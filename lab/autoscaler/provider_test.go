@@ -2,10 +2,13 @@ package autoscaler_test
 
 import (
 	"encoding/base64"
+	"net"
 	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/hkctl/hkctl/lab/autoscaler"
 	"github.com/hkctl/hkctl/lab/hetzner"
@@ -58,4 +61,38 @@ func TestRefusesToStartWhereTheProviderExits(t *testing.T) {
 			t.Errorf("got %v, want an error about %s", err, want)
 		}
 	}
+}
+
+func TestASubnetMustExistAndIsUsed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api := hetzner.New(hetzner.Options{})
+		defer api.Close()
+		ranged := func(third byte, bits int) *net.IPNet {
+			return &net.IPNet{IP: net.IP{10, 0, third, 0}, Mask: net.CIDRMask(bits, 32)}
+		}
+		_, _, err := api.Client().Network.Create(t.Context(), hcloud.NetworkCreateOpts{Name: "shared", IPRange: ranged(0, 16), Subnets: []hcloud.NetworkSubnet{
+			{Type: "cloud", NetworkZone: "eu-central", IPRange: ranged(1, 24)}, {Type: "cloud", NetworkZone: "eu-central", IPRange: ranged(2, 24)},
+		}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		start := func(subnet string) (*autoscaler.Provider, error) {
+			env := environment(api, `{"defaultSubnetIPRange": "`+subnet+`", `+config[1:], "0:3:cax21:fsn1:pool")
+			env["HCLOUD_NETWORK"] = []byte("shared")
+			return autoscaler.Start(t.Context(), env, api.Transport())
+		}
+		if _, err := start("10.0.3.0/24"); err == nil {
+			t.Error("it started with a subnet that does not exist")
+		}
+		p, err := start("10.0.2.0/24")
+		if err == nil {
+			_, err = p.Resize(t.Context(), p.Groups[0], 1)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		if private := api.Servers()[0].Private; len(private) != 1 || private[0].IP.As4()[2] != 2 {
+			t.Errorf("got %+v", private)
+		}
+	})
 }

@@ -88,18 +88,16 @@ func (c *Cloud) ownBalancer(ctx context.Context, service kube.Service) (*hcloud.
 func (c *Cloud) adoptOrCreate(ctx context.Context, service kube.Service) (*hcloud.LoadBalancer, error) {
 	generated := "a" + strings.ReplaceAll(service.Meta.UID, "-", "")
 	name := cmp.Or(c.option(service, "name"), generated[:min(32, len(generated))])
-	labels := map[string]string{}
+	labels := map[string]string{ServiceLabel: service.Meta.UID}
 	lb, _, err := c.client.LoadBalancer.GetByName(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	if lb != nil {
-		maps.Copy(labels, lb.Labels)
-		labels[ServiceLabel] = service.Meta.UID
+		maps.Copy(labels, lb.Labels) // In the real CCM too, an earlier Service's UID wins.
 		lb, _, err = c.client.LoadBalancer.Update(ctx, lb, hcloud.LoadBalancerUpdateOpts{Labels: labels})
 		return lb, err
 	}
-	labels[ServiceLabel] = service.Meta.UID
 	options := hcloud.LoadBalancerCreateOpts{
 		Name: name, Labels: labels,
 		LoadBalancerType: &hcloud.LoadBalancerType{Name: cmp.Or(c.option(service, "type"), "lb11")},

@@ -139,13 +139,18 @@ func TestBalancerFollowsItsService(t *testing.T) {
 			p.Errorf("published %v for %+v", addresses, lb)
 		}
 
-		// Another Service that asks for the name takes the load balancer over.
+		// Another Service that asks for the name takes the load balancer over, but it stays marked as the first one's.
 		service.Meta.UID, service.Spec.Ports[0].NodePort = "3-4", 30081
 		_, err = cloud.EnsureBalancer(ctx, service, nil)
 		p.must(err)
-		if lb := balancer(); lb.Labels[ServiceLabel] != "3-4" || len(lb.Targets) != 0 || lb.Services[0].DestinationPort != 30081 {
+		if lb := balancer(); lb.Labels[ServiceLabel] != "1-2" || len(lb.Targets) != 0 || lb.Services[0].DestinationPort != 30081 {
 			p.Errorf("got %+v", lb)
 		}
+		p.must(cloud.DeleteBalancer(ctx, service))
+		if balancer() == nil {
+			p.Error("it was deleted for a Service whose UID it lacks")
+		}
+		service.Meta.UID = "1-2"
 		p.must(cloud.DeleteBalancer(ctx, service))
 		if balancer() != nil {
 			p.Error("the load balancer outlived its Service")

@@ -213,6 +213,7 @@ func tourAttachments(p project, s *hcloud.Server) {
 	p.wait(ok(p.FloatingIP.Assign(ctx, floating, s)))
 	p.wait(ok(p.FloatingIP.ChangeDNSPtr(ctx, floating, floating.IP.String(), new("mail.example.com"))))
 	ok(p.FloatingIP.List(ctx, hcloud.FloatingIPListOpts{}))
+	p.refused("must_be_unassigned", last(p.FloatingIP.Delete(ctx, floating)))
 	p.wait(ok(p.FloatingIP.Unassign(ctx, floating)))
 	p.check(last(p.FloatingIP.Delete(ctx, floating)))
 

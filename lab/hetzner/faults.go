@@ -44,7 +44,7 @@ type faultState struct {
 	// hiddenShortages are offers that are listed as available but cannot be had.
 	hiddenShortages []*schema.ServerTypeLocation
 
-	failedActions, staysOff, emptyLists, shiftingLists counters
+	failedActions, staysOff, slowDetach, emptyLists, shiftingLists counters
 }
 
 // counters holds how many more times a fault strikes each subject. The empty

@@ -33,9 +33,11 @@ func mountFloatingIPs(r routes) {
 		if err := f.checkDeletable(); err != nil {
 			return refuse(err)
 		}
+		if f.server != nil {
+			return refuse(fail("must_be_unassigned", "the Floating IP must be unassigned first"))
+		}
 		c.floatingIPs.remove(f)
 		c.addresses.release(f.address)
-		c.pushSoon(serversAmong(present(f.server))...)
 		return replyEmpty()
 	})
 	mountAction(r, k, "assign", func(c *call, f *floatingIP, req schema.FloatingIPActionAssignRequest) (reply, error) {

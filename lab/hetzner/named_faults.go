@@ -62,6 +62,8 @@ func Faults() []Fault {
 			countDown("create_server", func(f *faultState) *counters { return &f.failedActions })},
 		{"stays-off", "[COUNT] [SERVER]", "A new server does not start, although its actions succeed",
 			countDown("", func(f *faultState) *counters { return &f.staysOff })},
+		{"slow-detach", "[COUNT] [SERVER]", "A deleted server keeps its volumes and floating IPs for half a minute",
+			countDown("", func(f *faultState) *counters { return &f.slowDetach })},
 		{"power-off", "SERVER", "A server loses power", onServer(func(p *project, s *server) { p.pressButton(s, machine.PowerOff) })},
 		{"power-on", "SERVER", "A server is switched on", onServer(func(p *project, s *server) { p.pressButton(s, machine.PowerOn) })},
 		{"reset", "SERVER", "A server loses power and starts again", onServer(func(p *project, s *server) { p.pressButton(s, machine.Reset) })},

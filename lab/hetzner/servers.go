@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
 
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/machine"
 )
 
@@ -189,11 +191,13 @@ func (p *project) forgetServer(s *server) {
 	for _, ip := range []*primaryIP{s.ipv4, s.ipv6} {
 		p.releasePrimaryIP(ip)
 	}
-	for _, v := range p.volumesOf(s) {
-		v.server = nil
-	}
-	for _, f := range p.floatingIPsOf(s) {
-		f.server = nil
+	if p.faults.slowDetach.take(s.name) {
+		p.background(func(ctx context.Context) {
+			broadcast.Sleep(ctx, slowDetach) // Only the API's closing cuts it short.
+			p.locked(func() { p.detachFrom(s) })
+		})
+	} else {
+		p.detachFrom(s)
 	}
 	for _, f := range p.firewalls.rows {
 		delete(f.servers, s.id)
@@ -202,4 +206,16 @@ func (p *project) forgetServer(s *server) {
 		b.targets = slices.DeleteFunc(b.targets, func(t target) bool { return t.server == s })
 	}
 	p.pushSoon()
+}
+
+// slowDetach stands for the time between a server's leaving the account and the end of its deletion.
+const slowDetach = 30 * time.Second
+
+func (p *project) detachFrom(s *server) {
+	for _, v := range p.volumesOf(s) {
+		v.server = nil
+	}
+	for _, f := range p.floatingIPsOf(s) {
+		f.server = nil
+	}
 }
