@@ -101,16 +101,31 @@ func (c *Client) await(ctx context.Context, action *hcloud.Action, w *watch, dea
 }
 
 func (c *Client) poll(ctx context.Context, ids []int64) error {
-	var seen []*hcloud.Action
-	defer func() { c.poller.publish(seen) }()
+	seen, err := c.actions(ctx, ids)
+	c.poller.publish(seen)
+	return err
+}
+
+// Succeeded returns which of the actions have ended well, without waiting for any.
+func (c *Client) Succeeded(ctx context.Context, ids []int64) (map[int64]bool, error) {
+	seen, err := c.actions(ctx, ids)
+	succeeded := make(map[int64]bool, len(seen))
+	for _, action := range seen {
+		succeeded[action.ID] = action.Status == hcloud.ActionStatusSuccess
+	}
+	return succeeded, Explain(err, "read actions")
+}
+
+// actions returns what it has read so far even with an error.
+func (c *Client) actions(ctx context.Context, ids []int64) (seen []*hcloud.Action, err error) {
 	for batch := range slices.Chunk(ids, idsPerPoll) {
 		actions, _, err := c.API.Action.List(ctx, hcloud.ActionListOpts{ID: batch, ListOpts: hcloud.ListOpts{PerPage: pageSize}})
 		if err != nil {
-			return err
+			return seen, err
 		}
 		seen = append(seen, actions...)
 	}
-	return nil
+	return seen, nil
 }
 
 func (p *poller) watch(id int64) *watch {

@@ -121,14 +121,25 @@ func (d *demolition) deleteWave(ctx context.Context, w wave) error {
 				}
 			}
 			action, err := d.request(ctx, item)
-			if err == nil && w.awaited {
-				// The next listing shows whether it worked, and a failure is then asked for again.
-				_ = d.client.Wait(ctx, action)
+			if err == nil {
+				trace := d.survey.traces[item.key()]
+				trace.accepted(item.Kind, action)
+				// After a failure it is listed again, and asked for again.
+				if w.awaited && action != nil && d.client.Wait(ctx, action) == nil {
+					trace.gone = true
+				}
+			} else if d.found.held[item.key()] && stillAttached(err) {
+				return nil // It is asked for again.
 			}
 			return cloud.Explain(cloud.IgnoreMissing(err), "delete %v", item)
 		})
 	}
 	return group.Wait()
+}
+
+// stillAttached recognises the refusals that last while Hetzner detaches things from a server that it no longer shows.
+func stillAttached(err error) bool {
+	return slices.Contains([]hcloud.ErrorCode{hcloud.ErrorCodeServiceError, hcloud.ErrorCodeResourceInUse, "must_be_unassigned"}, cloud.Code(err))
 }
 
 // removeRoutes takes the routes to our servers out of a network that stays.

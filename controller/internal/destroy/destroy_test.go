@@ -234,7 +234,8 @@ func TestKilledAtAnyWriteItGoesOn(t *testing.T) {
 func TestFaultsLeaveNothingBehind(t *testing.T) {
 	for _, fault := range [][]string{
 		{"empty-list", "4"}, {"empty-list", "3", "load_balancers"}, {"shifting-list", "3"}, {"empty-list", "2", "volumes"},
-		{"failed-action", "2", "delete_server"}, {"server-error", "2"}, {"rate-limit"},
+		{"failed-action", "2", "delete_server"}, {"server-error", "2"}, {"rate-limit"}, {"slow-detach", "always"},
+		{"empty-list", "always", "placement_groups"}, {"empty-list", "always", "floating_ips"},
 	} {
 		t.Run(strings.Join(fault, " "), func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -345,5 +346,59 @@ func TestOneEmptyListingDoesNotEndIt(t *testing.T) {
 		}
 		w.mustDestroy("prod", everything)
 		w.leaves()
+	})
+}
+
+func TestWhatWasSeenIsFollowedByItsID(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.build("prod", "aaaaaaaa11", nil)
+		survey, err := destroy.Look(w.Context(), w.client, "prod")
+		w.ok(err)
+		for _, kind := range []string{"servers", "load_balancers", "floating_ips", "volumes", "placement_groups", "ssh_keys", "firewalls", "networks"} {
+			_, err := w.api.Inject("empty-list", "always", kind)
+			w.ok(err)
+		}
+		_, err = w.api.Inject("failed-action", "3", "delete_server")
+		w.ok(err)
+		receipt, err := destroy.Run(w.Context(), w.client, survey, everything)
+		w.ok(err)
+		if w.leaves(); len(receipt.Deleted) != len(survey.Items) {
+			w.Errorf("deleted %v of %v", receipt.Deleted, survey.Items)
+		}
+	})
+}
+
+func TestManyServersTakeAboutOneRequestEach(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const servers = 300
+		w.build("prod", "aaaaaaaa11", nil)
+		for n := range servers {
+			w.autoscale("prod", "aaaaaaaa11", strconv.Itoa(n))
+		}
+		settle()
+		before := w.client.Requests()
+		w.mustDestroy("prod", everything)
+		if sent := w.client.Requests() - before; sent > servers*3/2 {
+			w.Errorf("%d requests for %d servers", sent, servers)
+		}
+		w.leaves()
+	})
+}
+
+func TestTheSurveyIsSorted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.build("prod", "aaaaaaaa11", nil)
+		for _, name := range []string{"prod-web-10", "prod-web-2", "prod-app-1"} {
+			w.server(name, map[string]string{inventory.LabelCluster: "aaaaaaaa11"})
+		}
+		survey, err := destroy.Look(w.Context(), w.client, "prod")
+		w.ok(err)
+		var got []string
+		for _, item := range kinds(survey.Items, destroy.Server) {
+			got = append(got, item.Name)
+		}
+		if want := []string{"prod-cp-1", "prod-app-1", "prod-burst-aaaaaaaa-a", "prod-web-1", "prod-web-2", "prod-web-10"}; !slices.Equal(got, want) {
+			w.Errorf("got %v, want %v", got, want)
+		}
 	})
 }

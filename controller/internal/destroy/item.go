@@ -1,7 +1,10 @@
 package destroy
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -71,7 +74,9 @@ func volumeItem(v *hcloud.Volume, prices *inventory.Prices) Item {
 // items lists the resources in the order of deletion.
 func (r *resources) items(prices *inventory.Prices) []Item {
 	var items []Item
+	controlPlanes := map[key]bool{}
 	for _, s := range r.servers {
+		controlPlanes[key{Server, s.GetId()}] = s.Labels[inventory.LabelRole] == inventory.RoleControlPlane
 		items = append(items, serverItem(s, prices))
 	}
 	for _, b := range r.balancers {
@@ -97,5 +102,22 @@ func (r *resources) items(prices *inventory.Prices) []Item {
 	for _, n := range r.networks {
 		items = append(items, newItem(Network, n.ID, n.Name, n.Labels, 0, n.Protection.Delete))
 	}
+	sortItems(items, controlPlanes)
 	return items
+}
+
+// sortItems puts the marked items first, and goes by kind and name, with web-2 before web-10.
+func sortItems(items []Item, first map[key]bool) {
+	kinds := []Kind{Server, LoadBalancer, FloatingIP, Volume, PlacementGroup, SSHKey, Firewall, Network, PrimaryIP, Snapshot}
+	rank := func(i Item) int {
+		if first[i.key()] {
+			return -1
+		}
+		return slices.Index(kinds, i.Kind)
+	}
+	stem := func(i Item) string { return strings.TrimRight(i.Name, "0123456789") }
+	slices.SortFunc(items, func(a, b Item) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(stem(a), stem(b)),
+			cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+	})
 }

@@ -24,10 +24,12 @@ type resources struct {
 	networks    []*hcloud.Network
 	// usedBy names, for a resource of ours, a stranger that would suffer from its deletion.
 	usedBy map[key]string
+	// held marks those that still name a server which is gone.
+	held map[key]bool
 }
 
 func list(ctx context.Context, client *cloud.Client, s *Survey) (*resources, error) {
-	r := &resources{usedBy: map[key]string{}}
+	r := &resources{usedBy: map[key]string{}, held: map[key]bool{}}
 	for _, id := range s.ClusterIDs {
 		servers, err := infra.ListAllServers(ctx, client, s.Name, id)
 		if err != nil {
@@ -38,10 +40,13 @@ func list(ctx context.Context, client *cloud.Client, s *Survey) (*resources, err
 			return nil, err
 		}
 	}
-	if err := r.followServers(ctx, client, s); err != nil {
-		return nil, err
+	for _, complete := range []func(context.Context, *cloud.Client, *Survey) error{r.recall, r.followServers, r.followBalancers} {
+		if err := complete(ctx, client, s); err != nil {
+			return nil, err
+		}
 	}
-	return r, r.followBalancers(ctx, client, s)
+	s.traces.note(r)
+	return r, nil
 }
 
 // read adds everything but servers.
@@ -79,12 +84,17 @@ func (r *resources) followServers(ctx context.Context, client *cloud.Client, s *
 		if r.server(use.server) != nil {
 			continue
 		}
+		if t := s.traces[key{Server, use.server}]; t != nil && t.gone {
+			r.held[use.of] = true
+			continue
+		}
 		server, err := client.Server(ctx, use.server)
 		switch {
 		case err != nil:
 			return err
 		case server == nil:
-		case slices.ContainsFunc(s.ClusterIDs, func(id string) bool { return inventory.OwnsServer(server.Labels, s.Name, id) }):
+			s.traces.of(key{Server, use.server}).gone, r.held[use.of] = true, true
+		case s.ownsServer(server):
 			r.servers = append(r.servers, server)
 		default:
 			r.usedBy[use.of] = fmt.Sprintf("server %q", server.Name)

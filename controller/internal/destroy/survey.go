@@ -29,11 +29,12 @@ type Survey struct {
 	Currency string
 
 	prices *inventory.Prices
+	traces traces
 }
 
 // Look surveys a cluster by name, with reads only.
 func Look(ctx context.Context, client *cloud.Client, name string) (*Survey, error) {
-	s := &Survey{Name: name, prices: &inventory.Prices{}}
+	s := &Survey{Name: name, prices: &inventory.Prices{}, traces: traces{}}
 	var err error
 	if s.ClusterIDs, err = clusterIDs(ctx, client, name); err != nil || len(s.ClusterIDs) == 0 {
 		return s, err
@@ -128,5 +129,6 @@ func (s *Survey) others(ctx context.Context, client *cloud.Client, found *resour
 			Note:         "shared by the project's clusters; see `hkctl image prune`",
 		})
 	}
+	sortItems(items, nil)
 	return items, cloud.Explain(err, "list snapshots")
 }
