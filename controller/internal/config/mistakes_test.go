@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -32,6 +33,14 @@ func checkMistakes(t *testing.T, severity hkctlv1.Severity, mistakes []mistake) 
 func edit(old, replacement string) string { return strings.Replace(minimal, old, replacement, 1) }
 
 func rule(text string) string { return minimal + "firewall:\n  rules:\n    - " + text + "\n" }
+
+func outboundRules(count int) string {
+	rules := make([]string, count)
+	for i := range rules {
+		rules[i] = fmt.Sprintf("{direction: out, port: %d, cidrs: [0.0.0.0/0]}", 1000+i)
+	}
+	return rule(strings.Join(rules, "\n    - "))
+}
 
 func TestReportedFailuresAreRefusedOffline(t *testing.T) {
 	checkMistakes(t, hkctlv1.Severity_SEVERITY_ERROR, []mistake{
@@ -120,6 +129,8 @@ func TestMistakesInMeaning(t *testing.T) {
 		{"falling ports", rule("{port: 90-80, cidrs: [0.0.0.0/0]}"), "firewall-rule-invalid", 7, "90-80"},
 		{"ping with a port", rule("{protocol: icmp, port: 1, cidrs: [0.0.0.0/0]}"), "firewall-rule-invalid", 7, "Remove"},
 		{"locked out", minimal + "firewall: {controller_sources: []}\n", "firewall-rule-invalid", 5, "never reach"},
+		{"nodes locked out", minimal + "network: {private: false}\nfirewall: {controller_sources: [192.0.2.0/24]}\n", "firewall-lockout", 6, "shut the nodes out"},
+		{"too many rules with hkctl's outbound ones", outboundRules(42), "limit-exceeded", 6, "limit of 50"},
 		{"release with no suffix", minimal + "k3s: {version: 1.34.3}\n", "version-invalid", 5, "v1.34.3+k3s1"},
 		{"owned key", minimal + "k3s:\n  server_config: {cluster-init: true}\n", "k3s-key-invalid", 6, "cluster-init"},
 		{"owned key, appended", minimal + "k3s:\n  agent_config: {node-ip+: [10.0.0.9]}\n", "k3s-key-invalid", 6, "itself"},

@@ -9,6 +9,22 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
+const controller, api = "firewall.controller_sources", "firewall.api_sources"
+
+func controllerIsOpen(c *spec.Cluster) bool {
+	return slices.ContainsFunc(c.Firewall.ControllerSources, func(p netip.Prefix) bool { return p.Bits() == 0 && p.Addr().Is4() })
+}
+
+// NodeLockout is the part of Lockout that the file alone decides. It is nil if new nodes can reach the controller.
+func NodeLockout(c *spec.Cluster) *hkctlv1.Finding {
+	if c.Network.Private.On() || controllerIsOpen(c) {
+		return nil
+	}
+	f := finding.FirewallLockout.Newf("%s would shut the nodes out: with no private network they dial the controller from addresses that are not known beforehand", controller)
+	f.Path, f.Fix = controller, "Remove `"+controller+"`. Mutual TLS protects the port."
+	return f
+}
+
 // Lockout checks that the firewall admits the nodes and the operator, whose address is the one
 // that the controller sees, or the zero Addr where there is no controller yet.
 func Lockout(c *spec.Cluster, operator netip.Addr) finding.List {
@@ -20,15 +36,11 @@ func Lockout(c *spec.Cluster, operator netip.Addr) finding.List {
 		f.Path = path
 		return finding.List{f}
 	}
-	const controller, api = "firewall.controller_sources", "firewall.api_sources"
-	open := slices.ContainsFunc(c.Firewall.ControllerSources, func(p netip.Prefix) bool { return p.Bits() == 0 && p.Addr().Is4() })
-	if !open && !c.Network.Private.On() {
-		f := finding.FirewallLockout.Newf("%s would shut the nodes out: with no private network they dial the controller from addresses that are not known beforehand", controller)
-		f.Fix = "Remove `" + controller + "`. Mutual TLS protects the port."
-		return at(controller, f)
+	if f := NodeLockout(c); f != nil {
+		return finding.List{f}
 	}
 	if !operator.IsValid() {
-		if open {
+		if controllerIsOpen(c) {
 			return nil
 		}
 		return at(controller, finding.FirewallMayLockOut.Newf("%s admits only some addresses, and hkctl cannot tell whether yours is one", controller))

@@ -8,17 +8,16 @@ import (
 	"unicode/utf8"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/firewall"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 )
 
-// Hetzner's limits for one firewall, and the most rules that hkctl adds to it.
+// Hetzner's limits for one firewall.
 const (
 	maxRules          = 50
 	maxRangesInRule   = 100
 	maxEffectiveRules = 500
 	maxDescription    = 255
-	ownInboundRules   = 5
-	ownOutboundRules  = 10
 )
 
 func (c *checker) firewall() {
@@ -28,26 +27,33 @@ func (c *checker) firewall() {
 	if len(f.ControllerSources) == 0 {
 		c.report(finding.FileFirewall, "firewall.controller_sources", "with no controller_sources, hkctl could never reach the cluster").
 			fix("List the addresses that hkctl runs from, or remove the key.")
+	} else if lockout := firewall.NodeLockout(c.Cluster); lockout != nil {
+		c.problems = append(c.problems, &Problem{Finding: lockout, At: lockout.GetPath(), Uses: []string{"network.private"}})
 	}
-	own := ownInboundRules
-	if f.RestrictOutbound {
-		own += ownOutboundRules
-	}
-	if len(f.Rules)+own > maxRules {
-		c.report(finding.FileLimit, "firewall.rules", "%d rules, with %d of hkctl's own, are over Hetzner's limit of %d", len(f.Rules), own, maxRules).
-			fix("Join rules with port ranges.")
-	}
-	effective := 2*own + len(f.APISources) + len(f.ControllerSources)
+	c.firewallSize()
 	seen := map[string]bool{}
 	for i, rule := range f.Rules {
 		at := index("firewall.rules", i)
-		effective += len(rule.CIDRs)
 		c.rule(at, rule)
 		same := fmt.Sprint(rule.Direction, " ", rule.Protocol, " ", rule.Port, rule.CIDRs)
 		if seen[same] {
 			c.report(finding.FileRisk, at, "%s repeats an earlier rule", at).fix("Remove it.")
 		}
 		seen[same] = true
+	}
+}
+
+// firewallSize counts the rules as they are sent, since hkctl's own depend on the network, the CNI and the user's.
+func (c *checker) firewallSize() {
+	// With no private network, the ingress's load balancer gets a rule too.
+	rules := firewall.Rules(c.Cluster, prefixes("192.0.2.1/32"))
+	if given := len(c.Firewall.Rules); len(rules) > maxRules {
+		c.report(finding.FileLimit, "firewall.rules", "%d rules and hkctl's own make %d, over Hetzner's limit of %d", given, len(rules), maxRules).
+			fix("Join rules with port ranges.")
+	}
+	effective := 0
+	for _, rule := range rules {
+		effective += len(rule.CIDRs)
 	}
 	if effective > maxEffectiveRules {
 		c.report(finding.FileLimit, "firewall.rules", "the rules hold %d ranges in all, over Hetzner's limit of %d", effective, maxEffectiveRules).fix("Use fewer, larger ranges.")
