@@ -79,8 +79,7 @@ func (c *check) hetzner(ctx context.Context) (err error) {
 	for _, pool := range c.pools() {
 		c.types(pool)
 	}
-	c.resize()
-	for _, step := range []func(context.Context) error{c.resolveImages, c.balancerTypes, c.existingNetwork} {
+	for _, step := range []func(context.Context) error{c.resize, c.resolveImages, c.balancerTypes, c.existingNetwork} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -254,6 +254,38 @@ func TestAnExistingNetworkMustFit(t *testing.T) {
 	})
 }
 
+func TestAnExistingNetworksSubnetsMustFit(t *testing.T) {
+	inWorld(t, hetzner.Options{}, func(w *world) {
+		prefix := netip.MustParsePrefix
+		options := hcloud.NetworkCreateOpts{Name: "shared", IPRange: cloud.IPNet(prefix("10.0.0.0/8"))}
+		for _, subnet := range []string{"10.1.0.0/24", "10.42.7.0/24"} {
+			options.Subnets = append(options.Subnets, hcloud.NetworkSubnet{Type: "cloud", NetworkZone: "eu-central", IPRange: cloud.IPNet(prefix(subnet))})
+		}
+		_, _, err := w.api.Client().Network.Create(w.Context(), options)
+		w.ok(err)
+		w.cluster.Network = spec.Network{Existing: "shared", CIDR: prefix("10.0.0.0/8"), Subnet: prefix("10.2.0.0/24")}
+		w.cluster.Workers[0].Count, w.cluster.Workers[0].Autoscale = 0, &spec.Autoscale{Max: 3}
+		w.run("network-unusable network.subnet", "network-unusable network.pod_cidr")
+		w.cluster.Network.Subnet, w.cluster.Network.PodCIDR = prefix("10.1.0.0/24"), prefix("10.50.0.0/16")
+		w.run()
+	})
+}
+
+func TestASoleControlPlanesDiskCannotShrink(t *testing.T) {
+	inWorld(t, hetzner.Options{}, func(w *world) {
+		// It was made as a cx33, with 80 GB, and then resized.
+		server := w.server("prod-cp-1")
+		_, _, err := w.api.Client().Server.Update(w.Context(), server, hcloud.ServerUpdateOpts{Labels: map[string]string{"hkctl/name": "prod", "hkctl/pool": "cp"}})
+		w.ok(err)
+		w.cluster.ControlPlanes[0].Type = "cx53"
+		w.previous, _ = w.run()
+		w.cluster.ControlPlanes[0].Type = "cx43"
+		w.run()
+		w.cluster.ControlPlanes[0].Type = "cx23"
+		w.run("setting-fixed control_planes[0].type")
+	})
+}
+
 func TestAStrangersNameIsCaughtBeforeAnythingIsBilled(t *testing.T) {
 	inWorld(t, hetzner.Options{}, func(w *world) {
 		w.server("prod-web-2")

@@ -2,6 +2,7 @@ package preflight
 
 import (
 	"context"
+	"net/netip"
 	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -9,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/spec"
 )
 
 func (c *check) existingNetwork(ctx context.Context) error {
@@ -38,10 +40,38 @@ func (c *check) existingNetwork(ctx context.Context) error {
 	if zone != "" && !slices.ContainsFunc(network.Subnets, usable) {
 		c.add(path, finding.NetworkUnusable.Newf("network %q has no cloud subnet in zone %s", network.Name, zone)).Fix = "Add one in the Hetzner console."
 	}
+	c.existingSubnets(network)
 	if c.old == nil {
 		return c.sharedRoom(ctx, network)
 	}
 	return nil
+}
+
+// existingSubnets never refuses a running cluster over what it has had all along.
+func (c *check) existingSubnets(network *hcloud.Network) {
+	want := c.cluster.Network
+	var subnets []netip.Prefix
+	for _, subnet := range network.Subnets {
+		subnets = append(subnets, cloud.Prefix(subnet.IPRange))
+	}
+	autoscales := func(cluster *spec.Cluster) bool { return cluster != nil && len(cluster.AutoscaledPools()) > 0 }
+	// The autoscaler exits at its start over a subnet that does not exist.
+	if want.Subnet != want.CIDR && !slices.Contains(subnets, want.Subnet.Masked()) && autoscales(c.cluster) && !autoscales(c.old) {
+		c.add("network.subnet", finding.NetworkUnusable.Newf("network %q has no subnet %s for the autoscaler's servers", network.Name, want.Subnet)).Fix =
+			"Give one of its subnets, or add this one in the Hetzner console."
+	}
+	if c.old != nil {
+		return
+	}
+	// Hetzner may put a server in any subnet, and the nodes would route the whole of an overlapping one to pods or Services.
+	clearOf := func(path string, own netip.Prefix) {
+		if i := slices.IndexFunc(subnets, own.Overlaps); i >= 0 {
+			c.add(path, finding.NetworkUnusable.Newf("%s %s overlaps the subnet %s of network %q", path, own, subnets[i], network.Name)).Fix =
+				"Choose a range that none of the network's subnets uses."
+		}
+	}
+	clearOf("network.pod_cidr", want.PodCIDR)
+	clearOf("network.service_cidr", want.ServiceCIDR)
 }
 
 // sharedRoom checks a new cluster against what others have in the network.

@@ -161,21 +161,6 @@ func (c *check) successor(at spec.Placement) string {
 	return "Choose another location: nothing can be ordered in " + at.Location + " now."
 }
 
-// resize refuses to take a sole control plane, which is changed in place, to another architecture.
-func (c *check) resize() {
-	if c.old == nil || c.old.ControlPlaneCount() != 1 || c.cluster.ControlPlaneCount() != 1 {
-		return
-	}
-	for _, pool := range c.pools() {
-		from, wasListed := c.catalogue.Types[c.before(pool).Type]
-		to, listed := c.catalogue.Types[pool.Type]
-		if pool.Role == spec.RoleControlPlane && pool.Count == 1 && wasListed && listed && from.Arch != to.Arch {
-			c.add(pool.path+".type", finding.SettingFixed.Newf("the only control plane is resized in place, and cannot go from %s (%s) to %s (%s)",
-				from.Name, inventory.ArchName(from.Arch), to.Name, inventory.ArchName(to.Arch))).Fix = "Grow to three control planes first, then change the type."
-		}
-	}
-}
-
 func (c *check) balancerTypes(ctx context.Context) error {
 	type use struct{ path, name string }
 	var uses []use
