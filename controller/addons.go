@@ -12,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/overview"
 	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -30,9 +31,9 @@ func runAddons(ctx context.Context, env *core.Env) {
 			}
 			return fleet.UserData(view, pool, r.GetPoolTokens()[pool])
 		},
-		Targets: func(ctx context.Context, serviceUID string) (addons.Targets, error) {
+		Targets: func(ctx context.Context, addon spec.AddonName, serviceUID string) (addons.Targets, error) {
 			view := env.Store.View()
-			targets, err := infra.ServiceTargets(ctx, env.Cloud(), view.Spec, view.Record, serviceUID)
+			targets, err := infra.IngressTargets(ctx, env.Cloud(), view.Spec, view.Record, addon, serviceUID)
 			return addons.Targets(targets), err
 		},
 		TokenRejected: func() bool { return env.Live.Reported(finding.TokenRejected) },

@@ -30,8 +30,8 @@ type Options struct {
 	Changed func()
 	// PoolUserData returns the user data of an autoscaled pool's servers; the same text for the same record.
 	PoolUserData func(record *hkctlv1.Record, pool string) (string, error)
-	// Targets asks Hetzner about the load balancer that the CCM made for a Service. If there is none, it has no targets.
-	Targets func(ctx context.Context, serviceUID string) (Targets, error)
+	// Targets asks Hetzner about the load balancer that the CCM made for an ingress controller's Service. If there is none, it has no targets.
+	Targets func(ctx context.Context, addon spec.AddonName, serviceUID string) (Targets, error)
 	// TokenRejected reports whether Hetzner refuses the cluster's token. It may be nil.
 	TokenRejected func() bool
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -93,7 +94,7 @@ func (o *observer) targetsOf(ctx context.Context, uid string) targetsAt {
 	}
 	last.time = o.now
 	// That Hetzner's API is down, or refuses the token, says nothing against a load balancer that was healthy.
-	if targets, err := o.run.workflow.options.Targets(ctx, uid); err == nil {
+	if targets, err := o.run.workflow.options.Targets(ctx, spec.AddonName(o.release.Name), uid); err == nil {
 		last.Targets, last.err = targets, nil
 	} else if last.Healthy == 0 {
 		last.err = err

@@ -60,7 +60,7 @@ func (w *world) start() {
 	workflow := New(Options{
 		Event: func(*hkctlv1.Event) {}, Changed: func() {},
 		PoolUserData: func(*hkctlv1.Record, string) (string, error) { defer w.lock()(); return w.userData, nil },
-		Targets: func(context.Context, string) (Targets, error) {
+		Targets: func(context.Context, spec.AddonName, string) (Targets, error) {
 			defer w.lock()()
 			w.targetCalls++
 			return w.targets, w.targetErr

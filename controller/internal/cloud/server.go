@@ -85,11 +85,13 @@ func ServerOf(s *hcloud.Server) *Server {
 		first := prefix.Next().String()
 		server.ReverseDNS[first] = s.PublicNet.IPv6.DNSPtr[first]
 	}
-	// The first network is the one that the server was created in.
-	if len(s.PrivateNet) > 0 && s.PrivateNet[0].IP != nil {
-		private := s.PrivateNet[0]
-		server.NetworkID, server.PrivateIp, server.PrivateMac = private.Network.ID, private.IP.String(), private.MACAddress
+	for _, private := range s.PrivateNet {
+		if address, ok := netip.AddrFromSlice(private.IP); ok {
+			server.Attachments = append(server.Attachments, inventory.Attachment{NetworkID: private.Network.ID, Address: address.Unmap(), MAC: private.MACAddress})
+		}
 	}
+	// The first, until a caller that knows the cluster's range chooses.
+	server.UseNetwork(netip.PrefixFrom(netip.IPv4Unspecified(), 0))
 	for _, applied := range s.PublicNet.Firewalls {
 		server.FirewallIDs = append(server.FirewallIDs, applied.Firewall.ID)
 	}

@@ -50,10 +50,20 @@ func (p *pass) ensureFloatingIP(ctx context.Context, pool spec.Pool, s *cloud.Se
 	protect := p.cluster.DeleteProtection.FloatingIPs
 	s.FloatingIps, s.FloatingIPIDs, s.FloatingIpsProtected = []string{ip.IP.String()}, []int64{ip.ID}, protect
 	return p.run("floating IP", ip.Name,
-		step{ip.Server == nil || ip.Server.ID != s.GetId(), "assign it", func() error {
-			return p.client.Finish(ctx)(p.api.FloatingIP.Assign(ctx, ip, &hcloud.Server{ID: s.GetId()}))
-		}},
+		step{ip.Server == nil || ip.Server.ID != s.GetId(), "assign it", func() error { return p.assignFloatingIP(ctx, ip, s.GetId()) }},
 		step{ip.Protection.Delete != protect, protectionDetail(protect), func() error { return p.protectFloatingIP(ctx, ip, protect) }})
+}
+
+// assignFloatingIP unassigns first only if Hetzner insists, since that leaves the address unrouted for a moment.
+func (p *pass) assignFloatingIP(ctx context.Context, ip *hcloud.FloatingIP, serverID int64) error {
+	finish, server := p.client.Finish(ctx), &hcloud.Server{ID: serverID}
+	if err := finish(p.api.FloatingIP.Assign(ctx, ip, server)); cloud.Code(err) != "floating_ip_assigned" {
+		return err
+	}
+	if err := finish(p.api.FloatingIP.Unassign(ctx, ip)); err != nil {
+		return err
+	}
+	return finish(p.api.FloatingIP.Assign(ctx, ip, server))
 }
 
 // releaseFloatingIPs deletes a node's floating IP or, where the file protects it, only unassigns it.

@@ -2,6 +2,7 @@ package infra
 
 import (
 	"context"
+	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -10,9 +11,9 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/spec"
 )
 
-// Prune deletes empty placement groups, and the API's load balancer if the
-// spec no longer has one. Call it when no server is being created and no node
-// still uses the load balancer.
+// Prune deletes empty placement groups, and the load balancers of the API and
+// the ingress if the spec no longer has them. Call it when no server is being
+// created and no node still uses the API's load balancer.
 func Prune(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, clusterID string) error {
 	groups, err := listGroups(ctx, client, clusterID)
 	if err != nil {
@@ -26,14 +27,20 @@ func Prune(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, clu
 			return cloud.Explain(err, "delete placement group %q", group.Name)
 		}
 	}
-	if cluster.API.LoadBalancer.Enabled {
+	abandoned := inventory.AbandonedBalancers(cluster, clusterID)
+	if cluster.API.LoadBalancer.Enabled && len(abandoned) == 0 {
 		return nil
 	}
-	balancers, err := listBalancers(ctx, client, inventory.Selector(clusterID)+","+inventory.LabelRole+"="+inventory.RoleAPI)
+	balancers, err := listBalancers(ctx, client, inventory.Selector(clusterID))
 	if err != nil {
 		return err
 	}
 	for _, balancer := range balancers {
+		// hkctl never protects the ingress's, so whoever did wants it kept.
+		unusedIngress := slices.Contains(abandoned, balancer.Name) && !balancer.Protection.Delete
+		if unusedAPI := isAPIBalancer(balancer) && !cluster.API.LoadBalancer.Enabled; !unusedAPI && !unusedIngress {
+			continue
+		}
 		if balancer.Protection.Delete && !cluster.DeleteProtection.LoadBalancers {
 			err = client.Finish(ctx)(client.API.LoadBalancer.ChangeProtection(ctx, balancer, hcloud.LoadBalancerChangeProtectionOpts{Delete: new(false)}))
 		}

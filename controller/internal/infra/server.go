@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"net"
+	"net/netip"
 	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -19,11 +20,25 @@ import (
 
 // ListServers returns the cluster's servers, with one request for each 50, and
 // one more if it has an autoscaled pool. Absence from it proves nothing: ask Gone.
-func ListServers(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, clusterID string) ([]*cloud.Server, error) {
+func ListServers(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, clusterID string) (servers []*cloud.Server, err error) {
 	if len(cluster.AutoscaledPools()) == 0 {
-		return client.Servers(ctx, inventory.Selector(clusterID))
+		servers, err = client.Servers(ctx, inventory.Selector(clusterID))
+	} else {
+		servers, err = ListAllServers(ctx, client, cluster.Name, clusterID)
 	}
-	return ListAllServers(ctx, client, cluster.Name, clusterID)
+	// A user may attach a server to other networks, and Hetzner promises no order among them.
+	var own netip.Prefix
+	if cluster.Network.Private.On() {
+		own = cluster.Network.CIDR
+	}
+	for _, server := range servers {
+		// Someone else's network may have grown beyond the range in the file.
+		inRange := slices.ContainsFunc(server.Attachments, func(a inventory.Attachment) bool { return own.Contains(a.Address) })
+		if inRange || cluster.Network.Existing == "" {
+			server.UseNetwork(own)
+		}
+	}
+	return servers, err
 }
 
 // ListAllServers is ListServers with no spec: it always looks for the autoscaler's servers.

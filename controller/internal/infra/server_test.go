@@ -1,14 +1,18 @@
 package infra_test
 
 import (
+	"net/http"
+	"net/netip"
 	"testing"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
+	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/lab/hetzner"
 )
 
 func TestAServersExtrasComeAndGo(t *testing.T) {
@@ -94,5 +98,45 @@ func TestChangeTypeLeavesTheServerRunning(t *testing.T) {
 		w.withoutWrites(func() { w.ok(infra.ChangeType(w.Context(), w.client, id, "cx33")) })
 		w.ok(infra.PowerOff(w.Context(), w.client, id))
 		check("cx33", inventory.StatusOff)
+	})
+}
+
+func TestAFloatingIPIsTakenBackFromAnotherServer(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.cluster.Workers[0].FloatingIP = true
+		w.ensure()
+		node, other := w.node("web", 1), w.node("cp", 1)
+		w.ensureServer(node)
+		ip := &hcloud.FloatingIP{ID: w.server(node.GetServer().GetId()).FloatingIPIDs[0]}
+		w.finish(w.outside.FloatingIP.Assign(w.Context(), ip, &hcloud.Server{ID: other.GetServer().GetId()}))
+		w.api.Fail(hetzner.Failure{Method: http.MethodPost, PathPrefix: "/floating_ips", Code: "floating_ip_assigned"})
+		w.ensureServer(node)
+		if got := w.server(node.GetServer().GetId()).FloatingIPIDs; len(got) != 1 || got[0] != ip.ID {
+			w.Errorf("it has %v, want %d", got, ip.ID)
+		}
+	})
+}
+
+func TestAnotherNetworksAddressIsNeverTheNodes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.ensure()
+		node := w.node("web", 1)
+		server, ranged := &hcloud.Server{ID: node.GetServer().GetId()}, cloud.IPNet(netip.MustParsePrefix("192.168.0.0/24"))
+		other, _, err := w.outside.Network.Create(w.Context(), hcloud.NetworkCreateOpts{
+			Name: "databases", IPRange: ranged, Subnets: []hcloud.NetworkSubnet{{Type: hcloud.NetworkSubnetTypeCloud, NetworkZone: "eu-central", IPRange: ranged}},
+		})
+		w.ok(err)
+		w.finish(w.outside.Server.AttachToNetwork(w.Context(), server, hcloud.ServerAttachToNetworkOpts{Network: other}))
+		w.finish(w.outside.Server.DetachFromNetwork(w.Context(), server, hcloud.ServerDetachFromNetworkOpts{Network: &hcloud.Network{ID: w.infrastructure.GetNetworkId()}}))
+		// It is attached again, and that puts the cluster's network second.
+		for _, want := range []string{"", node.GetServer().GetPrivateIp()} {
+			listed, err := infra.ListServers(w.Context(), w.client, w.cluster, clusterID)
+			w.ok(err)
+			if got := listed[0].GetPrivateIp(); got != want {
+				w.Fatalf("its address is %q, want %q", got, want)
+			}
+			_, err = infra.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, listed[0])
+			w.ok(err)
+		}
 	})
 }

@@ -63,9 +63,36 @@ func ServiceTargets(ctx context.Context, client *cloud.Client, cluster *spec.Clu
 	if err != nil || len(balancers) == 0 {
 		return Targets{}, err
 	}
-	balancer, p := balancers[0], newPass(client, cluster, record.GetClusterId())
+	return newPass(client, cluster, record.GetClusterId()).targets(ctx, balancers[0], record)
+}
+
+// IngressTargets is ServiceTargets for an ingress controller's Service that has an address.
+// When the CCM takes over the load balancer of an earlier Service by its name, it leaves that
+// Service's UID on it, and would never delete it. So this puts the new UID there.
+func IngressTargets(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, record *hkctlv1.Record, addon spec.AddonName, serviceUID string) (Targets, error) {
+	p := newPass(client, cluster, record.GetClusterId())
+	balancers, err := listBalancers(ctx, client, inventory.LabelServiceUID+"="+serviceUID)
+	if err != nil {
+		return Targets{}, err
+	}
+	if len(balancers) > 0 {
+		return p.targets(ctx, balancers[0], record)
+	}
+	name := inventory.IngressBalancerName(cluster.Name, addon, p.id)
+	balancer, _, err := p.api.LoadBalancer.GetByName(ctx, name)
+	if err != nil || balancer == nil || !inventory.Owned(balancer.Labels, p.id) {
+		return Targets{}, cloud.Explain(err, "look for load balancer %q", name)
+	}
+	balancer.Labels[inventory.LabelServiceUID] = serviceUID
+	if _, _, err := p.api.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: balancer.Labels}); err != nil {
+		return Targets{}, cloud.Explain(err, "label load balancer %q", name)
+	}
+	return p.targets(ctx, balancer, record)
+}
+
+func (p *pass) targets(ctx context.Context, balancer *hcloud.LoadBalancer, record *hkctlv1.Record) (_ Targets, err error) {
 	if balancer.Labels[inventory.LabelCluster] == "" {
-		if err = p.claimBalancer(ctx, balancer); err == nil && !cluster.Network.Private.On() {
+		if err = p.claimBalancer(ctx, balancer); err == nil && !p.cluster.Network.Private.On() {
 			_, err = p.ensure(ctx)
 		}
 	}

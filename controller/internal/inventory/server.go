@@ -3,6 +3,7 @@
 package inventory
 
 import (
+	"net/netip"
 	"time"
 
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -45,6 +46,27 @@ type Server struct {
 	FloatingIPIDs    []int64
 	// ReverseDNS gives the name of each public address, "" if it has none. For IPv6 that is the /64's first.
 	ReverseDNS map[string]string
+	// Attachments are all its private networks. NetworkID and the private address are those of one of them.
+	Attachments []Attachment
+}
+
+// Attachment is a server's place in a private network.
+type Attachment struct {
+	NetworkID int64
+	Address   netip.Addr
+	MAC       string
+}
+
+// UseNetwork takes the private address from the attachment within the range, or clears it.
+// There is at most one, since Hetzner refuses a server two networks that overlap.
+func (s *Server) UseNetwork(within netip.Prefix) {
+	s.NetworkID, s.PrivateIp, s.PrivateMac = 0, "", ""
+	for _, a := range s.Attachments {
+		if within.Contains(a.Address) {
+			s.NetworkID, s.PrivateIp, s.PrivateMac = a.NetworkID, a.Address.String(), a.MAC
+			return
+		}
+	}
 }
 
 // NodeGroup returns the autoscaler's group that made the server, if one did.

@@ -29,7 +29,9 @@ func (d *driver) start(t *testing.T) {
 		Event:        func(e *hkctlv1.Event) { t.Log("event:", e.GetMessage()) },
 		Changed:      func() {},
 		PoolUserData: func(*hkctlv1.Record, string) (string, error) { return "#cloud-config\n", nil },
-		Targets:      func(context.Context, string) (addons.Targets, error) { return addons.Targets{Healthy: 1}, nil },
+		Targets: func(context.Context, spec.AddonName, string) (addons.Targets, error) {
+			return addons.Targets{Healthy: 1}, nil
+		},
 	})
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan struct{})

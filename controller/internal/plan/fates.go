@@ -27,7 +27,7 @@ type Fate struct {
 // that a plan has already marked as deletable go before all those, so that the
 // choice holds while health changes.
 func Fates(view *record.View, wanted *hkctlv1.Revision, cluster *spec.Cluster, unhealthy map[string]bool) []Fate {
-	j := judge{view: view, wanted: wanted, cluster: cluster, pools: map[string]spec.Pool{}, fates: map[string]Fate{}}
+	j := judge{view: view, wanted: wanted, cluster: cluster, pools: map[string]spec.Pool{}, groups: cluster.NodeGroups(view.GetClusterId()), fates: map[string]Fate{}}
 	for _, pool := range inventory.Pools(cluster) {
 		j.pools[pool.Name] = pool
 	}
@@ -54,6 +54,7 @@ type judge struct {
 	wanted  *hkctlv1.Revision
 	cluster *spec.Cluster
 	pools   map[string]spec.Pool
+	groups  []spec.NodeGroup
 	fates   map[string]Fate
 }
 
@@ -116,7 +117,14 @@ func (j judge) fit(node *hkctlv1.NodeRecord, pool spec.Pool) {
 		j.decide(node, reboot, "type "+at.Type+" to "+pool.Type+", in place; the Kubernetes API is down meanwhile")
 	case !listed:
 		j.decide(node, replace, "type "+at.Type+" to "+pool.Type)
+	case pool.Autoscaled() && !j.scaled(node):
+		j.decide(node, replace, "its node group was removed, so the autoscaler would never scale it down")
 	}
+}
+
+// scaled reports whether the autoscaler still has a node's group. Groups are numbered, so dropping any fallback ends the last.
+func (j judge) scaled(node *hkctlv1.NodeRecord) bool {
+	return slices.ContainsFunc(j.groups, func(g spec.NodeGroup) bool { return g.Name == node.GetNodeGroup() })
 }
 
 func (j judge) sole() bool {

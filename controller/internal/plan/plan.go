@@ -5,6 +5,7 @@ package plan
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/firewall"
@@ -121,5 +122,13 @@ func (p *planner) resources() {
 		p.add(create, "load-balancer", inventory.APIBalancerName(name), "%s in %s", api.Type, api.Location)
 	case !api.Enabled && hadBalancer:
 		p.add(remove, "load-balancer", inventory.APIBalancerName(name), "kubeconfigs that use its address stop working")
+	}
+	if p.old != nil && !p.old.ServiceLB() {
+		id := p.view.GetClusterId()
+		for _, addon := range p.old.IngressControllers() {
+			if balancer := inventory.IngressBalancerName(name, addon, id); slices.Contains(inventory.AbandonedBalancers(p.wanted, id), balancer) {
+				p.add(remove, "load-balancer", balancer, "the ingress moves to the nodes' own addresses")
+			}
+		}
 	}
 }

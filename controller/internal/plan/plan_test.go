@@ -224,3 +224,25 @@ func TestSecretsChangeAPlanButNeverShow(t *testing.T) {
 		}
 	}
 }
+
+func TestANodeWhoseGroupEndsIsReplaced(t *testing.T) {
+	for want, fallback := range map[bool][]spec.Placement{false: {{Type: "cx43"}, {Type: "cx33"}}, true: {{Type: "cx33"}}} {
+		got := summary(planned(t, func(c *spec.Cluster, in *plan.Input) {
+			node := in.Record.Nodes["prod-web-3"]
+			node.Pool, node.NodeGroup, node.Server.Type = "burst", spec.NodeGroupName("prod", "burst", "", 2), "cx33"
+			c.Workers[2].Fallback = fallback
+		}))
+		if strings.Contains(got, "replace prod-web-3!") != want {
+			t.Errorf("with %v: %s", fallback, got)
+		}
+	}
+}
+
+func TestServiceLBEndsTheIngressBalancer(t *testing.T) {
+	got := summary(planned(t, func(c *spec.Cluster, in *plan.Input) {
+		c.Ingress.LoadBalancer.Enabled, in.Record.ClusterId = spec.Off, "0123456789"
+	}))
+	if !strings.Contains(got, "delete prod-traefik-01234567") {
+		t.Errorf("got %s", got)
+	}
+}

@@ -81,10 +81,12 @@ func (c *Cluster) AddonEnabled(name AddonName) bool {
 // AddonManaged reports whether hkctl, and not another tool, keeps an add-on up to date.
 func (c *Cluster) AddonManaged(name AddonName) bool { return c.Addons[name].Managed.Or(true) }
 
+// IngressAddons lists the add-ons that are ingress controllers.
+func IngressAddons() []AddonName { return []AddonName{AddonTraefik, AddonHAProxy, AddonIngressNginx} }
+
 // IngressControllers lists the enabled ingress controllers.
 func (c *Cluster) IngressControllers() []AddonName {
-	return slices.DeleteFunc([]AddonName{AddonTraefik, AddonHAProxy, AddonIngressNginx},
-		func(name AddonName) bool { return !c.AddonEnabled(name) })
+	return slices.DeleteFunc(IngressAddons(), func(name AddonName) bool { return !c.AddonEnabled(name) })
 }
 
 // ServiceLB reports whether k3s's ServiceLB serves LoadBalancer Services, in place of Hetzner's load balancers.
