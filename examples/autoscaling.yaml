@@ -6,12 +6,15 @@ os: microos
 control_planes:
   - {name: cp, type: cx23, location: fsn1, count: 3}
 workers:
-  - {name: base, type: cx33, location: fsn1, count: 2}
+  - name: base
+    type: cx33
+    location: fsn1
+    count: 2
+    fallback: [{type: cpx32}, {location: nbg1}] # tried in order when sold out
   - name: burst
     type: cx33
     location: fsn1
     autoscale: {min: 0, max: 20}
-    fallback: [{type: cpx32}, {location: nbg1}] # tried in order when sold out
   - name: batch
     type: cax31
     location: fsn1

@@ -18,7 +18,6 @@ import (
 )
 
 const (
-	topPriority = 100
 	// maxVariable is Linux's limit on one environment variable.
 	maxVariable = 128 << 10
 	// poolImagesFrom is the first minor of the autoscaler that takes an image for each node group.
@@ -26,30 +25,6 @@ const (
 	// noImage is a selector that matches nothing. An empty one would match any snapshot in the project.
 	noImage = "hkctl/no-image"
 )
-
-type nodeGroup struct {
-	spec.NodeGroup
-	min, max, priority int
-}
-
-// nodeGroups shares a pool's minimum among its own locations, which rank alike
-// and above its fallbacks. Each group may reach the pool's maximum, so that one
-// can stand in for the rest.
-func (t target) nodeGroups() []nodeGroup {
-	var groups []nodeGroup
-	for _, g := range t.NodeGroups(t.facts.ClusterID) {
-		group := nodeGroup{NodeGroup: g, max: g.Pool.Autoscale.Max, priority: topPriority}
-		if own := len(g.Pool.AllLocations()); g.Rank < own {
-			group.min = (g.Pool.Autoscale.Min + own - 1 - g.Rank) / own
-		} else {
-			group.priority = max(topPriority-(g.Rank-own+1), 1)
-		}
-		groups = append(groups, group)
-	}
-	// Sorted, so that reordering pools changes nothing.
-	slices.SortStableFunc(groups, func(a, b nodeGroup) int { return cmp.Compare(a.Pool.Name, b.Pool.Name) })
-	return groups
-}
 
 func (t target) autoscalerTag() string {
 	return cmp.Or(t.Autoscaler.Version, pins.AutoscalerTag(t.minor))
@@ -71,10 +46,15 @@ func autoscalerValues(t target) values {
 		// The groups of one pool would otherwise add up to more than its maximum.
 		args["max-nodes-total"] = t.MaxNodeCount()
 	}
+	given := map[string]int{}
 	for _, arg := range t.Autoscaler.ExtraArgs {
 		name, value, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 		if !hasValue {
 			value = "true"
+		}
+		if given[name]++; given[name] > 1 {
+			// The chart drops what follows an underscore, which is its way to repeat a flag.
+			name += "_" + strconv.Itoa(given[name])
 		}
 		args[name] = value
 	}
@@ -150,11 +130,12 @@ func AutoscalerEnvironment(c *spec.Cluster, facts Facts, in AutoscalerInputs) (m
 		// Not the provider's: its --nodes flags, for whoever runs it in hkctl's place.
 		"HKCTL_NODE_GROUPS": flags.String(),
 	}
-	for name, id := range map[string]int64{
-		"HCLOUD_NETWORK":  in.Infrastructure.GetNetworkId(),
-		"HCLOUD_FIREWALL": in.Infrastructure.GetFirewallId(),
-		"HCLOUD_SSH_KEY":  in.Infrastructure.GetSshKeyId(),
-	} {
+	ids := map[string]int64{"HCLOUD_NETWORK": in.Infrastructure.GetNetworkId(), "HCLOUD_SSH_KEY": in.Infrastructure.GetSshKeyId()}
+	// The provider puts it on every server, and Hetzner refuses it on one with no public interface.
+	if slices.ContainsFunc(groups, func(g nodeGroup) bool { return !g.Pool.PrivateOnly() }) {
+		ids["HCLOUD_FIREWALL"] = in.Infrastructure.GetFirewallId()
+	}
+	for name, id := range ids {
 		if id != 0 {
 			env[name] = strconv.FormatInt(id, 10)
 		}
@@ -172,7 +153,7 @@ func (t target) clusterConfig(in AutoscalerInputs) (string, error) {
 	}
 	for i, g := range t.nodeGroups() {
 		node := nodeConfig{
-			CloudInit: in.UserData[g.Pool.Name], Labels: g.Pool.Labels,
+			CloudInit: in.UserData[g.Pool.Name], Labels: g.expectedLabels(),
 			ServerLabels: spec.Labels{}, Images: t.imagesOf(g.Pool, in.Images),
 		}
 		maps.Copy(node.ServerLabels, g.Pool.ServerLabels)

@@ -3,6 +3,7 @@ package catalogue
 import (
 	"encoding/base64"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +36,8 @@ func TestAutoscalerEnvironment(t *testing.T) {
 	}
 	config, err := base64.StdEncoding.DecodeString(env["HCLOUD_CLUSTER_CONFIG"])
 	const images = `"imagesForArch":{"amd64":"hkctl/no-image","arm64":"10"}`
-	want := `{` + images + `,"nodeConfigs":{"prod-burst-01234567":{"cloudInit":"#cloud-config\n","labels":{"tier":"batch"},` +
+	want := `{` + images + `,"nodeConfigs":{"prod-burst-01234567":{"cloudInit":"#cloud-config\n","labels":{"hkctl/pool":"burst","kubernetes.io/os":"linux",` +
+		`"node.kubernetes.io/instance-type":"cax21","tier":"batch","topology.kubernetes.io/zone":"fsn1-dc14"},` +
 		`"taints":[{"key":"batch","value":"yes","effect":"NoSchedule"}],"serverLabels":{"hkctl/cluster":"` + clusterID + `"},` + images + `}}}`
 	if err != nil || string(config) != want {
 		t.Errorf("got %s (%v)\nwant %s", config, err, want)
@@ -53,13 +55,13 @@ func TestFallbacksRankBelowThePoolsOwnLocations(t *testing.T) {
 		pool := burst()
 		pool.Location, pool.Locations, pool.Autoscale.Min = "", []string{"fsn1", "nbg1"}, 3
 		pool.Fallback = []spec.Placement{{Type: "cx33", Location: "hel1"}}
-		c.Workers, c.Autoscaler.ExtraArgs = append(c.Workers, pool), []string{"--v=4", "scale-down-enabled"}
+		c.Workers, c.Autoscaler.ExtraArgs = append(c.Workers, pool), []string{"--v=4", "scale-down-enabled", "--startup-taint=a", "--startup-taint=b"}
 	})
 	r := releaseOf(t, c, Facts{ClusterID: clusterID, K3sVersion: "v1.34.3+k3s1"}, spec.AddonAutoscaler)
 	for path, want := range map[string]string{
 		"image.tag":          `"v1.34.5"`,
 		"expanderPriorities": `{"100":["^prod-burst-01234567$","^prod-burst-01234567-1$"],"99":["^prod-burst-01234567-2$"]}`,
-		"extraArgs":          `{"enforce-node-group-min-size":true,"expander":"priority,least-waste","max-nodes-total":15,"scale-down-enabled":"true","v":"4"}`,
+		"extraArgs":          `{"enforce-node-group-min-size":true,"expander":"priority,least-waste","max-nodes-total":15,"scale-down-enabled":"true","startup-taint":"a","startup-taint_2":"b","v":"4"}`,
 		"autoscalingGroups": `[{"instanceType":"cax21","maxSize":10,"minSize":2,"name":"prod-burst-01234567","region":"fsn1"},` +
 			`{"instanceType":"cax21","maxSize":10,"minSize":1,"name":"prod-burst-01234567-1","region":"nbg1"},` +
 			`{"instanceType":"cx33","maxSize":10,"minSize":0,"name":"prod-burst-01234567-2","region":"hel1"}]`,
@@ -90,6 +92,56 @@ func TestWhatTheProviderCannotDoIsRefused(t *testing.T) {
 		_, err := AutoscalerEnvironment(c, Facts{K3sVersion: test.version}, test.in)
 		if !finding.In(err).Has(finding.AutoscalerConfig) || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, want %q", err, test.want)
+		}
+	}
+}
+
+func TestServersWithNoPublicInterfaceGetNoFirewall(t *testing.T) {
+	c := cluster(func(c *spec.Cluster) {
+		pool := burst()
+		pool.PublicIPv4, pool.PublicIPv6 = spec.Off, spec.Off
+		c.Workers = append(c.Workers, pool)
+	})
+	env, err := AutoscalerEnvironment(c, Facts{}, autoscalerInputs())
+	if _, set := env["HCLOUD_FIREWALL"]; err != nil || set || env["HCLOUD_NETWORK"] != "1" {
+		t.Errorf("got %v, %v", env, err)
+	}
+}
+
+func TestBesideAnotherPoolTheGroupsAddUpToMax(t *testing.T) {
+	for bounds, want := range map[spec.Autoscale][]int{
+		{Min: 0, Max: 10}: {4, 3, 3, 50},
+		{Min: 9, Max: 10}: {5, 4, 1, 50},
+		{Min: 1, Max: 2}:  {1, 1, 0, 50},
+	} {
+		c := cluster(func(c *spec.Cluster) {
+			pool, other := burst(), burst()
+			pool.Location, pool.Locations, pool.Autoscale = "", []string{"fsn1", "nbg1"}, &bounds
+			pool.Fallback = []spec.Placement{{Type: "cx33", Location: "hel1"}}
+			other.Name, other.Autoscale.Max = "other", 50
+			c.Workers = append(c.Workers, other, pool)
+		})
+		var got []int
+		for _, g := range newTarget(c, Facts{}).nodeGroups() {
+			got = append(got, g.max)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%+v: got %v, want %v", bounds, got, want)
+		}
+		share := fmt.Sprintf("at most %d of cx33 in hel1", want[2])
+		if found := Check(c); len(found) != 1 || found.HasError() || !slices.Contains(found[0].GetEvidence(), share) {
+			t.Errorf("%+v: got %v, want a warning with %q", bounds, found, share)
+		}
+	}
+}
+
+func TestAddonsWithScratchSpaceKeepNoNode(t *testing.T) {
+	for name, path := range map[spec.AddonName]string{
+		spec.AddonCSI: "controller.", spec.AddonMetricsServer: "", spec.AddonSMB: "", spec.AddonTraefik: "deployment.",
+	} {
+		c := cluster(func(c *spec.Cluster) { c.Addons[name] = spec.Addon{Enabled: spec.On} })
+		if got := lookup(releaseOf(t, c, Facts{}, name).Values, path+`podAnnotations.cluster-autoscaler\.kubernetes\.io/safe-to-evict`); got != "true" {
+			t.Errorf("%s is safe to evict: %v", name, got)
 		}
 	}
 }

@@ -116,7 +116,7 @@ func withOwnValues(c *spec.Cluster) {
 func TestUsersValuesAreMergedOverOurs(t *testing.T) {
 	c := cluster(withOwnValues)
 	r := releaseOf(t, c, Facts{ChartMirror: "http://mirror"}, spec.AddonTraefik)
-	if got, want := encoded(t, r.Values["deployment"]), `{"kind":"DaemonSet","labels":{"a.b":"hunter2"},"replicas":2}`; got != want {
+	if got, want := encoded(t, r.Values["deployment"]), `{"kind":"DaemonSet","labels":{"a.b":"hunter2"},"podAnnotations":{"cluster-autoscaler.kubernetes.io/safe-to-evict":"true"},"replicas":2}`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if value, kept := r.Values["topologySpreadConstraints"]; !kept || value != nil {

@@ -37,7 +37,7 @@ func Check(c *spec.Cluster) finding.List {
 			found = append(found, f)
 		}
 	}
-	return append(found, t.checkCoreDNS()...)
+	return slices.Concat(found, t.checkCoreDNS(), t.checkDividedPools())
 }
 
 type placement struct {

@@ -2,12 +2,12 @@ package catalogue
 
 import (
 	"cmp"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 )
 
@@ -33,10 +33,9 @@ func (t target) loadBalancerAnnotations(addon spec.AddonName) values {
 	if t.ServiceLB() {
 		return annotations
 	}
-	lb, id := t.Ingress.LoadBalancer, t.facts.ClusterID
+	lb := t.Ingress.LoadBalancer
 	set := func(key, value string) { annotations["load-balancer.hetzner.cloud/"+key] = value }
-	// The CCM adopts any load balancer of the same name, so the name carries the cluster's ID.
-	set("name", fmt.Sprintf("%s-%s-%s", t.Name, addon, id[:min(len(id), spec.ShortIDLength)]))
+	set("name", inventory.IngressBalancerName(t.Name, addon, t.facts.ClusterID))
 	set("location", lb.Location)
 	set("type", lb.Type)
 	set("algorithm-type", string(lb.Algorithm))
@@ -76,7 +75,7 @@ func traefikValues(t target) values {
 		web = merge(port, values{"http": values{"redirections": values{"entryPoint": redirect}}})
 	}
 	return values{
-		"deployment":                values{"replicas": t.ingressReplicas()},
+		"deployment":                values{"replicas": t.ingressReplicas(), "podAnnotations": evictable()},
 		"podDisruptionBudget":       values{"enabled": t.ingressReplicas() > 1, "maxUnavailable": 1},
 		"topologySpreadConstraints": spread("traefik"),
 		"ingressClass":              values{"isDefaultClass": t.isDefaultIngress(spec.AddonTraefik)},

@@ -83,3 +83,7 @@ func (t target) openNodes() int {
 }
 
 func between(low, n, high int) int { return min(max(n, low), high) }
+
+// evictable annotates a pod that has only scratch space in an emptyDir. For that volume's sake
+// cluster-autoscaler would keep its node for good. It is always set, so that a new pool restarts nothing.
+func evictable() values { return values{"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"} }

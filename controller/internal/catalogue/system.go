@@ -39,6 +39,7 @@ func csiValues(t target) values {
 		"hcloudVolumeDefaultLocation": t.HomeLocation(),
 		"volumeExtraLabels":           values{clusterLabel: t.facts.ClusterID},
 		"tolerations":                 t.onControlPlanes(),
+		"podAnnotations":              evictable(),
 	}
 	if t.facts.HetznerEndpoint != "" {
 		controller["extraEnvVars"] = []values{{"name": "HCLOUD_ENDPOINT", "value": t.facts.HetznerEndpoint}}
@@ -48,10 +49,12 @@ func csiValues(t target) values {
 	return values{"controller": controller, "node": values{"podSecurityContext": unconfined}}
 }
 
-func metricsServerValues(t target) values { return values{"tolerations": t.onControlPlanes()} }
+func metricsServerValues(t target) values {
+	return values{"tolerations": t.onControlPlanes(), "podAnnotations": evictable()}
+}
 
 func smbValues(t target) values {
-	return values{"controller": values{"tolerations": t.onControlPlanes()}, "windows": values{"enabled": false}}
+	return values{"controller": values{"tolerations": t.onControlPlanes()}, "windows": values{"enabled": false}, "podAnnotations": evictable()}
 }
 
 func certManagerValues(target) values {

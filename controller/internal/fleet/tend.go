@@ -13,8 +13,14 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// A new server is off for a moment between its creation and its start.
-const stillOffAfter = 20 * time.Second
+// stillOffAfter is how long a new server may be off between its creation and its start. The autoscaler
+// starts some itself, within its five minutes, and deletes a server that another's action has locked.
+func stillOffAfter(node *hkctlv1.NodeRecord) time.Duration {
+	if node.GetNodeGroup() != "" {
+		return 5 * time.Minute
+	}
+	return 20 * time.Second
+}
 
 // tendServers finishes what a create call leaves undone, and deals with servers that never came up.
 func (r *reconciler) tendServers(w core.World) (waits []string) {
@@ -29,7 +35,7 @@ func (r *reconciler) tendServers(w core.World) (waits []string) {
 			}
 		case server == nil || server.Busy || server.Status != inventory.StatusRunning:
 			if server != nil && server.Status == inventory.StatusOff && !server.Busy && node.GetEnrolment() == nil &&
-				w.Inventory.At.Sub(node.GetRequestedAt().AsTime()) > stillOffAfter {
+				w.Inventory.At.Sub(node.GetRequestedAt().AsTime()) > stillOffAfter(node) {
 				r.jobs.Once(serverJob(node), fmt.Sprint("start ", w.GetAttempt()), func(ctx context.Context) error { return r.powerOn(ctx, node) })
 			}
 			// Its agent is up, so the listing is out of date.

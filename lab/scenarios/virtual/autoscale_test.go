@@ -105,6 +105,22 @@ func TestAutoscaledServerThatNeverJoinsIsAFinding(t *testing.T) {
 	})
 }
 
+func TestTheAutoscalerGetsItsTimeToStartAServer(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1) + autoscaled)
+		w.Fault("stays-off")
+		member := w.autoscale("burst", 1)[0]
+		time.Sleep(4 * time.Minute)
+		if slices.Contains(w.nodesWith("powered-on"), member) {
+			w.t.Errorf("%s was powered on under the autoscaler", member)
+		}
+		time.Sleep(10 * time.Minute)
+		if w.awaitServing(member); !slices.Contains(w.nodesWith("powered-on"), member) {
+			w.t.Errorf("%s was never powered on", member)
+		}
+	})
+}
+
 func TestAddonsScaleAPoolFromZero(t *testing.T) {
 	inWorld(t, func(w world) {
 		tainted := strings.Replace(cluster(1, 1), "type: cx33,", `type: cx33, taints: ["dedicated=web:NoSchedule"],`, 1)
