@@ -88,6 +88,14 @@ func TestFilesAsPeopleSaveThemReadLikeCleanOnes(t *testing.T) {
 	}
 }
 
+func TestJSONMayEscapeAnEmoji(t *testing.T) {
+	c := mustParse(t, `{"version": 1, "name": "a", "control_planes": [{"name": "cp", "type": "cx23", "location": "fsn1",
+  "annotations": {"note": "\ud83d\udd27 \\ud83d"}}]}`)
+	if got := c.ControlPlanes[0].Annotations["note"]; got != "\U0001f527 \\ud83d" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestKeysWithNoValueHaveTheirDefaults(t *testing.T) {
 	got := mustParse(t, minimal+"workers:\nnetwork:\nk3s:\n  version:\nfirewall:\n  api_sources:\naddons:\n")
 	if diff := cmp.Diff(stored(t, mustParse(t, minimal)), stored(t, got)); diff != "" {

@@ -241,6 +241,7 @@ func TestRefusals(t *testing.T) {
 		"function timestamp": module("cluster_name = timestamp()", ""),
 		`"absent.yaml"`:      module(`traefik_values = file("absent.yaml")`, ""),
 		"not valid HCL":      module("cluster_name = [", ""),
+		"no-break space":     module("cluster_name =\u00a0\"a\"", ""),
 		"--module":           module("", strings.Replace(module("", ""), `"k"`, `"other"`, 1)),
 		"call the kube":      `module "vpc" { source = "example/vpc/aws" }`,
 		"not a whole number": strings.Replace(module("", ""), "count = 1", `count = "many"`, 1),

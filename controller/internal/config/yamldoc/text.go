@@ -3,11 +3,13 @@ package yamldoc
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf16"
@@ -85,6 +87,22 @@ func utf16Order(data []byte) binary.ByteOrder {
 	default:
 		return nil
 	}
+}
+
+var jsonEscape = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`)
+
+// joinSurrogates rewrites the one thing in JSON that YAML refuses: a character escaped as two halves, such as an emoji.
+func joinSurrogates(text string) string {
+	if !strings.Contains(text, `\u`) || !json.Valid([]byte(text)) {
+		return text
+	}
+	return jsonEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		var whole string
+		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &whole) != nil {
+			return escape
+		}
+		return whole
+	})
 }
 
 // Quote shows a user's text in a message: quoted, with control characters escaped, and cut short.

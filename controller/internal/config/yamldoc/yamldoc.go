@@ -95,7 +95,7 @@ func ParseAll(data []byte) ([]*Node, finding.List) {
 	if problem != nil {
 		return nil, finding.List{problem}
 	}
-	text = blankLine.ReplaceAllString(text, "")
+	text = joinSurrogates(blankLine.ReplaceAllString(text, ""))
 	b := builder{open: map[*yaml.Node]bool{}, values: maxValues + len(text)/8, bytes: maxBytes + len(text)}
 	documents := []*Node{}
 	decoder := yaml.NewDecoder(strings.NewReader(text))

@@ -161,18 +161,21 @@ func (r *run) parse(name string) (*hclsyntax.Body, error) {
 	file, diags := hclsyntax.ParseConfig([]byte(text+"\n"), name, hcl.InitialPos)
 	body, ok := file.Body.(*hclsyntax.Body)
 	if diags.HasErrors() || !ok {
-		return nil, syntaxError(name, diags)
+		return nil, syntaxError(name, text, diags)
 	}
 	r.meter.attach(body)
 	return body, nil
 }
 
 // syntaxError keeps the first diagnostic; the rest usually follow from it.
-func syntaxError(name string, diags hcl.Diagnostics) error {
+func syntaxError(name, text string, diags hcl.Diagnostics) error {
 	f := finding.ImportUnreadable.Newf("not valid HCL: %s", diags[0].Summary)
 	f.File, f.Fix = name, strings.Join(strings.Fields(diags[0].Detail+" Correct it, and import again."), " ")
 	if diags[0].Subject != nil {
 		f.Line = uint32(diags[0].Subject.Start.Line)
+		if strings.HasPrefix(text[min(diags[0].Subject.Start.Byte, len(text)):], "\u00a0") {
+			f.Fix = "This line has a no-break space, as text copied from a web page can. Use plain spaces."
+		}
 	}
 	return finding.List{f}.Err()
 }

@@ -112,7 +112,7 @@ func (f *Folder) readVarFile(name string) error {
 		}
 		file, diags := hcljson.Parse([]byte(text), name)
 		if diags.HasErrors() {
-			return syntaxError(name, diags)
+			return syntaxError(name, text, diags)
 		}
 		body = file.Body
 	} else if parsed, err := f.run.parse(name); err != nil {
@@ -122,7 +122,7 @@ func (f *Folder) readVarFile(name string) error {
 	}
 	attributes, diags := body.JustAttributes()
 	if diags.HasErrors() {
-		return syntaxError(name, diags)
+		return syntaxError(name, "", diags)
 	}
 	for key, attribute := range attributes {
 		f.assigned[key] = func() result { return constant(attribute.Expr) }
