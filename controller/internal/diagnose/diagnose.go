@@ -110,12 +110,22 @@ func (e *Evidence) apiServer(serversHealthy int, explained bool) finding.List {
 	}
 	members := len(e.Members())
 	switch {
-	case members > 1 && serversHealthy <= members/2 && e.Now.Sub(e.Standing.Since) > reconnectWithin:
+	case members > 1 && serversHealthy <= members/2 && (e.Now.Sub(e.Standing.Since) > reconnectWithin || e.membersLeft() <= members/2):
 		return one(finding.EtcdNoQuorum.Newf("only %d of %d control planes are known to run k3s, and etcd needs a majority", serversHealthy, members), e.Kubernetes.Error)
 	case explained || e.Now.Sub(e.Kubernetes.Since) < apiRestartWithin:
 		return nil
 	}
 	return one(finding.KubernetesDown.Newf("the Kubernetes API has not answered since %s", clock(e.Kubernetes.Since)), e.Kubernetes.Error)
+}
+
+// membersLeft counts those whose servers still exist. The others are not worth waiting for.
+func (e *Evidence) membersLeft() (n int) {
+	for _, member := range e.Members() {
+		if !member.GetGone() && e.Inventory.Status[member.GetServer().GetId()] != live.StatusGone {
+			n++
+		}
+	}
+	return n
 }
 
 // apiRestartWithin is how long k3s may take to serve again after a restart or a reboot.

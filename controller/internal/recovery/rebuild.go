@@ -55,7 +55,8 @@ func Rebuilt(in *hkctlv1.ClaimRequest, claimant *hkctlv1.Credential) (*hkctlv1.R
 	r.Secrets.HetznerToken, r.Endpoints, r.Infrastructure = in.GetSecrets().GetHetznerToken(), in.GetEndpoints(), in.GetInfrastructure()
 	r.Writer, r.Active, r.Destroying = own.GetName(), own.GetName(), false
 	r.Backups, r.Rollout = nil, &hkctlv1.Rollout{Paused: r.GetRollout().GetPaused(), Halt: r.GetRollout().GetHalt()}
-	r.Sequence = record.NextSequence(r.GetSequence(), time.Now())
+	// As far ahead as a recovery just before may have put what the surviving agents hold.
+	r.Sequence = record.NextSequence(r.GetSequence(), time.Now().Add(yieldLimit))
 	waiting := finding.RecoveryStopped.Newf("%s stands in for the lost control planes, and waits for the backup", own.GetName())
 	waiting.Fix = "Run `hkctl restore NAME` again."
 	r.Recovery = &hkctlv1.Recovery{Id: strings.ToLower(rand.Text()), Step: stepStop, Rebuilt: true, Failure: waiting}

@@ -250,6 +250,39 @@ func TestRestoreOntoNewServers(t *testing.T) {
 	})
 }
 
+// A recovery numbers its record ahead of the clock, and agents refuse a lower number.
+func TestRestoreOntoNewServersRightAfterARecovery(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(3, 1))
+		name := w.backUpAndMoveOn()
+		time.Sleep(5 * time.Second)
+		w.faultOn("delete-server", "prod-cp-1", "prod-cp-2")
+		time.Sleep(time.Minute)
+		w.Must("recover", "--yes")
+		for _, server := range w.API.Servers() {
+			if strings.HasPrefix(server.Name, "prod-cp-") {
+				w.Fault("delete-server", server.Name)
+			}
+		}
+		if said := w.Must("restore", name, "--yes"); !strings.Contains(said, "back and ready") {
+			w.t.Errorf("%s%+v", said, w.status())
+		}
+	})
+}
+
+func TestLostQuorumIsNamedAsSoonAsItsServersAre(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(3, 1))
+		time.Sleep(5 * time.Second)
+		w.faultOn("delete-server", "prod-cp-1", "prod-cp-2")
+		time.Sleep(15 * time.Second)
+		w.Eventually("the servers are missed", func() bool { _, named := w.status().Find("node-server-gone"); return named })
+		if _, named := w.status().Find("etcd-no-quorum"); !named {
+			w.t.Errorf("the only advice is to apply, which cannot work: %+v", w.status().Findings)
+		}
+	})
+}
+
 func TestRestoreOntoNewServersTakesALostAddressHoweverOftenItIsInterrupted(t *testing.T) {
 	inWorld(t, func(w world) {
 		// The only control plane ends up with an address that Hetzner would not give out next.
