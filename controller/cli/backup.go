@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -102,7 +103,7 @@ func (s *session) readBackup(ctx context.Context, name string) (io.Reader, error
 func (a *app) backupDownloadCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "download NAME [FILE]",
-		Short:   "Save a backup, still encrypted, in a file",
+		Short:   "Save a backup, still encrypted, in a new file or in a folder",
 		Example: "  hkctl backup download prod-20260301-120000-scheduled\n  hkctl restore ./prod-20260301-120000-scheduled" + archive.Extension,
 		Args:    cobra.RangeArgs(1, 2),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
@@ -111,10 +112,14 @@ func (a *app) backupDownloadCommand() *cobra.Command {
 				return refuse(finding.BackupUnknown.Errorf("%q is not the name of a backup", name))
 			}
 			if len(args) == 2 {
-				file = args[1]
+				if info, err := os.Stat(a.path(args[1])); err == nil && info.IsDir() {
+					file = filepath.Join(args[1], file)
+				} else {
+					file = args[1]
+				}
 			}
 			if _, err := os.Lstat(a.path(file)); !errors.Is(err, fs.ErrNotExist) {
-				return refuse(finding.Usage.Errorf("%s exists; name a new file", file))
+				return refuse(finding.FileExists.Errorf("%s exists already", file))
 			}
 			limited, cancel := context.WithTimeout(ctx, backupLimit)
 			defer cancel()

@@ -23,11 +23,13 @@ func (a *app) eventsCommand() *cobra.Command {
 			document := struct {
 				Events []display.Event `json:"events"`
 			}{[]display.Event{}}
+			printed := false
 			err := a.readEvents(ctx, s, follow, func(event *hkctlv1.Event) error {
 				switch {
 				case node != "" && event.GetNode() != node, audit && event.GetActor() == "":
 				case !a.json():
 					a.out.Event(event)
+					printed = true
 				case follow:
 					a.out.JSONLine(display.EventOf(event))
 				default:
@@ -38,7 +40,11 @@ func (a *app) eventsCommand() *cobra.Command {
 			if err != nil || follow {
 				return err
 			}
-			return a.result(document, func(*display.Printer) {})
+			return a.result(document, func(*display.Printer) {
+				if !printed {
+					a.log.Tonef(display.Faint, "No events.")
+				}
+			})
 		}),
 	}
 	cmd.Flags().BoolVar(&follow, "follow", false, "go on showing events as they happen")

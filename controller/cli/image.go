@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/display"
 	"github.com/hkctl/hkctl/controller/internal/snapshot"
 )
@@ -28,13 +30,9 @@ func (a *app) imageListCommand() *cobra.Command {
 		Example: "  hkctl image list",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			hetzner, err := a.hetzner()
+			_, snapshots, err := a.listSnapshots(cmd.Context())
 			if err != nil {
 				return err
-			}
-			snapshots, err := snapshot.List(cmd.Context(), hetzner)
-			if err != nil {
-				return refuseBadToken(err)
 			}
 			return a.result(imagesDocument{snapshots}, func(out *display.Printer) {
 				if len(snapshots) == 0 {
@@ -60,13 +58,9 @@ and every snapshot of an hkctl version that some server in the project was made 
 		Example: "  hkctl image prune\n  hkctl image prune --keep 0 --yes",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			hetzner, err := a.hetzner()
+			hetzner, snapshots, err := a.listSnapshots(cmd.Context())
 			if err != nil {
 				return err
-			}
-			snapshots, err := snapshot.List(cmd.Context(), hetzner)
-			if err != nil {
-				return refuseBadToken(err)
 			}
 			stale := snapshot.Stale(snapshots, int(min(keep, uint(len(snapshots)))))
 			if len(stale) > 0 {
@@ -88,6 +82,15 @@ and every snapshot of an hkctl version that some server in the project was made 
 	yesFlag(command, &yes)
 	command.Flags().UintVar(&keep, "keep", 1, "how many to keep of each operating system and architecture")
 	return command
+}
+
+func (a *app) listSnapshots(ctx context.Context) (*cloud.Client, []snapshot.Snapshot, error) {
+	project, err := a.project()
+	if err != nil {
+		return nil, nil, err
+	}
+	snapshots, err := snapshot.List(ctx, project.Client)
+	return project.Client, snapshots, refuseBadToken(err)
 }
 
 func printSnapshots(out *display.Printer, snapshots []snapshot.Snapshot) {

@@ -30,15 +30,6 @@ func (a *app) project() (*project, error) {
 	}, nil
 }
 
-// hetzner is project for a command that needs only the API.
-func (a *app) hetzner() (*cloud.Client, error) {
-	project, err := a.project()
-	if err != nil {
-		return nil, err
-	}
-	return project.Client, nil
-}
-
 // endpoints are the overrides of outside addresses.
 func (a *app) endpoints() *hkctlv1.Endpoints {
 	get := func(name string) string { return strings.TrimSpace(a.getenv(name)) }

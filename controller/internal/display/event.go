@@ -31,7 +31,7 @@ func (p *Printer) Event(e *hkctlv1.Event) {
 	if !strings.Contains(message, e.GetNode()) {
 		message = e.GetNode() + ": " + message
 	}
-	if e.GetActor() != "" {
+	if e.GetActor() != "" && !strings.HasPrefix(message, e.GetActor()+" ") {
 		message += " (by " + e.GetActor() + ")"
 	}
 	text := p.paint(Faint, timeOf(e.GetTime()).Local().Format(time.RFC3339)) + " " +

@@ -157,7 +157,7 @@ var (
 	VersionStep = define(Kind{
 		Code: "version-step", Area: AreaController, Blocking: true,
 		Cause: "The k3s version skips a minor release or goes back to an earlier one. Kubernetes supports neither.",
-		Fix:   "Upgrade one minor release at a time. To go back, restore a backup from before the upgrade.",
+		Fix:   "Upgrade one minor release at a time. Only an upgrade that has not finished can be taken back, by restoring the backup that it began with.",
 	})
 	NetworkFull = define(Kind{
 		Code: "network-full", Area: AreaHetzner, Blocking: true,

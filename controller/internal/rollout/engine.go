@@ -80,10 +80,10 @@ func (r *run) pass(ctx context.Context, w core.World) live.Report {
 	case state.GetHalt() != nil:
 		report.Findings = append(report.Findings, state.GetHalt())
 	case state.GetPaused() && asked && len(state.GetTasks()) == 0:
-		report.Findings = append(report.Findings, finding.RolloutPaused.Newf("%d nodes wait for a rollout that is paused", len(due)))
+		report.Findings = append(report.Findings, finding.RolloutPaused.Newf("the rollout is paused, with %s to go", nodesToGo(due)))
 	}
 	if len(due) > 0 && (asked || !state.GetPaused()) {
-		report.WaitingFor = []string{fmt.Sprintf("the rollout, with %d more nodes to go", len(due))}
+		report.WaitingFor = []string{fmt.Sprintf("the rollout, with %s to go", nodesToGo(due))}
 	}
 	report.Changing = len(report.WaitingFor)+len(state.GetTasks()) > 0
 	report.WaitingFor = append(report.WaitingFor, waits...)
@@ -95,6 +95,13 @@ func (r *run) pass(ctx context.Context, w core.World) live.Report {
 	}
 	report.Findings = append(report.Findings, r.jobs.Findings()...)
 	return report
+}
+
+func nodesToGo(due []*hkctlv1.Task) string {
+	if len(due) == 1 {
+		return due[0].GetNode()
+	}
+	return fmt.Sprintf("%d more nodes", len(due))
 }
 
 const taskPrefix = "task-"

@@ -90,7 +90,10 @@ func TestUnusableBackupChangesNothing(t *testing.T) {
 		name := w.backUp()
 		w.Must("backup", "download", name, "whole")
 		w.awaitReady() // For a moment after a backup, its node is still dropping the operation.
-		w.fails(2, "usage", "backup", "download", name, "whole")
+		w.fails(2, "file-exists", "backup", "download", name, "whole")
+		if said := w.Must("backup", "download", name, "."); !strings.Contains(said, name) {
+			w.t.Errorf("into a folder: %s", said)
+		}
 		whole, err := os.ReadFile(filepath.Join(w.Dir, "whole"))
 		if err != nil {
 			w.t.Fatal(err)
