@@ -47,7 +47,7 @@ It is stored on every control plane and in the bucket of backup.s3. With no buck
 		RunE:    a.withCluster(func(ctx context.Context, s *session, _ []string) error { return a.createBackup(ctx, s, !noCopy) }),
 	}
 	idleYesFlag(cmd)
-	cmd.Flags().BoolVar(&noCopy, "no-copy", false, "keep no copy on this machine, even if the bucket has none")
+	cmd.Flags().BoolVar(&noCopy, "no-copy", false, "keep no copy on this machine, even with no bucket")
 	return cmd
 }
 
@@ -105,7 +105,7 @@ func (a *app) backupDownloadCommand() *cobra.Command {
 		Use:     "download NAME [FILE]",
 		Short:   "Save a backup, still encrypted, in a new file or in a folder",
 		Example: "  hkctl backup download prod-20260301-120000-scheduled\n  hkctl restore ./prod-20260301-120000-scheduled" + archive.Extension,
-		Args:    cobra.RangeArgs(1, 2),
+		Args:    takes("the backup", 1),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			name, file := args[0], args[0]+archive.Extension
 			if _, _, ok := archive.ParseName(name); !ok {
@@ -146,7 +146,7 @@ func (a *app) backupDeleteCommand() *cobra.Command {
 		Use:     "delete NAME",
 		Short:   "Delete a backup from the control planes, the bucket and HKCTL_HOME",
 		Example: "  hkctl backup delete prod-20260301-120000-manual",
-		Args:    cobra.ExactArgs(1),
+		Args:    takes("the backup", 0),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			name := args[0]
 			if err := a.confirm(ctx, yes, fmt.Sprintf("Delete every copy of the backup %s?", name)); err != nil {

@@ -107,6 +107,23 @@ func TestUsageMistakesExit2(t *testing.T) {
 	}
 }
 
+func TestUsageMistakesSayWhatWasMeant(t *testing.T) {
+	s := newShell(t)
+	for args, want := range map[string]string{
+		"stauts":         `the nearest is "status"`,
+		"node rebot n":   `the nearest is "reboot"`,
+		"restore":        "name the backup",
+		"logs -f prod-1": "to follow, use --follow",
+	} {
+		if _, stderr := s.run(2, strings.Fields(args)...); !strings.Contains(stderr, want) {
+			t.Errorf("hkctl %s does not say %q: %s", args, want, stderr)
+		}
+	}
+	if stdout, _ := s.run(0); !strings.Contains(stdout, "Look into a cluster:") {
+		t.Errorf("hkctl alone printed %q", stdout)
+	}
+}
+
 func TestInitWritesAValidFileOnce(t *testing.T) {
 	s := newShell(t)
 	s.run(2, "init", "--name", "Not a\nname")

@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/spf13/cobra"
 	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
@@ -36,23 +33,6 @@ func refuse(err error) error {
 		return nil
 	}
 	return refusal{err}
-}
-
-// misuse explains a command line that cobra did not accept.
-func (a *app) misuse(command *cobra.Command, err error) error {
-	// Parsing stops at the mistake, which may come before the format.
-	for i, arg := range a.env.Args {
-		if arg == "--" {
-			break
-		}
-		separate := arg == "json" && i > 0 && slices.Contains([]string{"-o", "--output"}, a.env.Args[i-1])
-		if separate || slices.Contains([]string{"-ojson", "-o=json", "--output=json"}, arg) {
-			a.format = formatJSON
-		}
-	}
-	mistake := finding.Usage.Newf("%s", strings.Join(strings.Fields(err.Error()), " "))
-	mistake.Fix = fmt.Sprintf("The usage is `%s`. See `%s --help`.", command.UseLine(), command.CommandPath())
-	return refuse(finding.List{mistake}.Err())
 }
 
 // explain turns any error into findings.

@@ -28,7 +28,7 @@ func (a *app) nodeApproveCommand() *cobra.Command {
 		Long: `Let a server enrol although it is no longer young, or again after its disk lost the agent's key.
 It must still hold its join token, and dial from an address that Hetzner gives for it.`,
 		Example:           "  hkctl node approve prod-general-4",
-		Args:              cobra.ExactArgs(1),
+		Args:              takes("the node", 0),
 		ValidArgsFunction: a.completeNode,
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			if _, err := s.ApproveNode(ctx, &hkctlv1.ApproveNodeRequest{Node: args[0]}); err != nil {

@@ -29,6 +29,8 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: a.accept,
+		Args:              unknownCommand,
+		RunE:              showHelp,
 	}
 	flags := root.PersistentFlags()
 	flags.StringVarP(&a.file, "file", "f", defaultFile, "the cluster file")
@@ -93,8 +95,8 @@ func parent(name, summary string, children ...*cobra.Command) *cobra.Command {
 	command := &cobra.Command{
 		Use:   name,
 		Short: summary,
-		Args:  cobra.NoArgs,
-		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Args:  unknownCommand,
+		RunE:  showHelp,
 	}
 	var examples []string
 	for _, child := range children {
@@ -105,3 +107,5 @@ func parent(name, summary string, children ...*cobra.Command) *cobra.Command {
 	command.AddCommand(children...)
 	return command
 }
+
+func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }
