@@ -38,9 +38,10 @@ const (
 
 var (
 	pure      = internal("spec", "config", "importer", "plan", "nodespec", "diagnose", "catalogue", "record", "finding", "firewall", "inventory", "signature")
-	adapters  = internal("cloud", "infra", "kubeclient", "helm", "store", "history", "blobs", "pki")
-	workflows = internal("core", "fleet", "rollout", "leader", "membership", "enrol", "change", "overview", "api")
-	commands  = []string{"controller/cli", "controller/cmd"}
+	adapters  = internal("cloud", "infra", "kubeclient", "helm", "store", "history", "blobs", "pki", "k3srelease", "archive", "bucket", "home")
+	workflows = internal("core", "fleet", "rollout", "leader", "membership", "enrol", "change", "overview", "api",
+		"addons", "backup", "recovery", "rotation", "access", "metrics", "preflight", "bootstrap", "destroy", "client")
+	commands = []string{"controller/cli", "controller/cmd"}
 )
 
 var rules = []rule{
