@@ -56,6 +56,9 @@ var (
 	EtcdDataLost = define(Kind{Code: "etcd-data-lost", Area: AreaK3s, Blocking: true,
 		Cause: "The only control plane has no etcd data. Starting k3s would found an empty cluster, so it stays stopped.",
 		Fix:   "Run `hkctl backup list` and `hkctl restore NAME`."})
+	EtcdNoBootstrapData = define(Kind{Code: "etcd-no-bootstrap-data", Area: AreaK3s, Blocking: true,
+		Cause: "k3s was cut short in its first start, after it had made etcd's data and before it had saved its keys there. It refuses such data, and hkctl never founds etcd twice.",
+		Fix:   "If this is the first control plane of a cluster that never came up, nothing is lost: run `hkctl destroy`, then `hkctl apply`. On any other, run `hkctl node replace NODE`."})
 	EtcdStaleMember = define(Kind{Code: "etcd-stale-member", Area: AreaK3s, Blocking: true,
 		Cause: "etcd still lists an old member with this server's name or address.",
 		Fix:   "Run `hkctl node replace NODE`, which removes the old member first."})

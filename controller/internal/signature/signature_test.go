@@ -26,6 +26,7 @@ var failures = map[string][]string{
 	"k3s-server-unreachable":  {logged("error", `failed to get CA certs: Get "https://127.0.0.1:6444/cacerts": context deadline exceeded`)},
 	"k3s-config-mismatch":     {logged("fatal", "starting kubernetes: preparing server: failed to validate server configuration: critical configuration value mismatch between servers")},
 	"k3s-credentials-changed": {logged("fatal", "/var/lib/rancher/k3s/server/cred/passwd newer than datastore and could cause a cluster outage. Remove the file(s) from disk and restart")},
+	"etcd-no-bootstrap-data":  {logged("fatal", "Error: preparing server: failed to bootstrap cluster data: failed to reconcile with local datastore: no bootstrap data found in datastore - check server token value and verify datastore integrity")},
 	"etcd-split":              {`{"level":"warn","caller":"rafthttp/http.go:500","msg":"request cluster ID mismatch","local-member-cluster-id":"a1","remote-peer-cluster-id":"b2"}`},
 	"etcd-no-quorum":          {logged("info", "Failed to test etcd connection: failed to get etcd status: context deadline exceeded"), logged("info", "Failed to test data store connection: context deadline exceeded")},
 	"etcd-full":               {`E0302 09:14:07.1 812 controller.go:195] "Failed to update lease" err="etcdserver: mvcc: database space exceeded"`},
@@ -130,7 +131,7 @@ func TestWhatAHealthyStartMayLogIsGivenTime(t *testing.T) {
 		}
 	}
 	// A server answers 403 whenever it cannot read the node's Secret, and lists a new member a moment late.
-	for _, code := range []string{"k3s-node-password", "k3s-bad-token", "etcd-not-a-member", "etcd-stale-member", "etcd-split", "k3s-interface"} {
+	for _, code := range []string{"k3s-node-password", "k3s-bad-token", "etcd-not-a-member", "etcd-stale-member", "etcd-split", "etcd-no-bootstrap-data", "k3s-interface"} {
 		if id, _ := Match([]byte(failures[code][0])); !Get(id).Doubtful {
 			t.Errorf("one sighting of %s is believed", code)
 		}
