@@ -123,15 +123,15 @@ func TestCountsRestartsOfACrashingUnit(t *testing.T) {
 	})
 }
 
-func TestStopsAndMasksEvenWhileAStepFails(t *testing.T) {
+func TestStopsEvenWhileAStepFails(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.converged()
 		w.RemoveInterface("enp7s0")
-		w.controller.Edit(func(d *pb.DesiredState) { d.Units[0].Masked = true })
+		w.controller.Edit(func(d *pb.DesiredState) { d.Units[0].Running = false })
 		w.within(time.Second, "k3s stops", func() bool { return w.reported(k3sUnit).GetActiveState() == "inactive" })
-		w.check("nothing can start it", w.Host().Systemd.Start(w.Context(), k3sUnit) != nil)
+		w.check("a boot would not start it", w.unit(k3sUnit).FileState == "disabled")
 		w.AddInterface(host.Interface{Name: "enp7s0", MAC: privateMAC})
-		w.apply(func(d *pb.DesiredState) { d.Units[0].Masked = false })
+		w.apply(func(d *pb.DesiredState) { d.Units[0].Running = true })
 		w.within(time.Second, "it runs again", w.sound)
 		w.check("k3s was never repaired", w.event("k3s") == nil)
 	})

@@ -54,7 +54,6 @@ func converges(n node) {
 		d.Units = []*pb.Unit{
 			{Name: layout.K3sServerUnit, Content: k3sUnit, Running: true, RestartKey: "a", StartConditions: []string{layout.K3sConfig, "/100% \"odd\""}},
 			{Name: layout.ControllerUnit, Running: true},
-			{Name: "sshd.service", Masked: true},
 			{Name: "absent.timer"},
 		}
 	})
@@ -62,7 +61,7 @@ func converges(n node) {
 	n.run(`ip route get 10.0.0.9 | grep -q 'via 10.0.0.1'; ip address | grep -q 198.18.9.9/32
 		nft list table inet hkctl | grep -q 198.18.1.4; nft list table inet hkctl_nat | grep -q masquerade
 		grep -q 20000 /proc/sys/net/ipv4/ip_local_port_range; grep -q 198.18.0.53 /etc/resolv.conf
-		systemctl is-enabled k3s; systemctl is-active hk-controller; systemctl is-enabled sshd | grep -q masked`)
+		systemctl is-enabled k3s; systemctl is-active hk-controller`)
 	n.apply(func(d *pb.DesiredState) { d.Units[0].RestartKey = "b" })
 	n.await("k3s has restarted", func() bool { return n.health().GetUnits()[0].GetRestartKey() == "b" })
 	n.awaitK3s()

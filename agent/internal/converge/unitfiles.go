@@ -2,7 +2,6 @@ package converge
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"strings"
@@ -11,19 +10,14 @@ import (
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
-const maskTarget = "/dev/null"
-
 func (e *Engine) unitFileItems() []*item {
 	var items []*item
 	for _, want := range e.desired.GetUnits() {
 		file := unitPath(want.GetName())
-		switch {
-		case !validUnitName(want.GetName()):
+		if !validUnitName(want.GetName()) {
 			continue
-		case want.GetMasked():
-			items = append(items, e.maskItem(file))
-			continue
-		case want.GetContent() != "":
+		}
+		if want.GetContent() != "" {
 			items = append(items, e.fileItem(file, []byte(want.GetContent()), 0o644))
 		}
 		name := file + ".d/50-hkctl-conditions.conf"
@@ -62,22 +56,6 @@ func conditions(want *pb.Unit, mounts []*pb.Mount) (string, error) {
 		}
 	}
 	return text.String(), err
-}
-
-func (e *Engine) maskItem(file string) *item {
-	return &item{key: keyOf(kindFile, file), subject: file, path: file, want: "masked", inspect: func(context.Context) (*drift, error) {
-		if file == unitPath(layout.AgentUnit) {
-			return nil, errors.New("the agent does not mask itself")
-		}
-		if info, err := e.disk.Stat(file); err == nil && info.Target == maskTarget {
-			return nil, nil
-		}
-		return &drift{
-			kind: "unmasked", found: "was no longer masked",
-			fix:   func(context.Context) error { return e.disk.SetLink(file, maskTarget) },
-			fixed: func() { e.noteWritten(file) },
-		}, nil
-	}}
 }
 
 // reloadItem has the unit files' fingerprint, so that a crash between a write and the reload loses neither.

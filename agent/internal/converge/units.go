@@ -41,7 +41,7 @@ func (e *Engine) unitItems() (stops []*item, starts []start) {
 			}}
 		}
 		switch {
-		case want.GetRunning() && !want.GetMasked():
+		case want.GetRunning():
 			starts = append(starts, start{
 				want:   want,
 				enable: newItem(kindEnabled, wantOn, e.inspectEnabled),

@@ -967,10 +967,8 @@ type Unit struct {
 	RestartKey string `protobuf:"bytes,5,opt,name=restart_key,json=restartKey,proto3" json:"restart_key,omitempty"`
 	// When set, the unit starts only if one of these paths exists.
 	StartConditions []string `protobuf:"bytes,6,rep,name=start_conditions,json=startConditions,proto3" json:"start_conditions,omitempty"`
-	// Stopped, and kept from starting by any means.
-	Masked        bool `protobuf:"varint,7,opt,name=masked,proto3" json:"masked,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Unit) Reset() {
@@ -1043,13 +1041,6 @@ func (x *Unit) GetStartConditions() []string {
 		return x.StartConditions
 	}
 	return nil
-}
-
-func (x *Unit) GetMasked() bool {
-	if x != nil {
-		return x.Masked
-	}
-	return false
 }
 
 var File_hkctl_v1_desired_proto protoreflect.FileDescriptor
@@ -1142,7 +1133,7 @@ const file_hkctl_v1_desired_proto_rawDesc = "" +
 	"\bbooleans\x18\x04 \x03(\tR\bbooleans\";\n" +
 	"\rSELinuxModule\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
-	"\x06source\x18\x02 \x01(\tR\x06source\"\xd3\x01\n" +
+	"\x06source\x18\x02 \x01(\tR\x06source\"\xbb\x01\n" +
 	"\x04Unit\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\acontent\x18\x02 \x01(\tR\acontent\x12\x18\n" +
@@ -1151,8 +1142,7 @@ const file_hkctl_v1_desired_proto_rawDesc = "" +
 	"waitingFor\x12\x1f\n" +
 	"\vrestart_key\x18\x05 \x01(\tR\n" +
 	"restartKey\x12)\n" +
-	"\x10start_conditions\x18\x06 \x03(\tR\x0fstartConditions\x12\x16\n" +
-	"\x06masked\x18\a \x01(\bR\x06maskedB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\x10start_conditions\x18\x06 \x03(\tR\x0fstartConditionsB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_desired_proto_rawDescOnce sync.Once
