@@ -89,8 +89,8 @@ type Terminal struct {
 // Size is a terminal's size in characters.
 type Size struct{ Columns, Rows uint16 }
 
-// Systemd drives units. Unit files are written through Files, and a unit is
-// masked by a link to /dev/null. Start, Stop and Restart only queue a job.
+// Systemd drives units, whose files are written through Files. Start, Stop and
+// Restart only queue a job.
 type Systemd interface {
 	// Unit answers for an unknown unit too: it is inactive and not loaded.
 	Unit(ctx context.Context, name string) (Unit, error)
@@ -177,6 +177,7 @@ type Network interface {
 	RemoveAddress(name string, address netip.Prefix) error
 	// Routes lists the main table's IPv4 routes.
 	Routes() ([]Route, error)
+	// AddRoute replaces any other route to the same place.
 	AddRoute(route Route) error
 	RemoveRoute(route Route) error
 	// LoadRules runs an nftables script as one transaction.

@@ -153,7 +153,6 @@ func toRoute(link netlink.Link, route host.Route) *netlink.Route {
 	return converted
 }
 
-// AddRoute replaces any other route to the same place.
 func (network) AddRoute(route host.Route) error {
 	return change(route.Interface, nil, func(link netlink.Link) error { return netlink.RouteReplace(toRoute(link, route)) })
 }

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/hkctl/hkctl/agent/host"
@@ -30,17 +29,6 @@ func (m *Machine) History() [][]string {
 }
 
 const historyLimit = 200
-
-// SELinuxStore has a file for each installed policy module, with its source.
-const SELinuxStore = "/etc/selinux/modules"
-
-// AddDevice attaches a block device, with a file system or with "" for none.
-func (m *Machine) AddDevice(device, filesystem string) {
-	m.locked(func() {
-		m.devices[device] = filesystem
-		m.put(device, nil, fs.ModeDevice|0o660)
-	})
-}
 
 type commands struct{ *Machine }
 
@@ -94,103 +82,3 @@ func (m commands) cat(command host.Command) int {
 	}
 	return 0
 }
-
-// builtin stands in for the system's own tools, as far as the agent can tell.
-func (m *Machine) builtin(name string, args []string) (output string, status int, known bool) {
-	last := ""
-	if len(args) > 0 {
-		last = args[len(args)-1]
-	}
-	if m.policyLocked && (name == "semodule" || name == "setsebool") {
-		return "libsemanage.semanage_get_lock: Could not get direct transaction lock at /var/lib/selinux/targeted/semanage.trans.LOCK.\n", 1, true
-	}
-	switch name {
-	case "true", "sh", "chattr", "fallocate", "mkswap", "dpkg", "transactional-update":
-	case "apt-get":
-		if i := slices.Index(args, "--"); i >= 0 {
-			for _, name := range args[i+1:] {
-				m.addLine("/var/lib/dpkg/status", "Package: "+name+"\nStatus: install ok installed\n")
-				if name == "open-iscsi" {
-					m.put(ISCSIUnit, []byte(ISCSIUnitText), 0o644)
-				}
-			}
-		}
-	case "semodule":
-		const store = SELinuxStore
-		switch args[0] {
-		case "--install":
-			var source []byte
-			if file, err := m.follow(last); err == nil {
-				source = file.data
-			}
-			m.put(store+"/"+strings.TrimSuffix(path.Base(last), path.Ext(last)), source, 0o600)
-		case "--remove":
-			m.removeTree(store + "/" + last)
-		default:
-			output = strings.Join(m.children(store), "\n")
-		}
-	case "setsebool":
-		m.booleans[args[len(args)-2]] = last
-		m.showBooleans()
-	case "checkmodule", "semodule_package":
-		m.put(args[slices.Index(args, "-o")+1], []byte("compiled"), 0o600)
-	case "false":
-		status = 1
-	case "echo":
-		output = strings.Join(args, " ") + "\n"
-	case "modprobe":
-		m.makeFolders("/sys/module/"+strings.ReplaceAll(last, "-", "_"), 0o755)
-	case "zramctl":
-		if args[0] == "--find" {
-			output = "/dev/zram0\n"
-		}
-	case "swapon":
-		m.addLine("/proc/swaps", last+"\tfile\t0\t0\t-2")
-	case "swapoff":
-		m.removeLines("/proc/swaps", last+"\t")
-	case "blkid":
-		if m.devices[last] == "" {
-			return "", 2, true
-		}
-		output = "TYPE=" + m.devices[last] + "\n"
-	case "mkfs.ext4", "mkfs.xfs":
-		m.devices[last] = strings.TrimPrefix(name, "mkfs.")
-	case "mount":
-		device := args[len(args)-2]
-		if m.devices[device] == "" || m.files[last] == nil {
-			return "mount: wrong fs type, bad option, bad superblock on " + strconv.Quote(device) + "\n", 32, true
-		}
-		m.addLine("/proc/self/mounts", device+" "+mountEscape(last)+" "+m.devices[device]+" rw 0 0")
-	case "umount":
-		m.removeLines("/proc/self/mounts", " "+mountEscape(last)+" ")
-	default:
-		return "", 0, false
-	}
-	return output, status, true
-}
-
-func mountEscape(path string) string { return strings.ReplaceAll(path, " ", `\040`) }
-
-func (m *Machine) addLine(name, line string) {
-	var data []byte
-	if node := m.files[name]; node != nil {
-		data = node.data
-	}
-	m.put(name, slices.Concat(data, []byte(line+"\n")), 0o444)
-}
-
-func (m *Machine) removeLines(name, holding string) {
-	var kept []byte
-	for line := range strings.Lines(string(m.files[name].data)) {
-		if !strings.Contains(line, holding) {
-			kept = append(kept, line...)
-		}
-	}
-	m.put(name, kept, 0o444)
-}
-
-// The unit that the package open-iscsi brings.
-const (
-	ISCSIUnit     = "/usr/lib/systemd/system/iscsid.service"
-	ISCSIUnitText = "[Service]\nExecStart=/usr/sbin/iscsid\n[Install]\nWantedBy=multi-user.target\n"
-)

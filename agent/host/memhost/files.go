@@ -289,3 +289,7 @@ func (m files) Remove(name string) error {
 	delete(m.files, name)
 	return nil
 }
+
+func isKernelPath(path string) bool {
+	return strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/sys/")
+}

@@ -7,7 +7,6 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
-	"strings"
 	"sync"
 	"time"
 
@@ -152,50 +151,3 @@ func (m *Machine) locked(do func()) {
 }
 
 func (m *Machine) now() time.Time { return time.Now().Add(m.skew) }
-
-func isKernelPath(path string) bool {
-	return strings.HasPrefix(path, "/proc/") || strings.HasPrefix(path, "/sys/")
-}
-
-type system struct{ *Machine }
-
-func (m system) Now() time.Time {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.now()
-}
-
-func (m system) BootID() string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.bootID
-}
-
-func (m system) Memory() (total, available uint64, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return memoryBytes, m.freeRAM, nil
-}
-
-func (m system) Disk(string) (total, free uint64, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.diskFull {
-		return diskBytes, 0, nil
-	}
-	return diskBytes, diskBytes * 3 / 4, nil
-}
-
-func (m system) Reboot(context.Context) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.onReboot != nil {
-		go m.onReboot()
-		return nil
-	}
-	go func() {
-		m.Shutdown()
-		m.Boot()
-	}()
-	return nil
-}

@@ -1,12 +1,10 @@
 package memhost
 
 import (
-	"context"
 	"fmt"
 	"io/fs"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/hkctl/hkctl/agent/host"
 )
@@ -28,26 +26,6 @@ func (m *Machine) RemoveInterface(name string) {
 		m.routes = slices.DeleteFunc(m.routes, func(r host.Route) bool { return r.Interface == name })
 	})
 }
-
-// Rules returns the script that last defined an nftables table.
-func (m *Machine) Rules(table string) string {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.rules[table]
-}
-
-// AllRules returns the scripts of all nftables tables, in no order.
-func (m *Machine) AllRules() (scripts string) {
-	m.locked(func() {
-		for _, script := range m.rules {
-			scripts += script
-		}
-	})
-	return scripts
-}
-
-// FlushRules deletes every nftables table.
-func (m *Machine) FlushRules() { m.locked(func() { clear(m.rules) }) }
 
 func (m *Machine) resetNetwork() {
 	for _, card := range m.interfaces {
@@ -125,12 +103,16 @@ func (m network) AddRoute(route host.Route) error {
 		if !card.Up {
 			return fmt.Errorf("add a route to %s: network is down", route.To)
 		}
-		neighbour := func(r host.Route) bool { return !r.Gateway.IsValid() && r.To.Contains(route.Gateway) }
+		neighbour := func(r host.Route) bool {
+			return r.Interface == route.Interface && !r.Gateway.IsValid() && r.To.Contains(route.Gateway)
+		}
 		sameSubnet := func(a netip.Prefix) bool { return a.Contains(route.Gateway) }
 		if route.Gateway.IsValid() && !slices.ContainsFunc(m.routes, neighbour) && !slices.ContainsFunc(card.Addresses, sameSubnet) {
 			return fmt.Errorf("add a route to %s: network is unreachable", route.To)
 		}
-		if !slices.Contains(m.routes, route) {
+		if i := slices.IndexFunc(m.routes, func(r host.Route) bool { return r.To == route.To }); i >= 0 {
+			m.routes[i] = route
+		} else {
 			m.routes = append(m.routes, route)
 		}
 		return nil
@@ -140,24 +122,4 @@ func (m network) AddRoute(route host.Route) error {
 func (m network) RemoveRoute(route host.Route) error {
 	m.locked(func() { m.routes = slices.DeleteFunc(m.routes, func(r host.Route) bool { return r == route }) })
 	return nil
-}
-
-// LoadRules understands only which tables a script deletes and defines.
-func (m network) LoadRules(_ context.Context, script string) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for line := range strings.Lines(script) {
-		switch words := strings.Fields(line); {
-		case len(words) != 4:
-		case words[0] == "delete" && words[1] == "table":
-			delete(m.rules, words[3])
-		case words[0] == "table" && words[3] == "{":
-			m.rules[words[2]] = script
-		}
-	}
-	return nil
-}
-
-func (m network) CountRules(table string) (int, error) {
-	return strings.Count(m.Rules(table), "\n"), nil
 }

@@ -3,12 +3,8 @@ package memhost
 import (
 	"context"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/hkctl/hkctl/agent/host"
-	"github.com/hkctl/hkctl/agent/internal/pause"
-	"github.com/hkctl/hkctl/proto/layout"
 )
 
 type unit struct {
@@ -112,7 +108,13 @@ func (m systemd) Start(_ context.Context, name string) error {
 }
 
 func (m systemd) Stop(_ context.Context, name string) error {
-	m.locked(func() { m.stop(name) })
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	u := m.unit(name)
+	if unusable := u.file.loadState == "not-found" || u.file.loadState == "bad-setting"; unusable && u.state.ActiveState == "inactive" {
+		return fmt.Errorf("unit %s not loaded", name)
+	}
+	m.stop(name)
 	return nil
 }
 
@@ -148,38 +150,4 @@ func (m systemd) Reload(context.Context) error {
 		u.file = m.loadUnitFile(name)
 	}
 	return nil
-}
-
-// InstallImage does what building an image does: it installs hkctl's programs,
-// with the given content, and its units, and enables the agent.
-func (m *Machine) InstallImage(agent, controller []byte) {
-	m.WriteFile(layout.AgentBinary, agent, 0o755)
-	if controller != nil {
-		m.WriteFile(layout.ControllerBinary, controller, 0o755)
-	}
-	for _, file := range layout.Units() {
-		m.WriteFile(layout.UnitDir+"/"+file.Name, []byte(file.Text), 0o644)
-	}
-	m.Enable(layout.AgentUnit)
-}
-
-// agentTrial is the wait in hk-agent-rollback.service.
-const agentTrial = 45 * time.Second
-
-// rollBackAgent is the script of hk-agent-rollback.service.
-func (m *Machine) rollBackAgent(ctx context.Context, _ *Process) int {
-	if pause.For(ctx, agentTrial) && (files{m}).Rename(layout.AgentPreviousBinary, layout.AgentBinary) == nil {
-		_ = systemd{m}.Restart(ctx, layout.AgentUnit)
-	}
-	return 0
-}
-
-func (m *Machine) conditionsHold(file unitFile) bool {
-	exists := func(path string) bool { return m.files[path] != nil }
-	for _, path := range file.needsAll {
-		if !exists(path) {
-			return false
-		}
-	}
-	return len(file.needsOne) == 0 || slices.ContainsFunc(file.needsOne, exists)
 }

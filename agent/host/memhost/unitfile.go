@@ -1,6 +1,8 @@
 package memhost
 
 import (
+	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,11 +18,12 @@ type unitFile struct {
 	installable        bool
 	wants              []string
 	needsAll, needsOne []string
+	needsMounted       []string
 }
 
 func (m *Machine) loadUnitFile(name string) unitFile {
-	path := layout.UnitDir + "/" + name
-	node := m.files[path]
+	own := layout.UnitDir + "/" + name
+	node := m.files[own]
 	if node == nil {
 		node = m.files["/usr/lib/systemd/system/"+name]
 	}
@@ -32,9 +35,9 @@ func (m *Machine) loadUnitFile(name string) unitFile {
 	}
 	file := unitFile{loadState: "loaded", restartDelay: 100 * time.Millisecond}
 	file.read(string(node.data))
-	for _, dropIn := range m.children(path + ".d") {
+	for _, dropIn := range m.children(own + ".d") {
 		if strings.HasSuffix(dropIn, ".conf") {
-			file.read(string(m.files[path+".d/"+dropIn].data))
+			file.read(string(m.files[own+".d/"+dropIn].data))
 		}
 	}
 	if len(file.argv) == 0 && strings.HasSuffix(name, ".service") {
@@ -64,11 +67,30 @@ func (f *unitFile) read(text string) {
 		case "Wants":
 			f.wants = append(f.wants, strings.Fields(value)...)
 		case "ConditionPathExists":
-			if path, triggering := strings.CutPrefix(value, "|"); triggering {
-				f.needsOne = append(f.needsOne, path)
+			if name, triggering := strings.CutPrefix(unescape(value), "|"); triggering {
+				f.needsOne = append(f.needsOne, name)
 			} else {
-				f.needsAll = append(f.needsAll, path)
+				f.needsAll = append(f.needsAll, name)
 			}
+		case "ConditionPathIsMountPoint":
+			f.needsMounted = append(f.needsMounted, path.Clean(unescape(value)))
 		}
 	}
+}
+
+func unescape(value string) string { return strings.ReplaceAll(value, "%%", "%") }
+
+func (m *Machine) conditionsHold(file unitFile) bool {
+	for _, dir := range file.needsMounted {
+		if !strings.Contains(string(m.files["/proc/self/mounts"].data), " "+mountEscape(dir)+" ") {
+			return false
+		}
+	}
+	exists := func(name string) bool { return m.files[name] != nil }
+	for _, name := range file.needsAll {
+		if !exists(name) {
+			return false
+		}
+	}
+	return len(file.needsOne) == 0 || slices.ContainsFunc(file.needsOne, exists)
 }
