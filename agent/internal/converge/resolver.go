@@ -10,8 +10,9 @@ import (
 const (
 	resolverPath = "/etc/resolv.conf"
 	// managerDropIn stops NetworkManager from writing the resolver's file again.
-	managerDir    = "/etc/NetworkManager"
-	managerDropIn = managerDir + "/conf.d/50-hkctl-dns.conf"
+	managerDir      = "/etc/NetworkManager"
+	managerDropIn   = managerDir + "/conf.d/50-hkctl-dns.conf"
+	managerSettings = "[main]\ndns=none\nrc-manager=unmanaged\n"
 
 	// What the resolver's file was before, as an undo.
 	wasLink = "link "
@@ -38,24 +39,43 @@ func (e *Engine) resolverItems(servers []string) []*item {
 			return nil, invalid
 		}
 		d, err := e.inspectFile(ctx, resolverPath, []byte(content), 0o644)
-		if d == nil {
+		if err != nil {
 			return nil, err
+		}
+		if d == nil {
+			return e.inspectManager(), nil
 		}
 		if e.ledger.Owned[key].Undo == "" {
 			d.undo = e.describeResolver()
 		}
 		write := d.fix
 		d.fix = func(ctx context.Context) error {
-			if e.disk.Exists(managerDir) {
-				if err := e.disk.Write(ctx, managerDropIn, []byte("[main]\ndns=none\nrc-manager=unmanaged\n"), 0o644); err != nil {
-					return err
-				}
-				e.reloadManager(ctx)
+			if err := e.restrainManager(ctx); err != nil {
+				return err
 			}
 			return write(ctx)
 		}
 		return d, nil
 	}}}
+}
+
+// inspectManager looks ahead: without the drop-in, the next lease would leave a private-only node with no resolver.
+func (e *Engine) inspectManager() *drift {
+	if got, _ := e.disk.Read(managerDropIn); string(got) == managerSettings || !e.disk.Exists(managerDir) {
+		return nil
+	}
+	return &drift{kind: "unguarded", found: "was open to NetworkManager's changes", fix: e.restrainManager}
+}
+
+func (e *Engine) restrainManager(ctx context.Context) error {
+	if !e.disk.Exists(managerDir) {
+		return nil
+	}
+	if err := e.disk.Write(ctx, managerDropIn, []byte(managerSettings), 0o644); err != nil {
+		return err
+	}
+	e.reloadManager(ctx)
+	return nil
 }
 
 func (e *Engine) describeResolver() string {
