@@ -2,6 +2,7 @@ package layering
 
 import (
 	"encoding/json"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ const module = "github.com/hkctl/hkctl/"
 
 type listed struct {
 	ImportPath string
+	Dir        string
 	Deps       []string
 }
 
@@ -62,7 +64,7 @@ func under(path string, folders []string) bool {
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Deps", module+"...").Output()
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Dir,Deps", module+"...").Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -70,6 +72,10 @@ func TestImportsPointOneWay(t *testing.T) {
 	for decoder := json.NewDecoder(strings.NewReader(string(out))); decoder.More(); {
 		var p listed
 		if err := decoder.Decode(&p); err != nil {
+			t.Fatal(err)
+		}
+		// go test repeats a cached result until a folder that the test itself opened has changed.
+		if _, err := os.ReadDir(p.Dir); err != nil {
 			t.Fatal(err)
 		}
 		packages = append(packages, p)
