@@ -20,8 +20,9 @@ import (
 
 const (
 	maxVanished = 3
-	// Every change of the peers goes to every node, so a wave of new servers is batched.
-	peersPause = 5 * time.Second
+	// Every change of the peers goes to every node, so a wave of new servers is batched, and longer in a large cluster.
+	peersPause        = 5 * time.Second
+	peersPausePerNode = 10 * time.Millisecond
 )
 
 var roles = map[spec.Role]hkctlv1.Role{
@@ -104,10 +105,11 @@ func (r *reconciler) duePeers(w core.World) []uint32 {
 	if w.Spec.Network.Private.On() {
 		return nil
 	}
+	pause := peersPause + time.Duration(len(w.GetNodes()))*peersPausePerNode
 	var peers []uint32
 	for _, node := range w.SortedNodes() {
 		switch peer := record.Peer(node); {
-		case node.GetServer() == nil && w.Now.Sub(r.peersAt) < peersPause:
+		case node.GetServer() == nil && w.Now.Sub(r.peersAt) < pause:
 			return w.GetPeers()
 		// Anyone with the project's token can give a server a node group's label.
 		case peer != 0 && !node.GetGone() && (node.GetNodeGroup() == "" || node.GetEnrolment() != nil):
