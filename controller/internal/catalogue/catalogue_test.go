@@ -85,6 +85,8 @@ func TestValuesFollowTheCluster(t *testing.T) {
 		{public, spec.AddonCCM, "env.HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP.value", `"false"`},
 		{single, spec.AddonCCM, "env.HCLOUD_LOAD_BALANCERS_ENABLED.value", `"false"`},
 		{nil, spec.AddonCSI, "controller.volumeExtraLabels", `{"hkctl/cluster":"` + clusterID + `"}`},
+		{nil, spec.AddonCSI, "node.podSecurityContext.seLinuxOptions.type", `"spc_t"`},
+		{func(c *spec.Cluster) { c.Addons[spec.AddonSMB] = spec.Addon{Enabled: spec.On} }, spec.AddonSMB, "securityContext.seLinuxOptions.type", `"spc_t"`},
 		{nil, spec.AddonTraefik, annotation + "name", `"prod-traefik-01234567"`},
 		{nil, spec.AddonTraefik, "deployment.replicas", "2"},
 		{nil, spec.AddonTraefik, "ports.web.proxyProtocol.trustedIPs", `["10.0.0.0/16","10.42.0.0/16"]`},
@@ -150,7 +152,7 @@ func TestNeeds(t *testing.T) {
 	for _, test := range []struct{ got, want string }{
 		{fmt.Sprint(HostNeeds(cluster(nil), c.Workers[0])), "{[] [] [] [] }"},
 		{fmt.Sprint(HostNeeds(c, c.Workers[0])), "{[open-iscsi nfs-common cryptsetup cifs-utils] [iscsi_tcp dm_crypt] [iscsid.service] [] }"},
-		{fmt.Sprint(HostNeeds(c, c.ControlPlanes[0]).SELinuxBooleans), "[virt_use_samba domain_kernel_load_modules]"},
+		{fmt.Sprint(HostNeeds(c, c.ControlPlanes[0]).SELinuxBooleans), "[virt_use_nfs virt_use_samba domain_kernel_load_modules]"},
 		{fmt.Sprint(K3sNeeds(cluster(nil))), "{[traefik metrics-server servicelb local-storage] vxlan false false}"},
 		{fmt.Sprint(K3sNeeds(c)), "{[traefik metrics-server servicelb] none true false}"},
 		{K3sNeeds(cluster(func(c *spec.Cluster) { c.Network.Private = spec.Off })).FlannelBackend, "wireguard-native"},

@@ -23,6 +23,10 @@ const (
 	acceptedSocketsRule = "(optional hkctl_sockets (allow container_t kernel_t (tcp_socket (read write getattr getopt setopt shutdown))))\n"
 	// Without this, iscsid cannot log in to a Longhorn volume.
 	iscsiRule = "(optional hkctl_iscsi (allow iscsid_t self (capability (dac_override))))\n"
+	// Longhorn's sidecars are ordinary containers, with no value to change that, and its driver's socket is in the kubelet's folder.
+	driverSocketRule = "(optional hkctl_driver_socket (allow container_t container_var_lib_t (sock_file (write))))\n"
+	// Once MicroOS has relabelled the images' folder, a privileged container stays in the runtime's domain, and not spc_t.
+	driverDomainRule = "(optional hkctl_driver_domain (allow container_t container_runtime_t (unix_stream_socket (connectto))))\n"
 )
 
 // HostNeeds returns what each node of a pool must have. An add-on that was handed over still counts.
@@ -39,7 +43,9 @@ func HostNeeds(c *spec.Cluster, pool spec.Pool) Needs {
 		nfs := "nfs-common"
 		if !debian {
 			nfs = "nfs-client"
-			needs.SELinuxRules += iscsiRule
+			needs.SELinuxRules += iscsiRule + driverSocketRule + driverDomainRule
+			// A ReadWriteMany volume is an NFS mount.
+			needs.SELinuxBooleans = append(needs.SELinuxBooleans, "virt_use_nfs")
 		}
 		needs.Packages = append(needs.Packages, "open-iscsi", nfs, "cryptsetup")
 		needs.KernelModules = append(needs.KernelModules, "iscsi_tcp", "dm_crypt")

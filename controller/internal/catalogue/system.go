@@ -44,9 +44,13 @@ func csiValues(t target) values {
 	if t.facts.HetznerEndpoint != "" {
 		controller["extraEnvVars"] = []values{{"name": "HCLOUD_ENDPOINT", "value": t.facts.HetznerEndpoint}}
 	}
-	// The sidecars share sockets with the kubelet and the privileged driver, in folders that SELinux keeps from an ordinary container.
-	unconfined := values{"seLinuxOptions": values{"type": "spc_t", "level": "s0"}}
-	return values{"controller": controller, "node": values{"podSecurityContext": unconfined}}
+	return values{"controller": controller, "node": values{"podSecurityContext": driverPodContext()}}
+}
+
+// driverPodContext is for a CSI driver's pod. Its sidecars share sockets with the kubelet
+// and the privileged driver, which SELinux keeps from an ordinary container.
+func driverPodContext() values {
+	return values{"seLinuxOptions": values{"type": "spc_t", "level": "s0"}}
 }
 
 func metricsServerValues(t target) values {
@@ -54,7 +58,12 @@ func metricsServerValues(t target) values {
 }
 
 func smbValues(t target) values {
-	return values{"controller": values{"tolerations": t.onControlPlanes()}, "windows": values{"enabled": false}, "podAnnotations": evictable()}
+	return values{
+		"controller":      values{"tolerations": t.onControlPlanes()},
+		"podAnnotations":  evictable(),
+		"securityContext": driverPodContext(),
+		"windows":         values{"enabled": false},
+	}
 }
 
 func certManagerValues(target) values {
