@@ -214,6 +214,18 @@ func TestRestoresAFlushedFirewall(t *testing.T) {
 	})
 }
 
+func TestLoadsTheFirewallOnlyWhenItChanges(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.converged(func(d *pb.DesiredState) { d.Network.Firewall = &pb.HostFirewall{} })
+		loads := w.RuleLoads()
+		w.controller.Edit(func(d *pb.DesiredState) { d.Files = append(d.Files, &pb.File{Path: "/etc/other", Mode: 0o644}) })
+		w.within(time.Second, "another change is made", func() bool { return w.Exists("/etc/other") })
+		w.check("the firewall was left alone", w.RuleLoads() == loads)
+		w.controller.Edit(func(d *pb.DesiredState) { d.Network.Firewall.Peers = []uint32{0xc0000201} })
+		w.within(time.Second, "a new peer is admitted", func() bool { return strings.Contains(w.Rules("hkctl"), "192.0.2.1") })
+	})
+}
+
 func TestRetriesABusyPolicyLock(t *testing.T) {
 	inWorld(t, func(w *world) {
 		free := time.Now().Add(20 * time.Second)

@@ -41,6 +41,7 @@ type Machine struct {
 	interfaces []*nic
 	routes     []host.Route
 	rules      map[string]string
+	ruleLoads  int
 
 	running  sync.WaitGroup
 	power    context.Context

@@ -22,6 +22,12 @@ func (m *Machine) AllRules() (scripts string) {
 	return scripts
 }
 
+// RuleLoads counts the scripts that nftables has been given.
+func (m *Machine) RuleLoads() (loads int) {
+	m.locked(func() { loads = m.ruleLoads })
+	return loads
+}
+
 // FlushRules deletes every nftables table.
 func (m *Machine) FlushRules() { m.locked(func() { clear(m.rules) }) }
 
@@ -29,6 +35,7 @@ func (m *Machine) FlushRules() { m.locked(func() { clear(m.rules) }) }
 func (m network) LoadRules(_ context.Context, script string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.ruleLoads++
 	for line := range strings.Lines(script) {
 		switch words := strings.Fields(line); {
 		case len(words) != 4:

@@ -67,6 +67,7 @@ type Engine struct {
 
 	desired       *pb.DesiredState
 	plan          plan
+	firewall      plannedFirewall
 	ledger        state.Ledger
 	ledgerChanged bool
 	tracks        map[state.Key]*track

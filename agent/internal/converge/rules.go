@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -16,11 +18,20 @@ const (
 	natTable      = "hkctl_nat"
 )
 
+// plannedFirewall outlives a desired state, since a new item would load a thousand peers again.
+type plannedFirewall struct {
+	want *pb.HostFirewall
+	item *item
+}
+
 func (e *Engine) ruleItems(want *pb.Network) []*item {
 	var items []*item
 	if firewall := want.GetFirewall(); firewall != nil {
-		rules, err := firewallRules(firewall)
-		items = append(items, e.tableItem(firewallTable, "the host firewall", rules, err))
+		if !proto.Equal(firewall, e.firewall.want) {
+			rules, err := firewallRules(firewall)
+			e.firewall = plannedFirewall{firewall, e.tableItem(firewallTable, "the host firewall", rules, err)}
+		}
+		items = append(items, e.firewall.item)
 	}
 	if want.GetNat() {
 		rules, err := natRules(want.GetPrivateRange())
