@@ -156,7 +156,7 @@ func (s *clusterService) ApproveNode(ctx context.Context, in *hkctlv1.ApproveNod
 		return nil, err
 	}
 	s.Env.Live.Refuse(name, "")
-	s.Env.Events.Auditf(actor, "approved", name, "%s let %s enrol once more, within %s", actor, name, enrol.Youth)
+	s.Env.Events.Auditf(actor, "approved", name, "%s let %s enrol once more, within %s", actor, name, spec.Duration(enrol.Youth))
 	return &hkctlv1.ApproveNodeResponse{}, nil
 }
 

@@ -185,42 +185,29 @@ func (p *poller) publish(actions []*hcloud.Action) {
 	}
 }
 
-// ServerAction is an action on a server that has not succeeded.
+// ServerAction is an action on a server that failed.
 type ServerAction struct {
 	// Command is Hetzner's name for it, such as "create_server" or "start_server".
 	Command string
-	Started time.Time
-	// Err is nil while it runs. IsSoldOut understands it.
+	// Err is why it failed. IsSoldOut understands it.
 	Err error
 }
 
 // FailedServerActions returns, by server ID, the newest failure among the
 // project's last 50. It takes one request, however many servers are starting.
 func (c *Client) FailedServerActions(ctx context.Context) (map[int64]ServerAction, error) {
-	return c.serverActions(ctx, hcloud.ActionStatusError)
-}
-
-// PendingServerActions is the same for actions that are still running.
-func (c *Client) PendingServerActions(ctx context.Context) (map[int64]ServerAction, error) {
-	return c.serverActions(ctx, hcloud.ActionStatusRunning)
-}
-
-func (c *Client) serverActions(ctx context.Context, status hcloud.ActionStatus) (map[int64]ServerAction, error) {
 	actions, _, err := c.API.Server.Action.List(ctx, hcloud.ActionListOpts{
-		ListOpts: hcloud.ListOpts{PerPage: pageSize}, Status: []hcloud.ActionStatus{status}, Sort: []string{"id:desc"},
+		ListOpts: hcloud.ListOpts{PerPage: pageSize}, Status: []hcloud.ActionStatus{hcloud.ActionStatusError}, Sort: []string{"id:desc"},
 	})
 	if err != nil {
 		return nil, Explain(err, "list the servers' actions")
 	}
 	found := map[int64]ServerAction{}
 	for _, action := range slices.Backward(actions) {
-		entry := ServerAction{Command: action.Command, Started: action.Started}
-		if action.Status == hcloud.ActionStatusError {
-			entry.Err = Explain(failureOf(action), "%s", action.Command)
-		}
+		entry := ServerAction{Command: action.Command, Err: Explain(failureOf(action), "%s", action.Command)}
 		for _, resource := range action.Resources {
 			// A failed create is the cause of whatever fails after it.
-			if earlier := found[resource.ID]; resource.Type == hcloud.ActionResourceTypeServer && (earlier.Err == nil || earlier.Command != "create_server") {
+			if earlier := found[resource.ID]; resource.Type == hcloud.ActionResourceTypeServer && earlier.Command != "create_server" {
 				found[resource.ID] = entry
 			}
 		}

@@ -185,9 +185,6 @@ func TestFailedActionsAreSeen(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if pending, err := client.PendingServerActions(t.Context()); err != nil || pending[result.Server.ID].Command == "" {
-			t.Errorf("pending: %v, %v", pending, err)
-		}
 		if err := cloud.Explain(client.Wait(t.Context(), result.Action), "create"); !finding.In(err).Has(finding.ActionFailed) {
 			t.Errorf("Wait: %v", err)
 		}

@@ -230,13 +230,12 @@ func TestOnlyOurServicesBalancersAreLabelledAndAdmitted(t *testing.T) {
 		node := w.node("web", 1)
 		w.finish(w.outside.LoadBalancer.AddServerTarget(w.Context(), made["ingress"], hcloud.LoadBalancerAddServerTargetOpts{Server: &hcloud.Server{ID: node.GetServer().GetId()}}))
 
-		done, err := infra.LabelLoadBalancers(w.Context(), w.client, w.cluster, clusterID, []string{"users", "pending"})
-		w.ok(err)
 		record := &hkctlv1.Record{ClusterId: clusterID, Nodes: map[string]*hkctlv1.NodeRecord{node.GetName(): node}}
-		targets, err := infra.ServiceTargets(w.Context(), w.client, w.cluster, record, "ingress")
-		w.ok(err)
-		if !slices.Equal(done, []string{"users"}) || !slices.Equal(targets.Unhealthy, []string{"prod-web-1"}) {
-			w.Errorf("labelled %v, targets %v", done, targets)
+		for uid, unhealthy := range map[string][]string{"ingress": {"prod-web-1"}, "users": nil, "pending": nil} {
+			targets, err := infra.ServiceTargets(w.Context(), w.client, w.cluster, record, uid)
+			if w.ok(err); !slices.Equal(targets.Unhealthy, unhealthy) {
+				w.Errorf("the targets of %s: %v", uid, targets)
+			}
 		}
 		for uid, balancer := range made {
 			if admitted := strings.Contains(w.firewall(), "30000-32767<"+balancer.PublicNet.IPv4.IP.String()+"/32"); admitted != (uid != "foreign") {

@@ -14,33 +14,8 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// LabelLoadBalancers puts the cluster's ID on the load balancers that the CCM
-// made for the given Services, so that destroy finds them in a dead cluster.
-// The CCM keeps labels that it does not know. It returns the UIDs whose load
-// balancer now has the label; these need not be passed again. With no private
-// network, follow it with Ensure, which admits the new addresses.
-func LabelLoadBalancers(ctx context.Context, client *cloud.Client, cluster *spec.Cluster, clusterID string, serviceUIDs []string) ([]string, error) {
-	if len(serviceUIDs) == 0 {
-		return nil, nil
-	}
-	balancers, err := listBalancers(ctx, client, inventory.LabelServiceUID)
-	if err != nil {
-		return nil, err
-	}
-	var labelled []string
-	for _, balancer := range balancers {
-		uid := balancer.Labels[inventory.LabelServiceUID]
-		if !slices.Contains(serviceUIDs, uid) {
-			continue
-		}
-		if err := newPass(client, cluster, clusterID).claimBalancer(ctx, balancer); err != nil {
-			return labelled, err
-		}
-		labelled = append(labelled, uid)
-	}
-	return labelled, nil
-}
-
+// claimBalancer puts the cluster's ID on a load balancer that the CCM made, so that
+// destroy finds it in a dead cluster. The CCM keeps labels that it does not know.
 func (p *pass) claimBalancer(ctx context.Context, balancer *hcloud.LoadBalancer) error {
 	return p.run("load balancer", balancer.Name, step{balancer.Labels[inventory.LabelCluster] == "", "set its labels", func() error {
 		_, _, err := p.api.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: p.labels(balancer.Labels)})
