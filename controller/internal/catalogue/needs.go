@@ -25,7 +25,7 @@ const (
 	iscsiRule = "(optional hkctl_iscsi (allow iscsid_t self (capability (dac_override))))\n"
 	// Longhorn's sidecars are ordinary containers, with no value to change that, and its driver's socket is in the kubelet's folder.
 	driverSocketRule = "(optional hkctl_driver_socket (allow container_t container_var_lib_t (sock_file (write))))\n"
-	// Once MicroOS has relabelled the images' folder, a privileged container stays in the runtime's domain, and not spc_t.
+	// Some of openSUSE's policies leave a privileged container, such as that driver, in the runtime's domain and not spc_t.
 	driverDomainRule = "(optional hkctl_driver_domain (allow container_t container_runtime_t (unix_stream_socket (connectto))))\n"
 )
 
