@@ -14,7 +14,7 @@ import (
 )
 
 // stillOffAfter is how long a new server may be off between its creation and its start. The autoscaler
-// starts some itself, within its five minutes, and deletes a server that another's action has locked.
+// starts some itself, and deletes a server that another's action has locked.
 func stillOffAfter(node *hkctlv1.NodeRecord) time.Duration {
 	if node.GetNodeGroup() != "" {
 		return 5 * time.Minute
