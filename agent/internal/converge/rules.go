@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net/netip"
@@ -20,16 +21,18 @@ const (
 
 // plannedFirewall outlives a desired state, since a new item would load a thousand peers again.
 type plannedFirewall struct {
-	want *pb.HostFirewall
-	item *item
+	encoded []byte
+	item    *item
 }
 
 func (e *Engine) ruleItems(want *pb.Network) []*item {
 	var items []*item
 	if firewall := want.GetFirewall(); firewall != nil {
-		if !proto.Equal(firewall, e.firewall.want) {
+		// Comparing encodings is many times faster than proto.Equal, which reflects on every peer.
+		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(firewall)
+		if err != nil || e.firewall.item == nil || !bytes.Equal(encoded, e.firewall.encoded) {
 			rules, err := firewallRules(firewall)
-			e.firewall = plannedFirewall{firewall, e.tableItem(firewallTable, "the host firewall", rules, err)}
+			e.firewall = plannedFirewall{encoded, e.tableItem(firewallTable, "the host firewall", rules, err)}
 		}
 		items = append(items, e.firewall.item)
 	}

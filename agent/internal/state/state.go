@@ -89,7 +89,8 @@ func (s *Store) Desired() *pb.DesiredState {
 
 // SetDesired holds a desired state, unless it is numbered below the one held.
 func (s *Store) SetDesired(desired *pb.DesiredState) error {
-	if held := s.Desired(); desired.GetGeneration() < held.GetGeneration() || proto.Equal(held, desired) {
+	held := s.Desired()
+	if offered := desired.GetGeneration(); offered < held.GetGeneration() || offered == held.GetGeneration() && proto.Equal(held, desired) {
 		return nil
 	}
 	return s.change(func() {
