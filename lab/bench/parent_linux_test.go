@@ -6,14 +6,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -24,7 +22,8 @@ import (
 // that its memory and its CPU time can be told from the simulation's.
 type controllers struct {
 	// failed is told of a process that ended by itself.
-	failed func(...any)
+	failed  func(...any)
+	commits commits
 
 	mu sync.Mutex
 	// firstDir is the state folder of the first one to start, and latest the last process that had it.
@@ -32,11 +31,7 @@ type controllers struct {
 	latest   *process
 }
 
-type process struct {
-	pid int
-	// applied is when it last committed an apply, by its own log.
-	applied atomic.Pointer[time.Time]
-}
+type process struct{ pid int }
 
 func (c *controllers) first() *process {
 	c.mu.Lock()
@@ -55,6 +50,7 @@ func (c *controllers) run(ctx context.Context, options controller.Options) error
 		StateDir: options.StateDir, Version: options.Version,
 		Bridge: filepath.Join(sockets, "bridge"), Port: filepath.Join(sockets, "port"),
 	}
+	options.Kube = notingConnector{options.Kube, &c.commits}
 	stop, err := startBridge(ctx, options, settings)
 	if err != nil {
 		return err
@@ -78,26 +74,14 @@ func (c *controllers) run(ctx context.Context, options controller.Options) error
 		c.firstDir, c.latest = options.StateDir, p
 	}
 	c.mu.Unlock()
-	p.follow(log, options)
+	for lines := bufio.NewScanner(log); lines.Scan(); {
+		options.Logger.Info(lines.Text()) // To its machine's journal.
+	}
 	if err := cmd.Wait(); ctx.Err() == nil {
 		c.failed("a controller stopped:", err)
 		return err
 	}
 	return nil
-}
-
-// follow copies the process's log to its machine's journal.
-func (p *process) follow(log io.Reader, options controller.Options) {
-	for lines := bufio.NewScanner(log); lines.Scan(); {
-		var line struct {
-			Time  time.Time
-			Event string
-		}
-		if json.Unmarshal(lines.Bytes(), &line) == nil && line.Event == "applied" {
-			p.applied.Store(&line.Time)
-		}
-		options.Logger.Info(lines.Text())
-	}
 }
 
 func (p *process) read(name string) (string, error) {

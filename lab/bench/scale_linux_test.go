@@ -4,7 +4,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -54,8 +53,8 @@ func BenchmarkScale(b *testing.B) {
 func TestControllersRunApart(t *testing.T) {
 	c := startCluster(t, 4)
 	first := c.controllers.first()
-	if reached := c.change("/etc/bench"); len(reached) != 4 {
-		t.Errorf("the change reached %d machines", len(reached))
+	if reached := c.change("/etc/bench"); len(reached) != 4 || reached[0] <= 0 {
+		t.Errorf("the change reached the machines after %v", reached)
 	}
 	c.restart()
 	if c.controllers.first() == first {
@@ -102,24 +101,23 @@ func (c *cluster) peakMemory() float64 {
 
 // change times a new file from the commit of its revision until it is on each machine, soonest first.
 func (c *cluster) change(path string) (reached []time.Duration) {
-	var written []time.Time
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		for pending := slices.Clone(c.machines); len(pending) > 0 && c.b.Context().Err() == nil; time.Sleep(10 * time.Millisecond) {
-			pending = slices.DeleteFunc(pending, func(m *memhost.Machine) bool { return m.Exists(path) })
-			for now := time.Now(); len(written)+len(pending) < len(c.machines); {
-				written = append(written, now)
-			}
-		}
-	})
+	began := time.Now()
 	c.Apply(largeClusterFile(len(c.machines))+"node: {files: [{path: "+path+", content: changed}]}\n", patience)
-	watcher.Wait()
-	committed := c.controllers.first().applied.Load()
-	if committed == nil {
-		c.b.Fatal("the first server's controller logged no apply")
+	var written []time.Time
+	for _, m := range c.machines {
+		at := c.agentSaid(m, began, "subject="+path)
+		if at.IsZero() || !m.Exists(path) {
+			c.b.Fatalf("apply ended before every agent had written %s", path)
+		}
+		written = append(written, at)
+	}
+	slices.SortFunc(written, time.Time.Compare)
+	committed := c.controllers.commits.between(began, written[0])
+	if committed.IsZero() {
+		c.b.Fatal("no controller wrote the record to Kubernetes")
 	}
 	for _, at := range written {
-		reached = append(reached, at.Sub(*committed))
+		reached = append(reached, at.Sub(committed))
 	}
 	return reached
 }
@@ -131,7 +129,7 @@ func (c *cluster) restart() (back, ready time.Duration) {
 	var last time.Time
 	for _, m := range c.machines {
 		c.Eventually("every agent is back", func() bool {
-			at := c.connectedSince(m, killed)
+			at := c.agentSaid(m, killed, "msg=connected ")
 			if at.After(last) {
 				last = at
 			}
@@ -142,11 +140,11 @@ func (c *cluster) restart() (back, ready time.Duration) {
 	return last.Sub(killed), time.Since(killed)
 }
 
-// connectedSince returns when a machine's agent first said so after a time, or zero.
-func (c *cluster) connectedSince(m *memhost.Machine, since time.Time) (at time.Time) {
+// agentSaid returns when a machine's agent first logged a text after a time, or zero.
+func (c *cluster) agentSaid(m *memhost.Machine, since time.Time, text string) (at time.Time) {
 	found := errors.New("found")
 	err := m.Host().Journal.Read(c.b.Context(), host.JournalQuery{Units: []string{layout.AgentUnit}, Since: since}, func(entry *pb.JournalEntry) error {
-		if !strings.Contains(string(entry.GetMessage()), "msg=connected ") {
+		if !strings.Contains(string(entry.GetMessage()), text) {
 			return nil
 		}
 		at = entry.GetTime().AsTime()
