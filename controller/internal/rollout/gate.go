@@ -24,12 +24,12 @@ type etcd struct {
 	down    []string
 }
 
-func etcdBeside(w core.World, name string) etcd {
+func etcdBeside(w core.World, name string, members []*hkctlv1.NodeRecord) etcd {
 	var e etcd
-	for _, member := range w.Members() {
+	for _, member := range members {
 		switch e.members++; {
 		case member.GetName() == name:
-		case healthy(w, member):
+		case healthy(w, member), newcomerIsUp(w, member):
 			e.up++
 		default:
 			e.down = append(e.down, member.GetName())
@@ -44,17 +44,22 @@ func (e etcd) survivesStop() bool { return e.up >= quorum(e.members) }
 // obstacle says why a task may not disrupt its node yet, or returns "".
 func obstacle(w core.World, task *hkctlv1.Task) string {
 	node := w.Node(task.GetNode())
-	removal, others := task.GetKind() == remove, etcdBeside(w, node.GetName())
+	removal, members := task.GetKind() == remove, w.Members()
+	// A removal is for good, so it does not lean on a node that has yet to prove itself.
+	if !removal {
+		members = append(members, newcomers(w)...)
+	}
+	others := etcdBeside(w, node.GetName(), members)
 	switch {
 	case !removal && !w.Agents[node.GetName()].Connected:
 		return "its agent to connect"
-	case !removal && !serving(w, node):
+	case !removal && !serving(w, node) && !newcomerIsUp(w, node):
 		return "" // The change may be the cure, and can do no more harm.
 	case !w.Kubernetes.Up && node.GetJoinedAt() != nil:
 		return "the Kubernetes API"
 	case !record.IsControlPlane(node):
 		return budgetObstacle(w, node)
-	case node.GetJoinedAt() == nil:
+	case removal && node.GetJoinedAt() == nil:
 		return ""
 	case removal && others.members == 1:
 		return "another control plane, since this one has the only copy of etcd"

@@ -53,6 +53,9 @@ func (m mover) of(node *hkctlv1.NodeRecord) movement {
 		}
 		m.known[key] = move
 	}
+	if move == movesByRestart && isNewcomer(m.World, node) {
+		return newcomerMovement(m.World, node)
+	}
 	// A node that never joined has no pod to disturb. But a control plane that joins again after a restore must not get a change that has failed.
 	if move == movesByRestart && node.GetJoinedAt() == nil && (!record.IsControlPlane(node) || m.GetRollout().GetHalt() == nil) {
 		return movesLive

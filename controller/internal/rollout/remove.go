@@ -51,7 +51,7 @@ func (w work) removeNode(ctx context.Context) error {
 // removed while it runs restarts and joins again.
 func (w work) leaveEtcd(ctx context.Context) error {
 	world := w.Env.World()
-	others := etcdBeside(world, w.name)
+	others := etcdBeside(world, w.name, world.Members())
 	if world.Node(w.name).GetJoinedAt() == nil {
 		others.members++ // It is a member well before it is Ready.
 	}
