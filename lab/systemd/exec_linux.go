@@ -50,7 +50,7 @@ func (g *guest) exec(ctx context.Context, c machine.Command) (int, error) {
 			stdin.Close()
 		}()
 	}
-	err = cmd.Run()
+	err = runAwake(cmd)
 	if cmd.ProcessState == nil || ctx.Err() != nil {
 		return 0, errors.Join(ctx.Err(), err)
 	}
@@ -58,6 +58,24 @@ func (g *guest) exec(ctx context.Context, c machine.Command) (int, error) {
 		return 128 + int(status.Signal()), nil
 	}
 	return cmd.ProcessState.ExitCode(), nil
+}
+
+// runAwake runs nsenter, which stops itself when its child is stopped, as a shutdown does to every process.
+// Nothing in the machine can wake it, and the machine cannot go down until it has reaped that child.
+func runAwake(nsenter *exec.Cmd) error {
+	if err := nsenter.Start(); err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- nsenter.Wait() }()
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-time.After(250 * time.Millisecond):
+			_ = nsenter.Process.Signal(syscall.SIGCONT) // It fails only if nsenter has just ended.
+		}
+	}
 }
 
 // shell runs a script in the machine, with args as its parameters.

@@ -1,9 +1,11 @@
 package systemd
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hkctl/hkctl/lab/machine"
 )
@@ -61,6 +63,19 @@ func TestMachineLifecycle(t *testing.T) {
 	w.expect(2, "wc -l </proc/swaps", "1")
 	w.refuse(2, "swapon /etc/passwd")
 	w.refuse(2, "apt-get install --yes no-such-package")
+}
+
+// A shutdown stops every process for a moment, and cannot end until all have been reaped.
+func TestCommandThatWasStoppedForAMomentEnds(t *testing.T) {
+	w := newWorld(t)
+	w.boot(server(2))
+	w.expect(2, booted, "running")
+	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	defer cancel()
+	status, err := w.Exec(ctx, 2, machine.Command{Args: []string{"sh", "-c", "(sleep 1; kill -CONT $$) & kill -STOP $$; exit 7"}})
+	if status != 7 || err != nil {
+		t.Errorf("exec gave status %d and error %v", status, err)
+	}
 }
 
 func TestExecAndVolumes(t *testing.T) {
