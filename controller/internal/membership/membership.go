@@ -66,7 +66,7 @@ func recordFounding(ctx context.Context, env *core.Env, w core.World) error {
 
 // recordJoins notes the nodes that have become Ready, and restarts k3s once on any that runs without having registered.
 func recordJoins(ctx context.Context, env *core.Env, w core.World) error {
-	var joined, unregistered, registered []string
+	var joined, voting, unregistered, registered []string
 	for _, node := range w.SortedNodes() {
 		name := node.GetName()
 		_, known := w.Kubernetes.Nodes[name]
@@ -74,19 +74,24 @@ func recordJoins(ctx context.Context, env *core.Env, w core.World) error {
 		switch {
 		case node.GetJoinedAt() == nil && hasJoined(env, w, node):
 			joined = append(joined, name)
+		case beganToVote(w, node):
+			voting = append(voting, name)
 		case restarted && known:
 			registered = append(registered, name)
 		case !restarted && !node.GetRetiring() && diagnose.Unregistered(w.Snapshot, name, w.Now):
 			unregistered = append(unregistered, name)
 		}
 	}
-	if len(joined)+len(unregistered)+len(registered) == 0 {
+	if len(joined)+len(voting)+len(unregistered)+len(registered) == 0 {
 		return nil
 	}
 	err := env.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		for _, node := range record.Named(r, joined) {
 			node.JoinedAt = timestamppb.New(w.Now)
 			core.DropOperations(node, rejoinPrefix)
+		}
+		for _, node := range record.Named(r, voting) {
+			node.Voting = node.GetHold() == ""
 		}
 		for _, node := range record.Named(r, registered) {
 			node.Operations = slices.DeleteFunc(node.Operations, isRegistrationRestart)
@@ -106,6 +111,12 @@ func recordJoins(ctx context.Context, env *core.Env, w core.World) error {
 		env.Events.Infof("repaired", name, "k3s runs on %s and Kubernetes has no such node, so k3s is restarted once", name)
 	}
 	return nil
+}
+
+// beganToVote rests on k3s, which is not active while it is only a learner. A held node has the etcd of before a restore.
+func beganToVote(w core.World, node *hkctlv1.NodeRecord) bool {
+	return record.IsControlPlane(node) && node.GetJoinedAt() == nil && !node.GetVoting() && node.GetHold() == "" &&
+		len(w.Members()) > 0 && w.Agents[node.GetName()].K3sActive()
 }
 
 func isRegistrationRestart(operation *hkctlv1.Operation) bool {

@@ -158,7 +158,7 @@ func (b builder) waitingFor() string {
 		return "the first control plane to start"
 	case !b.spec.Network.Private.On() && !slices.Contains(b.view.GetPeers(), record.Peer(b.node)):
 		return "the other nodes' firewalls to admit it"
-	case record.IsControlPlane(b.node) && b.predecessor() != "":
+	case record.IsControlPlane(b.node) && !b.node.GetVoting() && b.predecessor() != "":
 		return b.predecessor() + " to leave etcd"
 	case !record.IsControlPlane(b.node) && b.outrunsServers():
 		return "the control planes to be upgraded"

@@ -39,7 +39,7 @@ func callBack(r *hkctlv1.Record, self string) {
 		case node.GetGone() || !record.RunsK3s(node) || node.GetEnrolment() == nil && !node.GetReadmit():
 			continue
 		case record.IsControlPlane(node):
-			node.JoinedAt = nil
+			node.JoinedAt, node.Voting = nil, false
 			node.Operations = append(node.Operations, &hkctlv1.Operation{
 				Id: operationID(state.GetId(), "wipe"), Action: &hkctlv1.Operation_WipeEtcd{WipeEtcd: &hkctlv1.WipeEtcd{}},
 			})

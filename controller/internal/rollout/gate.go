@@ -45,8 +45,8 @@ func (e etcd) survivesStop() bool { return e.up >= quorum(e.members) }
 func obstacle(w core.World, task *hkctlv1.Task) string {
 	node := w.Node(task.GetNode())
 	removal, members := task.GetKind() == remove, w.Members()
-	// A removal is for good, so it does not lean on a node that has yet to prove itself.
-	if !removal {
+	// A member that has joined is not given up for a node that has yet to prove itself.
+	if !removal || node.GetJoinedAt() == nil {
 		members = append(members, newcomers(w)...)
 	}
 	others := etcdBeside(w, node.GetName(), members)
@@ -59,7 +59,7 @@ func obstacle(w core.World, task *hkctlv1.Task) string {
 		return "the Kubernetes API"
 	case !record.IsControlPlane(node):
 		return budgetObstacle(w, node)
-	case removal && node.GetJoinedAt() == nil:
+	case removal && node.GetJoinedAt() == nil && !newcomerIsUp(w, node):
 		return ""
 	case removal && others.members == 1:
 		return "another control plane, since this one has the only copy of etcd"

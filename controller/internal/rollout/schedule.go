@@ -72,7 +72,7 @@ func Pending(w core.World, self string) []*hkctlv1.Task {
 	}
 	rank := func(t *hkctlv1.Task) int {
 		switch node := w.Node(t.GetNode()); {
-		case t.GetKind() == remove && !serving(w, node):
+		case t.GetKind() == remove && !serving(w, node) && !newcomerIsUp(w, node):
 			return 0
 		case !record.IsControlPlane(node):
 			return 4

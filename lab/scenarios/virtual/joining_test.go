@@ -23,10 +23,10 @@ func (w world) growUnready() {
 }
 
 // start commits a file, and does not wait for the cluster to follow.
-func (w world) start(file string) {
+func (w world) start(file string, flags ...string) {
 	w.t.Helper()
 	w.WriteFile("cluster.yaml", file)
-	w.Hkctl(w.t.Context(), "apply", "--yes", "--timeout", "5s")
+	w.Hkctl(w.t.Context(), append([]string{"apply", "--yes", "--timeout", "5s"}, flags...)...)
 }
 
 func TestMembersThatAreNotYetReadyRestartInTurn(t *testing.T) {
@@ -73,5 +73,36 @@ func TestChangeCuresAMemberThatFailedBeforeItWasReady(t *testing.T) {
 			w.Fault("heal", "prod-cp-3")
 			w.awaitReady()
 		})
+	})
+}
+
+func TestUndoingAStuckGrowthRemovesTheMemberThatIsDownFirst(t *testing.T) {
+	for _, down := range []string{"prod-cp-2", "prod-cp-3"} {
+		t.Run(down, func(t *testing.T) {
+			inWorld(t, func(w world) {
+				w.growUnready()
+				w.Fault("k3s-failure", down, "crash")
+				time.Sleep(time.Minute)
+				w.throughout("etcd has its quorum", w.hasQuorum, func() {
+					w.start(cluster(1, 1), "--allow-delete")
+					w.Eventually("a member has left", func() bool { return len(w.nodesWith("etcd-member-removed")) > 0 })
+					w.Eventually("etcd has one member", func() bool { return len(w.etcd().Members) == 1 })
+				})
+				w.expect("the member that left first", w.nodesWith("etcd-member-removed")[:1], down)
+			})
+		})
+	}
+}
+
+func TestMemberThatIsNotYetReadyStaysWhileTheQuorumNeedsIt(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.growUnready()
+		w.Fault("k3s-failure", "prod-cp-3", "crash")
+		time.Sleep(time.Minute)
+		w.Hkctl(w.t.Context(), "node", "replace", "prod-cp-2", "--yes", "--timeout", "5s")
+		w.Eventually("the removal waits for the member that is down", func() bool {
+			return strings.Contains(w.Hkctl(w.t.Context(), "status").Stdout, "prod-cp-3 to be healthy")
+		})
+		w.expectMembers("prod-cp-1", "prod-cp-2", "prod-cp-3")
 	})
 }

@@ -1062,7 +1062,9 @@ type NodeRecord struct {
 	// Its k3s is configured with no server to join, as a reset of etcd requires.
 	Detached bool `protobuf:"varint,16,opt,name=detached,proto3" json:"detached,omitempty"`
 	// It may have enrolled after the backup that this record came from, so its certificate vouches for its key, once.
-	Readmit       bool `protobuf:"varint,20,opt,name=readmit,proto3" json:"readmit,omitempty"`
+	Readmit bool `protobuf:"varint,20,opt,name=readmit,proto3" json:"readmit,omitempty"`
+	// Its k3s server came up before it had joined, so etcd's quorum may rest on it already.
+	Voting        bool `protobuf:"varint,21,opt,name=voting,proto3" json:"voting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1212,6 +1214,13 @@ func (x *NodeRecord) GetDetached() bool {
 func (x *NodeRecord) GetReadmit() bool {
 	if x != nil {
 		return x.Readmit
+	}
+	return false
+}
+
+func (x *NodeRecord) GetVoting() bool {
+	if x != nil {
+		return x.Voting
 	}
 	return false
 }
@@ -1865,7 +1874,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xfd\x04\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\x95\x05\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -1888,7 +1897,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\bretiring\x18\x0e \x01(\bR\bretiring\x12\x12\n" +
 	"\x04gone\x18\x0f \x01(\bR\x04gone\x12\x1a\n" +
 	"\bdetached\x18\x10 \x01(\bR\bdetached\x12\x18\n" +
-	"\areadmit\x18\x14 \x01(\bR\areadmit\"\xc9\x03\n" +
+	"\areadmit\x18\x14 \x01(\bR\areadmit\x12\x16\n" +
+	"\x06voting\x18\x15 \x01(\bR\x06voting\"\xc9\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
