@@ -91,7 +91,8 @@ func (w *world) testAddons(t *testing.T) {
 	d.apply()
 	d.awaitReady(t, "the add-ons are ready")
 
-	const versions = "k3s kubectl get deployments,daemonsets -A -o jsonpath={..metadata.generation}; k3s kubectl get secrets -A -o jsonpath={..resourceVersion}"
+	const versions = "k3s kubectl get deployments,daemonsets -A -o custom-columns=:metadata.name,:metadata.generation; " +
+		"k3s kubectl get secrets -A -o custom-columns=:metadata.name,:metadata.resourceVersion"
 	before, downloads := w.run(t, versions), w.downloads.Load()
 	d.stop()
 	d.start(t)
