@@ -71,10 +71,14 @@ func (r *run) keep(ctx context.Context, i installer, o *observer) {
 	if !r.persist(ctx, "reading", readTimeout, func(ctx context.Context) (err error) { have, err = i.look(ctx); return err }) {
 		return
 	}
+	// Until the Secret's consumers are restarted, their pods show the faults of its old data.
+	if o.release.Secret != "" && !r.awaitJobs(ctx, secretKey(o.release.Secret)) {
+		return
+	}
 	have.current = have.current && !r.retry
 	for pause := fastPoll; ; pause = min(2*pause, time.Minute) {
 		if !have.current {
-			if !r.awaitDependencies(ctx) {
+			if !r.awaitJobs(ctx, r.job.after...) {
 				return
 			}
 			o.replacing = len(have.objects) > 0

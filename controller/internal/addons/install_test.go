@@ -106,6 +106,31 @@ func TestNotReadyWhileConsumersRestart(t *testing.T) {
 	})
 }
 
+func TestCrashOnTheOldTokenDoesNotStopTheApplyThatBringsANewOne(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.converge()
+		w.change(func() {
+			w.pods["hcloud-ccm"] = kube.Pod{Reason: kube.PodCrashing, Log: []string{"unable to authenticate (unauthorized)"}}
+			w.fail["restart hcloud-ccm"] = errors.New("connection reset")
+		})
+		w.record.Secrets.HetznerToken = "another-token"
+		w.apply()
+		w.expectNoErrorFor(time.Second)
+		w.change(func() { clear(w.fail); clear(w.pods) })
+		w.expectReadyWithin(slowPoll)
+	})
+}
+
+func TestRestartThatKeepsFailingIsNamedThoughItsConsumersWait(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.converge()
+		w.change(func() { w.fail["restart hcloud-ccm"] = errors.New("a webhook denied it") })
+		w.record.Secrets.HetznerToken = "another-token"
+		w.apply()
+		w.expectError(10*time.Second, finding.AddonInstallFailed, "secret hcloud", "a webhook denied it")
+	})
+}
+
 func TestAutoscalerFollowsItsUserDataAndPools(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.autoscale()

@@ -90,9 +90,9 @@ func (r *run) locked(f func()) {
 	}
 }
 
-// awaitDependencies has no deadline of its own: each job that it waits for has one, and names the root cause.
-func (r *run) awaitDependencies(ctx context.Context) bool {
-	pending := slices.Clone(r.job.after)
+// awaitJobs has no deadline of its own: each job that it waits for has one, and names the root cause.
+func (r *run) awaitJobs(ctx context.Context, keys ...string) bool {
+	pending := slices.Clone(keys)
 	for ctx.Err() == nil {
 		next := r.workflow.progress.Next()
 		var names []string
@@ -129,7 +129,8 @@ func (r *run) awaitLeavers(ctx context.Context) bool {
 func (r *run) othersAtWork() (working bool) {
 	r.locked(func() {
 		working = slices.ContainsFunc(r.workflow.tasks, func(t *task) bool {
-			return t != r.task && !t.state.ready && !t.state.stalled && !t.state.findings.HasError()
+			waitsForThis := slices.Contains(t.job.after, r.job.key)
+			return t != r.task && !waitsForThis && !t.state.ready && !t.state.stalled && !t.state.findings.HasError()
 		})
 	})
 	return working
