@@ -8,4 +8,6 @@ if [ $# = 0 ]; then
 	set -- ./agent/... ./controller/internal/store ./controller/internal/history ./controller/internal/notify ./lab/hetzner
 fi
 # Some tests give bbolt damaged pages, which the pointer checks that come with -race take for a fatal bug.
-CGO_ENABLED=1 go test -vet=off -race -gcflags='go.etcd.io/bbolt/...=-d=checkptr=0' -short "$@"
+# In Go 1.26 a synctest bubble's timers share one state of the detector, which crashes if two threads fire
+# them at once; hence -cpu 1. A race is a missing order between accesses, so it shows on one thread too.
+CGO_ENABLED=1 go test -vet=off -race -cpu 1 -gcflags='go.etcd.io/bbolt/...=-d=checkptr=0' -short "$@"
