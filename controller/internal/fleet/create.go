@@ -60,8 +60,9 @@ func (r *reconciler) createServers(w core.World) (waits []string) {
 		case !pool.PublicIPv4.On() && r.natRoute == "":
 			waits = []string{"the NAT server, which private-only servers need"}
 		case !quotaMet:
+			term := r.orders.term
 			r.jobs.Once(serverJob(node), "create", func(ctx context.Context) error {
-				return r.create(ctx, node.GetName(), pool, locations[pool.Name])
+				return r.create(ctx, term, node.GetName(), pool, locations[pool.Name])
 			})
 		}
 	}
@@ -73,7 +74,26 @@ func serverJob(node *hkctlv1.NodeRecord) string { return serverJobPrefix + node.
 
 const serverJobPrefix = "server/"
 
-func (r *reconciler) create(ctx context.Context, name string, pool spec.Pool, siblings map[string]string) error {
+// orders ends the create calls of a revision once there is another. The rate
+// limit can hold one up for minutes, and it would then make what the old file asked for.
+type orders struct {
+	revision uint64
+	term     context.Context
+	end      context.CancelFunc
+}
+
+func (o *orders) follow(ctx context.Context, revision uint64) {
+	if o.term != nil && o.revision == revision {
+		return
+	}
+	if o.end != nil {
+		o.end()
+	}
+	o.revision = revision
+	o.term, o.end = context.WithCancel(ctx)
+}
+
+func (r *reconciler) create(ctx, term context.Context, name string, pool spec.Pool, siblings map[string]string) error {
 	token := pki.NewToken()
 	// After a crash from here on, the server is found by its name and its token is known.
 	err := r.env.Store.Update(ctx, func(next *hkctlv1.Record) error {
@@ -93,7 +113,10 @@ func (r *reconciler) create(ctx context.Context, name string, pool spec.Pool, si
 	if err != nil {
 		return err
 	}
-	server, err := r.currentCreator().CreateServer(ctx, infra.Order{
+	ordering, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(term, cancel)()
+	server, err := r.currentCreator().CreateServer(ordering, infra.Order{
 		Cluster: view.Spec, Infrastructure: view.GetInfrastructure(), Images: view.Current().GetImages(),
 		Pool: pool.Name, Name: name, UserData: userData, Siblings: siblings,
 	})

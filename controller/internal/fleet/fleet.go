@@ -42,7 +42,8 @@ func New(env *core.Env) *Fleet {
 // reconciler is the state of one Run.
 type reconciler struct {
 	*Fleet
-	jobs *core.Jobs
+	jobs   *core.Jobs
+	orders orders
 	// attempt is the apply that jobs' failures belong to.
 	attempt uint64
 	// vanished counts, by pool, the servers that Hetzner accepted and then did not make.
@@ -63,6 +64,7 @@ func (f *Fleet) Run(ctx context.Context) {
 }
 
 func (r *reconciler) pass(ctx context.Context, w core.World) live.Report {
+	r.orders.follow(ctx, w.Current().GetNumber())
 	if r.attempt != w.GetAttempt() {
 		r.attempt = w.GetAttempt()
 		r.jobs.Forgive()
