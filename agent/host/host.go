@@ -175,9 +175,9 @@ type Network interface {
 	SetUp(name string, mtu int) error
 	AddAddress(name string, address netip.Prefix) error
 	RemoveAddress(name string, address netip.Prefix) error
-	// Routes lists the main table's IPv4 routes.
+	// Routes lists the main table's IPv4 routes. Of two that tie, the kernel uses the first.
 	Routes() ([]Route, error)
-	// AddRoute replaces any other route to the same place.
+	// AddRoute replaces the route to the same place with the same metric, if there is one.
 	AddRoute(route Route) error
 	RemoveRoute(route Route) error
 	// LoadRules runs an nftables script as one transaction.
@@ -203,6 +203,8 @@ type Route struct {
 	To        netip.Prefix
 	Gateway   netip.Addr
 	Interface string
+	// Metric decides between routes to the same place: the lowest wins.
+	Metric int
 }
 
 // OS is the rest of the machine.

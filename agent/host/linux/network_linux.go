@@ -130,7 +130,7 @@ func (network) Routes() ([]host.Route, error) {
 	routes := make([]host.Route, len(listed))
 	for i, route := range listed {
 		gateway, _ := netip.AddrFromSlice(route.Gw)
-		routes[i] = host.Route{To: toPrefix(route.Dst), Gateway: gateway.Unmap(), Interface: linkName(socket, route.LinkIndex)}
+		routes[i] = host.Route{To: toPrefix(route.Dst), Gateway: gateway.Unmap(), Interface: linkName(socket, route.LinkIndex), Metric: route.Priority}
 	}
 	return routes, nil
 }
@@ -146,7 +146,7 @@ func linkName(socket, index int) string {
 }
 
 func toRoute(link netlink.Link, route host.Route) *netlink.Route {
-	converted := &netlink.Route{LinkIndex: link.Attrs().Index, Dst: toIPNet(route.To), Gw: route.Gateway.AsSlice()}
+	converted := &netlink.Route{LinkIndex: link.Attrs().Index, Dst: toIPNet(route.To), Gw: route.Gateway.AsSlice(), Priority: route.Metric}
 	if !route.Gateway.IsValid() {
 		converted.Scope = netlink.SCOPE_LINK
 	}

@@ -56,6 +56,9 @@ func (m *Machine) touch(node *inode) {
 func (m *Machine) add(name string, node *inode) *inode {
 	m.touch(node)
 	node.number, node.label = uint64(m.lastTick), defaultLabel
+	if parent := m.files[path.Dir(name)]; parent != nil && m.onVolume(name) {
+		node.label = parent.label
+	}
 	m.files[name] = node
 	return node
 }
@@ -66,10 +69,13 @@ func (m *Machine) put(name string, data []byte, mode fs.FileMode) {
 }
 
 func (m *Machine) makeFolders(dir string, mode fs.FileMode) {
-	for m.files[dir] == nil {
-		m.add(dir, &inode{mode: mode | fs.ModeDir})
-		dir = path.Dir(dir)
+	if m.files[dir] != nil {
+		return
 	}
+	if parent := path.Dir(dir); parent != dir {
+		m.makeFolders(parent, mode)
+	}
+	m.add(dir, &inode{mode: mode | fs.ModeDir})
 }
 
 func (m *Machine) removeTree(root string) {

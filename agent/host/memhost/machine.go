@@ -27,7 +27,10 @@ type Machine struct {
 	enabled  map[string]bool
 	programs map[string]Program
 	history  [][]string
-	devices  map[string]string
+
+	volumes map[string]*volume
+	mounts  []mount
+	kernels kernels
 
 	journal      []*pb.JournalEntry
 	journalStart int
@@ -66,7 +69,7 @@ func New() *Machine {
 		units:    map[string]*unit{},
 		enabled:  map[string]bool{},
 		programs: map[string]Program{},
-		devices:  map[string]string{},
+		volumes:  map[string]*volume{},
 		rules:    map[string]string{},
 		booleans: map[string]string{},
 		freeRAM:  memoryBytes * 3 / 4,
@@ -94,12 +97,17 @@ func (m *Machine) Boot() {
 	_, _ = rand.Read(id[:])
 	m.bootID, m.booted = hex.EncodeToString(id[:]), time.Now()
 	m.power, m.cutPower = context.WithCancel(context.Background())
+	for len(m.mounts) > 0 {
+		m.unmount(len(m.mounts) - 1)
+	}
 	for _, volatile := range []string{"/run", "/proc", "/sys"} {
 		m.removeTree(volatile)
 	}
 	m.put("/proc/swaps", []byte("Filename\tType\tSize\tUsed\tPriority\n"), 0o444)
 	m.put("/proc/self/mounts", []byte("/dev/sda1 / ext4 rw 0 0\n"), 0o444)
 	m.showBooleans()
+	m.showVolumes()
+	m.bootKernel()
 	m.resetNetwork()
 	clear(m.units)
 	for name := range m.enabled {

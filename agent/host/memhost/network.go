@@ -110,7 +110,7 @@ func (m network) AddRoute(route host.Route) error {
 		if route.Gateway.IsValid() && !slices.ContainsFunc(m.routes, neighbour) && !slices.ContainsFunc(card.Addresses, sameSubnet) {
 			return fmt.Errorf("add a route to %s: network is unreachable", route.To)
 		}
-		if i := slices.IndexFunc(m.routes, func(r host.Route) bool { return r.To == route.To }); i >= 0 {
+		if i := slices.IndexFunc(m.routes, func(r host.Route) bool { return r.To == route.To && r.Metric == route.Metric }); i >= 0 {
 			m.routes[i] = route
 		} else {
 			m.routes = append(m.routes, route)

@@ -16,7 +16,11 @@ const (
 	TempLabel = "unconfined_u:object_r:user_tmp_t:s0"
 	// RuntimeLabel is what k3s's policy asks for on its binary.
 	RuntimeLabel = "system_u:object_r:container_runtime_exec_t:s0"
-	// defaultLabel is what every new file inherits, and what the policy asks for elsewhere.
+	// PodLabel is the only one of these that an ordinary container may write to.
+	PodLabel = "system_u:object_r:container_file_t:s0"
+	// NoLabel is what the kernel reports for a file that has none, such as a new file system's root.
+	NoLabel = "system_u:object_r:unlabeled_t:s0"
+	// defaultLabel is what every new file outside a volume inherits, and what the policy asks for elsewhere.
 	defaultLabel = "system_u:object_r:bin_t:s0"
 )
 
@@ -25,8 +29,9 @@ func (m *Machine) EnableSELinux() {
 	m.locked(func() {
 		m.selinux = host.SELinuxEnforcing
 		m.policy = map[string]string{
-			layout.K3sBinary:  RuntimeLabel,
-			layout.K3sDataDir: "system_u:object_r:container_var_lib_t:s0",
+			layout.K3sBinary:                            RuntimeLabel,
+			layout.K3sDataDir + "/storage":              PodLabel,
+			layout.K3sDataDir:                           "system_u:object_r:container_var_lib_t:s0",
 			layout.UnitDir + "/" + layout.K3sServerUnit: "system_u:object_r:container_unit_file_t:s0",
 			layout.UnitDir + "/" + layout.K3sAgentUnit:  "system_u:object_r:container_unit_file_t:s0",
 		}
@@ -94,11 +99,19 @@ func (m selinux) SetLabel(name, label string) error {
 	return nil
 }
 
-func (m selinux) PolicyLabel(_ context.Context, name string, _ bool) (string, error) {
+func (m selinux) PolicyLabel(_ context.Context, name string, folder bool) (string, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if label, ok := m.policy[name]; ok {
 		return label, nil
+	}
+	switch {
+	case folder && within(name, "/var/log"):
+		return "system_u:object_r:var_log_t:s0", nil
+	case folder && within(name, "/var/lib"):
+		return "system_u:object_r:var_lib_t:s0", nil
+	case folder && within(name, "/var"):
+		return "system_u:object_r:var_t:s0", nil
 	}
 	return defaultLabel, nil
 }

@@ -1,23 +1,13 @@
 package memhost
 
 import (
-	"io/fs"
 	"path"
 	"slices"
-	"strconv"
 	"strings"
 )
 
 // SELinuxStore has a file for each installed policy module, with its source.
 const SELinuxStore = "/etc/selinux/modules"
-
-// AddDevice attaches a block device, with a file system or with "" for none.
-func (m *Machine) AddDevice(device, filesystem string) {
-	m.locked(func() {
-		m.devices[device] = filesystem
-		m.put(device, nil, fs.ModeDevice|0o660)
-	})
-}
 
 // builtin stands in for the system's own tools, as far as the agent can tell.
 func (m *Machine) builtin(name string, args []string) (output string, status int, known bool) {
@@ -31,14 +21,7 @@ func (m *Machine) builtin(name string, args []string) (output string, status int
 	switch name {
 	case "true", "sh", "chattr", "fallocate", "mkswap", "dpkg", "transactional-update":
 	case "apt-get":
-		if i := slices.Index(args, "--"); i >= 0 {
-			for _, name := range args[i+1:] {
-				m.addLine("/var/lib/dpkg/status", "Package: "+name+"\nStatus: install ok installed\n")
-				if name == "open-iscsi" {
-					m.put(ISCSIUnit, []byte(ISCSIUnitText), 0o644)
-				}
-			}
-		}
+		m.apt(args)
 	case "semodule":
 		const store = SELinuxStore
 		switch args[0] {
@@ -63,7 +46,7 @@ func (m *Machine) builtin(name string, args []string) (output string, status int
 	case "echo":
 		output = strings.Join(args, " ") + "\n"
 	case "modprobe":
-		m.makeFolders("/sys/module/"+strings.ReplaceAll(last, "-", "_"), 0o755)
+		output, status = m.modprobe(args)
 	case "zramctl":
 		if args[0] == "--find" {
 			output = "/dev/zram0\n"
@@ -72,28 +55,13 @@ func (m *Machine) builtin(name string, args []string) (output string, status int
 		m.addLine("/proc/swaps", last+"\tfile\t0\t0\t-2")
 	case "swapoff":
 		m.removeLines("/proc/swaps", last+"\t")
-	case "blkid":
-		if m.devices[last] == "" {
-			return "", 2, true
-		}
-		output = "TYPE=" + m.devices[last] + "\n"
-	case "mkfs.ext4", "mkfs.xfs":
-		m.devices[last] = strings.TrimPrefix(name, "mkfs.")
-	case "mount":
-		device := args[len(args)-2]
-		if m.devices[device] == "" || m.files[last] == nil {
-			return "mount: wrong fs type, bad option, bad superblock on " + strconv.Quote(device) + "\n", 32, true
-		}
-		m.addLine("/proc/self/mounts", device+" "+mountEscape(last)+" "+m.devices[device]+" rw 0 0")
-	case "umount":
-		m.removeLines("/proc/self/mounts", " "+mountEscape(last)+" ")
+	case "blkid", "mkfs.ext4", "mkfs.xfs", "mount", "umount", "resize2fs", "xfs_growfs":
+		output, status = m.volumeTool(name, args)
 	default:
 		return "", 0, false
 	}
 	return output, status, true
 }
-
-func mountEscape(path string) string { return strings.ReplaceAll(path, " ", `\040`) }
 
 func (m *Machine) addLine(name, line string) {
 	var data []byte
@@ -112,9 +80,3 @@ func (m *Machine) removeLines(name, holding string) {
 	}
 	m.put(name, kept, 0o444)
 }
-
-// The unit that the package open-iscsi brings.
-const (
-	ISCSIUnit     = "/usr/lib/systemd/system/iscsid.service"
-	ISCSIUnitText = "[Service]\nExecStart=/usr/sbin/iscsid\n[Install]\nWantedBy=multi-user.target\n"
-)
