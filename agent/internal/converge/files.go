@@ -73,6 +73,9 @@ func (e *Engine) inspectPresence(name string) (host.FileInfo, *drift, error) {
 	if !path.IsAbs(name) {
 		return host.FileInfo{}, nil, fmt.Errorf("the path %q is not absolute", name)
 	}
+	if e.awaitsVolume(name) {
+		return host.FileInfo{}, nil, errBlocked
+	}
 	info, err := e.disk.Stat(name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):

@@ -246,6 +246,12 @@ func (e *Engine) matched(it *item) bool {
 	return !it.removal && owned.Want != "" && owned.Want == it.want && (!it.perBoot || owned.Boot == e.boot)
 }
 
+// settled reports whether an item was as it should be when it was last checked.
+func (e *Engine) settled(key state.Key) bool {
+	t := e.tracks[key]
+	return t != nil && t.outcome == matches
+}
+
 func (e *Engine) own(it *item, undo string) {
 	old, known := e.ledger.Owned[it.key]
 	switch {

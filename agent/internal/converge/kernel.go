@@ -21,6 +21,9 @@ func (e *Engine) kernelItems() []*item {
 			if e.matched(it) || e.disk.Exists("/sys/module/"+strings.ReplaceAll(name, "-", "_")) {
 				return nil, nil
 			}
+			if e.awaitsExtraModules() {
+				return nil, errBlocked
+			}
 			return &drift{fix: func(ctx context.Context) error { return e.command(ctx, "modprobe", "--", name) }}, nil
 		}
 		items = append(items, it)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/hkctl/hkctl/agent/internal/fault"
@@ -17,13 +18,16 @@ func (e *Engine) mountItems() []*item {
 	for _, mount := range e.desired.GetMounts() {
 		dir, device := path.Clean(mount.GetPath()), mount.GetDevice()
 		key := keyOf(kindMount, dir)
-		items = append(items, &item{key: key, subject: dir, want: device, perBoot: true, inspect: func(context.Context) (*drift, error) {
+		items = append(items, &item{key: key, subject: dir, want: device, perBoot: true, inspect: func(ctx context.Context) (*drift, error) {
 			if !path.IsAbs(dir) || !path.IsAbs(device) {
 				return nil, fmt.Errorf("mount %q on %q: both must be absolute paths", device, dir)
 			}
 			was := e.ledger.Owned[key].Want
 			if e.mounted(dir) && (was == "" || was == device) {
-				return nil, nil
+				return e.inspectVolumeLabel(ctx, dir)
+			}
+			if e.awaitsVolume(path.Dir(dir)) {
+				return nil, errBlocked
 			}
 			if !e.disk.Exists(device) {
 				e.waitingFor = "waiting for the volume " + device
@@ -34,13 +38,37 @@ func (e *Engine) mountItems() []*item {
 			}}, nil
 		}})
 	}
+	// A volume comes before one that is mounted inside it.
+	slices.SortFunc(items, func(a, b *item) int { return cmp.Compare(a.key, b.key) })
 	return items
 }
 
-func (e *Engine) mounted(dir string) bool {
+// awaitsVolume reports whether a path is on a volume that is not ready. What was written there now would be hidden.
+func (e *Engine) awaitsVolume(name string) bool {
+	return slices.ContainsFunc(e.desired.GetMounts(), func(mount *pb.Mount) bool {
+		dir := path.Clean(mount.GetPath())
+		return within(name, dir) && !e.settled(keyOf(kindMount, dir))
+	})
+}
+
+// within reports whether a path is a folder, or lies below it.
+func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
+
+// mountAt returns what is mounted on a folder, or nothing.
+func (e *Engine) mountAt(dir string) (source, filesystem string) {
 	mounts, _ := e.disk.Read("/proc/self/mounts")
 	escaped := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace(dir)
-	return strings.Contains(string(mounts), " "+escaped+" ")
+	for line := range strings.Lines(string(mounts)) {
+		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 && fields[1] == escaped {
+			source, filesystem = fields[0], fields[2]
+		}
+	}
+	return source, filesystem
+}
+
+func (e *Engine) mounted(dir string) bool {
+	_, filesystem := e.mountAt(dir)
+	return filesystem != ""
 }
 
 // blkidNothing is blkid's status for a blank device, and also for one that it could not read.

@@ -23,7 +23,7 @@ func (e *Engine) networkItems() []*item {
 	want := e.desired.GetNetwork()
 	var items []*item
 	if want.GetPrivateAddress() != "" {
-		items = append(items, e.privateItem(want))
+		items = append(items, e.privateItem(want), e.metadataItem())
 	}
 	flannelOnPublic := want.GetFlannelInterface() && want.GetPrivateAddress() == ""
 	if flannelOnPublic || want.GetFirewall() != nil || len(want.GetFloatingIps()) > 0 {

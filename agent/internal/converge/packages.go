@@ -11,7 +11,11 @@ import (
 	"github.com/hkctl/hkctl/agent/internal/run"
 )
 
-const dpkgStatus = "/var/lib/dpkg/status"
+const (
+	dpkgStatus = "/var/lib/dpkg/status"
+	// aptLane keeps the agent from contending with itself for apt's locks.
+	aptLane = "apt"
+)
 
 func (e *Engine) packageItems() []*item {
 	names := e.desired.GetPackages()
@@ -31,16 +35,16 @@ func (e *Engine) packageItems() []*item {
 			return nil, nil
 		}
 		list := strings.Join(missing, ", ")
-		return &drift{kind: "missing", found: "lacked " + list, activity: "installing " + list, fix: func(ctx context.Context) error {
+		return &drift{kind: "missing", found: "lacked " + list, activity: "installing " + list, lane: aptLane, fix: func(ctx context.Context) error {
 			return e.installPackages(ctx, missing)
 		}}, nil
 	}}}
 }
 
-func (e *Engine) installPackages(ctx context.Context, names []string) error {
+func (e *Engine) installPackages(ctx context.Context, names []string, options ...string) error {
 	// One stale source need not stop the install, whose own error is then the one that matters.
 	_, updateErr := run.Apt(ctx, e.Host.Commands, "update")
-	install := append([]string{"install", "--no-install-recommends", "--no-remove", "--"}, names...)
+	install := slices.Concat([]string{"install", "--no-install-recommends", "--no-remove"}, options, []string{"--"}, names)
 	result, err := run.Apt(ctx, e.Host.Commands, install...)
 	if result.Printed("dpkg was interrupted") {
 		finish := run.Tool{Argv: []string{"dpkg", "--force-confold", "--configure", "-a"}, Env: []string{"DEBIAN_FRONTEND=noninteractive"}}

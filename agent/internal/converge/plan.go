@@ -30,6 +30,7 @@ const (
 	kindSwapFile   kind = "swap"
 	kindZram       kind = "zram"
 	kindMount      kind = "mount"
+	kindVolumeSize kind = "volume-size"
 	kindBinary     kind = "binary"
 	kindLink       kind = "link"
 	kindSpare      kind = "spare"
@@ -45,6 +46,8 @@ const (
 	kindUnit       kind = "unit"
 	kindGuard      kind = "agent"
 )
+
+const extraModulesKey = state.Key(kindPackages + ":kernel-modules")
 
 func keyOf(k kind, name string) state.Key { return state.Key(string(k) + ":" + name) }
 
@@ -89,11 +92,13 @@ func (e *Engine) adopt() {
 	}
 	e.desired, e.eagerUntil = desired, time.Now().Add(eagerFor)
 	e.private, e.public = "", ""
-	p := plan{update: e.updateItem(), founding: e.foundingItem(), spares: e.spareItems(), guards: e.guardItems()}
-	// A policy module comes before the files whose labels it may decide.
+	p := plan{update: e.updateItem(), founding: e.foundingItem(), spares: e.spareItems()}
+	p.guards = slices.Concat(e.guardItems(), e.rebootHookItems(), e.growthItems())
+	files := e.fileItems()
+	// A policy module comes before the volumes and files whose labels it may decide.
 	p.machine = slices.Concat(
-		e.networkItems(), e.packageItems(), e.kernelItems(), e.swapItems(), e.mountItems(), e.policyItems(),
-		e.binaryItems(), e.fileItems(), e.folderItems(), e.unitFileItems(),
+		e.networkItems(), e.packageItems(), e.extraModuleItems(), e.kernelItems(), e.swapItems(), e.policyItems(), e.mountItems(),
+		e.binaryItems(), files, e.multipathItems(files), e.folderItems(), e.unitFileItems(),
 	)
 	p.reload = e.reloadItem(p.machine)
 	p.stops, p.starts = e.unitItems()

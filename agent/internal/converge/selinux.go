@@ -57,6 +57,9 @@ func (e *Engine) folderItems() []*item {
 	var items []*item
 	for _, dir := range e.desired.GetSelinux().GetDirectories() {
 		items = append(items, &item{key: keyOf(kindLabel, dir), subject: dir, want: dir, inspect: func(ctx context.Context) (*drift, error) {
+			if e.awaitsVolume(dir) {
+				return nil, errBlocked
+			}
 			if e.disk.Exists(dir) {
 				return e.inspectLabel(ctx, dir, true)
 			}
@@ -93,6 +96,12 @@ func (e *Engine) moduleItem(module *pb.SELinuxModule) *item {
 		}, nil
 	}
 	return it
+}
+
+func (e *Engine) modulesLoaded() bool {
+	return !slices.ContainsFunc(e.desired.GetSelinux().GetModules(), func(module *pb.SELinuxModule) bool {
+		return !e.settled(keyOf(kindPolicy, module.GetName()))
+	})
 }
 
 func (e *Engine) hasModule(ctx context.Context, name string) (found bool) {

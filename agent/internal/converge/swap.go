@@ -92,6 +92,9 @@ func (e *Engine) zramItem(size uint64) *item {
 		if e.matched(it) && e.swapping(owned.Undo) {
 			return nil, nil
 		}
+		if e.awaitsExtraModules() {
+			return nil, errBlocked
+		}
 		d := &drift{kind: "off", found: "was not in use", activity: "preparing zram"}
 		d.fix = func(ctx context.Context) (err error) {
 			if err = e.removeZram(ctx, owned); err == nil {

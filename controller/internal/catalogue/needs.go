@@ -11,10 +11,18 @@ type Needs struct {
 	SELinuxBooleans []string
 	// SELinuxRules is the source, in CIL, of the module SELinuxModule.
 	SELinuxRules string
+	// MultipathRules go in the file MultipathFile.
+	MultipathRules string
 }
 
 // SELinuxModule names the policy module that holds what k3s's own policy lacks.
 const SELinuxModule = "hkctl"
+
+// MultipathFile is read by multipathd, which Ubuntu runs by default.
+const MultipathFile = "/etc/multipath/conf.d/hkctl.conf"
+
+// multipathd would hold Longhorn's iSCSI devices open, and their volumes could not be mounted.
+const longhornDevicesRule = "blacklist {\n\tdevice {\n\t\tvendor \"IET\"\n\t\tproduct \"VIRTUAL-DISK\"\n\t}\n}\n"
 
 // Each rule is optional, so that a policy without one of its types still loads the rest.
 const (
@@ -50,6 +58,7 @@ func HostNeeds(c *spec.Cluster, pool spec.Pool) Needs {
 		needs.Packages = append(needs.Packages, "open-iscsi", nfs, "cryptsetup")
 		needs.KernelModules = append(needs.KernelModules, "iscsi_tcp", "dm_crypt")
 		needs.Units = append(needs.Units, "iscsid.service")
+		needs.MultipathRules = longhornDevicesRule
 	}
 	if c.AddonEnabled(spec.AddonSMB) {
 		needs.Packages = append(needs.Packages, "cifs-utils")

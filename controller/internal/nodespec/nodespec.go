@@ -99,6 +99,9 @@ func (b builder) addSystem(state *hkctlv1.DesiredState) {
 	for _, name := range needs.Units {
 		state.Units = append(state.Units, &hkctlv1.Unit{Name: name, Running: true})
 	}
+	if needs.MultipathRules != "" {
+		state.Files = append(state.Files, &hkctlv1.File{Path: catalogue.MultipathFile, Content: []byte(needs.MultipathRules), Mode: 0o644})
+	}
 	if b.spec.OSOf(b.pool).Stock() {
 		state.Packages = slices.Concat(needs.Packages, b.settings.Packages)
 	} else {

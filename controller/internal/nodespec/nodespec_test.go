@@ -195,6 +195,22 @@ func TestSELinuxNodesGetTheRulesThatK3sPolicyLacks(t *testing.T) {
 	}
 }
 
+func TestMultipathdLeavesLonghornsDevicesAloneWithNoRestartOfK3s(t *testing.T) {
+	const path = "/etc/multipath/conf.d/hkctl.conf"
+	cluster := twoPools()
+	cluster.OS = spec.Ubuntu2404
+	before := fresh(t, cluster)
+	cluster.Addons = map[spec.AddonName]spec.Addon{spec.AddonLonghorn: {Enabled: spec.On}}
+	after := fresh(t, cluster)
+	without, with := file(stateOf(t, before, "prod-arm-1"), path), file(stateOf(t, after, "prod-arm-1"), path)
+	if without != "" || strings.Join(strings.Fields(with), " ") != `blacklist { device { vendor "IET" product "VIRTUAL-DISK" } }` {
+		t.Errorf("without Longhorn: %q\nwith it: %q", without, with)
+	}
+	if RecordedRestartKey(viewOf(t, before), 1, "arm") != RecordedRestartKey(viewOf(t, after), 1, "arm") {
+		t.Error("the restart key changed")
+	}
+}
+
 func TestOnlyANodeWithNoPublicIPv4IsGivenResolvers(t *testing.T) {
 	r := fresh(t, twoPools())
 	r.Nodes["prod-arm-1"].Server.PublicIpv4 = ""
