@@ -15,14 +15,7 @@ put() {
 	cat >"$1"
 }
 
-# hkctl updates and reboots nodes itself, one at a time.
-echo REBOOT_METHOD=none | put "$root/etc/transactional-update.conf"
-mkdir -p "$units"
-for unit in transactional-update.timer rebootmgr.service; do
-	ln -sf /dev/null "$units/$unit"
-done
-
-# health-checker reboots nodes too, and its place in the boot order can make systemd skip user data.
+# health-checker can reboot a node undrained, and its place in the boot order can make systemd skip user data.
 # But it is what tells the boot loader that a boot succeeded, so a mask could send a node back to an
 # older snapshot. GRUB reads a flag; the others go by boot-complete.target, which requires this unit.
 if [ -e "$root/usr/lib/systemd/system/health-checker.service" ]; then

@@ -15,7 +15,6 @@ get "$KEY_URL" "$KEY_SHA256" rancher.key
 # from inside a transaction. The next boot enforces again.
 mkdir -p /var/lib/rpm-state
 setenforce 0 || true
-systemctl stop transactional-update.timer transactional-update.service || true
 
 # /root is one of the few folders that a transaction shares with the running system.
 transactional-update --non-interactive --no-selfupdate run sh /root/hkctl/transaction.sh "${EXTRA_PACKAGES:-}"

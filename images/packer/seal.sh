@@ -11,6 +11,7 @@ fail() {
 # The package's own attempt to load the policy fails silently.
 semodule --list-modules | grep -qx k3s || semodule --install /usr/share/selinux/packages/k3s.pp
 matchpathcon -m file /usr/local/bin/k3s | grep -q container_runtime_exec_t || fail "k3s's SELinux policy is not loaded"
+[ "$(readlink /etc/systemd/system/transactional-update.timer)" = /dev/null ] || fail "the update timer is not masked"
 for program in cloud-init journalctl nft iscsiadm checkmodule; do
 	command -v "$program" >/dev/null || fail "$program is missing"
 done

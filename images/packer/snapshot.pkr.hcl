@@ -131,6 +131,10 @@ build {
     max_retries         = 3
   }
 
+  provisioner "shell" {
+    script = "${path.root}/hold-updates.sh"
+  }
+
   provisioner "file" {
     source      = "${path.root}/transaction.sh"
     destination = "/root/hkctl/transaction.sh"

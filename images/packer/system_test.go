@@ -56,11 +56,37 @@ func TestTheBootLoaderStillHearsOfAGoodBoot(t *testing.T) {
 	if _, err := os.Stat(root + fallbacks); err == nil {
 		t.Error("GRUB can still fall back to a snapshot with no agent")
 	}
-	if target, _ := os.Readlink(root + "/etc/systemd/system/transactional-update.timer"); target != os.DevNull {
-		t.Errorf("the update timer leads to %q", target)
-	}
 	if _, err := os.Lstat(configured(t) + unit); err == nil {
 		t.Error("an image with no health-checker got its unit")
+	}
+}
+
+func TestUpdatesAreOffBeforeTheBuildersTransactionAndSecondBoot(t *testing.T) {
+	steps := read(t, "snapshot.pkr.hcl")
+	if at := strings.Index(steps, "/hold-updates.sh"); at < 0 || at > strings.Index(steps, "/packages.sh") {
+		t.Error("the transaction starts from a system that still updates itself")
+	}
+	// The timer has fired already, and this image has no rebootmgr.
+	root, dir := t.TempDir(), t.TempDir()
+	write(t, dir+"/systemctl", `#!/bin/sh
+case "$*" in
+"is-active transactional-update.timer") echo active ;;
+"is-active transactional-update.service") echo activating; exit 3 ;;
+*rebootmgr.service) echo inactive; exit 4 ;;
+*) echo "$*" ;;
+esac
+`)
+	out, err := withPrograms(dir, "hold-updates.sh", root).CombinedOutput()
+	if err != nil || string(out) != "stop transactional-update.timer\nstop transactional-update.service\n" {
+		t.Errorf("it ran %q: %v", out, err)
+	}
+	for _, unit := range []string{"transactional-update.timer", "rebootmgr.service"} {
+		if target, _ := os.Readlink(root + "/etc/systemd/system/" + unit); target != os.DevNull {
+			t.Errorf("%s leads to %q", unit, target)
+		}
+	}
+	if got := read(t, root+"/etc/transactional-update.conf"); got != "REBOOT_METHOD=none\n" {
+		t.Errorf("its settings are %q", got)
 	}
 }
 

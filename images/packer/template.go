@@ -5,7 +5,7 @@ import (
 	"os"
 )
 
-//go:embed snapshot.pkr.hcl download.sh packages.sh transaction.sh configure.sh seal.sh
+//go:embed snapshot.pkr.hcl download.sh hold-updates.sh packages.sh transaction.sh configure.sh seal.sh
 var template embed.FS
 
 // WriteTemplate fills the empty folder dir with the Packer template and its scripts.
