@@ -134,6 +134,21 @@ func TestKH1089GivesOneLabelAndOneAnnotation(t *testing.T) {
 	}
 }
 
+func TestSaysWhenPodsWillBeMoreConfined(t *testing.T) {
+	const hetznerK3s = "cluster_name: a\nk3s_version: v1.34.3+k3s1\nmasters_pool: {instance_type: cx23, instance_count: 1, location: fsn1}\n"
+	for path, want := range map[string]bool{
+		fixture("kh-longhorn"):                           true,
+		fixture("kh-v3-single"):                          false, // It has SELinux off.
+		write(t, t.TempDir()+"/ubuntu.yaml", hetznerK3s): false,
+		write(t, t.TempDir()+"/microos.yaml", hetznerK3s+"image: 123\nsnapshot_os: microos\n"): true,
+	} {
+		file, found := Import(path, Options{})
+		if said := strings.Contains(fmt.Sprint(found), "node.selinux.modules"); file == nil || said != want {
+			t.Errorf("%s: %v", path, found)
+		}
+	}
+}
+
 func TestFormatIsKnownByContent(t *testing.T) {
 	for from, name := range map[string]string{"kh-longhorn/kube.tf": "pasted.yaml", "hk-mixed-single/config.yaml": "notes.txt", "kubeone-alone/kubeone.yaml": "manifest"} {
 		data, err := os.ReadFile(fixture(from))

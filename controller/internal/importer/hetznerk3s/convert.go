@@ -41,6 +41,7 @@ func Convert(source *setting.Source) *draft.Draft {
 	c.OS = c.system(c.In.Get("image"))
 	c.network()
 	c.pools()
+	c.NoteStricterSELinux("hetzner-k3s did not confine pods with SELinux, and hkctl does on MicroOS")
 	c.firewall()
 
 	c.ScheduleOnControlPlanes = spec.ToggleOf(c.In.Get("schedule_workloads_on_masters").Bool(false))

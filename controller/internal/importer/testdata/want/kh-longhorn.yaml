@@ -38,3 +38,4 @@ rollout: {follow_channel: true, os_updates: true}
 # kube.tf:13 import-mended: the label node.longhorn.io/create-default-disk had quotes in its value, which stop k3s; it is now "config".
 # kube.tf:14 import-mended: the label node.longhorn.io/default-disks-config holds JSON, which stops k3s; it is now an annotation, which is where Longhorn reads such lists.
 # kube.tf:1 import-mended: no k3s version is given, and kube-hetzner's default channel is past its end of life; the file uses stable.
+# kube.tf:1 import-choose: kube-hetzner's SELinux policy allowed more than hkctl's: here an unprivileged pod cannot read logs from the host's /var/log, or write to a hostPath in /var/lib, /etc or /opt. Give such pods, log collectors among them, the type spc_t in `securityContext.seLinuxOptions`, or allow what they need in `node.selinux.modules`.

@@ -54,3 +54,4 @@ addons:
   cert-manager: {enabled: true}
 rollout: {follow_channel: true, os_updates: true}
 # modules/site/main.tf:3 import-mended: no k3s version is given, and kube-hetzner's default channel is past its end of life; the file uses stable.
+# modules/site/main.tf:3 import-choose: kube-hetzner's SELinux policy allowed more than hkctl's: here an unprivileged pod cannot read logs from the host's /var/log, or write to a hostPath in /var/lib, /etc or /opt. Give such pods, log collectors among them, the type spc_t in `securityContext.seLinuxOptions`, or allow what they need in `node.selinux.modules`.

@@ -106,6 +106,7 @@ reverse_dns_domain: nodes.example.com
 # kube.tf:43 import-secret: k3s_registries.configs.mirror.example.com.auth.password is a secret, and is now read from REGISTRY_MIRROR_EXAMPLE_COM_PASSWORD. Set REGISTRY_MIRROR_EXAMPLE_COM_PASSWORD before you plan or apply.
 # kube.tf:6 import-choose: the server type cpx11 has been withdrawn; its successor is cpx22. Replace cpx11 with cpx22, or with another type that `hkctl plan` accepts.
 # kube.tf:13 import-choose: the server type cx22 has been withdrawn; its successor is cx23. Replace cx22 with cx23, or with another type that `hkctl plan` accepts.
+# kube.tf:1 import-choose: kube-hetzner's SELinux policy allowed more than hkctl's: here an unprivileged pod cannot read logs from the host's /var/log, or write to a hostPath in /var/lib, /etc or /opt. Give such pods, log collectors among them, the type spc_t in `securityContext.seLinuxOptions`, or allow what they need in `node.selinux.modules`.
 # kube.tf:28 import-choose: k3s v1.27 is past its end of life; its successor is the stable channel, or v1.34 at the least. Set `k3s.version: stable`, once your workloads are known to run on it.
 # kube.tf:1 import-choose: the Secrets in "extra-manifests" were left out. Create them with kubectl, or keep them in a file of their own under `manifests`.
 # kube.tf:0 setting-doubtful: in the new cluster, at firewall.api_sources: Hetzner's load balancers have no firewall, so the API is open to all through its load balancer. Set `api.load_balancer.public: false`, or rely on the API's own authentication.

@@ -72,5 +72,6 @@ backup:
 # main.tf:56 import-secret: etcd_s3_backup.etcd-s3-secret-key is a secret, and is now read from ETCD_S3_SECRET_KEY. Set ETCD_S3_SECRET_KEY before you plan or apply.
 # main.tf:49 import-secret: rancher_bootstrap_password is a secret, and is now read from RANCHER_BOOTSTRAP_PASSWORD. Set RANCHER_BOOTSTRAP_PASSWORD before you plan or apply.
 # main.tf:15 import-secret: addons.cert-manager.values.webhook.apiToken is a secret, and is now read from DNS_TOKEN. Set DNS_TOKEN before you plan or apply.
+# main.tf:15 import-choose: kube-hetzner's SELinux policy allowed more than hkctl's: here an unprivileged pod cannot read logs from the host's /var/log, or write to a hostPath in /var/lib, /etc or /opt. Give such pods, log collectors among them, the type spc_t in `securityContext.seLinuxOptions`, or allow what they need in `node.selinux.modules`.
 # main.tf:15 import-choose: addons.traefik.values.env held a secret, which was replaced by a ${NAME} that nothing fills in. Keep the secret in a Kubernetes Secret or under `node.files`, and refer to that.
 # main.tf:15 import-choose: node.hooks.after_k3s held a secret, which was replaced by a ${NAME} that nothing fills in. Keep the secret in a Kubernetes Secret or under `node.files`, and refer to that.
