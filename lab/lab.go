@@ -53,8 +53,10 @@ type Options struct {
 	Controller func(context.Context, controller.Options) error
 	// Libexec is the libexec/hkctl folder that systemd machines take their programs from.
 	Libexec string
-	// K3s is a real k3s binary for systemd machines, served as every release.
-	K3s string
+	// K3s lists real k3s binaries for systemd machines. Their releases are served in place of the stand-in's.
+	K3s []string
+	// Images lists archives of container images that every systemd machine gets.
+	Images []string
 	// Path lists folders to put first on the PATH of commands.
 	Path []string
 	// Progress is told of slow set-up. It may be nil.
@@ -84,6 +86,8 @@ type Lab struct {
 	dir     string
 	backend machine.Backend
 	waiting *waitingFaults
+	// k3sBinaries has the files of Options.K3s by version.
+	k3sBinaries map[string]string
 	// address is the base URL of the API, the releases and the charts.
 	address  string
 	cleanUps []func() error
@@ -96,7 +100,9 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 		options.Machines = Sim
 	}
 	l := &Lab{options: options}
-	for _, step := range []func(context.Context) error{l.checkOptions, l.makeFolders, l.startMachines, l.startServices, l.startControl} {
+	for _, step := range []func(context.Context) error{
+		l.checkOptions, l.checkK3s, l.checkImages, l.makeFolders, l.startMachines, l.startServices, l.startControl,
+	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, l.Close())
 		}
@@ -121,16 +127,12 @@ func (l *Lab) checkOptions(context.Context) error {
 	switch o := l.options; {
 	case o.Machines != Sim && o.Machines != Systemd:
 		return fmt.Errorf("unknown kind of machine %q; use sim or systemd", o.Machines)
-	case o.Machines == Sim && o.K3s != "":
-		return errors.New("sim machines cannot run a real k3s; use systemd machines")
+	case o.Machines == Sim && len(o.K3s)+len(o.Images) > 0:
+		return errors.New("sim machines cannot run a real k3s or container images; use systemd machines")
 	case o.Machines == Systemd && (o.InMemory || o.Delays.Boot > 0 || o.Delays.K3sStart > 0):
 		return errors.New("systemd machines take their own time, and need sockets; use sim machines")
 	case o.Machines == Systemd && o.Proxy:
 		return errors.New("only sim machines have a proxy")
-	case o.K3s != "":
-		if info, err := os.Stat(o.K3s); err != nil || !info.Mode().IsRegular() {
-			return fmt.Errorf("the k3s binary %s is not a file", o.K3s)
-		}
 	}
 	return nil
 }
@@ -150,7 +152,9 @@ func (l *Lab) startMachines(ctx context.Context) (err error) {
 	if l.options.Machines == Sim {
 		l.backend, err = l.startSim()
 	} else if err = systemd.Available(); err == nil {
-		l.backend, err = systemd.New(ctx, systemd.Options{Libexec: l.options.Libexec, Progress: l.options.Progress})
+		l.backend, err = systemd.New(ctx, systemd.Options{
+			Libexec: l.options.Libexec, Archives: l.options.Images, RealK3s: l.RealK3s(), Progress: l.options.Progress,
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("start %s machines: %w", l.options.Machines, err)
@@ -179,17 +183,10 @@ func (l *Lab) startServices(context.Context) error {
 	mux := http.NewServeMux()
 	mux.Handle("/", l.API)
 	mux.Handle(chartsPath+"/", http.StripPrefix(chartsPath, repository))
-	l.Releases = releases.Handler(l.k3s)
+	l.Releases = releases.Handler(l.k3sVersions(), l.k3s)
 	mux.Handle("/k3s/", l.Releases)
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: time.Minute, ErrorLog: log.New(io.Discard, "", 0)}
 	l.serving.Go(func() { _ = server.Serve(listener) }) // It only fails by being closed.
 	l.onClose(server.Close)
 	return nil
-}
-
-func (l *Lab) k3s(version string, arch machine.Arch) (machine.Asset, error) {
-	if l.options.K3s != "" {
-		return machine.Asset{Path: l.options.K3s}, nil
-	}
-	return l.backend.K3s(version, arch)
 }

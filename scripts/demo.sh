@@ -1,5 +1,6 @@
 #!/bin/sh
 # Applies three control planes and three workers in the lab, shows them, and destroys them.
+# With HKLAB_K3S and HKLAB_IMAGES set, they run that real k3s.
 set -eu
 
 if [ "${1:-}" != --inside ]; then
@@ -7,11 +8,11 @@ if [ "${1:-}" != --inside ]; then
 	scratch=$(mktemp -d)
 	trap 'rm -rf "$scratch"' EXIT
 	trap 'exit 130' INT TERM
-	cd "$scratch"
 	# hk-lab takes systemd machines where it can, and otherwise says why it takes sim ones.
-	"$checkout/bin/hk-lab" run ${MACHINES:+--machines "$MACHINES"} -- "$checkout/scripts/demo.sh" --inside
+	"$checkout/bin/hk-lab" run ${MACHINES:+--machines "$MACHINES"} -- "$checkout/scripts/demo.sh" --inside "$scratch"
 	exit
 fi
+cd "$2"
 
 show() {
 	printf '\n$ %s\n' "$*" >&2

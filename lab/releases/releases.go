@@ -3,6 +3,7 @@ package releases
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -14,7 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hkctl/hkctl/lab/k3s/release"
+	"golang.org/x/mod/semver"
+
 	"github.com/hkctl/hkctl/lab/machine"
 )
 
@@ -27,9 +29,12 @@ const (
 // Source returns the k3s program of a release.
 type Source func(version string, arch machine.Arch) (machine.Asset, error)
 
-// Server serves the channels v1.33, v1.34, stable and latest, and the releases that they name.
+// Server serves releases, and channels that name the newest: stable, latest, and one for each minor.
 type Server struct {
 	http.Handler
+	// Versions lists the releases, oldest first.
+	Versions []string
+
 	mu       sync.Mutex
 	channels map[string]string
 }
@@ -42,9 +47,16 @@ func (s *Server) SetChannel(channel, version string) {
 }
 
 // Handler returns a server that asks source for each program once, when first needed.
-func Handler(source Source) *Server {
+func Handler(versions []string, source Source) *Server {
 	mux := http.NewServeMux()
-	s := &Server{Handler: mux, channels: map[string]string{"v1.33": release.Previous, "v1.34": release.Latest, "stable": release.Latest, "latest": release.Latest}}
+	// Semantic versioning ignores the suffix that tells k3s1 from k3s2.
+	versions = slices.SortedFunc(slices.Values(versions), func(a, b string) int { return cmp.Or(semver.Compare(a, b), cmp.Compare(a, b)) })
+	s := &Server{Handler: mux, Versions: versions, channels: map[string]string{}}
+	for _, version := range versions {
+		for _, channel := range []string{semver.MajorMinor(version), "stable", "latest"} {
+			s.channels[channel] = version
+		}
+	}
 	mux.HandleFunc("GET "+ChannelsPath+"/{channel}", func(w http.ResponseWriter, r *http.Request) {
 		s.mu.Lock()
 		version, ok := s.channels[r.PathValue("channel")]
@@ -55,7 +67,6 @@ func Handler(source Source) *Server {
 		}
 		http.Redirect(w, r, "/k3s/releases/tag/"+strings.ReplaceAll(version, "+", "%2B"), http.StatusFound)
 	})
-	versions := []string{release.Previous, release.Latest}
 	mux.HandleFunc("GET /k3s/releases/tag/{version}", func(w http.ResponseWriter, r *http.Request) {
 		if !slices.Contains(versions, r.PathValue("version")) {
 			http.NotFound(w, r)

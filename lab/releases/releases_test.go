@@ -15,7 +15,8 @@ import (
 
 func get(t *testing.T, path string) (status int, landedOn, body string) {
 	t.Helper()
-	client := http.Client{Transport: inproc.Transport(releases.Handler(func(version string, arch machine.Arch) (machine.Asset, error) {
+	versions := []string{"v1.34.3+k3s1", "v1.33.10+k3s2", "v1.33.10+k3s1", "v1.33.4+k3s1"}
+	client := http.Client{Transport: inproc.Transport(releases.Handler(versions, func(version string, arch machine.Arch) (machine.Asset, error) {
 		return machine.Asset{Data: []byte(version + " for " + string(arch))}, nil
 	}))}
 	response, err := client.Get("http://releases.invalid" + path)
@@ -30,8 +31,8 @@ func get(t *testing.T, path string) (status int, landedOn, body string) {
 	return response.StatusCode, response.Request.URL.Path, string(data)
 }
 
-func TestChannelsRedirectToTheirRelease(t *testing.T) {
-	for channel, want := range map[string]string{"stable": "/v1.34.3+k3s1", "v1.34": "/v1.34.3+k3s1", "v1.33": "/v1.33.4+k3s1"} {
+func TestChannelsRedirectToTheirNewestRelease(t *testing.T) {
+	for channel, want := range map[string]string{"stable": "/v1.34.3+k3s1", "v1.34": "/v1.34.3+k3s1", "v1.33": "/v1.33.10+k3s2"} {
 		if _, got, _ := get(t, releases.ChannelsPath+"/"+channel); !strings.HasSuffix(got, want) {
 			t.Errorf("%s leads to %s, want %s", channel, got, want)
 		}

@@ -5,6 +5,10 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"golang.org/x/mod/semver"
+
+	"github.com/hkctl/hkctl/lab"
 )
 
 const guardedDeployment = `apiVersion: apps/v1
@@ -42,15 +46,20 @@ func (w *World) readyWebPods() int {
 func TestUpgradeKeepsAGuardedDeploymentUp(t *testing.T) {
 	w := kubernetes(t)
 	w.Patience = 20 * time.Minute
+	// With one release there is no upgrade, but the canary is still tested.
+	from, to := w.Releases.Versions[max(len(w.Releases.Versions)-2, 0)], w.Releases.Versions[len(w.Releases.Versions)-1]
 	w.Write("web.yaml", guardedDeployment)
 	file := func(k3s string) string {
 		return clusterFile("prod", 3, 3) + lean + "manifests: [web.yaml]\nk3s: " + k3s + "\n"
 	}
-	w.Apply(file("{version: v1.33}"))
+	w.Apply(file("{version: " + semver.MajorMinor(from) + "}"))
 	w.Eventually("both pods to be ready", func() bool { return w.readyWebPods() == 2 })
 
-	w.step(t, "from v1.33 to v1.34", func(w *World, t *testing.T) {
-		w.Write("cluster.yaml", file("{version: v1.34}"))
+	w.step(t, "to the next release", func(w *World, t *testing.T) {
+		if semver.MajorMinor(from) == semver.MajorMinor(to) {
+			t.Skipf("an upgrade needs binaries of two minors in %s", lab.K3sVariable)
+		}
+		w.Write("cluster.yaml", file("{version: "+semver.MajorMinor(to)+"}"))
 		apply := w.Spawn(nil, "hkctl", "apply", "--yes")
 		seen := map[int]int{}
 		for ; !apply.Ended(); time.Sleep(500 * time.Millisecond) {
@@ -61,7 +70,7 @@ func TestUpgradeKeepsAGuardedDeploymentUp(t *testing.T) {
 			t.Error("the Deployment was without a ready pod")
 		}
 		for _, node := range w.Status().Nodes {
-			if !strings.HasPrefix(node.K3sVersion, "v1.34.") || !node.Ready {
+			if node.K3sVersion != to || !node.Ready {
 				t.Errorf("%+v", node)
 			}
 		}
@@ -72,7 +81,7 @@ func TestUpgradeKeepsAGuardedDeploymentUp(t *testing.T) {
 			return []string{w.on("prod-general-2", "cat", "/etc/rancher/k3s/config.yaml"), w.on("prod-general-3", "cat", "/etc/rancher/k3s/config.yaml")}
 		}
 		before := untouched()
-		w.Write("cluster.yaml", file("{version: v1.34, agent_config: {kubelet-arg: [no-such-flag=1]}}"))
+		w.Write("cluster.yaml", file("{version: "+semver.MajorMinor(to)+", agent_config: {kubelet-arg: [no-such-flag=1]}}"))
 		f := w.Hkctl("apply", "--yes", "-o", "json").Expect(1).Finding("rollout-failed")
 		if f.Node != "prod-general-1" || !strings.Contains(f.Message, "the node was put back") || !strings.Contains(strings.Join(f.Evidence, " "), "no-such-flag") {
 			t.Errorf("%+v", f)

@@ -46,6 +46,9 @@ func TestEachNetworkCarriesPodTraffic(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := kubernetes(t)
+			if strings.Contains(network, "cni") {
+				w.NeedsStandIn("the lab's charts hold no real CNI")
+			}
 			w.Apply(clusterFile("net", 1, 1) + "network: " + network + "\n")
 			w.expectPodTraffic("net-cp-1", "net-general-1")
 		})

@@ -24,6 +24,7 @@ type World struct {
 }
 
 // Start returns a world that ends with the test. It skips the test if this host cannot run the machines.
+// Systemd machines run the real k3s that HKLAB_K3S names, if any.
 func Start(t testing.TB, options lab.Options) *World {
 	t.Helper()
 	patience := 2 * time.Minute
@@ -34,7 +35,7 @@ func Start(t testing.TB, options lab.Options) *World {
 		if err := systemd.Available(); err != nil {
 			t.Skipf("systemd machines cannot run here: %v", err)
 		}
-		patience = 10 * time.Minute
+		options, patience = options.WithVariables(), 10*time.Minute
 	}
 	bin, libexec := Installation(t, options.Machines)
 	options.Path, options.Libexec = append(options.Path, bin), libexec
@@ -55,6 +56,14 @@ func Long(t testing.TB) {
 	t.Helper()
 	if os.Getenv("HKCTL_TEST_LONG") == "" {
 		t.Skip("a long test; run it with make test-long, or set HKCTL_TEST_LONG=1")
+	}
+}
+
+// NeedsStandIn skips a test on a real k3s.
+func (w *World) NeedsStandIn(why string) {
+	w.T.Helper()
+	if w.RealK3s() {
+		w.T.Skipf("this test needs the k3s stand-in: %s", why)
 	}
 }
 

@@ -67,7 +67,7 @@ func New(ctx context.Context, opts Options) (_ *Backend, err error) {
 	if b.work, err = newWorkdir(filepath.Join(b.cache.Dir, "running"), cgroups); err != nil {
 		return nil, err
 	}
-	if b.images, err = newImages(b.work.path, b.libexec, parts); err == nil {
+	if b.images, err = newImages(b.work.path, b.libexec, parts, opts); err == nil {
 		b.internet, err = newInternet()
 	}
 	if err != nil {

@@ -12,6 +12,10 @@ type Options struct {
 	// Libexec holds linux-ARCH/hk-agent and hk-controller, which snapshots need, and
 	// lab/k3s and lab/ccm, which clusters need. Each is read when first needed.
 	Libexec string
+	// Archives lists image archives that every machine gets beside the lab's own.
+	Archives []string
+	// RealK3s prepares the machines for a k3s release in place of the stand-in.
+	RealK3s bool
 	// Progress is told of slow, one-time set-up. It may be nil.
 	Progress io.Writer
 }

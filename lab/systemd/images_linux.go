@@ -91,7 +91,7 @@ type images struct {
 	snapshot string
 }
 
-func newImages(dir, libexec string, p parts) (*images, error) {
+func newImages(dir, libexec string, p parts, opts Options) (*images, error) {
 	base := filepath.Join(dir, "base")
 	im := &images{dir: dir, libexec: libexec, stock: []string{base, p.debian}, clientTools: filepath.Join(dir, "bin")}
 	err := errors.Join(
@@ -101,8 +101,11 @@ func newImages(dir, libexec string, p parts) (*images, error) {
 		writeGuestFiles(base),
 		pretendInstalled(base, p.debian),
 		writePrograms(filepath.Join(base, "opt/lab"), libexec, p),
-		openToAll(base))
-	if err != nil {
+		addArchives(base, opts.Archives))
+	if err == nil && opts.RealK3s {
+		err = prepareForRealK3s(base)
+	}
+	if err = errors.Join(err, openToAll(base)); err != nil {
 		return nil, fmt.Errorf("make the machines' image: %w", err)
 	}
 	return im, nil

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -10,13 +11,19 @@ import (
 	"testing"
 )
 
-// TestMain lets the test binary stand in for hk-lab, under a link of that name.
+// pretendedK3s is a release that the stand-in does not have.
+const pretendedK3s = "v1.35.2+k3s1"
+
+// TestMain lets the test binary stand in for hk-lab, or for k3s --version, under that name.
 func TestMain(m *testing.M) {
-	if filepath.Base(os.Args[0]) == "hk-lab" {
+	switch filepath.Base(os.Args[0]) {
+	case "hk-lab":
 		main()
-		return
+	case "k3s":
+		fmt.Printf("k3s version %s (0123abcd)\ngo version go1.25.7\n", pretendedK3s)
+	default:
+		os.Exit(m.Run())
 	}
-	os.Exit(m.Run())
 }
 
 // command prepares hk-lab with a temp folder of its own, which it must leave empty.

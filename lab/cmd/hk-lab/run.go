@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -25,7 +26,7 @@ func runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "run [flags] -- COMMAND...",
 		Short:   "Start a fresh lab, run a command in it, and remove everything",
-		Example: "  hk-lab run -- hkctl apply --yes\n  hk-lab run --machines sim --create-delay 10s -- bash",
+		Example: "  hk-lab run -- hkctl apply --yes\n  hk-lab run --machines sim --create-delay 10s -- bash\n  hk-lab run --k3s k3s --images k3s-airgap-images-amd64.tar.zst -- bash",
 		Args:    cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			status, err := run(options, args)
@@ -44,7 +45,8 @@ func runCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringVar((*string)(&options.Machines), "machines", "", "sim or systemd (default: systemd where this host can run it)")
-	flags.StringVar(&options.K3s, "k3s", "", "serve this real k3s `binary` to systemd machines, in place of the stand-in")
+	flags.StringArrayVar(&options.K3s, "k3s", nil, "run this real k3s `binary` in place of the stand-in; repeat for more releases (default: $"+lab.K3sVariable+")")
+	flags.StringArrayVar(&options.Images, "images", nil, "give every machine this image `archive`, such as k3s's air-gap one; repeatable (default: $"+lab.ImagesVariable+")")
 	flags.BoolVar(&options.NoSnapshots, "no-snapshots", false, "start the project with stock images only")
 	flags.BoolVar(&options.Proxy, "proxy", false, "reach sim machines through a proxy on 127.0.0.1, as on macOS")
 	flags.IntVar(&options.RateLimit, "rate-limit", 3600, "API `requests` an hour; -1 for no limit")
@@ -64,7 +66,7 @@ func run(options lab.Options, args []string) (status int, err error) {
 	}
 	options.Path, options.Libexec, options.Progress = []string{bin}, libexec, os.Stderr
 	if options.Machines == "" {
-		options.Machines = chooseMachines(options)
+		options.Machines = chooseMachines(options.WithVariables())
 	}
 	// Caught until the very end, so that no signal cuts the clean-up short.
 	signals := make(chan os.Signal, 4)
@@ -74,7 +76,7 @@ func run(options lab.Options, args []string) (status int, err error) {
 
 	setUp, done := signal.NotifyContext(context.Background(), ending...)
 	defer done()
-	l, err := lab.Start(setUp, options)
+	l, err := lab.Start(setUp, options.WithVariables())
 	if err == nil {
 		defer func() { err = errors.Join(err, l.Close()) }()
 	}
@@ -83,6 +85,9 @@ func run(options lab.Options, args []string) (status int, err error) {
 	}
 	if err != nil {
 		return 0, err
+	}
+	if l.RealK3s() {
+		fmt.Fprintln(os.Stderr, "hk-lab: serving the real k3s", strings.Join(l.Releases.Versions, " and "))
 	}
 	cmd := l.Command(context.Background(), args[0], args[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
@@ -97,7 +102,7 @@ func chooseMachines(options lab.Options) lab.Kind {
 		fmt.Fprintln(os.Stderr, "hk-lab: using sim machines, which these flags are for")
 		return lab.Sim
 	}
-	if err := systemd.Available(); err != nil && options.K3s == "" {
+	if err := systemd.Available(); err != nil && len(options.K3s)+len(options.Images) == 0 {
 		fmt.Fprintf(os.Stderr, "hk-lab: using sim machines, since systemd machines cannot run here: %v\n", err)
 		return lab.Sim
 	}

@@ -76,7 +76,7 @@ func BenchmarkFaultsOnSystemd(b *testing.B) {
 		b.Skipf("systemd machines cannot run here: %v", err)
 	}
 	_, libexec := scenarios.Installation(b, lab.Systemd)
-	l := labtest.Start(b, lab.Options{Machines: lab.Systemd, Libexec: libexec})
+	l := labtest.Start(b, lab.Options{Machines: lab.Systemd, Libexec: libexec}.WithVariables())
 	l.Apply(base)
 	for _, f := range table {
 		if !f.systemd {
