@@ -114,32 +114,3 @@ func readYAML(path string, data []byte, options Options) (tool, *draft.Draft, er
 		return "", nil, finding.ImportUnreadable.Errorf("%s is not a configuration of kube-hetzner, hetzner-k3s or KubeOne", path)
 	}
 }
-
-// kubeOneOutput reads the Terraform output that was named, or else the only one beside the manifest.
-func kubeOneOutput(manifest *setting.Source, options Options) (*setting.Source, error) {
-	load := func(path string) (*setting.Source, error) {
-		data, err := yamldoc.ReadFile(path, yamldoc.MaxSize)
-		if err != nil {
-			return nil, finding.ImportUnreadable.Errorf("%v", err)
-		}
-		source, err := parseYAML(path, data, options)
-		if err == nil && !kubeone.MatchesOutput(source.Tree) {
-			return nil, finding.ImportUnreadable.Errorf("%s is not the output of `terraform output -json` for KubeOne: it has no kubeone_hosts", path)
-		}
-		return source, err
-	}
-	if options.TerraformOutput != "" {
-		return load(options.TerraformOutput)
-	}
-	var beside []*setting.Source
-	for _, name := range terraform.Files(filepath.Dir(manifest.File), ".json") {
-		if source, err := load(name); err == nil {
-			beside = append(beside, source)
-		}
-	}
-	if len(beside) != 1 {
-		return nil, nil
-	}
-	manifest.Root().Note(finding.ImportMended, "the servers were read from the Terraform output in %s", beside[0].File).Fix = "To use another, pass --tfjson."
-	return beside[0], nil
-}

@@ -273,6 +273,30 @@ func TestRefusals(t *testing.T) {
 	}
 }
 
+func TestKubeOnesOutputIsNeverPassedOverInSilence(t *testing.T) {
+	manifest, _ := os.ReadFile(filepath.Join(fixture("kubeone"), "kubeone.yaml"))
+	data, _ := os.ReadFile(filepath.Join(fixture("kubeone"), "tf.json"))
+	output := string(data)
+	for says, beside := range map[string]map[string]string{
+		"tf.json":                {"tf.json": ""},
+		"out.json":               {"out.json": output[:len(output)/2]},
+		"Pick one with --tfjson": {"a.json": output, "b.json": output},
+		"":                       {"a.json": output, "package.json": "{", "state.json": `{"outputs": ` + output + `}`},
+	} {
+		dir := t.TempDir()
+		for name, text := range beside {
+			write(t, filepath.Join(dir, name), text)
+		}
+		file, found := Import(write(t, filepath.Join(dir, "kubeone.yaml"), string(manifest)), Options{})
+		if says == "" && !strings.Contains(string(file), "pool1") {
+			t.Errorf("other JSON files got in the way: %s%v", file, found)
+		}
+		if says != "" && (file != nil || !strings.Contains(fmt.Sprint(found[0].GetFile(), found[0].GetMessage(), found[0].GetFix()), says)) {
+			t.Errorf("want a refusal saying %q, got %s%v", says, file, found)
+		}
+	}
+}
+
 func TestRunawayExpressionsAreRefused(t *testing.T) {
 	chain := func(first, step string) string {
 		text := "locals {\n  v0 = " + first + "\n"
