@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -76,6 +77,25 @@ func TestUbuntuGetsZramForThisKernelAndTheNext(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		problems := w.health().GetProblems()
 		w.check("only the cause is named", len(problems) == 1 && strings.Contains(problems[0].GetError(), "linux-modules-extra-6.8.0-51-generic"))
+	})
+}
+
+func TestExtraModulesWaitForTheUpdateThatHoldsAptsLock(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.useStockImage("ubuntu", "6.8.0-51-generic")
+		w.converged(func(d *pb.DesiredState) { d.Swap = &pb.Swap{ZramBytes: 1 << 29} })
+		w.Program("apt-get", func(_ context.Context, c host.Command) int {
+			if slices.Contains(c.Argv, "upgrade") {
+				before := w.ran("apt-get")
+				w.InstallKernel("6.8.0-52-generic")
+				time.Sleep(10 * time.Second)
+				w.check("no other apt-get ran", w.ran("apt-get") == before)
+				w.Program("apt-get", nil)
+			}
+			return 0
+		})
+		w.updateOS("kernel")
+		w.check("they came after it", strings.Contains(w.content("/var/lib/dpkg/status"), "linux-modules-extra-6.8.0-52-generic"))
 	})
 }
 

@@ -77,6 +77,9 @@ func (e *Engine) extraModuleItems() []*item {
 	var complete []string
 	return []*item{{key: extraModulesKey, subject: "the extra kernel modules", want: fingerprint(modules...), inspect: func(ctx context.Context) (*drift, error) {
 		kernels := e.kernels()
+		if len(kernels) > 1 && e.updatingOS() {
+			kernels = kernels[:1] // The update holds apt's lock.
+		}
 		if slices.Equal(kernels, complete) {
 			return nil, nil
 		}
@@ -98,6 +101,15 @@ func (e *Engine) extraModuleItems() []*item {
 			return e.installPackages(ctx, packages, "--mark-auto")
 		}}, nil
 	}}}
+}
+
+func (e *Engine) updatingOS() bool {
+	for _, op := range e.operations {
+		if op.GetUpdateOs() != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // awaitsExtraModules reports whether loading a module may fail for a cause that another item reports.
