@@ -43,11 +43,20 @@ type Chart struct {
 	Password   string
 }
 
+// Kinds are CustomResourceDefinitions that a chart uses and does not bring. As with a chart's
+// crds/ folder, those that are missing are created first, and none is changed or deleted.
+type Kinds struct {
+	// Chart names a chart of nothing but definitions, with the same repository and version.
+	Chart string
+	YAML  string
+}
+
 // ReleaseRequest is a release as it should be.
 type ReleaseRequest struct {
 	Namespace string
 	Name      string
 	Chart     Chart
+	Kinds     Kinds
 	// Values is a JSON object.
 	Values []byte
 	// Fingerprint is stored with the release. It must be a valid label value.

@@ -34,11 +34,12 @@ const (
 
 // metadata is Chart.yaml, and with its last two fields an entry of the index.
 type metadata struct {
-	APIVersion string   `json:"apiVersion"`
-	Name       string   `json:"name"`
-	Version    string   `json:"version"`
-	Digest     string   `json:"digest,omitzero"`
-	URLs       []string `json:"urls,omitzero"`
+	APIVersion  string   `json:"apiVersion"`
+	Name        string   `json:"name"`
+	Version     string   `json:"version"`
+	KubeVersion string   `json:"kubeVersion,omitzero"`
+	Digest      string   `json:"digest,omitzero"`
+	URLs        []string `json:"urls,omitzero"`
 }
 
 type index struct {
@@ -60,8 +61,17 @@ func newRepository() (http.Handler, error) {
 		})
 	}
 	all := index{APIVersion: "v1", Entries: map[string][]metadata{}}
-	for _, pin := range append(pins.Charts(), pins.Chart{Name: Example, Version: ExampleVersion}) {
+	served := append(pins.Charts(), pins.Chart{Name: Example, Version: ExampleVersion})
+	for _, pin := range pins.Charts() {
+		if pin.Addon == "calico" {
+			served = append(served, pins.Chart{Name: pins.CalicoKinds, Version: pin.Version})
+		}
+	}
+	for _, pin := range served {
 		chart := metadata{APIVersion: "v2", Name: pin.Name, Version: pin.Version}
+		if pin.Kubernetes.RefusesNewer {
+			chart.KubeVersion = fmt.Sprintf("< 1.%d.0-0", pin.Kubernetes.To+1)
+		}
 		archive, err := pack(chart)
 		if err != nil {
 			return nil, fmt.Errorf("pack the lab's chart %s: %w", pin.Name, err)

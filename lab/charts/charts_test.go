@@ -74,6 +74,9 @@ func TestValuesReachTheObjects(t *testing.T) {
 		{"cilium", "kubeProxyReplacement: true", "echo 8472 kube-proxy"},
 		{"cluster-autoscaler", "{autoscalingGroups: [{}], image: {tag: v1.34.5}}", "busybox:lab"},
 		{"cluster-autoscaler", "{autoscalingGroups: [{}], image: {tag: typo}}", "busybox:typo"},
+		{"cluster-autoscaler", "extraObjects: [{kind: CapacityQuota}]", `{"kind":"CapacityQuota"}`},
+		{"cert-manager", "startupapicheck: {tolerations: [{key: a}]}", `"restartPolicy":"OnFailure","tolerations":[{"key":"a"}]`},
+		{"tigera-operator", "installation: {controlPlaneTolerations: [{key: a}]}", `"hostNetwork":true,"tolerations":[{"key":"a"}]`},
 		{Example, "replicaCount: 2", `"replicas":2`},
 	} {
 		if objects := render(t, test.chart, test.values); !strings.Contains(objects, test.want) {

@@ -89,7 +89,7 @@ func (w *Workflow) releaseJob(release catalogue.Release, serviceLB bool) job {
 	default:
 		// The repository is left out, so that a new mirror or password upgrades nothing.
 		request := kube.ReleaseRequest{
-			Namespace: release.Namespace, Name: release.Name, Chart: release.Chart, Values: values,
+			Namespace: release.Namespace, Name: release.Name, Chart: release.Chart, Kinds: release.Kinds, Values: values,
 			Fingerprint: digest(release.Chart.Name, release.Chart.Version, string(values)),
 		}
 		j.fingerprint = digest(request.Fingerprint, release.Chart.Repository, release.Chart.Username, release.Chart.Password, strconv.FormatBool(serviceLB))

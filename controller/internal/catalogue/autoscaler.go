@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/spec"
@@ -22,27 +23,62 @@ const (
 	maxVariable = 128 << 10
 	// poolImagesFrom is the first minor of the autoscaler that takes an image for each node group.
 	poolImagesFrom = 34
+	// startupTimeFrom is the first with a liveness limit of its own until one pass has succeeded.
+	startupTimeFrom = 36
 	// noImage is a selector that matches nothing. An empty one would match any snapshot in the project.
 	noImage = "hkctl/no-image"
 )
 
+// createTimeout is how long the provider waits for a server to start. After
+// its default of 5 minutes, it deletes one whose snapshot is still being copied.
+const createTimeout = 15 * time.Minute
+
 func (t target) autoscalerTag() string {
-	return cmp.Or(t.Autoscaler.Version, pins.AutoscalerTag(t.minor))
+	if own, _ := lookup(t.Addons[spec.AddonAutoscaler].Values, "image.tag").(string); minorOf(own) > 0 {
+		return own
+	}
+	minor := t.minor
+	if len(t.mixedPools()) > 0 && minor >= quotasKubernetes {
+		minor = max(minor, quotasFrom)
+	}
+	return cmp.Or(t.Autoscaler.Version, pins.AutoscalerTag(minor))
+}
+
+// autoscalerTimeouts keep its liveness check from ending it during a create, which blocks its loop.
+func (t target) autoscalerTimeouts() values {
+	// One pass can grow a group for waiting pods, and then each group that is below its minimum.
+	creates := 1
+	groups := t.nodeGroups()
+	for _, g := range groups {
+		creates += min(g.min, 1)
+	}
+	pass := time.Duration(creates)*createTimeout + 5*time.Minute
+	// Each group can fail in a pass of its own before one succeeds.
+	failing := time.Duration(len(groups)+1) * pass
+	args := values{
+		"max-inactivity": pass.String(), "max-failing-time": failing.String(),
+		// A server that was slow to start keeps the default's 15 minutes to join.
+		"max-node-provision-time": (createTimeout + 15*time.Minute).String(),
+	}
+	if minorOf(t.autoscalerTag()) >= startupTimeFrom {
+		args["max-startup-time"] = failing.String()
+	}
+	return args
 }
 
 func autoscalerValues(t target) values {
 	var groups []values
 	priorities := values{}
-	shared := false
 	for _, g := range t.nodeGroups() {
 		groups = append(groups, values{"name": g.Name, "minSize": g.min, "maxSize": g.max, "instanceType": g.Type, "region": g.Location})
 		level := strconv.Itoa(g.priority)
 		patterns, _ := priorities[level].([]string)
 		priorities[level] = append(patterns, "^"+regexp.QuoteMeta(g.Name)+"$")
-		shared = shared || g.Rank > 0
 	}
-	args := values{"expander": "priority,least-waste", "enforce-node-group-min-size": true, "v": 2}
-	if shared {
+	args := merge(t.autoscalerTimeouts(), values{"expander": "priority,least-waste", "enforce-node-group-min-size": true, "v": 2})
+	if t.usesQuotas() {
+		args["capacity-quotas-enabled"] = true
+	} else if len(t.mixedPools()) > 0 {
 		// The groups of one pool would otherwise add up to more than its maximum.
 		args["max-nodes-total"] = t.MaxNodeCount()
 	}
@@ -123,10 +159,9 @@ func AutoscalerEnvironment(c *spec.Cluster, facts Facts, in AutoscalerInputs) (m
 		"HCLOUD_TOKEN":          in.Token,
 		"HCLOUD_CLUSTER_CONFIG": config,
 		// The provider has one setting for all pools.
-		"HCLOUD_PUBLIC_IPV4": strconv.FormatBool(slices.ContainsFunc(groups, func(g nodeGroup) bool { return g.Pool.PublicIPv4.On() })),
-		"HCLOUD_PUBLIC_IPV6": strconv.FormatBool(slices.ContainsFunc(groups, func(g nodeGroup) bool { return g.Pool.PublicIPv6.On() })),
-		// In minutes. After its default of 5, the provider deletes a server whose snapshot is still being copied.
-		"HCLOUD_SERVER_CREATION_TIMEOUT": "15",
+		"HCLOUD_PUBLIC_IPV4":             strconv.FormatBool(slices.ContainsFunc(groups, func(g nodeGroup) bool { return g.Pool.PublicIPv4.On() })),
+		"HCLOUD_PUBLIC_IPV6":             strconv.FormatBool(slices.ContainsFunc(groups, func(g nodeGroup) bool { return g.Pool.PublicIPv6.On() })),
+		"HCLOUD_SERVER_CREATION_TIMEOUT": strconv.Itoa(int(createTimeout.Minutes())),
 		// Not the provider's: its --nodes flags, for whoever runs it in hkctl's place.
 		"HKCTL_NODE_GROUPS": flags.String(),
 	}
@@ -168,7 +203,7 @@ func (t target) clusterConfig(in AutoscalerInputs) (string, error) {
 		case node.Images == images{noImage, noImage}:
 			return "", finding.AutoscalerConfig.Errorf("no image is recorded for the autoscaled pool %s", g.Pool.Name)
 		case node.Images != config.Images && minorOf(t.autoscalerTag()) < poolImagesFrom:
-			return "", finding.AutoscalerConfig.Errorf("cluster-autoscaler %s gives all pools one image; give the autoscaled pools the same os and image, or use k3s v1.%d or newer", t.autoscalerTag(), poolImagesFrom)
+			return "", t.oneImageError()
 		}
 		config.Groups[g.Name] = node
 	}
@@ -183,10 +218,35 @@ func (t target) clusterConfig(in AutoscalerInputs) (string, error) {
 	return encoded, nil
 }
 
+// checkPoolImages finds from the file, before a server is made, what clusterConfig would refuse.
+func (t target) checkPoolImages() finding.List {
+	if minorOf(t.autoscalerTag()) >= poolImagesFrom {
+		return nil
+	}
+	first := ""
+	for path, pool := range t.PoolsByPath() {
+		if !pool.Autoscaled() {
+			continue
+		}
+		if first = cmp.Or(first, t.imageName(*pool)); t.imageName(*pool) != first {
+			found := finding.In(t.oneImageError())
+			found[0].Path = path
+			return found
+		}
+	}
+	return nil
+}
+
+func (t target) oneImageError() error {
+	return finding.AutoscalerConfig.Errorf("cluster-autoscaler %s gives all pools one image; give the autoscaled pools the same os and image, or use k3s v1.%d or newer", t.autoscalerTag(), poolImagesFrom)
+}
+
+func (t target) imageName(pool spec.Pool) string { return cmp.Or(pool.Image, string(t.OSOf(pool))) }
+
 func (t target) imagesOf(pool spec.Pool, recorded []*hkctlv1.Image) images {
 	found := images{noImage, noImage}
 	for _, image := range recorded {
-		if image.GetName() != cmp.Or(pool.Image, string(t.OSOf(pool))) {
+		if image.GetName() != t.imageName(pool) {
 			continue
 		}
 		if id := strconv.FormatInt(image.GetId(), 10); image.GetArch() == hkctlv1.Arch_ARCH_ARM64 {

@@ -59,9 +59,11 @@ func TestFallbacksRankBelowThePoolsOwnLocations(t *testing.T) {
 	})
 	r := releaseOf(t, c, Facts{ClusterID: clusterID, K3sVersion: "v1.34.3+k3s1"}, spec.AddonAutoscaler)
 	for path, want := range map[string]string{
-		"image.tag":          `"v1.34.5"`,
+		"image.tag":          `"v1.36.1"`,
 		"expanderPriorities": `{"100":["^prod-burst-01234567$","^prod-burst-01234567-1$"],"99":["^prod-burst-01234567-2$"]}`,
-		"extraArgs":          `{"enforce-node-group-min-size":true,"expander":"priority,least-waste","max-nodes-total":15,"scale-down-enabled":"true","startup-taint":"a","startup-taint_2":"b","v":"4"}`,
+		"extraArgs": `{"capacity-quotas-enabled":true,"enforce-node-group-min-size":true,"expander":"priority,least-waste",` +
+			`"max-failing-time":"3h20m0s","max-inactivity":"50m0s","max-node-provision-time":"30m0s","max-startup-time":"3h20m0s",` +
+			`"scale-down-enabled":"true","startup-taint":"a","startup-taint_2":"b","v":"4"}`,
 		"autoscalingGroups": `[{"instanceType":"cax21","maxSize":10,"minSize":2,"name":"prod-burst-01234567","region":"fsn1"},` +
 			`{"instanceType":"cax21","maxSize":10,"minSize":1,"name":"prod-burst-01234567-1","region":"nbg1"},` +
 			`{"instanceType":"cx33","maxSize":10,"minSize":0,"name":"prod-burst-01234567-2","region":"hel1"}]`,
@@ -108,7 +110,7 @@ func TestServersWithNoPublicInterfaceGetNoFirewall(t *testing.T) {
 	}
 }
 
-func TestBesideAnotherPoolTheGroupsAddUpToMax(t *testing.T) {
+func TestWithoutQuotasTheGroupsAddUpToMax(t *testing.T) {
 	for bounds, want := range map[spec.Autoscale][]int{
 		{Min: 0, Max: 10}: {4, 3, 3, 50},
 		{Min: 9, Max: 10}: {5, 4, 1, 50},
@@ -119,7 +121,7 @@ func TestBesideAnotherPoolTheGroupsAddUpToMax(t *testing.T) {
 			pool.Location, pool.Locations, pool.Autoscale = "", []string{"fsn1", "nbg1"}, &bounds
 			pool.Fallback = []spec.Placement{{Type: "cx33", Location: "hel1"}}
 			other.Name, other.Autoscale.Max = "other", 50
-			c.Workers = append(c.Workers, other, pool)
+			c.Workers, c.K3s.Version = append(c.Workers, other, pool), "v1.33"
 		})
 		var got []int
 		for _, g := range newTarget(c, Facts{}).nodeGroups() {
@@ -131,6 +133,35 @@ func TestBesideAnotherPoolTheGroupsAddUpToMax(t *testing.T) {
 		share := fmt.Sprintf("at most %d of cx33 in hel1", want[2])
 		if found := Check(c); len(found) != 1 || found.HasError() || !slices.Contains(found[0].GetEvidence(), share) {
 			t.Errorf("%+v: got %v, want a warning with %q", bounds, found, share)
+		}
+	}
+}
+
+func TestQuotasHoldAPoolWithFallbacks(t *testing.T) {
+	const quota = `{"apiVersion":"autoscaling.x-k8s.io/v1alpha1","kind":"CapacityQuota","metadata":{"name":"hkctl-burst"},` +
+		`"spec":{"limits":{"resources":{"nodes":10}},"selector":{"matchLabels":{"hkctl/pool":"burst"}}}}`
+	for name, test := range map[string]struct {
+		k3s, autoscaler string
+		own             spec.Values
+		objects, args   string
+	}{
+		"1.34":               {k3s: "v1.34", objects: "[" + quota + "]", args: "capacity-quotas-enabled max-startup-time"},
+		"the user's objects": {k3s: "v1.36", own: spec.Values{"extraObjects": []any{values{"kind": "A"}}}, objects: `[{"kind":"A"},` + quota + "]", args: "capacity-quotas-enabled max-startup-time"},
+		// An older autoscaler exits on a flag that it does not know.
+		"1.33":           {k3s: "v1.33", objects: "null", args: "max-nodes-total"},
+		"an old version": {k3s: "v1.35", autoscaler: "v1.35.2", objects: "null", args: "max-nodes-total"},
+		"an old tag":     {k3s: "v1.35", own: spec.Values{"image": values{"tag": "v1.35.2"}}, objects: "null", args: "max-nodes-total"},
+	} {
+		c := cluster(func(c *spec.Cluster) {
+			pool := burst()
+			pool.Fallback = []spec.Placement{{Type: "cx33"}}
+			c.Workers, c.K3s.Version, c.Autoscaler.Version = append(c.Workers, pool), test.k3s, test.autoscaler
+			c.Addons[spec.AddonAutoscaler] = spec.Addon{Values: test.own}
+		})
+		r := releaseOf(t, c, Facts{}, spec.AddonAutoscaler)
+		args := slices.DeleteFunc([]string{"capacity-quotas-enabled", "max-nodes-total", "max-startup-time"}, func(flag string) bool { return lookup(r.Values, "extraArgs."+flag) == nil })
+		if got := encoded(t, r.Values["extraObjects"]); got != test.objects || strings.Join(args, " ") != test.args || (r.Kinds.YAML == "") != (got == "null") {
+			t.Errorf("%s: got %s with %v", name, got, args)
 		}
 	}
 }

@@ -6,8 +6,6 @@ package catalogue
 import (
 	"cmp"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	"github.com/hkctl/hkctl/controller/kube"
@@ -37,6 +35,8 @@ type entry struct {
 	name      spec.AddonName
 	namespace string
 	values    func(target) values
+	// complete adds what depends on the user's own values or version.
+	complete func(target, *Release)
 	// bootstrap add-ons come first, since no node is usable without them.
 	bootstrap bool
 	after     []spec.AddonName
@@ -46,6 +46,11 @@ type entry struct {
 	// tolerations and nodeSelector are the paths, in its values, that place its main workload.
 	tolerations  string
 	nodeSelector string
+	// companions are the paths to the settings of its other pods: webhooks, hook jobs and the like.
+	// Each has its own tolerations and nodeSelector there, and by default tolerates what the main workload does.
+	companions []string
+	// intolerant names those of its pods that no value can give a toleration.
+	intolerant string
 	// indirect are workloads that its operator, or k3s, creates.
 	indirect []kube.Object
 }
@@ -56,26 +61,38 @@ func entries() []entry {
 		{name: spec.AddonCCM, namespace: system, values: ccmValues, bootstrap: true, secret: HetznerSecret},
 		{name: spec.AddonCilium, namespace: system, values: ciliumValues, bootstrap: true},
 		{
-			name: spec.AddonCalico, namespace: "tigera-operator", values: calicoValues, bootstrap: true,
+			name: spec.AddonCalico, namespace: "tigera-operator", values: calicoValues, complete: addCalicoKinds, bootstrap: true,
 			indirect: []kube.Object{workload("DaemonSet", "calico-system", "calico-node"), workload("Deployment", "calico-system", "calico-typha")},
 		},
 		{name: spec.AddonCSI, namespace: system, values: csiValues, secret: HetznerSecret, tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector"},
 		{name: spec.AddonMetricsServer, namespace: system, values: metricsServerValues, tolerations: "tolerations", nodeSelector: "nodeSelector"},
-		{name: spec.AddonAutoscaler, namespace: system, values: autoscalerValues, secret: AutoscalerSecret, tolerations: "tolerations", nodeSelector: "nodeSelector"},
-		{name: spec.AddonTraefik, namespace: "traefik", values: traefikValues, ingress: true, tolerations: "tolerations", nodeSelector: "nodeSelector"},
-		{name: spec.AddonHAProxy, namespace: "haproxy", values: haproxyValues, ingress: true, tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector"},
-		{name: spec.AddonIngressNginx, namespace: "ingress-nginx", values: nginxValues, ingress: true, tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector"},
-		{name: spec.AddonCertManager, namespace: "cert-manager", values: certManagerValues, tolerations: "tolerations", nodeSelector: "nodeSelector"},
 		{
-			name: spec.AddonLonghorn, namespace: "longhorn-system", values: longhornValues, holdsData: true,
-			tolerations: "global.tolerations", nodeSelector: "global.nodeSelector",
+			name: spec.AddonAutoscaler, namespace: system, values: autoscalerValues, complete: addQuotas, secret: AutoscalerSecret,
+			tolerations: "tolerations", nodeSelector: "nodeSelector",
+		},
+		{name: spec.AddonTraefik, namespace: "traefik", values: traefikValues, ingress: true, tolerations: "tolerations", nodeSelector: "nodeSelector"},
+		{
+			name: spec.AddonHAProxy, namespace: "haproxy", values: haproxyValues, ingress: true,
+			tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector", companions: []string{"crdjob"},
+		},
+		{
+			name: spec.AddonIngressNginx, namespace: "ingress-nginx", values: nginxValues, ingress: true,
+			tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector", companions: []string{"controller.admissionWebhooks.patch", "defaultBackend"},
+		},
+		{
+			name: spec.AddonCertManager, namespace: "cert-manager", values: certManagerValues,
+			tolerations: "tolerations", nodeSelector: "nodeSelector", companions: []string{"webhook", "cainjector", "startupapicheck"},
+		},
+		{
+			name: spec.AddonLonghorn, namespace: "longhorn-system", values: longhornValues, complete: addLonghornTolerations, holdsData: true,
+			tolerations: "global.tolerations", nodeSelector: "global.nodeSelector", companions: []string{"longhornManager", "longhornDriver", "longhornUI"},
 			indirect: []kube.Object{workload("DaemonSet", "longhorn-system", "longhorn-csi-plugin")},
 		},
 		{name: spec.AddonSMB, namespace: system, values: smbValues, tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector"},
 		{name: spec.AddonLocalStorage, namespace: system, indirect: []kube.Object{workload("Deployment", system, "local-path-provisioner")}},
 		{
 			name: spec.AddonRancher, namespace: "cattle-system", values: rancherValues, holdsData: true,
-			after: []spec.AddonName{spec.AddonCertManager}, tolerations: "extraTolerations",
+			after: []spec.AddonName{spec.AddonCertManager}, tolerations: "extraTolerations", intolerant: "hook jobs",
 		},
 	}
 }
@@ -91,6 +108,8 @@ type Release struct {
 	Namespace string
 	// Chart is empty for an add-on that ships with k3s.
 	Chart kube.Chart
+	// Kinds are those that the chart uses and does not define.
+	Kinds kube.Kinds
 	// Values are final, secrets included.
 	Values spec.Values
 	// Addon is false for the user's own charts.
@@ -146,6 +165,10 @@ func (e entry) release(t target) Release {
 		own := t.Addons[e.name]
 		r.Chart = kube.Chart{Repository: cmp.Or(t.facts.ChartMirror, pin.Repository), Name: pin.Name, Version: cmp.Or(own.Version, pin.Version)}
 		r.Values = withSecrets(merge(e.values(t), own.Values), own.SecretValues)
+		r.Values = e.shareTolerations(r.Values)
+		if e.complete != nil {
+			e.complete(t, &r)
+		}
 	}
 	return r
 }
@@ -193,20 +216,9 @@ type target struct {
 }
 
 // assumedMinor stands in, offline, for a channel such as "stable".
-const assumedMinor = 35
+const assumedMinor = 36
 
 func newTarget(c *spec.Cluster, facts Facts) target {
 	facts.ClusterID = cmp.Or(facts.ClusterID, "00000000")
 	return target{Cluster: c, facts: facts, minor: cmp.Or(minorOf(cmp.Or(facts.K3sVersion, c.K3s.Version)), assumedMinor)}
-}
-
-// minorOf returns the 34 of v1.34 or v1.34.3+k3s1, and 0 for anything else.
-func minorOf(version string) int {
-	rest, ok := strings.CutPrefix(strings.TrimPrefix(version, "v"), "1.")
-	digits, _, _ := strings.Cut(rest, ".")
-	minor, err := strconv.Atoi(digits)
-	if !ok || err != nil {
-		return 0
-	}
-	return minor
 }

@@ -11,11 +11,8 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// lastRancherMinor is the newest Kubernetes that a pinned Rancher chart accepts.
-const lastRancherMinor = 36
-
-// Check returns the add-ons that cannot work in a cluster whose defaults are
-// applied. Each finding has its Path in the cluster file, but no file or line.
+// Check returns the add-ons that cannot work in a cluster whose defaults are applied. Each finding has its
+// Path in the cluster file, but no file or line. Behind a channel such as stable, CheckRelease is still to come.
 func Check(c *spec.Cluster) finding.List {
 	t := newTarget(c, Facts{})
 	var found finding.List
@@ -25,19 +22,50 @@ func Check(c *spec.Cluster) finding.List {
 		}
 		final := e.release(t).Values
 		if e.name == spec.AddonRancher {
-			found = append(found, t.checkRancher(final)...)
+			found = append(found, checkRancher(final)...)
 		}
-		var pod placement
-		// Values of another shape are the chart's to refuse.
-		if convert(lookup(final, e.tolerations), &pod.tolerations) != nil || convert(lookup(final, e.nodeSelector), &pod.selector) != nil {
-			continue
-		}
-		if f := t.checkPlacement(string(e.name), pod); f != nil {
-			f.Fix = fmt.Sprintf("Add a pool that takes it, set addons.%s.values.%s, or set addons.%[1]s.enabled to false.", e.name, e.tolerations)
+		if f := t.checkPods(e, final); f != nil {
 			found = append(found, f)
 		}
 	}
-	return slices.Concat(found, t.checkCoreDNS(), t.checkDividedPools())
+	found = append(found, t.checkCoreDNS()...)
+	if minorOf(c.K3s.Version) > 0 {
+		found = append(found, CheckRelease(c, c.K3s.Version)...)
+	}
+	return found
+}
+
+// checkPods reports the first of an add-on's pods that has nowhere to run.
+func (t target) checkPods(e entry, final values) *hkctlv1.Finding {
+	if e.intolerant != "" {
+		if f := t.checkPlacement(string(e.name), placement{}); f != nil {
+			f.Fix = fmt.Sprintf("Its %s take no tolerations. Add a pool without taints, or set addons.%s.enabled to false.", e.intolerant, e.name)
+			return f
+		}
+	}
+	type paths struct{ tolerations, selector string }
+	all := []paths{{e.tolerations, e.nodeSelector}}
+	for _, at := range e.companions {
+		if lookup(final, at+".enabled") != false {
+			all = append(all, paths{at + ".tolerations", at + ".nodeSelector"})
+		}
+	}
+	for _, at := range all {
+		var pod placement
+		// Values of another shape are the chart's to refuse.
+		if convert(lookup(final, at.tolerations), &pod.tolerations) != nil || convert(lookup(final, at.selector), &pod.selector) != nil {
+			continue
+		}
+		if f := t.checkPlacement(string(e.name), pod); f != nil {
+			change := "set addons." + string(e.name) + ".values." + at.tolerations
+			if len(pod.selector) > 0 {
+				change += " or " + at.selector
+			}
+			f.Fix = fmt.Sprintf("Add a pool that takes it, %s, or set addons.%s.enabled to false.", change, e.name)
+			return f
+		}
+	}
+	return nil
 }
 
 type placement struct {
@@ -98,19 +126,11 @@ func (t target) checkCoreDNS() finding.List {
 	return finding.List{f}
 }
 
-func (t target) checkRancher(final values) finding.List {
-	var found finding.List
-	add := func(need, fix string) {
-		f := finding.AddonNeeds.Newf("rancher needs %s", need)
-		f.Addon, f.Path, f.Fix = string(spec.AddonRancher), "addons.rancher", fix
-		found = append(found, f)
+func checkRancher(final values) finding.List {
+	if hostname := final["hostname"]; hostname != nil && hostname != "" || lookup(final, "networkExposure.type") == "none" {
+		return nil
 	}
-	exposure := lookup(final, "networkExposure.type")
-	if hostname := final["hostname"]; (hostname == nil || hostname == "") && exposure != "none" {
-		add("a host name", "Set addons.rancher.values.hostname, such as rancher.example.com.")
-	}
-	if t.minor > lastRancherMinor && t.Addons[spec.AddonRancher].Version == "" {
-		add(fmt.Sprintf("Kubernetes 1.%d or older", lastRancherMinor), "Choose an older k3s.version, or set addons.rancher.version to a release that supports this one.")
-	}
-	return found
+	f := finding.AddonNeeds.Newf("rancher needs a host name")
+	f.Addon, f.Path, f.Fix = string(spec.AddonRancher), "addons.rancher", "Set addons.rancher.values.hostname, such as rancher.example.com."
+	return finding.List{f}
 }

@@ -14,6 +14,10 @@ func TestCheck(t *testing.T) {
 	traefik := func(v spec.Values) func(*spec.Cluster) {
 		return func(c *spec.Cluster) { c.Addons[spec.AddonTraefik] = spec.Addon{Values: v} }
 	}
+	enable := func(name spec.AddonName, v spec.Values) func(*spec.Cluster) {
+		return func(c *spec.Cluster) { c.Addons[name] = spec.Addon{Enabled: spec.On, Values: v} }
+	}
+	all := []any{values{"operator": "Exists"}}
 	type changes = []func(*spec.Cluster)
 	for name, test := range map[string]struct {
 		changes changes
@@ -36,9 +40,12 @@ func TestCheck(t *testing.T) {
 			c.ControlPlanes[0].Taints, c.Addons[spec.AddonTraefik] = dedicated, spec.Addon{Enabled: spec.Off}
 		}}, "coredns has nowhere"},
 		"Rancher with no name": {changes{func(c *spec.Cluster) { c.Addons[spec.AddonRancher] = spec.Addon{Enabled: spec.On} }}, "addons.rancher: rancher needs a host name"},
-		"Rancher on 1.37": {changes{func(c *spec.Cluster) {
-			c.K3s.Version, c.Addons[spec.AddonRancher] = "v1.37", spec.Addon{Enabled: spec.On, Values: spec.Values{"hostname": "r"}}
-		}}, "Kubernetes 1.36 or older"},
+		"webhook":              {changes{taintWorkers, traefik(spec.Values{"tolerations": all}), enable(spec.AddonCertManager, spec.Values{"tolerations": all})}, ""},
+		"webhook on its own": {changes{taintWorkers, traefik(spec.Values{"tolerations": all}),
+			enable(spec.AddonCertManager, spec.Values{"tolerations": all, "webhook": values{"tolerations": []any{values{"key": "other"}}}})}, "cert-manager has nowhere"},
+		"hook's selector": {changes{enable(spec.AddonHAProxy, spec.Values{"crdjob": values{"nodeSelector": values{"tier": "web"}}})}, "haproxy has nowhere"},
+		"Rancher's hooks": {changes{taintWorkers, traefik(spec.Values{"tolerations": all}), enable(spec.AddonCertManager, spec.Values{"tolerations": all}),
+			enable(spec.AddonRancher, spec.Values{"hostname": "r", "extraTolerations": all})}, "rancher has nowhere"},
 	} {
 		found := Check(cluster(func(c *spec.Cluster) {
 			for _, change := range test.changes {

@@ -1,5 +1,7 @@
 package catalogue
 
+import "github.com/hkctl/hkctl/controller/pins"
+
 // Sizes in bytes.
 const (
 	privateMTU        = 1450
@@ -55,12 +57,16 @@ func calicoValues(t target) values {
 	if t.Network.Private.On() {
 		address = values{"kubernetes": "NodeInternalIP"}
 	}
+	// No node is Ready without Typha, and the operator counts every node towards its replicas, each of which needs a node's port.
+	// Left alone, it would get controlPlaneTolerations and nothing more.
+	typha := setAt(nil, "spec.template.spec.tolerations", whileStarting(toleratePools(t.Pools())))
 	return values{
 		"installation": values{
 			"cni": values{"type": "Calico"},
 			// The default is under /usr, which MicroOS mounts read-only.
 			"flexVolumePath":          "None",
 			"controlPlaneTolerations": t.onControlPlanes(),
+			"typhaDeployment":         typha,
 			"calicoNetwork": values{
 				"bgp":                        "Disabled",
 				"mtu":                        t.linkMTU() - overhead,
@@ -73,5 +79,12 @@ func calicoValues(t target) values {
 		"tolerations":               t.beforeNodesAreReady(),
 		"goldmane":                  values{"enabled": false},
 		"whisker":                   values{"enabled": false},
+	}
+}
+
+// addCalicoKinds makes up for the kinds that left the operator's chart in v3.32.
+func addCalicoKinds(_ target, r *Release) {
+	if s := seriesOf(r.Chart.Version); s.major > 3 || s.major == 3 && s.minor >= 32 {
+		r.Kinds.Chart = pins.CalicoKinds
 	}
 }

@@ -24,9 +24,11 @@ func (t target) nodeGroups() []nodeGroup {
 	for _, pool := range t.AutoscaledPools() {
 		groups = append(groups, t.groupsOf(pool)...)
 	}
-	slices.SortStableFunc(groups, func(a, b nodeGroup) int { return cmp.Compare(a.Pool.Name, b.Pool.Name) })
+	slices.SortStableFunc(groups, func(a, b nodeGroup) int { return byName(a.Pool, b.Pool) })
 	return groups
 }
+
+func byName(a, b spec.Pool) int { return cmp.Compare(a.Name, b.Name) }
 
 // groupsOf shares a pool's minimum among its own locations, which rank alike and above its fallbacks.
 func (t target) groupsOf(pool spec.Pool) []nodeGroup {
@@ -50,10 +52,10 @@ func (t target) groupsOf(pool spec.Pool) []nodeGroup {
 	return groups
 }
 
-// dividesMax reports whether a pool's groups each get a share of its maximum. The autoscaler caps only
-// a group and the whole cluster, so they can each have all of it only in the cluster's one autoscaled pool.
+// dividesMax reports whether a pool's groups each get a share of its maximum. Without quotas the autoscaler caps
+// only a group and the whole cluster, so they can each have all of it only in the cluster's one autoscaled pool.
 func (t target) dividesMax(pool spec.Pool) bool {
-	return len(t.AutoscaledPools()) > 1 && len(pool.Placements()) > 1
+	return !t.usesQuotas() && len(t.AutoscaledPools()) > 1 && len(pool.Placements()) > 1
 }
 
 // divide makes the maxima add up to the total, as evenly as the minima allow. Earlier groups win ties.
@@ -74,11 +76,12 @@ func (t target) checkDividedPools() finding.List {
 		if !pool.Autoscaled() || !t.dividesMax(*pool) {
 			continue
 		}
-		f := finding.FileRisk.Newf("beside another autoscaled pool, the max of pool %s is divided among its types and locations", pool.Name)
+		f := finding.FileRisk.Newf("with cluster-autoscaler %s and another autoscaled pool, the max of pool %s is divided among its types and locations", t.autoscalerTag(), pool.Name)
 		for _, g := range t.groupsOf(*pool) {
 			f.Evidence = append(f.Evidence, fmt.Sprintf("at most %d of %v", g.max, inventory.Placed(g.Placement)))
 		}
-		f.Path, f.Fix = path+".autoscale", "To choose the shares yourself, make a pool of each type and location."
+		f.Path = path + ".autoscale"
+		f.Fix = fmt.Sprintf("For each to reach the max, use k3s v1.%d or newer, and leave the autoscaler's version to hkctl.", quotasKubernetes)
 		found = append(found, f)
 	}
 	return found

@@ -44,10 +44,14 @@ func repels(taints []spec.Taint, tolerations []toleration) (spec.Taint, bool) {
 // onControlPlanes lets a system pod run on any control plane. The taints are
 // named, since a pod that tolerates all of them never leaves a drained or dead node.
 func (t target) onControlPlanes() []toleration {
+	return toleratePools(t.ControlPlanes)
+}
+
+func toleratePools(pools []spec.Pool) []toleration {
 	// Always listed, so that adding the first worker restarts nothing.
 	all := []toleration{tolerate(spec.ControlPlaneTaint().Key, spec.NoSchedule)}
 	var own []spec.Taint
-	for _, pool := range t.ControlPlanes {
+	for _, pool := range pools {
 		own = append(own, pool.Taints...)
 	}
 	// Sorted, so that reordering pools changes nothing.
@@ -61,14 +65,31 @@ func (t target) onControlPlanes() []toleration {
 }
 
 // beforeNodesAreReady adds the taints that only the CCM and the CNI can clear.
-func (t target) beforeNodesAreReady() []toleration {
-	return append(t.onControlPlanes(),
+func (t target) beforeNodesAreReady() []toleration { return whileStarting(t.onControlPlanes()) }
+
+func whileStarting(tolerations []toleration) []toleration {
+	return append(tolerations,
 		tolerate(kube.TaintUninitialized, spec.NoSchedule),
 		tolerate("node.kubernetes.io/not-ready", ""),
 		tolerate("node.kubernetes.io/network-unavailable", spec.NoSchedule),
 		// Kubernetes' default of five minutes is too long to be without either.
 		toleration{Key: "node.kubernetes.io/unreachable", Operator: "Exists", Effect: spec.NoExecute, Seconds: 20},
 	)
+}
+
+// shareTolerations gives the main workload's tolerations to each companion that has none of its own.
+func (e entry) shareTolerations(final values) values {
+	var main []toleration
+	if convert(lookup(final, e.tolerations), &main) != nil || len(main) == 0 {
+		return final
+	}
+	for _, at := range e.companions {
+		var own []toleration
+		if path := at + ".tolerations"; convert(lookup(final, path), &own) == nil && len(own) == 0 {
+			final = setAt(final, path, lookup(final, e.tolerations))
+		}
+	}
+	return final
 }
 
 // openNodes counts the static nodes that take a pod with no tolerations.

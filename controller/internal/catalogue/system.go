@@ -2,6 +2,7 @@ package catalogue
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/spec"
 )
@@ -78,7 +79,27 @@ func longhornValues(t target) values {
 			"kubernetesClusterAutoscalerEnabled": t.AddonEnabled(spec.AddonAutoscaler),
 		},
 		"persistence": values{"defaultClass": !t.AddonEnabled(spec.AddonCSI), "defaultClassReplicaCount": replicas},
+		// This release's policies keep a node's iSCSI client from the volumes, so that none attaches.
+		"networkPolicies": values{"restrictInternalTraffic": false},
 	}
+}
+
+// addLonghornTolerations covers the pods that Longhorn makes itself, its CSI driver and engines, which take theirs from a setting.
+func addLonghornTolerations(_ target, r *Release) {
+	const setting = "defaultSettings.taintToleration"
+	var tolerations []toleration
+	if convert(lookup(r.Values, "longhornManager.tolerations"), &tolerations) != nil || len(tolerations) == 0 || lookup(r.Values, setting) != nil {
+		return
+	}
+	var texts []string
+	for _, t := range tolerations {
+		text := t.Key
+		if t.Operator != "Exists" {
+			text += "=" + t.Value
+		}
+		texts = append(texts, text+":"+string(t.Effect))
+	}
+	r.Values = setAt(r.Values, setting, strings.Join(texts, ";"))
 }
 
 func rancherValues(t target) values { return values{"replicas": between(1, t.openNodes(), 3)} }

@@ -28,13 +28,26 @@ func merge(base, over values) values {
 
 func withSecrets(base values, secrets spec.SecretValues) values {
 	for _, path := range slices.Sorted(maps.Keys(secrets)) {
-		var value any = secrets[path].Reveal()
-		for _, key := range slices.Backward(splitPath(path)) {
-			value = values{key: value}
-		}
-		base = merge(base, value.(values))
+		base = setAt(base, path, secrets[path].Reveal())
 	}
 	return base
+}
+
+// setAt returns a copy of the tree with a value at a dotted path.
+func setAt(tree values, path string, value any) values {
+	for _, key := range slices.Backward(splitPath(path)) {
+		value = values{key: value}
+	}
+	return merge(tree, value.(values))
+}
+
+// appendAt returns a copy of the tree with one more item in a list. What is no list is left for the chart to refuse.
+func appendAt(tree values, path string, item values) values {
+	var list []any
+	if convert(lookup(tree, path), &list) != nil {
+		return tree
+	}
+	return setAt(tree, path, append(list, item))
 }
 
 // splitPath splits at dots. As in helm --set, a backslash keeps a dot in its key.

@@ -12,6 +12,11 @@ var (
 		Cause: "An add-on needs a value, another add-on or a Kubernetes version that the cluster does not have.",
 		Fix:   "Give it what the message names, or switch it off.",
 	})
+	AddonOlderThanK3s = define(Kind{
+		Code: "addon-older-than-k3s", Area: AreaFile, Warning: true,
+		Cause: "An add-on's release was made for an older Kubernetes than the cluster is to run. Its chart does not refuse the newer one.",
+		Fix:   "Choose an older `k3s.version` or a newer hkctl, or set the add-on's `version` to a release that supports this Kubernetes.",
+	})
 )
 
 // Faults of add-ons, and of the user's charts and manifests.

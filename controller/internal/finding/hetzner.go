@@ -130,6 +130,11 @@ var (
 		Cause: "k3s has no such channel or release.",
 		Fix:   "Set `k3s.version` to a channel such as stable or v1.34, or to a release such as v1.34.3+k3s1.",
 	})
+	K3sReleaseUnsuitable = define(Kind{
+		Code: "k3s-release-unsuitable", Area: AreaHetzner, Blocking: true,
+		Cause: "The channel leads to a release that is too old, as `testing` does, or not of the minor that it names.",
+		Fix:   "Set `k3s.version` to stable, or to a release such as v1.34.3+k3s1. If HKCTL_K3S_CHANNELS names a mirror, check that.",
+	})
 	K3sReleaseUnreachable = define(Kind{
 		Code: "k3s-release-unreachable", Area: AreaHetzner,
 		Cause: "k3s's channel server or its release downloads did not give a usable answer.",

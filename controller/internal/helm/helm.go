@@ -68,10 +68,13 @@ func (c *Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest
 		return kube.Release{}, err
 	}
 	loaded := storedChart(last, request.Chart)
-	if loaded == nil {
-		if loaded, err = c.charts.load(ctx, request.Chart); err != nil {
-			return kube.Release{}, err
-		}
+	if loaded != nil {
+		request.Kinds.Chart = "" // They were created before this chart was stored.
+	} else if loaded, err = c.charts.load(ctx, request.Chart); err != nil {
+		return kube.Release{}, err
+	}
+	if err := c.createKinds(ctx, request); err != nil {
+		return kube.Release{}, err
 	}
 	labels := map[string]string{fingerprintLabel: request.Fingerprint, wholeLabel: strconv.FormatBool(len(loaded.Dependencies()) == 0)}
 

@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"log/slog"
@@ -8,6 +9,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -15,11 +17,15 @@ import (
 	"helm.sh/helm/v4/pkg/action"
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/yaml"
 
 	"github.com/hkctl/hkctl/controller/internal/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/spec"
@@ -61,12 +67,25 @@ func everyAddon() *spec.Cluster {
 	return c
 }
 
-// The folder holds each pinned chart as NAME-VERSION.tgz, or unpacked as NAME-VERSION.
-func TestValuesSuitUpstreamCharts(t *testing.T) {
+func upstreamFolder(t *testing.T) string {
 	folder := os.Getenv("HKCTL_UPSTREAM_CHARTS")
 	if folder == "" {
 		t.Skip("set HKCTL_UPSTREAM_CHARTS to a folder of upstream's charts")
 	}
+	return folder
+}
+
+// The folder holds each pinned chart as NAME-VERSION.tgz, or unpacked as NAME-VERSION.
+func upstreamPath(folder, name, version string) string {
+	path := filepath.Join(folder, name+"-"+version)
+	if _, err := os.Stat(path); err != nil {
+		return path + ".tgz"
+	}
+	return path
+}
+
+func TestValuesSuitUpstreamCharts(t *testing.T) {
+	folder := upstreamFolder(t)
 	unchecked := map[string]bool{}
 	for _, pin := range pins.Charts() {
 		unchecked[pin.Name+"-"+pin.Version] = true
@@ -81,11 +100,7 @@ func TestValuesSuitUpstreamCharts(t *testing.T) {
 			}
 			name := r.Chart.Name + "-" + r.Chart.Version
 			delete(unchecked, name)
-			path := filepath.Join(folder, name)
-			if _, err := os.Stat(path); err != nil {
-				path += ".tgz"
-			}
-			t.Run(name+" on "+version, func(t *testing.T) { checkValues(t, path, version, r) })
+			t.Run(name+" on "+version, func(t *testing.T) { checkValues(t, upstreamPath(folder, r.Chart.Name, r.Chart.Version), version, r) })
 		}
 	}
 	if len(unchecked) > 0 {
@@ -93,15 +108,81 @@ func TestValuesSuitUpstreamCharts(t *testing.T) {
 	}
 }
 
-func checkValues(t *testing.T, path, version string, r catalogue.Release) {
+func TestPinsKnowWhatUpstreamChartsRefuse(t *testing.T) {
+	folder := upstreamFolder(t)
+	for _, pin := range pins.Charts() {
+		loaded, err := loader.Load(upstreamPath(folder, pin.Name, pin.Version))
+		must(t, err)
+		first, _ := pins.ChartFor(pin.Addon, 0)
+		for minor := 18; minor < 45; minor++ {
+			accepts := chartutil.IsCompatibleRange(cmp.Or(loaded.Metadata.KubeVersion, "*"), fmt.Sprintf("v1.%d.1+k3s1", minor))
+			if want := minor >= first.Kubernetes.From && (minor <= pin.Kubernetes.To || !pin.Kubernetes.RefusesNewer); accepts != want {
+				t.Errorf("%s %s has kubeVersion %q, which its pin contradicts for 1.%d", pin.Name, pin.Version, loaded.Metadata.KubeVersion, minor)
+			}
+		}
+	}
+}
+
+func TestAdviceOnTaintsPlacesEveryUpstreamPod(t *testing.T) {
+	folder := upstreamFolder(t)
+	c := everyAddon()
+	c.K3s.Version, c.Workers, c.ControlPlanes[0].Taints = "v1.35", c.Workers[:1], nil
+	c.Workers[0].Taints = []spec.Taint{{Key: "dedicated", Effect: spec.NoSchedule}}
+	c.Defaults()
+	advice := regexp.MustCompile(`set addons\.([a-z-]+)\.values\.([A-Za-z.]+)`)
+	for _, f := range catalogue.Check(c) {
+		addon := spec.Addon{Enabled: spec.Off}
+		if match := advice.FindStringSubmatch(f.GetFix()); match != nil {
+			var value any = []any{map[string]any{"key": "dedicated", "operator": "Exists"}}
+			for _, key := range slices.Backward(strings.Split(match[2], ".")) {
+				value = map[string]any{key: value}
+			}
+			addon = spec.Addon{Enabled: spec.On, Values: value.(map[string]any)}
+		}
+		c.Addons[spec.AddonName(f.GetAddon())] = addon
+	}
+	must(t, catalogue.Check(c).Err())
+
+	pods := 0
+	for _, r := range catalogue.Releases(c, catalogue.Facts{}) {
+		if r.BuiltIn() || r.Name == string(spec.AddonAutoscaler) {
+			continue
+		}
+		manifest, err := template(upstreamPath(folder, r.Chart.Name, r.Chart.Version), "v1.35.0+k3s1", r, asHelmGets(t, r))
+		must(t, err)
+		for _, document := range releaseutil.SplitManifests(manifest) {
+			// A Job's and a DaemonSet's pods stand at the same place.
+			var workload appsv1.Deployment
+			if yaml.Unmarshal([]byte(document), &workload) != nil || len(workload.Spec.Template.Spec.Containers) == 0 {
+				continue
+			}
+			pods++
+			if !slices.ContainsFunc(workload.Spec.Template.Spec.Tolerations, func(toleration corev1.Toleration) bool {
+				return slices.Contains([]string{"", "dedicated", spec.ControlPlaneTaint().Key}, toleration.Key)
+			}) {
+				t.Errorf("%s %s of %s has nowhere to run", workload.Kind, workload.Name, r.Name)
+			}
+		}
+	}
+	if pods < 20 {
+		t.Errorf("only %d workloads were rendered", pods)
+	}
+}
+
+func asHelmGets(t *testing.T, r catalogue.Release) (values map[string]any) {
 	encoded, err := json.Marshal(r.Values)
 	must(t, err)
-	fresh := func() (values map[string]any) {
-		must(t, json.Unmarshal(encoded, &values))
-		return values
-	}
+	must(t, json.Unmarshal(encoded, &values))
+	return values
+}
+
+func checkValues(t *testing.T, path, version string, r catalogue.Release) {
+	fresh := func() map[string]any { return asHelmGets(t, r) }
 	manifest, err := template(path, version, r, fresh())
 	must(t, err)
+	if r.Name == string(spec.AddonLonghorn) && strings.Contains(manifest, "kind: NetworkPolicy") {
+		t.Error("its policies would keep volumes from attaching")
+	}
 	strict := serializer.NewCodecFactory(scheme.Scheme, serializer.EnableStrict).UniversalDeserializer()
 	for _, document := range releaseutil.SplitManifests(manifest) {
 		if len(objectsIn(document, "")) == 0 {
@@ -152,7 +233,13 @@ func template(path, version string, r catalogue.Release, values map[string]any) 
 	if err != nil {
 		return "", err
 	}
-	return rendered.(*release.Release).Manifest, nil
+	manifest := rendered.(*release.Release).Manifest
+	for _, hook := range rendered.(*release.Release).Hooks {
+		if hook.Kind == "Job" {
+			manifest += "\n---\n" + hook.Manifest
+		}
+	}
+	return manifest, nil
 }
 
 func leaves(tree map[string]any, prefix []string) (paths [][]string) {

@@ -136,7 +136,7 @@ type HealthCheck struct {
 
 // Autoscaler holds cluster-autoscaler's settings.
 type Autoscaler struct {
-	// The image's tag, such as v1.34.3. Unless set, it matches Kubernetes.
+	// The image's tag, such as v1.34.3. Unless set, hkctl chooses one that suits Kubernetes and the pools.
 	Version string `json:"version,omitzero"`
 	// Further flags, as name=value.
 	ExtraArgs []string `json:"extra_args,omitzero"`

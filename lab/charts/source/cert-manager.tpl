@@ -9,3 +9,4 @@ crds: {enabled: false, keep: true}
 {{- if .Values.crds.enabled }}
 {{- include "lab.kinds" (dict "group" "cert-manager.io" "version" "v1" "kinds" (list "Certificate" "Issuer" "ClusterIssuer") "keep" .Values.crds.keep) }}
 {{- end }}
+{{- include "lab.hook" (dict "name" "cert-manager-startupapicheck" "when" "post-install" "v" .Values.startupapicheck) }}

@@ -12,3 +12,7 @@ priorityClassName: system-cluster-critical
 {{- include "lab.workload" (dict "name" ($v.fullnameOverride | default (print .Release.Name "-hetzner-cluster-autoscaler"))
   "v" $v "replicas" $v.replicaCount "secret" $v.envFromSecret) }}
 {{- end }}
+{{- range $v.extraObjects }}
+---
+{{ toJson . }}
+{{- end }}

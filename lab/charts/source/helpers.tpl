@@ -139,3 +139,21 @@ spec:
 {{- $script := printf "echo %d %s >/run/lab-cni/running;" .port (ternary "kube-proxy" "" (eq (toString .replacesKubeProxy) "true")) }}
 {{- include "lab.workload" (merge (dict "daemon" true "hostNetwork" true "hostPath" "/run/lab-cni" "script" $script) .) }}
 {{- end }}
+
+{{/* A hook, which holds up the install until its pod has run. */}}
+{{- define "lab.hook" }}
+{{- $v := .v | default dict }}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ .name }}
+  annotations: {helm.sh/hook: {{ .when | quote }}, helm.sh/hook-delete-policy: "before-hook-creation,hook-succeeded"}
+spec:
+  template:
+    spec:
+      restartPolicy: OnFailure
+      tolerations: {{ toJson ($v.tolerations | default list) }}
+      nodeSelector: {{ toJson ($v.nodeSelector | default dict) }}
+      containers: [{name: hook, image: {{ include "lab.image" (dict "lab" "busybox") | quote }}, command: [sh, -c, "exit 0"]}]
+{{- end }}

@@ -11,3 +11,4 @@ controller:
   "daemon" (eq $c.kind "DaemonSet") "replicas" $c.replicaCount) }}
 {{- include "lab.ingress" (dict "name" "ingress-nginx-controller" "app" "ingress-nginx" "service" $c.service
   "class" $c.ingressClassResource.name "controller" "k8s.io/ingress-nginx" "default" $c.ingressClassResource.default) }}
+{{- include "lab.hook" (dict "name" "ingress-nginx-admission-create" "when" "pre-install,pre-upgrade" "v" (dig "admissionWebhooks" "patch" dict $c)) }}

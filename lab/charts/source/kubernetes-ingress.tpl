@@ -12,3 +12,4 @@ controller:
   "daemon" (eq $c.kind "DaemonSet") "replicas" $c.replicaCount) }}
 {{- include "lab.ingress" (dict "name" $name "app" "kubernetes-ingress" "service" $c.service
   "class" $c.ingressClassResource.name "controller" "haproxy.org/ingress-controller" "default" $c.ingressClassResource.default) }}
+{{- include "lab.hook" (dict "name" (print $name "-crdjob") "when" "post-install,pre-upgrade" "v" .Values.crdjob) }}

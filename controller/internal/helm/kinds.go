@@ -1,0 +1,81 @@
+package helm
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/engine"
+	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"sigs.k8s.io/yaml"
+
+	"github.com/hkctl/hkctl/controller/kube"
+)
+
+// createKinds does not wait for them to be served: an install that comes too early is tried again.
+func (c *Client) createKinds(ctx context.Context, request kube.ReleaseRequest) error {
+	files := []string{request.Kinds.YAML}
+	if source := request.Chart; request.Kinds.Chart != "" {
+		source.Name = request.Kinds.Chart
+		loaded, err := c.charts.load(ctx, source)
+		if err != nil {
+			return err
+		}
+		rendered, err := renderDefaults(loaded)
+		if err != nil {
+			return mark(kube.ErrRejected, fmt.Errorf("render the chart %s: %w", source.Name, err))
+		}
+		files = append(files, rendered...)
+	}
+	definitions, err := definitionsIn(files)
+	if err != nil {
+		return mark(kube.ErrRejected, fmt.Errorf("read the kinds that %s needs: %w", request.Name, err))
+	}
+	client, err := dynamic.NewForConfig(c.config)
+	if err != nil {
+		return fmt.Errorf("set up the Kubernetes client: %w", err)
+	}
+	kinds := client.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	for _, definition := range definitions {
+		if _, err := kinds.Create(ctx, definition, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+			return Classify(fmt.Errorf("create the kind %s: %w", definition.GetName(), err))
+		}
+	}
+	return nil
+}
+
+func renderDefaults(loaded *chart.Chart) ([]string, error) {
+	values, err := util.ToRenderValues(loaded, nil, common.ReleaseOptions{Name: loaded.Name(), IsInstall: true}, nil)
+	if err != nil {
+		return nil, err
+	}
+	files, err := engine.Render(loaded, values)
+	maps.DeleteFunc(files, func(name, _ string) bool { return path.Base(name) == "NOTES.txt" })
+	return slices.Collect(maps.Values(files)), err
+}
+
+func definitionsIn(files []string) ([]*unstructured.Unstructured, error) {
+	var definitions []*unstructured.Unstructured
+	for _, file := range files {
+		for _, document := range releaseutil.SplitManifests(file) {
+			var object unstructured.Unstructured
+			if err := yaml.Unmarshal([]byte(document), &object.Object); err != nil {
+				return nil, err
+			}
+			if object.GetKind() == "CustomResourceDefinition" {
+				definitions = append(definitions, &object)
+			}
+		}
+	}
+	return definitions, nil
+}
