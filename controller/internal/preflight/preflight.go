@@ -50,6 +50,9 @@ func Run(ctx context.Context, in Input) (*hkctlv1.Revision, finding.List) {
 	for _, f := range finding.Explain(releaseErr, finding.K3sReleaseUnreachable) {
 		c.add("k3s.version", f)
 	}
+	if releaseErr == nil {
+		c.release(revision.GetK3S())
+	}
 	revision.Images = c.images
 	if revision.Spec, err = spec.Marshal(c.cluster); err != nil {
 		c.found = append(c.found, finding.Explain(err, finding.FileValue)...)

@@ -37,9 +37,9 @@ type world struct {
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
 	reply := httptest.NewRecorder()
 	switch {
-	case r.URL.Path == "/channels/stable":
+	case r.URL.Path == "/channels/stable", r.URL.Path == "/channels/v1.35":
 		http.Redirect(reply, r, "/tag/"+w.stable, http.StatusFound)
-	case strings.HasPrefix(r.URL.Path, "/download/v1.34."):
+	case strings.HasPrefix(r.URL.Path, "/download/v1.34."), strings.HasPrefix(r.URL.Path, "/download/"+w.stable):
 		fmt.Fprintf(reply, "%064d  k3s\n%064d  k3s-arm64\n", 1, 2)
 	default:
 		http.NotFound(reply, r)

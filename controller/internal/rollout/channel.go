@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/hkctl/hkctl/controller/internal/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/k3srelease"
 	"github.com/hkctl/hkctl/controller/internal/record"
@@ -44,6 +45,14 @@ func (r *run) followChannel(ctx context.Context) error {
 	}
 	if target.Compare(running) <= 0 || target.Minor > running.Minor+1 {
 		return nil
+	}
+	// A patch release cannot change whether a chart accepts it.
+	for _, f := range catalogue.CheckRelease(view.Spec, release.GetVersion()) {
+		if target.Minor > running.Minor && f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR {
+			message := fmt.Sprintf("k3s stays at %s, since the channel %s has moved too far: %s", current.GetVersion(), current.GetRequested(), f.GetMessage())
+			r.Env.Events.Add(&hkctlv1.Event{Kind: "channel-held", Severity: hkctlv1.Severity_SEVERITY_WARNING, Message: message})
+			return nil
+		}
 	}
 	release.Requested = current.GetRequested()
 	r.Env.Events.Infof("channel-moved", "", "the channel %s has moved, so k3s goes from %s to %s", current.GetRequested(), current.GetVersion(), release.GetVersion())
