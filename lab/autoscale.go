@@ -14,6 +14,7 @@ import (
 type NodeGroup struct {
 	autoscaler.Group
 	environment autoscaler.Environment
+	quotas      []autoscaler.Quota
 }
 
 // NodeGroups reads the autoscaler's Secret of every cluster in the lab.
@@ -37,9 +38,16 @@ func (l *Lab) NodeGroups(ctx context.Context) ([]NodeGroup, error) {
 		if err != nil {
 			return nil, err
 		}
+		var quotas autoscaler.QuotaList
+		// A cluster that needs none does not know the kind.
+		if text, err := l.Kubectl(ctx, s.Name, "get", "capacityquotas", "-o", "json"); err == nil {
+			if err := json.Unmarshal([]byte(text), &quotas); err != nil {
+				return nil, fmt.Errorf("read the autoscaler's quotas on %s: %w", s.Name, err)
+			}
+		}
 		for _, g := range groups {
 			if !slices.ContainsFunc(all, func(seen NodeGroup) bool { return seen.Name == g.Name }) {
-				all = append(all, NodeGroup{g, secret.Data})
+				all = append(all, NodeGroup{g, secret.Data, quotas.Items})
 			}
 		}
 	}
@@ -68,5 +76,6 @@ func (l *Lab) Autoscale(ctx context.Context, name string, size int) ([]string, e
 	if err != nil {
 		return nil, fmt.Errorf("start the autoscaler: %w", err)
 	}
+	provider.Quotas = groups[i].quotas
 	return provider.Resize(ctx, groups[i].Group, size)
 }

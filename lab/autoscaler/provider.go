@@ -27,6 +27,8 @@ const (
 type Provider struct {
 	// Groups are the node groups, in the order of their flags.
 	Groups []Group
+	// Quotas are for the caller to keep current.
+	Quotas []Quota
 
 	client     *hcloud.Client
 	config     clusterConfig
@@ -158,6 +160,9 @@ func (p *Provider) Resize(ctx context.Context, g Group, size int) ([]string, err
 }
 
 func (p *Provider) grow(ctx context.Context, g Group, count int) ([]string, error) {
+	if err := p.checkQuotas(ctx, g, count); err != nil {
+		return nil, err
+	}
 	opts := p.template
 	serverType, _, err := p.client.ServerType.Get(ctx, g.Type)
 	// A price is the provider's only test of stock.

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"google.golang.org/grpc/codes"
+
+	"github.com/hkctl/hkctl/lab/scenarios"
 )
 
 const autoscaled = `  - {name: burst, type: cax21, location: fsn1, autoscale: {min: 0, max: 10}, labels: {tier: burst}, taints: ["burst=yes:NoSchedule"]}
@@ -126,6 +128,39 @@ func TestAddonsScaleAPoolFromZero(t *testing.T) {
 		tainted := strings.Replace(cluster(1, 1), "type: cx33,", `type: cx33, taints: ["dedicated=web:NoSchedule"],`, 1)
 		w.Apply(tainted + autoscaled)
 		if nodes := w.status().Nodes; len(nodes) != 3 || nodes[2].Pool != "spare" {
+			w.t.Errorf("nodes: %+v", nodes)
+		}
+	})
+}
+
+func TestAPoolReachesItsMaxOnWhicheverTypeIsInStock(t *testing.T) {
+	const pools = `  - {name: burst, type: cax21, location: fsn1, autoscale: {min: 0, max: 4}, fallback: [{type: cx33}]}
+  - {name: spare, type: cx23, location: fsn1, autoscale: {min: 0, max: 9}}
+`
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1) + pools)
+		groups, err := w.NodeGroups(w.t.Context())
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		preferred, fallback := groups[0].Name, groups[1].Name
+		w.awaitServing(w.autoscale(preferred, 4)...)
+		if _, err := w.Autoscale(w.t.Context(), fallback, 1); err == nil || !strings.Contains(err.Error(), "allows 4 nodes") {
+			w.t.Errorf("a fifth server: %v", err)
+		}
+		w.autoscale(preferred, 0)
+		w.awaitServing(w.autoscale(fallback, 4)...)
+	})
+}
+
+func TestAPoolOfOneServerFallsBack(t *testing.T) {
+	const pools = `  - {name: burst, type: cax21, location: fsn1, autoscale: {min: 0, max: 1}, fallback: [{type: cx43}]}
+  - {name: spare, type: cx23, location: fsn1, autoscale: {min: 0, max: 2}, taints: ["spare=yes:NoSchedule"]}
+`
+	inWorld(t, func(w world) {
+		w.Fault("sold-out-unlisted", "cax21", "fsn1")
+		w.Apply(strings.Replace(cluster(1, 1), "type: cx33,", `type: cx33, taints: ["dedicated=web:NoSchedule"],`, 1) + pools)
+		if nodes := w.status().Nodes; len(nodes) != 3 || !slices.ContainsFunc(nodes, func(n scenarios.Node) bool { return n.Pool == "burst" }) {
 			w.t.Errorf("nodes: %+v", nodes)
 		}
 	})

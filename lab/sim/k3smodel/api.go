@@ -17,6 +17,7 @@ import (
 
 	"github.com/hkctl/hkctl/agent/host"
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/lab/autoscaler"
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -72,10 +73,12 @@ func (n *Node) runKubectl(ctx context.Context, args arguments, stdout io.Writer)
 		return json.NewEncoder(stdout).Encode(struct {
 			Data map[string][]byte `json:"data"`
 		}{secret.Data})
+	case "get capacityquota":
+		return json.NewEncoder(stdout).Encode(autoscaler.QuotaList{Items: cluster.CapacityQuotas()})
 	case "delete node":
 		return client.DeleteNode(ctx, args.word(2))
 	}
-	return errors.New("kubectl on a sim machine knows: get nodes, get deployments, get secret NAME, delete node NAME")
+	return errors.New("kubectl on a sim machine knows: get nodes, get deployments, get capacityquotas, get secret NAME, delete node NAME")
 }
 
 func printNodes(w io.Writer, nodes []kube.Node) error {

@@ -2,6 +2,8 @@ package kubemodel
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 	"slices"
 	"time"
 
@@ -17,7 +19,7 @@ const (
 )
 
 // scaler is cluster-autoscaler's pod. No pod of the model asks for room, so it keeps each
-// node group at its minimum, and gives an empty group one server for a pod that fits nowhere else.
+// node group at its minimum, and makes one server for a pod that fits nowhere else, in the first group that can.
 type scaler struct {
 	cluster  *Cluster
 	run      program
@@ -39,6 +41,7 @@ func (s *scaler) step(ctx context.Context) {
 		}
 		s.run, s.provider, s.scanned = run, provider, time.Time{}
 	}
+	s.provider.Quotas = s.cluster.CapacityQuotas()
 	s.scaleFromZero(ctx)
 	if time.Since(s.scanned) < scanInterval {
 		return
@@ -66,9 +69,48 @@ func (s *scaler) scaleFromZero(ctx context.Context) {
 		return
 	}
 	s.wantedSince = time.Now()
-	if servers, err := s.provider.Servers(ctx, s.provider.Groups[i]); err == nil && len(servers) == 0 {
-		_, _ = s.provider.Resize(ctx, s.provider.Groups[i], 1) // The pod still waits, so it is tried again.
+	groups := slices.DeleteFunc(slices.Clone(s.provider.Groups), func(g autoscaler.Group) bool { return !s.wanted(g) })
+	for _, group := range groups {
+		if servers, err := s.provider.Servers(ctx, group); err != nil || len(servers) > 0 {
+			return
+		}
 	}
+	for _, group := range groups {
+		// If all fail, the pod still waits, so they are tried again.
+		if _, err := s.provider.Resize(ctx, group, 1); err == nil {
+			return
+		}
+	}
+}
+
+// readQuotas takes them from the chart's extra objects. They count only with the flag, which came with 1.36.
+func (r *rendered) readQuotas(data []byte) error {
+	var v struct {
+		Image struct {
+			Tag string `json:"tag"`
+		} `json:"image"`
+		Args struct {
+			Enabled bool `json:"capacity-quotas-enabled"`
+		} `json:"extraArgs"`
+		Objects []autoscaler.Quota `json:"extraObjects"`
+	}
+	if err := json.Unmarshal(data, &v); err != nil {
+		return fmt.Errorf("values of the autoscaler's chart: %w", err)
+	}
+	if v.Args.Enabled && v.Image.Tag >= "v1.36" {
+		r.quotas = slices.DeleteFunc(v.Objects, func(q autoscaler.Quota) bool { return q.Kind != "CapacityQuota" })
+	}
+	return nil
+}
+
+// CapacityQuotas returns those that the autoscaler honours.
+func (c *Cluster) CapacityQuotas() (quotas []autoscaler.Quota) {
+	c.read(func() {
+		for _, r := range c.Releases {
+			quotas = append(quotas, r.Quotas...)
+		}
+	})
+	return quotas
 }
 
 // wanted reports whether a workload would fit the group's node, and no node that exists.

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/lab/autoscaler"
 )
 
 // settings are the values that charts commonly have for their main workload.
@@ -50,6 +51,7 @@ type rendered struct {
 	template podTemplate
 	replicas int
 	service  *service
+	quotas   []autoscaler.Quota
 }
 
 func render(request kube.ReleaseRequest, foreign bool) (rendered, error) {
@@ -84,6 +86,7 @@ func (r *rendered) specialise(request kube.ReleaseRequest, v values) error {
 		t.Secret = "hcloud"
 	case "cluster-autoscaler":
 		t.Role = roleAutoscaler
+		return r.readQuotas(request.Values)
 	case "cilium", "tigera-operator", "flannel":
 		t.Role, t.HostNetwork, t.Tolerations = roleCNI, true, []toleration{{Operator: exists}}
 	case "traefik", "ingress-nginx", "kubernetes-ingress":

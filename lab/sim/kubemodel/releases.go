@@ -15,6 +15,7 @@ import (
 	"github.com/goccy/go-yaml"
 
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/lab/autoscaler"
 )
 
 const indexTimeout = 10 * time.Second
@@ -25,6 +26,8 @@ type release struct {
 	// Foreign is set for a chart from outside the lab, of which nothing is known.
 	Foreign   bool
 	Forgotten bool
+	// Quotas are those that the autoscaler of this release honours.
+	Quotas []autoscaler.Quota
 }
 
 // InstallRelease implements kube.Releases.
@@ -38,7 +41,7 @@ func (client *Client) InstallRelease(ctx context.Context, request kube.ReleaseRe
 		return kube.Release{}, fmt.Errorf("%w: %w", kube.ErrRejected, err)
 	}
 	return put(ctx, client, func(c *Cluster) (kube.Release, error) {
-		r := &release{Chart: request.Chart.Name, Foreign: foreign, Release: kube.Release{
+		r := &release{Chart: request.Chart.Name, Foreign: foreign, Quotas: rendered.quotas, Release: kube.Release{
 			Namespace: request.Namespace, Name: request.Name, ChartVersion: request.Chart.Version, Fingerprint: request.Fingerprint,
 			Deployed: true, Objects: []kube.Object{deployment(request.Namespace, request.Name)},
 		}}
