@@ -88,7 +88,7 @@ func (l *Lab) k3sVersions() []string {
 	if l.RealK3s() {
 		return slices.Collect(maps.Keys(l.k3sBinaries))
 	}
-	return []string{release.Previous, release.Latest}
+	return append([]string{release.Previous, release.Latest}, l.options.SimReleases...)
 }
 
 func (l *Lab) k3s(version string, arch machine.Arch) (machine.Asset, error) {

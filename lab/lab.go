@@ -55,6 +55,8 @@ type Options struct {
 	Libexec string
 	// K3s lists real k3s binaries for systemd machines. Their releases are served in place of the stand-in's.
 	K3s []string
+	// SimReleases lists further releases of k3s to serve, which only sim machines can run.
+	SimReleases []string
 	// Images lists archives of container images that every systemd machine gets.
 	Images []string
 	// Path lists folders to put first on the PATH of commands.
