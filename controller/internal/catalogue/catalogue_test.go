@@ -150,8 +150,8 @@ func TestNeeds(t *testing.T) {
 		c.Network.CNI, c.Workers[0].OS = spec.Cilium, spec.Debian13
 	})
 	for _, test := range []struct{ got, want string }{
-		{fmt.Sprint(HostNeeds(cluster(nil), c.Workers[0])), "{[] [] [] [] }"},
-		{fmt.Sprint(HostNeeds(c, c.Workers[0])), "{[open-iscsi nfs-common cryptsetup cifs-utils] [iscsi_tcp dm_crypt] [iscsid.service] [] }"},
+		{fmt.Sprint(HostNeeds(cluster(nil), c.Workers[0])), fmt.Sprint(Needs{})},
+		{fmt.Sprint(HostNeeds(c, c.Workers[0])), "{[open-iscsi nfs-common cryptsetup cifs-utils] [iscsi_tcp dm_crypt] [iscsid.service] []  " + longhornDevicesRule + "}"},
 		{fmt.Sprint(HostNeeds(c, c.ControlPlanes[0]).SELinuxBooleans), "[virt_use_nfs virt_use_samba domain_kernel_load_modules]"},
 		{fmt.Sprint(K3sNeeds(cluster(nil))), "{[traefik metrics-server servicelb local-storage] vxlan false false}"},
 		{fmt.Sprint(K3sNeeds(c)), "{[traefik metrics-server servicelb] none true false}"},
