@@ -73,7 +73,7 @@ func (c *Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest
 	} else if loaded, err = c.charts.load(ctx, request.Chart); err != nil {
 		return kube.Release{}, err
 	}
-	if err := c.createKinds(ctx, request); err != nil {
+	if err := c.createKinds(ctx, s, request); err != nil {
 		return kube.Release{}, err
 	}
 	labels := map[string]string{fingerprintLabel: request.Fingerprint, wholeLabel: strconv.FormatBool(len(loaded.Dependencies()) == 0)}

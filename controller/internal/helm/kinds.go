@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"time"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
@@ -13,17 +14,25 @@ import (
 	"helm.sh/helm/v4/pkg/engine"
 	releaseutil "helm.sh/helm/v4/pkg/release/v1/util"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/yaml"
 
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
-// createKinds does not wait for them to be served: an install that comes too early is tried again.
-func (c *Client) createKinds(ctx context.Context, request kube.ReleaseRequest) error {
+// The API server serves a new kind within a second or so.
+const (
+	kindPoll    = 100 * time.Millisecond
+	kindTimeout = 30 * time.Second
+)
+
+// createKinds returns once the session knows the kinds that were missing.
+func (c *Client) createKinds(ctx context.Context, s *session, request kube.ReleaseRequest) error {
 	files := []string{request.Kinds.YAML}
 	if source := request.Chart; request.Kinds.Chart != "" {
 		source.Name = request.Kinds.Chart
@@ -46,9 +55,37 @@ func (c *Client) createKinds(ctx context.Context, request kube.ReleaseRequest) e
 		return fmt.Errorf("set up the Kubernetes client: %w", err)
 	}
 	kinds := client.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
+	var created []schema.GroupKind
 	for _, definition := range definitions {
-		if _, err := kinds.Create(ctx, definition, metav1.CreateOptions{}); err != nil && !apierrors.IsAlreadyExists(err) {
+		if _, err := kinds.Create(ctx, definition, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
+			continue
+		} else if err != nil {
 			return Classify(fmt.Errorf("create the kind %s: %w", definition.GetName(), err))
+		}
+		// The API server has checked both.
+		group, _, _ := unstructured.NestedString(definition.Object, "spec", "group")
+		kind, _, _ := unstructured.NestedString(definition.Object, "spec", "names", "kind")
+		created = append(created, schema.GroupKind{Group: group, Kind: kind})
+	}
+	return s.awaitKinds(ctx, created)
+}
+
+func (s *session) awaitKinds(ctx context.Context, kinds []schema.GroupKind) error {
+	mapper, err := s.RESTClientGetter.ToRESTMapper()
+	if err != nil {
+		return err
+	}
+	for _, kind := range kinds {
+		err := wait.PollUntilContextTimeout(ctx, kindPoll, kindTimeout, true, func(context.Context) (bool, error) {
+			_, err := mapper.RESTMapping(kind)
+			if meta.IsNoMatchError(err) {
+				meta.MaybeResetRESTMapper(mapper)
+				return false, nil
+			}
+			return true, err
+		})
+		if err != nil {
+			return fmt.Errorf("wait for the kind %s to be served: %w", kind, err)
 		}
 	}
 	return nil
