@@ -118,6 +118,8 @@ type Unit struct {
 	Restarts uint32
 	// Started is when its main process last started, as time since boot; 0 if never.
 	Started time.Duration
+	// StartedAt is the same moment by the machine's clock.
+	StartedAt time.Time
 	// ActiveSince and ActiveUntil are when it last became active and ceased to be.
 	ActiveSince, ActiveUntil time.Time
 	// Queued is set while a job for it is waiting or running.

@@ -161,11 +161,11 @@ func (k *knownUnit) readAll(ctx context.Context, conn *dbus.Conn, name string) e
 		ExitStatus: property[int32](p, "ExecMainStatus"), Restarts: property[uint32](p, "NRestarts"),
 		ActiveSince: p.time("ActiveEnterTimestamp"), ActiveUntil: p.time("ActiveExitTimestamp"),
 	}
-	started := "InactiveExitTimestampMonotonic"
+	started := "InactiveExitTimestamp"
 	if strings.HasSuffix(name, ".service") {
-		started = "ExecMainStartTimestampMonotonic"
+		started = "ExecMainStartTimestamp"
 	}
-	k.unit.Started = time.Duration(property[uint64](p, started)) * time.Microsecond
+	k.unit.Started, k.unit.StartedAt = time.Duration(property[uint64](p, started+"Monotonic"))*time.Microsecond, p.time(started)
 	if job := property[[]any](p, "Job"); len(job) > 0 {
 		k.unit.Queued = job[0] != uint32(0)
 	}

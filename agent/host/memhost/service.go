@@ -71,7 +71,10 @@ func (m *Machine) supervise(ctx context.Context, name string, u *unit) {
 		if !again || !pause.For(ctx, delay) {
 			break
 		}
-		m.locked(func() { u.state.Restarts++ })
+		m.locked(func() {
+			u.state.Restarts++
+			m.log(name, "systemd", fmt.Sprintf("%s: Scheduled restart job, restart counter is at %d.", name, u.state.Restarts))
+		})
 	}
 	m.locked(func() {
 		if u.state.ActiveState != "failed" {
@@ -88,7 +91,7 @@ func (m *Machine) spawn(name string, u *unit) (*Process, Service) {
 	}
 	u.starts++
 	u.state.Started, u.state.Result, u.state.ExitStatus = max(time.Since(m.booted), u.state.Started+1), "success", 0
-	u.state.ActiveState, u.state.SubState = "activating", "start"
+	u.state.ActiveState, u.state.SubState, u.state.StartedAt = "activating", "start", m.now()
 	if !u.file.notify {
 		m.activate(u)
 	}
@@ -144,6 +147,8 @@ func (m *Machine) exited(name string, u *unit, status int, stopped bool) bool {
 		if name == layout.AgentUnit { // Its ExecStopPost.
 			_ = m.rename(layout.AgentPreviousBinary, layout.AgentBinary)
 		}
+	} else {
+		m.log(name, "systemd", name+": Deactivated successfully.")
 	}
 	if u.file.restart {
 		u.state.ActiveState, u.state.SubState = "activating", "auto-restart"

@@ -98,7 +98,7 @@ func (e *Engine) inspectRunning(want *pb.Unit, u *unit) (*drift, error) {
 	}
 	begin := func(verb string, do func(context.Context, string) error) func(context.Context) error {
 		return func(ctx context.Context) error {
-			u.beginStart(last.RestartKey, e.Host.OS.Now())
+			u.beginStart(last.RestartKey, want.GetRestartKey(), e.Host.OS.Now())
 			return e.act(u, verb, do)(ctx)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/agent/host"
@@ -14,18 +15,13 @@ import (
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
-const (
-	restartWindow = 5 * time.Minute
-	keptRestarts  = 1000
-)
-
 // unit is what the engine has seen of a unit.
 type unit struct {
 	name  string
 	state host.Unit
 	// err is why state could not be read just now.
-	err      error
-	restarts []time.Time
+	err   error
+	exits exits
 	// firstStart is by the machine's clock, and askedAt by the monotonic one.
 	firstStart, askedAt time.Time
 	// outgoing is the run that a queued start or restart has yet to replace.
@@ -38,6 +34,8 @@ type unit struct {
 type outgoing struct {
 	started    time.Duration
 	restartKey string
+	// reconfigured is set if the next run has another key.
+	reconfigured bool
 }
 
 func (e *Engine) unit(name string) *unit {
@@ -47,10 +45,11 @@ func (e *Engine) unit(name string) *unit {
 	return e.units[name]
 }
 
-func (u *unit) beginStart(oldKey string, now time.Time) {
+func (u *unit) beginStart(oldKey, newKey string, now time.Time) {
 	if u.outgoing == nil {
-		u.outgoing = &outgoing{u.state.Started, oldKey}
+		u.outgoing = &outgoing{started: u.state.Started, restartKey: oldKey}
 	}
+	u.outgoing.reconfigured = u.outgoing.reconfigured || oldKey != newKey
 	u.firstStart = now
 }
 
@@ -65,15 +64,15 @@ func (e *Engine) readUnit(ctx context.Context, name string) {
 		u.err = fmt.Errorf("ask systemd about %s: %w", name, err)
 		return
 	}
-	if seen := u.state.ActiveState != ""; seen && now.Restarts > u.state.Restarts {
-		for range min(now.Restarts-u.state.Restarts, keptRestarts) {
-			u.restarts = append(u.restarts, time.Now())
-		}
-	}
+	u.exits.observe(u.state, now)
 	if u.firstStart.IsZero() && !isDown(now) {
 		u.firstStart = e.Host.OS.Now()
 	}
 	if u.outgoing != nil && (now.Started != u.outgoing.started || !now.Queued) {
+		if u.outgoing.reconfigured {
+			// How it failed with other settings says nothing of these.
+			u.exits = exits{runWasActive: now.ActiveState == "active"}
+		}
 		u.outgoing = nil
 	}
 	if now.Result != u.state.Result && (now.Result == "signal" || now.Result == "core-dump" || now.ExitStatus == execFailed) {
@@ -123,11 +122,17 @@ func (e *Engine) unitsActive() bool {
 
 func (e *Engine) unitHealth(want *pb.Unit) *pb.UnitHealth {
 	u := e.unit(want.GetName())
-	u.restarts = since(u.restarts, restartWindow)
+	u.exits.forgetOld()
 	health := &pb.UnitHealth{
 		Name: u.name, ActiveState: u.state.ActiveState, SubState: u.state.SubState, Result: u.state.Result,
-		ExitStatus: u.state.ExitStatus, RecentRestarts: uint32(len(u.restarts)),
+		ExitStatus: u.state.ExitStatus, RecentRestarts: uint32(len(u.exits.restarts)), ExitsWhileActive: uint32(len(u.exits.whileActive)),
 		RestartKey: e.ledger.Units[u.name].RestartKey, WaitingFor: want.GetWaitingFor(),
+	}
+	if health.GetExitsWhileActive() > 0 {
+		health.LastActiveFor = durationpb.New(u.exits.lastActiveFor)
+	}
+	if !u.state.StartedAt.IsZero() {
+		health.StartedAt = timestamppb.New(u.state.StartedAt)
 	}
 	if u.outgoing != nil {
 		health.RestartKey = u.outgoing.restartKey

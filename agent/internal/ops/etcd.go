@@ -1,11 +1,13 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -25,50 +27,62 @@ const (
 	// setAsideDir holds the data of the last wipe. It is outside db, all of which k3s treats as its own.
 	setAsideDir = layout.K3sDataDir + "/server/db-set-aside"
 	resetLimit  = 15 * time.Minute
-	// k3s logs this at error level, and its exit status says little.
+	// resetFlag is k3s's own record that a reset has replaced the data.
+	resetFlag = layout.K3sDatabaseDir + "/reset-flag"
+	// resetDone tells a reset that went through from one that failed, when a part of k3s dies during its shutdown.
 	resetDone = "Managed etcd cluster membership has been reset"
 )
 
+// saveSnapshot goes by the files, since k3s exits with status 0 when etcd refuses the snapshot.
 func (r Runner) saveSnapshot(ctx context.Context, name string) (Result, error) {
-	var saved string
 	// k3s tells a compressed snapshot only by its name, which a backup does not keep. The flag is
 	// spelt as the config's key is, since k3s refuses two names for one flag.
-	tool := run.Tool{Argv: []string{layout.K3sBinary, "etcd-snapshot", "save", "--etcd-snapshot-compress=false"}, Line: func(line string) {
-		if before, _, ok := strings.Cut(line, " saved."); ok {
-			if _, file, ok := strings.Cut(before, "Snapshot "); ok {
-				saved = file
-			}
-		}
-	}}
-	if name != "" {
-		tool.Argv = append(tool.Argv, "--name="+name)
+	name = cmp.Or(name, "on-demand")
+	tool := run.Tool{Argv: []string{layout.K3sBinary, "etcd-snapshot", "save", "--etcd-snapshot-compress=false", "--name=" + name}}
+	before, err := r.snapshotsNamed(name)
+	if err != nil {
+		return Result{}, err
 	}
 	result, err := r.tool(ctx, tool)
 	if err != nil {
 		return result, err
 	}
-	if saved == "" {
-		return result, errors.New("k3s did not say which snapshot it saved")
+	after, err := r.snapshotsNamed(name)
+	if err != nil {
+		return result, err
 	}
-	file := path.Join(layout.K3sSnapshotDir, path.Base(saved))
-	if _, err := r.Host.Files.Stat(file); err != nil {
-		return result, fmt.Errorf("find the snapshot that k3s saved: %w", err)
+	// Names end in the time, so the last is the newest.
+	for _, file := range slices.Backward(slices.Sorted(maps.Keys(after))) {
+		if after[file] != before[file] && path.Ext(file) != ".part" {
+			result.Path = fault.Text(path.Join(layout.K3sSnapshotDir, file))
+			return result, nil
+		}
 	}
-	result.Path = fault.Text(file)
-	return result, nil
+	return result, errors.New("k3s wrote no snapshot to " + layout.K3sSnapshotDir + "; its log says why")
+}
+
+// snapshotsNamed returns the files that were saved under a name.
+func (r Runner) snapshotsNamed(name string) (map[string]host.FileInfo, error) {
+	names, err := r.Host.Files.List(layout.K3sSnapshotDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("list k3s's snapshots: %w", err)
+	}
+	files := map[string]host.FileInfo{}
+	for _, file := range names {
+		if info, err := r.Host.Files.Stat(path.Join(layout.K3sSnapshotDir, file)); err == nil && strings.HasPrefix(file, name+"-") {
+			files[file] = info
+		}
+	}
+	return files, nil
 }
 
 // deleteSnapshots goes through k3s, which also lists each file in Kubernetes.
 func (r Runner) deleteSnapshots(ctx context.Context, name string) (Result, error) {
-	files, err := r.Host.Files.List(layout.K3sSnapshotDir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	files, err := r.snapshotsNamed(name)
+	if err != nil || name == "" || len(files) == 0 {
 		return Result{}, err
 	}
-	files = slices.DeleteFunc(files, func(file string) bool { return name == "" || !strings.HasPrefix(file, name+"-") })
-	if len(files) == 0 {
-		return Result{}, nil
-	}
-	return r.tool(ctx, run.Tool{Argv: append([]string{layout.K3sBinary, "etcd-snapshot", "delete"}, files...)})
+	return r.tool(ctx, run.Tool{Argv: append([]string{layout.K3sBinary, "etcd-snapshot", "delete"}, slices.Sorted(maps.Keys(files))...)})
 }
 
 func (r Runner) stopK3s(ctx context.Context) error {
@@ -103,7 +117,7 @@ func (r Runner) resetEtcd(ctx context.Context, snapshot string) (Result, error) 
 		return Result{}, err
 	}
 	// k3s refuses a reset while it has a server to join, or the flag of an earlier one.
-	if err := errors.Join(d.Delete(layout.K3sJoinDropIn), d.Delete(layout.K3sDatabaseDir+"/reset-flag")); err != nil {
+	if err := errors.Join(d.Delete(layout.K3sJoinDropIn), d.Delete(resetFlag)); err != nil {
 		return Result{}, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, resetLimit)
@@ -114,9 +128,12 @@ func (r Runner) resetEtcd(ctx context.Context, snapshot string) (Result, error) 
 		return result, nil
 	case err != nil:
 		return result, err
-	default:
-		return result, errors.New("k3s ended without saying that it had reset etcd")
+	case ctx.Err() != nil:
+		return result, fmt.Errorf("k3s did not finish the reset: %w", ctx.Err())
+	case !d.Exists(resetFlag):
+		return result, errors.New("k3s ended before it had reset etcd")
 	}
+	return result, nil
 }
 
 // fetchSnapshot outlasts a restart of the controller, since the operation cannot run again.
@@ -131,7 +148,7 @@ func (r Runner) fetchSnapshot(ctx context.Context, sha256 string) error {
 }
 
 // wipeEtcd leaves the snapshots where they are.
-func (r Runner) wipeEtcd(ctx context.Context) (Result, error) {
+func (r Runner) wipeEtcd(ctx context.Context, keys bool) (Result, error) {
 	if err := r.stopK3s(ctx); err != nil {
 		return Result{}, err
 	}
@@ -141,16 +158,21 @@ func (r Runner) wipeEtcd(ctx context.Context) (Result, error) {
 		return Result{}, err
 	}
 	names = slices.DeleteFunc(names, func(name string) bool { return name == path.Base(layout.K3sSnapshotDir) })
-	if len(names) == 0 {
+	if len(names) == 0 && !keys {
 		return Result{}, nil
 	}
 	if err := errors.Join(files.RemoveAll(setAsideDir), files.MkdirAll(setAsideDir, 0o700)); err != nil {
 		return Result{}, err
 	}
 	// k3s will not start while one of these is newer than etcd's copy and differs, as after a restore. A join fetches them again.
-	for _, name := range []string{"passwd", "encryption-config.json", "encryption-state.json"} {
-		if file := path.Join(layout.K3sDataDir, "server/cred", name); disk.Of(r.Host).Exists(file) {
-			if err := files.Rename(file, path.Join(setAsideDir, name)); err != nil {
+	secrets := []string{"cred/passwd", "cred/encryption-config.json", "cred/encryption-state.json"}
+	if keys {
+		// A cut in power can leave any of them empty.
+		secrets = []string{"cred", "tls", "token"}
+	}
+	for _, name := range secrets {
+		if file := path.Join(layout.K3sDataDir, "server", name); disk.Of(r.Host).Exists(file) {
+			if err := files.Rename(file, path.Join(setAsideDir, path.Base(name))); err != nil {
 				return Result{}, err
 			}
 		}

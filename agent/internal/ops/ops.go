@@ -62,7 +62,7 @@ func (r Runner) Run(ctx context.Context, op *pb.Operation) (Result, error) {
 	case *pb.Operation_ResetEtcd:
 		return r.resetEtcd(ctx, action.ResetEtcd.GetSnapshotSha256())
 	case *pb.Operation_WipeEtcd:
-		return r.wipeEtcd(ctx)
+		return r.wipeEtcd(ctx, action.WipeEtcd.GetKeys())
 	case *pb.Operation_RotateToken:
 		return r.rotateToken(ctx, action.RotateToken)
 	default:

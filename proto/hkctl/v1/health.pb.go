@@ -9,6 +9,7 @@ package hkctlv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -422,15 +423,21 @@ type UnitHealth struct {
 	SubState    string `protobuf:"bytes,3,opt,name=sub_state,json=subState,proto3" json:"sub_state,omitempty"`
 	Result      string `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
 	ExitStatus  int32  `protobuf:"varint,5,opt,name=exit_status,json=exitStatus,proto3" json:"exit_status,omitempty"`
-	// Automatic restarts in the last five minutes.
+	// Automatic restarts in the last five minutes, under its present restart key.
 	RecentRestarts uint32 `protobuf:"varint,6,opt,name=recent_restarts,json=recentRestarts,proto3" json:"recent_restarts,omitempty"`
 	// When it last became active or, if it is not, when it stopped being so or was first started.
 	Since *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=since,proto3" json:"since,omitempty"`
 	// The restart key that it was last started with.
-	RestartKey    string `protobuf:"bytes,8,opt,name=restart_key,json=restartKey,proto3" json:"restart_key,omitempty"`
-	WaitingFor    string `protobuf:"bytes,9,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	RestartKey string `protobuf:"bytes,8,opt,name=restart_key,json=restartKey,proto3" json:"restart_key,omitempty"`
+	WaitingFor string `protobuf:"bytes,9,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
+	// When its main process last started.
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	// How often it exited by itself after it had become active, over the same
+	// time as recent_restarts, and how long it had been active the last time.
+	ExitsWhileActive uint32               `protobuf:"varint,11,opt,name=exits_while_active,json=exitsWhileActive,proto3" json:"exits_while_active,omitempty"`
+	LastActiveFor    *durationpb.Duration `protobuf:"bytes,12,opt,name=last_active_for,json=lastActiveFor,proto3" json:"last_active_for,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *UnitHealth) Reset() {
@@ -524,6 +531,27 @@ func (x *UnitHealth) GetWaitingFor() string {
 		return x.WaitingFor
 	}
 	return ""
+}
+
+func (x *UnitHealth) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
+func (x *UnitHealth) GetExitsWhileActive() uint32 {
+	if x != nil {
+		return x.ExitsWhileActive
+	}
+	return 0
+}
+
+func (x *UnitHealth) GetLastActiveFor() *durationpb.Duration {
+	if x != nil {
+		return x.LastActiveFor
+	}
+	return nil
 }
 
 type Repair struct {
@@ -752,7 +780,7 @@ var File_hkctl_v1_health_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/health.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hkctl/v1/operation.proto\"\xc1\a\n" +
+	"\x15hkctl/v1/health.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hkctl/v1/operation.proto\"\xc1\a\n" +
 	"\n" +
 	"NodeHealth\x12#\n" +
 	"\ragent_version\x18\x01 \x01(\tR\fagentVersion\x12\x17\n" +
@@ -789,7 +817,7 @@ const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12\x16\n" +
 	"\x06output\x18\x05 \x03(\tR\x06output\x120\n" +
 	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x1a\n" +
-	"\battempts\x18\a \x01(\rR\battempts\"\xb6\x02\n" +
+	"\battempts\x18\a \x01(\rR\battempts\"\xe2\x03\n" +
 	"\n" +
 	"UnitHealth\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12!\n" +
@@ -803,7 +831,12 @@ const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\vrestart_key\x18\b \x01(\tR\n" +
 	"restartKey\x12\x1f\n" +
 	"\vwaiting_for\x18\t \x01(\tR\n" +
-	"waitingFor\"\x92\x01\n" +
+	"waitingFor\x129\n" +
+	"\n" +
+	"started_at\x18\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12,\n" +
+	"\x12exits_while_active\x18\v \x01(\rR\x10exitsWhileActive\x12A\n" +
+	"\x0flast_active_for\x18\f \x01(\v2\x19.google.protobuf.DurationR\rlastActiveFor\"\x92\x01\n" +
 	"\x06Repair\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x14\n" +
@@ -863,6 +896,7 @@ var file_hkctl_v1_health_proto_goTypes = []any{
 	(*Disk)(nil),                  // 6: hkctl.v1.Disk
 	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
 	(*OperationResult)(nil),       // 8: hkctl.v1.OperationResult
+	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
 }
 var file_hkctl_v1_health_proto_depIdxs = []int32{
 	7,  // 0: hkctl.v1.NodeHealth.clock:type_name -> google.protobuf.Timestamp
@@ -876,13 +910,15 @@ var file_hkctl_v1_health_proto_depIdxs = []int32{
 	0,  // 8: hkctl.v1.Problem.cause:type_name -> hkctl.v1.Cause
 	7,  // 9: hkctl.v1.Problem.since:type_name -> google.protobuf.Timestamp
 	7,  // 10: hkctl.v1.UnitHealth.since:type_name -> google.protobuf.Timestamp
-	7,  // 11: hkctl.v1.Repair.last:type_name -> google.protobuf.Timestamp
-	7,  // 12: hkctl.v1.Denial.time:type_name -> google.protobuf.Timestamp
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	7,  // 11: hkctl.v1.UnitHealth.started_at:type_name -> google.protobuf.Timestamp
+	9,  // 12: hkctl.v1.UnitHealth.last_active_for:type_name -> google.protobuf.Duration
+	7,  // 13: hkctl.v1.Repair.last:type_name -> google.protobuf.Timestamp
+	7,  // 14: hkctl.v1.Denial.time:type_name -> google.protobuf.Timestamp
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_health_proto_init() }

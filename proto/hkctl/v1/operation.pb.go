@@ -753,7 +753,9 @@ func (x *ResetEtcd) GetSnapshotSha256() string {
 
 // Stops k3s and sets its etcd data aside, so that the server joins afresh.
 type WipeEtcd struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Sets the server's certificates and keys aside too, for founding again.
+	Keys          bool `protobuf:"varint,1,opt,name=keys,proto3" json:"keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -786,6 +788,13 @@ func (x *WipeEtcd) ProtoReflect() protoreflect.Message {
 // Deprecated: Use WipeEtcd.ProtoReflect.Descriptor instead.
 func (*WipeEtcd) Descriptor() ([]byte, []int) {
 	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *WipeEtcd) GetKeys() bool {
+	if x != nil {
+		return x.Keys
+	}
+	return false
 }
 
 // Runs "k3s token rotate".
@@ -966,9 +975,9 @@ const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\x0fDeleteSnapshots\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"4\n" +
 	"\tResetEtcd\x12'\n" +
-	"\x0fsnapshot_sha256\x18\x01 \x01(\tR\x0esnapshotSha256\"\n" +
-	"\n" +
-	"\bWipeEtcd\"G\n" +
+	"\x0fsnapshot_sha256\x18\x01 \x01(\tR\x0esnapshotSha256\"\x1e\n" +
+	"\bWipeEtcd\x12\x12\n" +
+	"\x04keys\x18\x01 \x01(\bR\x04keys\"G\n" +
 	"\vRotateToken\x12\x1b\n" +
 	"\told_token\x18\x01 \x01(\tR\boldToken\x12\x1b\n" +
 	"\tnew_token\x18\x02 \x01(\tR\bnewToken\"\xd0\x01\n" +
