@@ -16,8 +16,11 @@ type Nodes interface {
 	WatchNodes(ctx context.Context, changed func([]Node)) error
 	// UpdateNode returns ErrNotFound for a node that does not exist, as do Cordon, Uncordon and Drain.
 	UpdateNode(ctx context.Context, name string, change NodeChange) error
-	// DeleteNode succeeds if the node is already gone.
+	// DeleteNode is for a node whose server is gone. It deletes the node's pods too, so that they
+	// start elsewhere at once, and succeeds if the node is already gone.
 	DeleteNode(ctx context.Context, name string) error
+	// RequestReport makes the node's kubelet post its status at its next look, within ten seconds.
+	RequestReport(ctx context.Context, name string) error
 	Cordon(ctx context.Context, name string) error
 	Uncordon(ctx context.Context, name string) error
 	// Drain cordons the node and evicts its pods, other than those of DaemonSets.
@@ -47,6 +50,8 @@ type Node struct {
 	Ready        bool
 	ReadyReason  string
 	ReadyMessage string
+	// ReportedAt is when its kubelet last posted its status, by the node's clock.
+	ReportedAt time.Time
 	// Conditions holds all but Ready.
 	Conditions     []Condition
 	KubeletVersion string

@@ -96,6 +96,11 @@ func (r *remoteCluster) DeleteNode(ctx context.Context, name string) error {
 	return err
 }
 
+func (r *remoteCluster) RequestReport(ctx context.Context, name string) error {
+	_, err := call[struct{}](ctx, r, "RequestReport", name)
+	return err
+}
+
 func (r *remoteCluster) Cordon(ctx context.Context, name string) error {
 	_, err := call[struct{}](ctx, r, "Cordon", name)
 	return err

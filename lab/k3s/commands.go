@@ -43,6 +43,9 @@ func etcdSnapshot(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	if err := redirectLog(c); err != nil {
+		return err
+	}
 	request := supervisor.SnapshotRequest{Operation: args[0], Retention: c.Int("etcd-snapshot-retention")}
 	flags := flag.NewFlagSet("k3s etcd-snapshot", flag.ContinueOnError)
 	name := stringFlag(flags, "on-demand", "name")

@@ -15,13 +15,23 @@ import (
 	"path/filepath"
 	"runtime"
 	"syscall"
+	"time"
 
+	"github.com/coreos/go-systemd/v22/daemon"
+
+	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/config"
 	"github.com/hkctl/hkctl/lab/k3s/node"
 	"github.com/hkctl/hkctl/lab/k3s/proc"
 	"github.com/hkctl/hkctl/lab/k3s/release"
 	"github.com/hkctl/hkctl/lab/k3s/server"
 	"github.com/hkctl/hkctl/lab/k3s/signature"
+)
+
+// k3s goes on for a while after the cause of a shutdown, and buries that under other errors.
+const (
+	shutdownTakes = 5 * time.Second
+	shutdownLines = 20
 )
 
 // Main runs a command line, program name included, and returns the exit status.
@@ -37,6 +47,10 @@ func Main(args []string) int {
 		proc.Infof("Shutdown request received")
 	case errors.As(err, new(proc.Shutdown)):
 		proc.Log(signature.Error, err.Error())
+		for range shutdownLines {
+			broadcast.Sleep(ctx, shutdownTakes/shutdownLines)
+			proc.Log(signature.Error, signature.ShutdownNoise)
+		}
 	case err != nil:
 		proc.Log(signature.Fatal, "Error: "+err.Error())
 		return 1
@@ -81,6 +95,9 @@ func runNode(ctx context.Context, role config.Role, args []string, played proc.R
 	if err != nil {
 		return err
 	}
+	if err := redirectLog(c); err != nil {
+		return err
+	}
 	for _, warning := range c.Warnings {
 		proc.Log(signature.Warning, warning)
 	}
@@ -99,6 +116,17 @@ func runNode(ctx context.Context, role config.Role, args []string, played proc.R
 		return self.RunAgent(ctx)
 	})
 	return group.Wait()
+}
+
+// redirectLog follows the log key. k3s then runs as a child, whose parent tells systemd at once that it is ready.
+func redirectLog(c *config.Config) error {
+	if c.String("log") == "" {
+		return nil
+	}
+	if _, err := daemon.SdNotify(true, daemon.SdNotifyReady); err != nil {
+		return err
+	}
+	return proc.LogTo(c.String("log"), c.Bool("alsologtostderr"))
 }
 
 // become replaces the process with a program, giving one variable a default.

@@ -166,6 +166,7 @@ func unitFaults() []fault {
 		}},
 		{"kill-controller", "", "The controller is killed, and systemd starts it again", func(s strike) error { return s.killUnit(layout.ControllerUnit) }},
 		{"corrupt-record", "[FILES]", "The controller is killed, and its database is overwritten; with \"all\", its spare copy too", corruptRecord},
+		{"late-policy", "", "A worker's k3s misses its kubelet's first report, and stays activating until the next", always(func(s strike) { s.k3s.StartPolicyLate(true) })},
 		{"k3s-failure", "NAME", "k3s fails at every start with a known log line; any other NAME lists them", failK3s},
 	}
 }
@@ -241,6 +242,7 @@ func heal(s strike) error {
 	s.host.HoldPolicyLock(false)
 	s.host.SetAvailableMemory(3 << 30)
 	s.k3s.Fail(nil)
+	s.k3s.StartPolicyLate(false)
 	if cluster, ok := s.k3s.Cluster(); ok {
 		cluster.Heal()
 	}

@@ -209,7 +209,7 @@ func (f *fakeCluster) Health(_ context.Context, objects []kube.Object) (health k
 		if object.Kind != "Deployment" {
 			continue
 		}
-		if _, installed := f.requests[object.Name]; !installed || f.missing[object.Name] {
+		if _, installed := f.requests[object.Name]; !installed && object.Name != "coredns" || f.missing[object.Name] {
 			health.Missing = append(health.Missing, object)
 			continue
 		}

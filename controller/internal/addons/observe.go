@@ -110,6 +110,9 @@ func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state,
 		if slices.Contains(o.objects, object) {
 			missing = append(missing, object)
 			v.waitFor("%s does not exist", object)
+		} else if o.byK3s() {
+			v.waitFor("%s does not exist", object)
+			v.add(o.notDeployed(object))
 		}
 	}
 	if len(o.kept) > 0 {
@@ -125,14 +128,29 @@ func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state,
 		o.mostReady = 0
 		return state{ready: true, findings: v.findings}, nil
 	}
-	if o.now.Sub(o.progressAt) >= deadline && !v.findings.HasError() {
+	// k3s's own workloads have small images, and wait for nothing but a node.
+	stalled := o.now.Sub(o.progressAt)
+	if overdue := o.byK3s() && err == nil && stalled >= bootGrace && o.nodes.settledFor(o.now, bootGrace); (overdue || stalled >= deadline) && !v.findings.HasError() {
 		f := finding.AddonNotReady.Newf("%s is still not ready: %s", o.run.job.name, v.waiting[0])
 		f.Evidence = slices.Concat(v.waiting, v.pods)
 		// A node or the API server being down is the cause then, and an apply may be about to mend that.
-		f.Blocking = err == nil && !o.nodes.settledAt.IsZero()
+		f.Blocking = stalled >= deadline && err == nil && !o.nodes.settledAt.IsZero()
 		v.add(f)
 	}
 	return state{detail: strings.Join(v.waiting[:min(len(v.waiting), 2)], "; "), findings: v.findings}, missing
+}
+
+// byK3s reports whether k3s deploys what the job watches.
+func (o *observer) byK3s() bool { return o.release.Name != "" && o.release.BuiltIn() }
+
+func (o *observer) notDeployed(object kube.Object) *hkctlv1.Finding {
+	lasted := o.lasted(object.String() + " missing")
+	if lasted < faultGrace || !o.wasReady && lasted < bootGrace {
+		return nil
+	}
+	f := finding.AddonNotDeployed.Newf("%s does not exist, though k3s should deploy it", object)
+	f.Blocking = lasted >= bootGrace+persistentAfter
+	return f
 }
 
 // doubt holds back readiness, and keeps a crash named, until the pods have stayed up for a moment.

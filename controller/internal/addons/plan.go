@@ -53,11 +53,16 @@ func (w *Workflow) plan(in Inputs) []job {
 
 	jobs := []job{hetznerSecretJob(in), w.autoscalerSecretJob(in, facts, revision)}
 	for _, release := range releases {
-		next := w.releaseJob(release, in.Spec.ServiceLB())
+		next := w.releaseJob(release, facts.K3sVersion, in.Spec.ServiceLB())
 		next.after = keysOf(release.After)
 		if release.Secret != "" {
 			next.after = append(next.after, secretKey(release.Secret))
 		}
+		jobs = append(jobs, next)
+	}
+	if dns, deployed := catalogue.CoreDNS(in.Spec); deployed {
+		next := w.releaseJob(dns, facts.K3sVersion, false)
+		next.key = "k3s/" + dns.Name // A chart of the user's may have the name.
 		jobs = append(jobs, next)
 	}
 	// A chart may need a manifest's Secret, and a manifest a chart's kinds, so neither waits for the other.
@@ -74,7 +79,7 @@ func (w *Workflow) plan(in Inputs) []job {
 	return append(jobs, pruneJob(in.Spec, jobs, releases, revision.GetAllowDelete()))
 }
 
-func (w *Workflow) releaseJob(release catalogue.Release, serviceLB bool) job {
+func (w *Workflow) releaseJob(release catalogue.Release, k3sVersion string, serviceLB bool) job {
 	j := job{key: releaseKey(release.Namespace, release.Name), name: release.Name, version: release.Chart.Version, listed: true}
 	values, err := json.Marshal(release.Values)
 	switch {
@@ -82,7 +87,7 @@ func (w *Workflow) releaseJob(release catalogue.Release, serviceLB bool) job {
 		j.version, j.fingerprint = "", "handed over"
 		j.run = func(_ context.Context, r *run) { r.report(state{ready: true, detail: "handed over"}) }
 	case release.BuiltIn():
-		j.fingerprint = "built in"
+		j.version, j.fingerprint = k3sVersion, "built in"
 		j.run = func(ctx context.Context, r *run) { r.watch(ctx, newObserver(r, release, serviceLB)) }
 	case err != nil:
 		return failedJob(j, finding.AddonRejected.Errorf("the values of %s cannot be encoded: %v", release.Name, err))

@@ -113,10 +113,10 @@ func lacks(pool spec.Pool, selector map[string]string) (string, bool) {
 
 // checkCoreDNS covers the one workload of k3s's that every cluster needs.
 func (t target) checkCoreDNS() finding.List {
-	if slices.Contains(t.K3s.ServerConfig["disable"].Items, "coredns") {
+	if _, deployed := CoreDNS(t.Cluster); !deployed {
 		return nil
 	}
-	f := t.checkPlacement("coredns", placement{tolerations: []toleration{
+	f := t.checkPlacement(coreDNS, placement{tolerations: []toleration{
 		tolerate("CriticalAddonsOnly", ""), tolerate(spec.ControlPlaneTaint().Key, spec.NoSchedule),
 	}})
 	if f == nil {

@@ -34,7 +34,7 @@ func (e *Evidence) ownFaults(reported, ofNodes finding.List) finding.List {
 	for _, f := range ofNodes {
 		if name := f.GetNode(); f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR {
 			faulty[name] = true
-			capacityLost = capacityLost || !e.Kubernetes.Serving(name) || !e.Agents[name].K3sActive()
+			capacityLost = capacityLost || !e.Kubernetes.Serving(name) || !e.K3sUp(name, e.Now)
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(reported), func(f *hkctlv1.Finding) bool {

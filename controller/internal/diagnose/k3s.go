@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -23,26 +24,25 @@ const (
 	nextTryWithin = 20 * time.Second
 )
 
-// k3s explains a unit that is not up, by its log if a signature fits.
+// k3s explains a unit that is not up, or does not stay up, by its log if that tells.
 func (s subject) k3s() finding.List {
 	unit := s.agent.K3s()
 	if lost := s.lostEtcd(); lost != nil {
 		return lost
 	}
-	if unit == nil || unit.GetWaitingFor() != "" {
+	if unit == nil || unit.GetWaitingFor() != "" || s.FounderCutShort() || s.foundingAgain() {
 		return nil
 	}
 	found := s.signs(unit)
-	if found.HasError() || unit.GetActiveState() == "active" {
+	if found.HasError() || s.K3sUp(s.name, s.Now) {
 		return found
 	}
 	evidence := append([]string{unitState(unit)}, s.lastLines(unknownTail)...)
 	deadline, age := s.Spec.Controller.BootTimeout.Std(), s.age(unit.GetSince())
 	switch {
-	case unit.GetRecentRestarts() >= restartLoop && (unit.GetSubState() != "start" || age < deadline), s.exitedAgain(unit):
-		f := finding.K3sRestarting.Newf("k3s keeps exiting on %s", s.name)
-		f.Blocking = age > min(deadline, hopelessAfter) && !s.mayBeMended(unit.GetSince().AsTime(), s.agent.Now(s.Now))
-		return append(found, one(f, evidence...)...)
+	case s.ownFailure() || s.keepsExiting(unit):
+		return append(found, s.exited(unit)...)
+	case unit.GetActiveState() == "active":
 	case unit.GetActiveState() == "activating" && age > deadline:
 		f := finding.K3sStuck.Newf("k3s on %s has been starting for more than %s", s.name, deadline)
 		f.Blocking = age > 2*deadline
@@ -53,15 +53,50 @@ func (s subject) k3s() finding.List {
 	return found
 }
 
+// ownFailure reports whether k3s has given up for a reason that no signature knows, and no other server accounts for.
+func (s subject) ownFailure() bool {
+	cause := s.agent.Exit.Cause
+	_, known := signature.Match([]byte(cause))
+	return cause != "" && !known && !signature.MayPass(cause) && s.agent.K3sFailing(s.Now)
+}
+
+// keepsExiting goes by the count of exits alone.
+func (s subject) keepsExiting(unit *hkctlv1.UnitHealth) bool {
+	exits := unit.GetRecentRestarts()
+	// The journal may arrive after the unit's state, so it must have shown this run's end.
+	wordless := s.agent.Exit.Cause == "" && !s.agent.Exit.At.Before(unit.GetStartedAt().AsTime())
+	switch {
+	case unit.GetExitsWhileActive() > 1 && s.agent.K3sFailing(s.Now):
+		return true
+	case unit.GetActiveState() == "active":
+		return false
+	case unit.GetSubState() == "auto-restart" && exits > 0 && (s.joined() && s.age(unit.GetSince()) > blip || wordless):
+		return true
+	}
+	return exits >= restartLoop && (unit.GetSubState() != "start" || s.age(unit.GetSince()) < s.Spec.Controller.BootTimeout.Std())
+}
+
+func (s subject) exited(unit *hkctlv1.UnitHealth) finding.List {
+	exit, now := s.agent.Exit, s.agent.Now(s.Now)
+	f := finding.K3sRestarting.Newf("k3s keeps exiting on %s", s.name)
+	evidence := exit.LastWords
+	if exit.Cause != "" {
+		f.Message, evidence = fmt.Sprintf("k3s on %s exits with: %s", s.name, signature.Words(exit.Cause)), []string{exit.Cause}
+	}
+	if len(evidence) == 0 {
+		evidence = s.lastLines(unknownTail)
+	}
+	// The unit's age starts anew each time that it was active.
+	hopeless := s.age(unit.GetSince()) > min(s.Spec.Controller.BootTimeout.Std(), hopelessAfter) && unit.GetActiveState() != "active" &&
+		unit.GetRecentRestarts() > 0 && !s.mayBeMended(unit.GetSince().AsTime(), now)
+	f.Blocking = hopeless || unit.GetExitsWhileActive() >= restartLoop && exit.At.After(s.agent.Instructed.Add(nextTryWithin))
+	return one(f, append([]string{unitState(unit)}, evidence...)...)
+}
+
 // mayBeMended reports whether a failure began before the node's last change, and has not outlasted it.
 // That change may have been to a file that k3s reads only at its next try.
 func (s subject) mayBeMended(began, seen time.Time) bool {
 	return began.Before(s.agent.Instructed) && seen.Sub(s.agent.Instructed) < nextTryWithin
-}
-
-// exitedAgain reports whether k3s has run here before, and has now failed to come back from an exit.
-func (s subject) exitedAgain(unit *hkctlv1.UnitHealth) bool {
-	return s.joined() && unit.GetRecentRestarts() > 0 && unit.GetSubState() == "auto-restart" && s.age(unit.GetSince()) > blip
 }
 
 func (s subject) lostEtcd() finding.List {
@@ -92,12 +127,16 @@ func (s subject) signs(unit *hkctlv1.UnitHealth) finding.List {
 }
 
 func (s subject) holds(known signature.Signature, sign live.Sign, unit *hkctlv1.UnitHealth) bool {
-	now, active := s.agent.Now(s.Now), unit.GetActiveState() == "active"
-	// It was logged before k3s was last up.
-	stale := !active && sign.Last.Before(unit.GetSince().AsTime().Add(-2*time.Second))
+	now, up := s.agent.Now(s.Now), s.K3sUp(s.name, s.Now)
+	// The cause of the last exit holds until k3s stays up, however often it is active meanwhile.
+	ended := s.agent.K3sFailing(s.Now) && s.agent.Exit.Cause != "" && !sign.Last.Before(s.agent.Exit.At)
+	// It was logged before k3s was last active.
+	stale := !up && !ended && sign.Last.Before(unit.GetSince().AsTime().Add(-2*time.Second))
 	switch {
-	case active && !known.WhileActive, stale:
+	case up && !known.WhileActive, stale:
 		return false
+	case known.Grace > 0 && s.ownFailure():
+		return false // Each start that fails also waits for a while, and each shutdown loses its peers.
 	case known.Doubtful && !s.joined() && sign.Lasted() < signature.Repeated:
 		return false
 	case known.Grace > 0:

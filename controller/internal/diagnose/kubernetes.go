@@ -58,9 +58,11 @@ func (s subject) kubernetes() finding.List {
 	// A new node waits for the CCM's and the CNI's images to be pulled.
 	age := s.Now.Sub(object.Created)
 	overdue := s.joined() || age > s.Spec.Controller.BootTimeout.Std()
-	ignored := min(age, s.AddonReadyFor(string(spec.AddonCCM), s.Now))
+	// A CCM that is not ready yet is reported as that.
+	ccmReadyFor, ccmWatched := s.AddonReadyFor(string(spec.AddonCCM), s.Now)
+	ignored := min(age, ccmReadyFor)
 	switch {
-	case !object.Initialised() && (overdue && age > blip || ignored > initialiseWithin):
+	case !object.Initialised() && (!ccmWatched && overdue && age > blip || ignored > initialiseWithin):
 		f := finding.NodeUninitialized.Newf("%s has not been initialised by the cloud controller manager", s.name)
 		f.Blocking = ignored > initialiseWithin+hopelessAfter
 		found = append(found, one(f, "it has no provider ID, or the taint "+kube.TaintUninitialized)...)

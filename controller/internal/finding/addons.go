@@ -31,6 +31,11 @@ var (
 		Cause: "The controller cannot download a chart. It keeps trying.",
 		Fix:   "Check the repository's address, and that control planes may reach it; or set HKCTL_CHART_MIRROR and apply again.",
 	})
+	AddonNotDeployed = define(Kind{
+		Code: "addon-not-deployed", Area: AreaKubernetes,
+		Cause: "A workload that k3s deploys at each start of a control plane, such as CoreDNS, is missing.",
+		Fix:   "Run `hkctl node reboot` on a control plane. If you run your own DNS, add `coredns` to `k3s.server_config.disable`, and apply.",
+	})
 	AddonRejected = define(Kind{
 		Code: "addon-rejected", Area: AreaKubernetes, Blocking: true,
 		Cause: "The chart or the Kubernetes API refuses a value or an object.",

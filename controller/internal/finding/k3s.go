@@ -15,7 +15,7 @@ var (
 		Cause: "A k3s server does not know a key in its config, and runs without it.",
 		Fix:   "Correct or remove the key in `server_config`, and apply."})
 	K3sBadArgument = define(Kind{Code: "k3s-bad-argument", Area: AreaK3s, Blocking: true,
-		Cause: "The kubelet or another component does not know an argument, which stops all of k3s.",
+		Cause: "The kubelet or another component refuses an argument or its value, which stops all of k3s.",
 		Fix:   "Correct or remove it in `kubelet_args` or the `*-arg` key, and apply."})
 	K3sBadLabel = define(Kind{Code: "k3s-bad-label", Area: AreaK3s, Blocking: true,
 		Cause: "The kubelet was given a label that is malformed or reserved.",
@@ -45,8 +45,8 @@ var (
 		Cause: "A file in k3s's own manifests folder, or a HelmChart in it, cannot be applied.",
 		Fix:   "Read `kubectl -n kube-system describe addon`, or move the file to the cluster file's `manifests`."})
 	K3sRestarting = define(Kind{Code: "k3s-restarting", Area: AreaK3s,
-		Cause: "k3s keeps exiting, for a reason that no rule knows. It may exit with status 0 on a fatal error.",
-		Fix:   "Read its last lines here, or all of them with `hkctl logs NODE -u UNIT`."})
+		Cause: "k3s exits, for a reason that no rule knows. It may report ready first, and exit with status 0.",
+		Fix:   "Mend what the quoted line names; if that is a setting, correct the cluster file and apply. `hkctl logs NODE -u UNIT` has the rest of the log."})
 	K3sStuck = define(Kind{Code: "k3s-stuck", Area: AreaK3s,
 		Cause: "k3s runs but has not reported ready within its deadline, for a reason that no rule knows.",
 		Fix:   "Read its last lines here, or all of them with `hkctl logs NODE -u UNIT`."})
@@ -57,8 +57,8 @@ var (
 		Cause: "The only control plane has no etcd data. Starting k3s would found an empty cluster, so it stays stopped.",
 		Fix:   "Run `hkctl backup list` and `hkctl restore NAME`."})
 	EtcdNoBootstrapData = define(Kind{Code: "etcd-no-bootstrap-data", Area: AreaK3s, Blocking: true,
-		Cause: "k3s was cut short in its first start, after it had made etcd's data and before it had saved its keys there. It refuses such data, and hkctl never founds etcd twice.",
-		Fix:   "If this is the first control plane of a cluster that never came up, nothing is lost: run `hkctl destroy`, then `hkctl apply`. On any other, run `hkctl node replace NODE`."})
+		Cause: "etcd's files on this server are unfinished, as after a start that was cut short. On the first control plane of a new cluster, hkctl sets them aside and founds etcd again, three times at most.",
+		Fix:   "Run `hkctl node replace NODE`. If it is the only control plane, run `hkctl restore NAME` or, for a cluster that never came up, `hkctl destroy` and `hkctl apply`."})
 	EtcdStaleMember = define(Kind{Code: "etcd-stale-member", Area: AreaK3s, Blocking: true,
 		Cause: "etcd still lists an old member with this server's name or address.",
 		Fix:   "Run `hkctl node replace NODE`, which removes the old member first."})

@@ -76,15 +76,21 @@ func (c *cluster) addWorkload(ctx context.Context, health *kube.Health, object k
 		return err
 	}
 	w.Object = object
+	// A status is as old as the backup until the controller manager runs again, and it counts pods on deleted
+	// nodes for a minute more. A DaemonSet's pod has nowhere else to go, so there it makes no difference.
+	movable := object.Kind == "Deployment" || object.Kind == "StatefulSet"
 	if w.behind {
 		// What went wrong with the previous spec says nothing about this one.
 		w.Failure = ""
-	} else if w.Ready < w.Desired || w.outdated > 0 {
+	} else if w.Ready < w.Desired || w.outdated > 0 || movable {
 		found, err := c.troubleOf(ctx, w)
 		if err != nil {
 			return err
 		}
 		w.Pods, w.OnDownNodes, w.Failure = found.pods, found.onDownNodes, cmp.Or(w.Failure, found.failure)
+		if movable {
+			w.Ready = min(w.Ready, found.ready)
+		}
 	}
 	if object.Kind == "DaemonSet" {
 		// A pod on a node that is down cannot be replaced until the node is back.

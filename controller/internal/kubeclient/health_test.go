@@ -61,6 +61,49 @@ func TestReplacedSpecIsNotReadyYet(t *testing.T) {
 	}
 }
 
+// After a restore the Deployment's status, the pod and the Node all say what they said at the backup.
+func TestPodOnADeletedNodeIsNotReady(t *testing.T) {
+	for name, finalizers := range map[string][]string{"node is gone": nil, "node is held by k3s": {"wrangler.cattle.io/node"}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "lost", Finalizers: finalizers}}
+				client := fake.NewClientset(node, readyPodOn(node.Name), &appsv1.Deployment{
+					ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{}},
+					Status: appsv1.DeploymentStatus{Replicas: 1, UpdatedReplicas: 1, AvailableReplicas: 1},
+				})
+				c := newCluster(t.Context(), client, nil, nil)
+				ready := func() int {
+					synctest.Wait()
+					health, err := c.Health(t.Context(), []kube.Object{{APIVersion: "apps/v1", Kind: "Deployment", Name: "web"}})
+					if err != nil {
+						t.Fatal(err)
+					}
+					return health.Workloads[0].Ready
+				}
+				if c.nodes.start(); ready() != 1 {
+					t.Fatal("the pod is not ready while its node exists")
+				}
+				var err error
+				if node.DeletionTimestamp = new(metav1.Now()); finalizers != nil {
+					_, err = client.CoreV1().Nodes().Update(t.Context(), node, metav1.UpdateOptions{})
+				} else {
+					err = client.CoreV1().Nodes().Delete(t.Context(), node.Name, metav1.DeleteOptions{})
+				}
+				if got := ready(); err != nil || got != 0 {
+					t.Errorf("%d pods are ready: %v", got, err)
+				}
+			})
+		})
+	}
+}
+
+func readyPodOn(node string) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: "web-1"}, Spec: corev1.PodSpec{NodeName: node},
+		Status: corev1.PodStatus{Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	}
+}
+
 func TestFaultOfAnOlderSpecIsExcused(t *testing.T) {
 	web := &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: "web", UID: "web"}, Spec: appsv1.DeploymentSpec{Selector: &metav1.LabelSelector{}},
@@ -159,16 +202,17 @@ func TestLastReplicas(t *testing.T) {
 		}}
 	}
 	synctest.Test(t, func(t *testing.T) {
-		c := newCluster(t.Context(), fake.NewClientset(node("dead", corev1.ConditionUnknown)), dynamicfake.NewSimpleDynamicClient(runtime.NewScheme(),
+		c := newCluster(t.Context(), fake.NewClientset(node("b", corev1.ConditionTrue), node("dead", corev1.ConditionUnknown)), dynamicfake.NewSimpleDynamicClient(runtime.NewScheme(),
 			replica("safe", "a", "then", ""), replica("safe", "b", "then", ""),
 			replica("failed", "a", "then", ""), replica("failed", "b", "then", "now"),
 			replica("rebuilding", "a", "then", ""), replica("rebuilding", "b", "", ""),
 			replica("stranded", "a", "then", ""), replica("stranded", "dead", "then", ""),
+			replica("orphaned", "a", "then", ""), replica("orphaned", "deleted", "then", ""),
 			replica("elsewhere", "b", "then", ""),
 		), nil)
 		c.nodes.start()
 		synctest.Wait()
-		if got, err := c.LastReplicas(t.Context(), "a"); err != nil || fmt.Sprint(got) != "[failed rebuilding stranded]" {
+		if got, err := c.LastReplicas(t.Context(), "a"); err != nil || fmt.Sprint(got) != "[failed orphaned rebuilding stranded]" {
 			t.Errorf("got %v, %v", got, err)
 		}
 	})

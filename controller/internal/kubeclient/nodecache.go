@@ -39,12 +39,16 @@ type nodeCache struct {
 	mu sync.Mutex
 	// byName is nil until the first list is complete.
 	byName map[string]cachedNode
+	// departures changes whenever a node may have been deleted.
+	departures int
 }
 
 type cachedNode struct {
 	kube.Node
 	// silent is set when its kubelet has stopped reporting.
 	silent bool
+	// deleted is set while finalizers keep it.
+	deleted bool
 }
 
 func newNodeCache(ctx context.Context, client typedcorev1.NodeInterface) *nodeCache {
@@ -80,7 +84,9 @@ func (n *nodeCache) follow(ctx context.Context, client typedcorev1.NodeInterface
 		}
 		next := cachedOf(node)
 		n.mu.Lock()
-		// Most events are heartbeats, which change nothing that is kept.
+		if event.Type == watch.Deleted || next.deleted {
+			n.departures++
+		}
 		changed := event.Type == watch.Deleted || !reflect.DeepEqual(n.byName[node.Name], next)
 		if n.byName[node.Name] = next; event.Type == watch.Deleted {
 			delete(n.byName, node.Name)
@@ -109,7 +115,7 @@ func (n *nodeCache) list(ctx context.Context, client typedcorev1.NodeInterface) 
 		}
 	}
 	n.mu.Lock()
-	n.byName = all
+	n.byName, n.departures = all, n.departures+1
 	n.mu.Unlock()
 	n.changed.Notify()
 	return version, nil
@@ -131,7 +137,27 @@ func (n *nodeCache) down(name string) bool {
 	n.start()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.byName[name].silent
+	return n.byName[name].silent || n.isDeleted(name)
+}
+
+// deleted reports whether a node no longer exists, or soon will not.
+func (n *nodeCache) deleted(name string) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.isDeleted(name)
+}
+
+func (n *nodeCache) isDeleted(name string) bool {
+	node, exists := n.byName[name]
+	return node.deleted || !exists && name != "" && n.byName != nil
+}
+
+// epoch returns a number that stays the same for as long as no node is deleted.
+func (n *nodeCache) epoch() int {
+	n.start()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.departures
 }
 
 func (c *cluster) WatchNodes(ctx context.Context, changed func([]kube.Node)) error {
@@ -150,7 +176,7 @@ func (c *cluster) WatchNodes(ctx context.Context, changed func([]kube.Node)) err
 }
 
 func cachedOf(n *corev1.Node) cachedNode {
-	node := cachedNode{Node: kube.Node{
+	node := cachedNode{deleted: n.DeletionTimestamp != nil, Node: kube.Node{
 		Name: n.Name, ProviderID: n.Spec.ProviderID, Unschedulable: n.Spec.Unschedulable, Created: n.CreationTimestamp.Time,
 		KubeletVersion: n.Status.NodeInfo.KubeletVersion, BootID: n.Status.NodeInfo.BootID,
 		Labels: n.Labels, Annotations: n.Annotations,
@@ -162,7 +188,7 @@ func cachedOf(n *corev1.Node) cachedNode {
 		holds := c.Status == corev1.ConditionTrue
 		if c.Type == corev1.NodeReady {
 			node.Ready, node.ReadyReason, node.ReadyMessage = holds, c.Reason, c.Message
-			node.silent = c.Status == corev1.ConditionUnknown
+			node.silent, node.ReportedAt = c.Status == corev1.ConditionUnknown, c.LastHeartbeatTime.Time
 		} else {
 			node.Conditions = append(node.Conditions, kube.Condition{Type: string(c.Type), True: holds, Reason: c.Reason, Message: c.Message})
 		}

@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
@@ -52,8 +53,36 @@ func withTimes(want []kube.Taint, have []corev1.Taint) []corev1.Taint {
 	return taints
 }
 
+// DeleteNode does not wait for Kubernetes, where k3s's finalizers hold a dead node for about
+// a minute, and its pods outlast it by most of another.
 func (c *cluster) DeleteNode(ctx context.Context, name string) error {
-	return failed("delete node", name, unlessGone(c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})))
+	// It may still look Ready, and would be given its own pods' successors.
+	err := c.setUnschedulable(ctx, name, true)
+	if err == nil {
+		err = c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})
+	}
+	if err = unlessGone(err); err != nil {
+		return failed("delete node", name, err)
+	}
+	pods, err := c.typed.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", name).String()})
+	if err != nil {
+		return failed("list the pods of node", name, err)
+	}
+	for _, pod := range pods.Items {
+		// A StatefulSet's pod may have a successor of the same name by now.
+		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
+		if err := unlessGone(c.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)); err != nil && !apierrors.IsConflict(err) {
+			return failed("delete pod", pod.Namespace+"/"+pod.Name, err)
+		}
+	}
+	return nil
+}
+
+// RequestReport changes a text that the kubelet owns. A kubelet posts its status whenever that differs from the Node's.
+func (c *cluster) RequestReport(ctx context.Context, name string) error {
+	const patch = `{"status":{"conditions":[{"type":"Ready","message":"hkctl has asked the kubelet for a new report"}]}}`
+	_, err := c.typed.CoreV1().Nodes().PatchStatus(ctx, name, []byte(patch))
+	return failed("ask for a report from node", name, err)
 }
 
 func (c *cluster) Cordon(ctx context.Context, name string) error {

@@ -23,8 +23,10 @@ const (
 	// Pods are listed again after a second, and less often the more there are: every 11 s for 1,000.
 	troubleLifetime = time.Second
 	lifetimePerPod  = 10 * time.Millisecond
-	logLines        = 10
-	logBytes        = 16 << 10
+	// The pods of a workload that is ready are only counted, and rarely.
+	readyLifetime = time.Minute
+	logLines      = 10
+	logBytes      = 16 << 10
 	// logTimeout is short, since the kubelet that has the log may be the trouble.
 	logTimeout = 2 * time.Second
 	// recentExit is for how long a container that runs again, but is not ready, still counts as crashing.
@@ -33,6 +35,8 @@ const (
 
 // trouble is why a workload is short of ready pods.
 type trouble struct {
+	// ready counts the pods that are ready on a node that exists.
+	ready       int
 	pods        []kube.Pod
 	onDownNodes int
 	failure     string
@@ -42,6 +46,8 @@ type trouble struct {
 type troubleKey struct {
 	uid        types.UID
 	generation int64
+	// The count of ready pods holds only for the same status and the same nodes.
+	available, nodesEpoch int
 }
 
 // podCache spares the API server a list of pods for each look at a workload.
@@ -78,7 +84,7 @@ type suspect struct {
 }
 
 func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
-	key := troubleKey{uid: w.uid, generation: w.generation}
+	key := troubleKey{uid: w.uid, generation: w.generation, available: w.Ready, nodesEpoch: c.nodes.epoch()}
 	if found, ok := c.pods.get(key); ok {
 		return found, nil
 	}
@@ -97,9 +103,15 @@ func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
 		total += len(page.Items)
 		for i := range page.Items {
 			switch pod := &page.Items[i]; {
+			case c.nodes.deleted(pod.Spec.NodeName): // Nothing corrects what such a pod last said of itself.
+				if !isReady(pod) {
+					found.onDownNodes++
+				}
 			case pod.DeletionTimestamp != nil && !c.nodes.down(pod.Spec.NodeName):
 				stopping = true
-			case isReady(pod), pod.Status.Phase == corev1.PodSucceeded:
+			case isReady(pod):
+				found.ready++
+			case pod.Status.Phase == corev1.PodSucceeded:
 			case c.nodes.down(pod.Spec.NodeName):
 				found.onDownNodes++
 			// A Deployment leaves evicted pods behind, and they say nothing about the present ones.
@@ -124,7 +136,11 @@ func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
 	if total < w.Desired && w.Kind != "Deployment" {
 		found.failure = lastWarning(c.eventsOf(ctx, w.Namespace, w.uid), "FailedCreate")
 	}
-	found.expires = time.Now().Add(troubleLifetime + time.Duration(total)*lifetimePerPod)
+	lifetime := troubleLifetime + time.Duration(total)*lifetimePerPod
+	if min(found.ready, w.Ready) >= w.Desired && w.outdated <= 0 {
+		lifetime = max(lifetime, readyLifetime)
+	}
+	found.expires = time.Now().Add(lifetime)
 	c.pods.put(key, found)
 	return found, nil
 }

@@ -2,7 +2,6 @@ package live
 
 import (
 	"maps"
-	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -10,12 +9,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/signature"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
-)
-
-const (
-	tailLines = 12
-	// lineBytes keeps a thousand nodes' tails within a few megabytes.
-	lineBytes = 700
 )
 
 // Agent is what is known of one node's agent.
@@ -32,6 +25,8 @@ type Agent struct {
 	Tail []string
 	// Signs are the known failure signatures that k3s has logged.
 	Signs map[signature.ID]Sign
+	// Exit is what k3s said when it last gave up.
+	Exit Exit
 	// Reconfigured is when k3s was last restarted with new settings, by the node's clock.
 	Reconfigured time.Time
 	// Instructed is when it last got another desired state, by the node's clock.
@@ -41,20 +36,8 @@ type Agent struct {
 	DroppedAt time.Time
 
 	session uint64
+	run     run
 }
-
-// Sign is the sightings of one signature, by the node's clock.
-type Sign struct {
-	Line        string
-	First, Last time.Time
-	Count       int
-}
-
-// Lasted is the time from the first sighting to the last.
-func (s Sign) Lasted() time.Duration { return s.Last.Sub(s.First) }
-
-// signGap separates two episodes of one signature; k3s retries well within it.
-const signGap = time.Minute
 
 // Now returns the time by the node's own clock.
 func (a Agent) Now(now time.Time) time.Time {
@@ -80,6 +63,7 @@ func (a Agent) K3s() *hkctlv1.UnitHealth {
 }
 
 // K3sActive reports whether the agent is connected and k3s has told systemd that it is up.
+// For whether it does its job, see Snapshot.K3sUp.
 func (a Agent) K3sActive() bool { return a.Connected && a.K3s().GetActiveState() == "active" }
 
 // Result returns an operation's result, or nil before it has begun.
@@ -147,7 +131,7 @@ func (a *Agent) setHealth(health *hkctlv1.NodeHealth) {
 	}
 	// What k3s logged under other settings says nothing of these.
 	if key := before.K3s().GetRestartKey(); key != "" && key != a.K3s().GetRestartKey() {
-		a.Signs, a.Reconfigured = nil, health.GetClock().AsTime()
+		a.Signs, a.Exit, a.Reconfigured = nil, Exit{}, health.GetClock().AsTime()
 	}
 }
 
@@ -198,53 +182,4 @@ func (s *State) Forget(member func(name string) bool) {
 		maps.DeleteFunc(agents, func(name string, a Agent) bool { return !a.Connected && !member(name) })
 		return false
 	})
-}
-
-// AddJournal takes the evidence out of a batch of a node's journal.
-func (s *State) AddJournal(name string, entries []*hkctlv1.JournalEntry, dropped uint64) {
-	var lines []string
-	var sightings []sighting
-	for _, entry := range entries {
-		if entry.GetUnit() != layout.K3sServerUnit && entry.GetUnit() != layout.K3sAgentUnit {
-			continue
-		}
-		line := signature.Line(entry.GetMessage(), lineBytes)
-		lines = append(lines, line)
-		if id, ok := signature.Match(entry.GetMessage()); ok {
-			sightings = append(sightings, sighting{id, line, entry.GetTime().AsTime()})
-		}
-	}
-	s.editAgent(name, func(a *Agent) bool {
-		if dropped > 0 {
-			a.Dropped, a.DroppedAt = a.Dropped+dropped, time.Now()
-		}
-		tail := slices.Concat(a.Tail, lines)
-		a.Tail = slices.Clone(tail[max(len(tail)-tailLines, 0):])
-		sightings = slices.DeleteFunc(sightings, func(seen sighting) bool {
-			return seen.at.Before(a.Reconfigured) && a.Reconfigured.Sub(seen.at) < signGap
-		})
-		if len(sightings) > 0 {
-			a.Signs = withSightings(a.Signs, sightings)
-		}
-		return len(sightings) > 0
-	})
-}
-
-type sighting struct {
-	id   signature.ID
-	line string
-	at   time.Time
-}
-
-func withSightings(old map[signature.ID]Sign, sightings []sighting) map[signature.ID]Sign {
-	signs := map[signature.ID]Sign{}
-	maps.Copy(signs, old)
-	for _, seen := range sightings {
-		sign := signs[seen.id]
-		if seen.at.Sub(sign.Last).Abs() > signGap {
-			sign = Sign{First: seen.at}
-		}
-		signs[seen.id] = Sign{Line: seen.line, First: sign.First, Last: seen.at, Count: sign.Count + 1}
-	}
-	return signs
 }

@@ -93,14 +93,15 @@ type Report struct {
 	readySince map[string]time.Time
 }
 
-// AddonReadyFor returns how long an add-on has been ready, or 0.
-func (s Snapshot) AddonReadyFor(name string, now time.Time) time.Duration {
+// AddonReadyFor returns how long an add-on has been ready, and whether any workflow reports on it.
+func (s Snapshot) AddonReadyFor(name string, now time.Time) (_ time.Duration, watched bool) {
 	for _, report := range s.Reports {
 		if since, ready := report.readySince[name]; ready {
-			return now.Sub(since)
+			return now.Sub(since), true
 		}
+		watched = watched || slices.ContainsFunc(report.Addons, func(addon *hkctlv1.AddonStatus) bool { return addon.GetName() == name })
 	}
-	return 0
+	return 0, watched
 }
 
 func (r Report) equal(other Report) bool {

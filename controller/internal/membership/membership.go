@@ -3,7 +3,6 @@ package membership
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/live"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
-	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // Source names this workflow's report.
@@ -26,42 +24,26 @@ func Run(ctx context.Context, env *core.Env) {
 	defer env.Live.Withdraw(Source)
 	labels := newLabeller(ctx, env)
 	defer labels.jobs.Wait()
+	reports := core.NewJobs(ctx, env, finding.NodeUpdateFailing)
+	defer reports.Wait()
 	env.Loop(ctx, func(w core.World) {
 		report := live.Report{Attempt: w.GetAttempt()}
 		err := recordJoins(ctx, env, w)
 		if err == nil {
 			err = redirectJoiners(ctx, env, w)
 		}
-		if err == nil && w.Kubernetes.Up && !w.Founded() {
+		switch {
+		case err != nil || w.Founded():
+		case w.Kubernetes.Up:
 			err = recordFounding(ctx, env, w)
+		default:
+			err = foundAgain(ctx, env, w)
 		}
+		requestReports(reports, w)
 		report.WaitingFor = labels.pass(w)
 		report.Findings = slices.Concat(finding.Explain(err, finding.RecordUnsaved), labels.jobs.Findings())
 		env.Live.Report(Source, report)
 	})
-}
-
-var fullToken = regexp.MustCompile(`^K10([0-9a-f]{64})::`)
-
-// recordFounding ends the founder's licence to found, and lets the others join.
-func recordFounding(ctx context.Context, env *core.Env, w core.World) error {
-	token, err := env.ReadFile(layout.K3sServerToken)
-	match := fullToken.FindSubmatch(token)
-	if err != nil || match == nil {
-		return nil //nolint:nilerr // k3s writes the file a moment after its API answers.
-	}
-	uid, err := w.Kubernetes.Cluster.Identity(ctx)
-	if err != nil {
-		return nil //nolint:nilerr // The probe reports an API server that is down.
-	}
-	err = env.Store.Update(ctx, func(r *hkctlv1.Record) error {
-		r.Founding.K3SCaHash, r.Founding.KubeSystemUid = string(match[1]), uid
-		return nil
-	})
-	if err == nil {
-		env.Events.Infof("founded", env.Self(), "etcd is founded on %s; the cluster's identity is %s", env.Self(), uid)
-	}
-	return err
 }
 
 // recordJoins notes the nodes that have become Ready, and restarts k3s once on any that runs without having registered.
@@ -128,5 +110,5 @@ func hasJoined(env *core.Env, w core.World, node *hkctlv1.NodeRecord) bool {
 	if !record.RunsK3s(node) {
 		return agent.Connected && node.GetServer().GetPrivateIp() != "" && agent.Health.GetAppliedDigest() == env.Desired.Of(w.View, node.GetName()).GetDigest()
 	}
-	return agent.K3sActive() && w.Kubernetes.Serving(node.GetName())
+	return w.K3sUp(node.GetName(), w.Now) && w.Kubernetes.Serving(node.GetName())
 }

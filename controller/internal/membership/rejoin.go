@@ -56,7 +56,7 @@ func misdirected(w core.World, self string) (names []string) {
 		starting := agent.Now(w.Now).Sub(agent.K3s().GetSince().AsTime())
 		joining := !firstTerm && node.GetJoinedAt() == nil && !registered && starting > term-rejoinAfter/2
 		stranded := replicated && node.GetJoinedAt() != nil && !record.IsControlPlane(node) && starting > strandedAfter
-		waits := (joining || stranded) && agent.K3s().GetActiveState() == "activating"
+		waits := (joining || stranded) && agent.K3s().GetActiveState() == "activating" && !w.K3sUp(node.GetName(), w.Now)
 		if node.GetName() != self && agent.Connected && (waits || leftBehind(w, node, w.Now.Add(-starting))) {
 			names = append(names, node.GetName())
 		}

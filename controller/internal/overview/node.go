@@ -27,7 +27,7 @@ func (b *Board) describe(w core.World, node *hkctlv1.NodeRecord, busy string) (*
 		Connected: agent.Connected, AgentVersion: agent.Health.GetAgentVersion(), JournalDropped: agent.Dropped,
 		K3SVersion: w.Kubernetes.Nodes[name].KubeletVersion,
 		// Kubernetes takes most of a minute to notice a kubelet that has stopped.
-		Ready: !node.GetGone() && w.Kubernetes.Up && w.Kubernetes.Serving(name) && (!agent.Connected || agent.K3sActive()),
+		Ready: !node.GetGone() && w.Kubernetes.Up && w.Kubernetes.Serving(name) && (!agent.Connected || w.K3sUp(name, w.Now)),
 	}
 	if !record.RunsK3s(node) {
 		status.Ready = agent.Connected && node.GetJoinedAt() != nil
@@ -77,6 +77,8 @@ func starting(w core.World, node *hkctlv1.NodeRecord, pending string) (hkctlv1.P
 		return hkctlv1.Phase_PHASE_PREPARING, cmp.Or(pending, "preparing the machine")
 	case !started:
 		return hkctlv1.Phase_PHASE_WAITING, "waiting for " + unit.GetWaitingFor()
+	case agent.K3sFailing(w.Now):
+		return hkctlv1.Phase_PHASE_STARTING, "waiting for k3s to stay up"
 	case registered && !object.Initialised():
 		return hkctlv1.Phase_PHASE_JOINING, "waiting for the cloud controller manager"
 	case registered && !agent.K3sActive(): // A worker's unit turns active only after the CCM's work.
@@ -104,6 +106,9 @@ func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
 	}
 	for _, operation := range desired.GetOperations() {
 		if hook := operation.GetRunHook(); hook != nil && agent.Result(operation.GetId()).GetState() != hkctlv1.OperationState_OPERATION_STATE_SUCCEEDED {
+			if agent.Result(operation.GetId()) == nil && w.AwaitsReport(node.GetName(), w.Now) {
+				return "waiting for k3s to finish starting, to run the hook " + hook.GetName()
+			}
 			return "running the hook " + hook.GetName()
 		}
 	}

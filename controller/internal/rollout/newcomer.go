@@ -29,7 +29,7 @@ func newcomers(w core.World) (found []*hkctlv1.NodeRecord) {
 // newcomerIsUp reports whether a node is a newcomer whose k3s runs, and is not about to be restarted.
 func newcomerIsUp(w core.World, node *hkctlv1.NodeRecord) bool {
 	agent := w.Agents[node.GetName()]
-	return isNewcomer(w, node) && agent.K3sActive() &&
+	return isNewcomer(w, node) && w.K3sUp(node.GetName(), w.Now) &&
 		agent.K3s().GetRestartKey() == nodespec.RecordedRestartKey(w.View, node.GetRevision(), node.GetPool())
 }
 
@@ -38,7 +38,7 @@ func newcomerMovement(w core.World, node *hkctlv1.NodeRecord) movement {
 	switch agent := w.Agents[node.GetName()]; {
 	case !agent.Connected || agent.Health == nil:
 		return stays // Until it is known whether its k3s runs.
-	case !agent.K3sActive() && agent.K3s().GetRecentRestarts() > 0 && w.GetRollout().GetHalt() == nil:
+	case !w.K3sUp(node.GetName(), w.Now) && agent.K3s().GetRecentRestarts() > 0 && w.GetRollout().GetHalt() == nil:
 		return movesLive // It is down anyway, and the change may be the cure.
 	default:
 		return movesByRestart

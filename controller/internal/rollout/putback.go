@@ -34,7 +34,6 @@ func (w work) putBack(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The restarts of the failed change still count against it for some minutes.
 	return w.awaitHealthy(ctx, settleFor, w.bootTimeout())
 }
 

@@ -28,7 +28,7 @@ func healthy(w core.World, node *hkctlv1.NodeRecord) bool {
 	case !record.RunsK3s(node):
 		return agent.Connected
 	default:
-		return agent.K3sActive() && w.Kubernetes.Serving(node.GetName())
+		return w.K3sUp(node.GetName(), w.Now) && w.Kubernetes.Serving(node.GetName())
 	}
 }
 

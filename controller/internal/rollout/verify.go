@@ -81,7 +81,7 @@ func (w work) unsettled(world core.World, node *hkctlv1.NodeRecord) string {
 		return "its agent to apply the change"
 	case !record.RunsK3s(node):
 		return ""
-	case !agent.K3sActive() || agent.K3s().GetRestartKey() != nodespec.RecordedRestartKey(world.View, node.GetRevision(), node.GetPool()):
+	case !world.K3sUp(w.name, world.Now) || agent.K3s().GetRestartKey() != nodespec.RecordedRestartKey(world.View, node.GetRevision(), node.GetPool()):
 		return "k3s to start"
 	case !world.Kubernetes.Up:
 		return "the Kubernetes API"

@@ -81,7 +81,7 @@ func obstacle(r *hkctlv1.Record, w core.World) string {
 	}
 	for _, node := range w.SortedNodes() {
 		switch name := node.GetName(); {
-		case record.IsControlPlane(node) && (!w.Agents[name].K3sActive() || !w.Kubernetes.Serving(name)):
+		case record.IsControlPlane(node) && (!w.K3sUp(name, w.Now) || !w.Kubernetes.Serving(name)):
 			return name + " is not healthy"
 		case !node.GetGone() && node.GetRevision() != record.Current(r).GetNumber():
 			return name + " has yet to take the last revision"

@@ -25,6 +25,8 @@ type Signature struct {
 	Doubtful bool
 	// WhileActive marks a line that matters even though the unit is up.
 	WhileActive bool
+	// Fatal marks words that mean this only in the line with which k3s gives up.
+	Fatal bool
 	// Fragments are alternatives. Wrappers and quoting vary by release, so none is a whole line.
 	Fragments []string
 	// Unless holds fragments that give a line another meaning.
@@ -48,7 +50,8 @@ func Match(line []byte) (ID, bool) {
 	text := string(line)
 	shows := func(fragment string) bool { return containsInOrder(text, fragment) }
 	for id, signature := range table {
-		if slices.ContainsFunc(signature.Fragments, shows) && !slices.ContainsFunc(signature.Unless, shows) && !slices.ContainsFunc(podsWords, shows) {
+		if slices.ContainsFunc(signature.Fragments, shows) && !slices.ContainsFunc(signature.Unless, shows) && !slices.ContainsFunc(podsWords, shows) &&
+			(!signature.Fatal || IsFatal(line)) {
 			return ID(id), true
 		}
 	}

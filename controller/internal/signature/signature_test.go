@@ -19,14 +19,14 @@ var failures = map[string][]string{
 	"k3s-selinux-domain":      {logged("warning", "SELinux is enabled for k3s but process is not running in context 'container_runtime_t', k3s-selinux policy may need to be applied")},
 	"k3s-selinux-off":         {logged("warning", "SELinux is enabled on this host, but k3s has not been started with --selinux - containerd SELinux support is disabled")},
 	"selinux-policy-missing":  {"libsemanage.map_file: Unable to open /usr/share/selinux/packages/k3s.pp (No such file or directory)."},
-	"k3s-bad-key":             {"Incorrect Usage: flag provided but not defined: -cluster-cidr", logged("fatal", `invalid value "x" for flag -https-listen-port: parse error`)},
+	"k3s-bad-key":             {"Incorrect Usage: flag provided but not defined: -cluster-cidr", logged("fatal", `invalid value "x" for flag -https-listen-port: parse error`), logged("fatal", `Error: invalid boolean value "maybe" for -debug: parse error`)},
 	"k3s-ignored-key":         {logged("warning", "Unknown flag --etcd-expose found in config.yaml, skipping\n")},
 	"k3s-wrong-cluster":       {logged("error", "token CA hash does not match the Cluster CA certificate hash: 1a2b != 3c4d")},
 	"k3s-node-password":       {logged("info", notReady+"Node password rejected, duplicate hostname or contents of '/etc/rancher/node/password' may not match server node-passwd entry")},
 	"k3s-server-unreachable":  {logged("error", `failed to get CA certs: Get "https://127.0.0.1:6444/cacerts": context deadline exceeded`)},
 	"k3s-config-mismatch":     {logged("fatal", "starting kubernetes: preparing server: failed to validate server configuration: critical configuration value mismatch between servers")},
 	"k3s-credentials-changed": {logged("fatal", "/var/lib/rancher/k3s/server/cred/passwd newer than datastore and could cause a cluster outage. Remove the file(s) from disk and restart")},
-	"etcd-no-bootstrap-data":  {logged("fatal", "Error: preparing server: failed to bootstrap cluster data: failed to reconcile with local datastore: no bootstrap data found in datastore - check server token value and verify datastore integrity")},
+	"etcd-no-bootstrap-data":  {logged("fatal", "Error: preparing server: failed to bootstrap cluster data: failed to reconcile with local datastore: no bootstrap data found in datastore - check server token value and verify datastore integrity"), logged("fatal", "Failed to reconcile with temporary etcd: failed to read consistent index")},
 	"etcd-split":              {`{"level":"warn","caller":"rafthttp/http.go:500","msg":"request cluster ID mismatch","local-member-cluster-id":"a1","remote-peer-cluster-id":"b2"}`},
 	"etcd-no-quorum":          {logged("info", "Failed to test etcd connection: failed to get etcd status: context deadline exceeded"), logged("info", "Failed to test data store connection: context deadline exceeded")},
 	"etcd-full":               {`E0302 09:14:07.1 812 controller.go:195] "Failed to update lease" err="etcdserver: mvcc: database space exceeded"`},
@@ -35,6 +35,10 @@ var failures = map[string][]string{
 	"k3s-bad-argument": {
 		logged("error", "Shutdown request received: kubelet exited: failed to parse kubelet flag: unknown flag: --max-pod"),
 		"Error: unknown flag: --audit-log-pth",
+		logged("error", `Shutdown request received: "kubelet exited: failed to set feature gates from initial flags-based config: unrecognized feature gate: Nope"`),
+		logged("error", `apiserver exited: enable-admission-plugins plugin "Nope" is unknown`),
+		logged("fatal", "Error: failed to validate kube-proxy conntrack configuration: unknown flag: --nope"),
+		logged("fatal", "Error: start managed database: error unmarshaling JSON: while decoding JSON: json: cannot unmarshal string into Go struct field"),
 		logged("fatal", `apiserver exited: invalid argument "soon" for "--request-timeout" flag: time: invalid duration "soon"`),
 	},
 	"k3s-bad-label": {
@@ -45,6 +49,7 @@ var failures = map[string][]string{
 		logged("info", notReady+"failed to retrieve configuration from server: not authorized"),
 		logged("fatal", "starting kubernetes: preparing server: invalid token format"),
 		logged("fatal", "invalid token CA hash length"),
+		logged("fatal", "Error: preparing server: failed to bootstrap cluster data: not authorized"),
 		logged("fatal", "starting kubernetes: preparing server: bootstrap data already found and encrypted with different token"),
 	},
 	"etcd-stale-member": {
@@ -108,6 +113,7 @@ func TestLinesThatSayNothingAgainstThisNodeDoNotMatch(t *testing.T) {
 		"Flag --containerd has been deprecated, This is a cadvisor flag that was mistakenly registered with the Kubelet.",
 		`E0302 09:14:07.1 812 kubelet.go:1643] "Image garbage collection failed once." err="invalid capacity 0 on image filesystem"`,
 		`{"level":"warn","logger":"etcd-client","msg":"retrying of unary invoker failed","error":"etcdserver: can only promote a learner member which is in sync with leader"}`,
+		`E0302 09:14:07.1 812 reflector.go:205] "Failed to watch" err="error unmarshaling JSON: unexpected field"`,
 		// These are about another machine, which logs its own side.
 		logged("error", "Sending HTTP 403 response to 10.0.0.4:51234: unable to verify password for node b: hash does not match"),
 		logged("error", "Failed to authenticate request from 10.0.0.4:51234: invalid token format"),
@@ -142,6 +148,24 @@ func TestLineIsBoundedValidText(t *testing.T) {
 	for _, message := range []string{"\xff\xfe", strings.Repeat("é", 100), "a" + strings.Repeat("é", 100)} {
 		if line := Line([]byte(message), 50); !utf8.ValidString(line) || len(line) > 50+len("…") || line == "" {
 			t.Errorf("got %q for %q", line, message)
+		}
+	}
+}
+
+func TestFatalLinesAreToldFromErrorsAndGiveTheirWords(t *testing.T) {
+	for line, want := range map[string]string{
+		logged("error", `Shutdown request received: "kubelet exited: unknown policy: \"nope\""`): `kubelet exited: unknown policy: "nope"`,
+		logged("error", "kube-proxy exited: no such mode"):                                       "kube-proxy exited: no such mode",
+		logged("fatal", "Error: one\ntwo"):                                                       "one",
+		"F0302 09:14:07.1 812 hooks.go:204] PostStartHook failed":                                "PostStartHook failed",
+		"panic: nil map":                                       "panic: nil map",
+		`{"level":"fatal","msg":"x"}`:                          `{"level":"fatal","msg":"x"}`,
+		logged("info", "Shutdown request received"):            "",
+		logged("error", "Sending HTTP 503: level=fatal"):       "",
+		`E0302 09:14:07.1 812 prober.go:120] output="panic: "`: "",
+	} {
+		if fatal := IsFatal([]byte(line)); fatal != (want != "") || fatal && Words(line) != want {
+			t.Errorf("%s: fatal is %t, with the words %q; want %q", line, fatal, Words(line), want)
 		}
 	}
 }

@@ -13,6 +13,12 @@ const (
 	graceEtcd = 3 * time.Minute
 )
 
+// What k3s says of etcd's files when its first start was cut short, late or early.
+const (
+	noBootstrapData   = "no bootstrap data found in datastore"
+	noConsistentIndex = "failed to read consistent index"
+)
+
 // podsWords mark the kubelet's lines that quote a pod, whose program may say anything.
 var podsWords = []string{`"Probe failed"`, `"Error syncing pod, skipping"`, "lifecycle hook for Container"}
 
@@ -22,18 +28,24 @@ var table = []Signature{
 		Unless: []string{"inotify", "watch", "/sys/fs/cgroup", "/var/lib/kubelet/pods/"}},
 	{Kind: finding.K3sSELinux, Says: "does not run in SELinux's container runtime domain", Fragments: []string{"but process is not running in context"}},
 	{Kind: finding.SELinuxPolicyMissing, Says: "lacks its SELinux policy", Fragments: []string{"k3s.pp…No such file or directory"}},
-	{Kind: finding.K3sBadKey, Says: "refuses a key in its config", Fragments: []string{"flag provided but not defined", "invalid value…for flag"}},
+	{Kind: finding.K3sBadKey, Says: "refuses a key in its config", Fragments: []string{"flag provided but not defined", "invalid value…for flag", "invalid boolean value…for"}},
 	{Kind: finding.K3sBadArgument, Says: "refuses an argument for a Kubernetes component", Fragments: []string{"failed to parse kubelet flag", "Error: unknown flag: --", "exited: unknown flag: --", "Error: invalid argument…flag: ", "exited: invalid argument…flag: "}},
+	{Kind: finding.K3sBadArgument, Says: "refuses an argument for a Kubernetes component", Fatal: true, Fragments: []string{
+		"failed to validate kube-proxy conntrack configuration", "unrecognized feature gate", "cannot set feature gate", "unsupported eviction signal",
+		"admission-plugins plugin…is unknown", "failed to validate kubelet configuration",
+	}},
+	// k3s turns etcd's arguments into a config file, which etcd reads as JSON.
+	{Kind: finding.K3sBadArgument, Says: "refuses a value under etcd-arg", Fatal: true, Fragments: []string{"error unmarshaling JSON"}},
 	{Kind: finding.K3sBadLabel, Says: "refuses a node label", Fragments: []string{"labels specified with --node-labels", "invalid node labels"}},
 	{Kind: finding.K3sNodePassword, Says: "is refused because its name was used by another machine", Doubtful: true, Fragments: []string{"Node password rejected"}},
 	{Kind: finding.K3sWrongCluster, Says: "reached a server of another cluster", Fragments: []string{"token CA hash does not match"}},
 	{Kind: finding.K3sBadToken, Says: "has a malformed token", Fragments: []string{"invalid token format", "invalid token CA hash length"},
 		// A server logs this of a client's token.
 		Unless: []string{"to authenticate"}},
-	{Kind: finding.K3sBadToken, Says: "has a token that the servers refuse", Doubtful: true, Fragments: []string{"Waiting to retrieve agent configuration…not authorized", "failed to validate token…not authorized"}},
+	{Kind: finding.K3sBadToken, Says: "has a token that the servers refuse", Doubtful: true, Fragments: []string{"Waiting to retrieve agent configuration…not authorized", "failed to validate token…not authorized", "failed to bootstrap cluster data…not authorized"}},
 	{Kind: finding.K3sBadToken, Says: "has a token that does not open its datastore", Fragments: []string{"encrypted with different token"}},
 	// A server that was cut short while it joined gets over this once it reaches another.
-	{Kind: finding.EtcdNoBootstrapData, Says: "cannot start from etcd data that lacks its keys", Doubtful: true, Fragments: []string{"no bootstrap data found in datastore"}},
+	{Kind: finding.EtcdNoBootstrapData, Says: "cannot start from etcd data that lacks its keys", Doubtful: true, Fragments: []string{noBootstrapData, noConsistentIndex}},
 	{Kind: finding.K3sConfigMismatch, Says: "differs from the other servers in a setting that must be equal", Fragments: []string{"critical configuration value mismatch"}},
 	{Kind: finding.K3sCredentialsChanged, Says: "found CA or credential files newer than the datastore's", Fragments: []string{"newer than datastore and could cause a cluster outage"}},
 	{Kind: finding.EtcdStaleMember, Says: "cannot join etcd, where an old member has its name or address", Doubtful: true, Fragments: []string{"duplicate node name found", "Peer URLs already exists"}},

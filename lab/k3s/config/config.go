@@ -73,6 +73,9 @@ func (c *Config) Check() error {
 	if url := c.String("server"); url != "" && !strings.HasPrefix(url, "https://") {
 		return fmt.Errorf("only https:// URLs are supported, invalid scheme: %s", url)
 	}
+	if err := c.checkComponentArgs(); err != nil {
+		return err
+	}
 	if c.Role == Agent {
 		if c.String("server") == "" {
 			return errors.New("--server is required")

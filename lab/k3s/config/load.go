@@ -87,7 +87,9 @@ func (c *Config) set(s setting) error {
 	case unknown:
 		return errors.New(signature.UndefinedFlag(s.name))
 	case boolean:
-		_, err = strconv.ParseBool(s.value)
+		if _, err := strconv.ParseBool(s.value); err != nil {
+			return fmt.Errorf("invalid boolean value %q for -%s: parse error", s.value, s.name)
+		}
 	case integer:
 		_, err = strconv.Atoi(s.value)
 	case duration:

@@ -73,7 +73,7 @@ func TestRefusals(t *testing.T) {
 	}{
 		{Agent, "tls-san: [a]", "flag provided but not defined: -tls-san"},
 		{Agent, "token: t", "--server is required"},
-		{Server, "selinux: maybe", "invalid value"},
+		{Server, "selinux: maybe", "invalid boolean value"},
 		{Server, "a: [", "yaml:"},
 		{Server, "cluster-cidr: 10.42.0.0", "invalid cluster-cidr"},
 		{Server, "cluster-reset: true\nserver: https://a", "cannot perform cluster-reset while server URL is set"},

@@ -146,12 +146,16 @@ func (n *Node) patch(grant supervisor.Grant, under underlay) kube.Node {
 func (n *Node) awaitCloudController(ctx context.Context, api *kube.Client) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, ccmPatience, proc.Shutdown{Cause: errors.New(signature.GaveUpOnCCM)})
 	defer cancel()
+	began := time.Now().Truncate(time.Second)
 	for said := false; ; {
 		self, _ := kube.Get[kube.Node](ctx, api, kube.NodePath(n.Name)) // A Node that cannot be read is not Ready.
-		if self.Ready() && !self.HasTaint(kube.Uninitialized) {
+		// A kubelet that reported just before this wait began reports again only after minutes.
+		reported, _ := time.Parse(time.RFC3339, self.Condition("Ready").LastHeartbeatTime) // It is zero for no report.
+		fresh := self.Ready() && !reported.Before(began)
+		if fresh && !self.HasTaint(kube.Uninitialized) {
 			return nil
 		}
-		if self.Ready() && !said {
+		if fresh && !said {
 			proc.Log(signature.Info, signature.WaitingForCCM)
 			said = true
 		}

@@ -5,17 +5,38 @@ package proc
 import (
 	"context"
 	"fmt"
+	"io"
+	"log"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/k3s/signature"
 )
 
-// Log prints one line in k3s's format.
-func Log(level signature.Level, message string) {
-	fmt.Fprintln(os.Stderr, signature.Line(time.Now(), level, message))
+var output = log.New(os.Stderr, "", 0)
+
+// LogTo sends all further lines to a file, as k3s's log key does.
+func LogTo(path string, alsoToStderr bool) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		return err
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	if output.SetOutput(file); alsoToStderr {
+		output.SetOutput(io.MultiWriter(file, os.Stderr))
+	}
+	return nil
 }
+
+// Print passes on a line of one of the programs inside k3s.
+func Print(line string) { output.Print(line) }
+
+// Log prints one line in k3s's format.
+func Log(level signature.Level, message string) { Print(signature.Line(time.Now(), level, message)) }
 
 // Infof logs progress.
 func Infof(format string, args ...any) { Log(signature.Info, fmt.Sprintf(format, args...)) }

@@ -109,7 +109,7 @@ func (g *Group) Wait() error {
 // Start runs a program for the life of the group, with its output in ours.
 func (g *Group) Start(program string, args []string) {
 	Infof("Running %s %s", filepath.Base(program), strings.Join(args, " "))
-	g.Go(func() error { return Run(g.ctx, program, args, func(line string) { fmt.Fprintln(os.Stderr, line) }) })
+	g.Go(func() error { return Run(g.ctx, program, args, Print) })
 }
 
 // Run runs a program that should never end, handing over each line that it

@@ -44,6 +44,7 @@ func (s *server) prepare(ctx context.Context) error {
 	}
 	s.managed = s.has(walDir) || joinURL != "" || s.config.Bool("cluster-init") || s.config.Bool("cluster-reset")
 	joining := joinURL != "" && !s.has(walDir)
+	s.needsStoredKeys = joinURL == "" && s.has(walDir)
 	if joining && s.config.String("token") == "" {
 		return errors.New("--token is required to join a cluster")
 	}
@@ -136,6 +137,9 @@ func (s *server) reconcileBootstrap(ctx context.Context) error {
 	stored, err := s.loadBootstrap(ctx)
 	if err != nil {
 		return err
+	}
+	if stored == nil && s.needsStoredKeys {
+		return errors.New(signature.NoBootstrapData)
 	}
 	var changed []string
 	for _, name := range slices.Sorted(maps.Keys(stored)) {

@@ -114,7 +114,7 @@ func (s *server) startEtcd(ctx context.Context, special proc.Flags) {
 	maps.Copy(flags, special)
 	s.group.Go(func() error {
 		return proc.Run(ctx, proc.Etcd, flags.Args(s.config.List("etcd-arg")), func(line string) {
-			fmt.Fprintln(os.Stderr, line)
+			proc.Print(line)
 			if strings.Contains(line, "data-dir used by this member must be removed") {
 				proc.Infof("this node has been removed from the cluster, please restart k3s to rejoin the cluster")
 				proc.Warn("Failed to write the tombstone", pki.WriteFile(s.path(tombstone), nil))

@@ -25,6 +25,7 @@ kind: Deployment
 metadata: {name: %[1]s, labels: {k8s-app: %[2]s}}
 spec:
   selector: {matchLabels: {k8s-app: %[2]s}}
+  strategy: {rollingUpdate: {maxUnavailable: 1}}
   template:
     metadata: {labels: {k8s-app: %[2]s}}
     spec:

@@ -44,6 +44,8 @@ type server struct {
 	// etcd that nobody can join or snapshot.
 	managed    bool
 	memberName string
+	// needsStoredKeys is set if etcd had files before this start, and there is no other server to ask.
+	needsStoredKeys bool
 
 	etcd  *etcd.Client
 	api   *kube.Client

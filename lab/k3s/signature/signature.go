@@ -44,7 +44,12 @@ const (
 	ResetWithServer = "cannot perform cluster-reset while server URL is set - remove server from configuration before resetting"
 	ResetDone       = "Managed etcd cluster membership has been reset, restart without --cluster-reset flag now. " +
 		"Backup and delete ${datadir}/server/db on each peer etcd server and rejoin the nodes"
-	ResetTwice = "Managed etcd cluster membership was previously reset, please remove the cluster-reset flag and start k3s normally"
+	JoinNotAuthorized = "preparing server: failed to bootstrap cluster data: not authorized"
+	NoBootstrapData   = "preparing server: failed to bootstrap cluster data: failed to reconcile with local datastore: " +
+		"no bootstrap data found in datastore - check server token value and verify datastore integrity"
+	// ShutdownNoise is among the errors that follow the cause of a shutdown.
+	ShutdownNoise = "Failed to test etcd connection: context canceled"
+	ResetTwice    = "Managed etcd cluster membership was previously reset, please remove the cluster-reset flag and start k3s normally"
 )
 
 // Shutdown is logged at error level for a failure after which k3s exits with status 0.
@@ -111,4 +116,14 @@ func InvalidLabel(text string) string {
 // ReservedLabel is the kubelet's refusal of a key that only the API may set.
 func ReservedLabel(key string) string {
 	return "failed to validate kubelet flags: unknown 'kubernetes.io' or 'k8s.io' labels specified with --node-labels: [" + key + "]"
+}
+
+// UnknownProxyFlag stops a node that has an unknown kube-proxy-arg.
+func UnknownProxyFlag(name string) string {
+	return "failed to validate kube-proxy conntrack configuration: unknown flag: --" + name
+}
+
+// BadEtcdValue stops a server whose etcd-arg has text for a number.
+func BadEtcdValue(name string) string {
+	return "error unmarshaling JSON: while decoding JSON: json: cannot unmarshal string into Go struct field configYAML." + name + " of type int64"
 }

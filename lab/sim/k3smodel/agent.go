@@ -38,7 +38,11 @@ func (r *run) agent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	ca, k, registered := l.server.member.cluster.credentials.CA, r.newKubelet(l.server), false
+	k, err := r.newKubelet(l.server)
+	if err != nil {
+		return err
+	}
+	ca, registered := l.server.member.cluster.credentials.CA, false
 	return r.runKubelet(ctx, k, func() (*cluster, error) {
 		if !l.up() || !r.world.hasQuorum(l.server.member) {
 			var err error

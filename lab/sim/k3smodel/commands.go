@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/agent/host"
+	"github.com/hkctl/hkctl/lab/k3s/config"
 	"github.com/hkctl/hkctl/lab/k3s/signature"
 	"github.com/hkctl/hkctl/lab/k3s/token"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -36,6 +37,9 @@ func (n *Node) command(ctx context.Context, c host.Command) int {
 		c.Argv = c.Argv[1:]
 		return n.kubectl(ctx, c)
 	case "etcd-snapshot", "token", "secrets-encrypt":
+		if server, err := r.load(config.Server, nil); err == nil && args.word(0) == "etcd-snapshot" {
+			r.redirectLog(server)
+		}
 		return r.exit(ctx, r.askServer(args, c.Stdout))
 	case "certificate":
 		r.log(signature.Info, "Successfully backed up certificates, please restart k3s server or agent to rotate certificates")

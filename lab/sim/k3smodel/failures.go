@@ -39,6 +39,8 @@ func Failures() map[string]Failure {
 		"ca-hash":           {"Failed to validate connection to cluster: token CA hash does not match the Cluster CA certificate hash", Waits},
 		"unreachable":       {signature.NoCACerts(`Get "https://127.0.0.1:6444/cacerts": context deadline exceeded`), Waits},
 		"not-authorized":    {signature.WaitingForConfig(signature.NotAuthorized), Waits},
+		"join-token":        {signature.JoinNotAuthorized, Exits},
+		"unfinished-etcd":   {"Failed to reconcile with temporary etcd: failed to read consistent index", Exits},
 		"token-format":      {"invalid token format", Exits},
 		"critical-mismatch": {signature.CriticalMismatch, Exits},
 		"different-token":   {signature.DifferentToken, Exits},
@@ -63,6 +65,9 @@ func FailureNames() []string { return slices.Sorted(maps.Keys(Failures())) }
 
 // Fail makes k3s fail from its next start on; nil ends that.
 func (n *Node) Fail(f *Failure) { n.failure.Store(f) }
+
+// StartPolicyLate makes k3s's network policy controller start just after the kubelet has reported Ready.
+func (n *Node) StartPolicyLate(late bool) { n.latePolicy.Store(late) }
 
 func (r *run) suffer(ctx context.Context, f Failure) error {
 	switch f.Ending {

@@ -30,6 +30,8 @@ type kubelet struct {
 	*kubemodel.Kubelet
 	// awaitsCCM is set while k3s's network policy controller is on.
 	awaitsCCM bool
+	// policySince is when that controller began to wait.
+	policySince time.Time
 }
 
 func (r *run) nodePassword() []byte {
@@ -48,7 +50,12 @@ func (r *run) kubeletArg(name string) (value string) {
 	return value
 }
 
-func (r *run) newKubelet(s *server) kubelet {
+// newKubelet fails as the real one does, before it has touched its Node.
+func (r *run) newKubelet(s *server) (*kubelet, error) {
+	r.hasKubelet = true
+	if err := r.checkKubeletArgs(); err != nil {
+		return nil, err
+	}
 	k := &kubemodel.Kubelet{
 		Name: r.name, Version: r.version, BootID: r.machine.Host.Host().OS.BootID(), ProviderID: r.kubeletArg("provider-id"),
 		Flannel: s.config.String("flannel-backend") != "none", Machine: r.machine,
@@ -72,7 +79,7 @@ func (r *run) newKubelet(s *server) kubelet {
 	case r.kubeletArg("cloud-provider") == "external":
 		k.Taints = append(k.Taints, kube.Taint{Key: kube.TaintUninitialized, Value: "true", Effect: "NoSchedule"})
 	}
-	return kubelet{k, !s.config.Bool("disable-network-policy")}
+	return &kubelet{Kubelet: k, awaitsCCM: !s.config.Bool("disable-network-policy")}, nil
 }
 
 func (r *run) pressure() kubemodel.Pressure {
@@ -83,10 +90,7 @@ func (r *run) pressure() kubemodel.Pressure {
 }
 
 // runKubelet reports to whichever cluster connect returns, which may be none for a time.
-func (r *run) runKubelet(ctx context.Context, k kubelet, connect func() (*cluster, error)) error {
-	if err := r.checkKubeletArgs(); err != nil {
-		return err
-	}
+func (r *run) runKubelet(ctx context.Context, k *kubelet, connect func() (*cluster, error)) error {
 	defer r.joined.Store(nil)
 	started, networking := time.Now(), false
 	for {
@@ -116,12 +120,19 @@ func (r *run) runKubelet(ctx context.Context, k kubelet, connect func() (*cluste
 	}
 }
 
-func (r *run) startNetworking(k kubelet, node kube.Node) bool {
+func (r *run) startNetworking(k *kubelet, node kube.Node) bool {
 	tainted := slices.ContainsFunc(node.Taints, func(t kube.Taint) bool { return t.Key == kube.TaintUninitialized })
 	if k.awaitsCCM && (tainted || !node.Ready) {
 		if tainted {
 			r.repeat(signature.Info, signature.WaitingForCCM)
 		}
+		return false
+	}
+	// The controller wants a report that is newer than its own start, and says so only in a debug line.
+	if k.awaitsCCM && r.latePolicy.Load() && k.policySince.IsZero() {
+		k.policySince = node.ReportedAt.Add(time.Second)
+	}
+	if node.ReportedAt.Before(k.policySince) {
 		return false
 	}
 	if r.config.Role == config.Agent {

@@ -3,6 +3,7 @@ package k3smodel
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -39,13 +40,48 @@ tls-cert-file tls-cipher-suites tls-min-version tls-private-key-file topology-ma
 topology-manager-policy-options topology-manager-scope v version vmodule volume-plugin-dir
 volume-stats-agg-period`
 
-// checkKubeletArgs stops all of k3s for a name that the kubelet does not know.
+// featureGates are the names that kubelet 1.34 lists in its help.
+const featureGates = `APIResponseCompression APIServerIdentity APIServingWithRoutine AllAlpha AllBeta AllowParsingUserUIDFromCertAuth AllowUnsafeMalformedObjectDeletion
+CBORServingAndStorage CPUManagerPolicyAlphaOptions CPUManagerPolicyBetaOptions CSIVolumeHealth ClearingNominatedNodeNameAfterBinding ClientsAllowCBOR
+ClientsPreferCBOR CloudControllerManagerWebhook ClusterTrustBundle ClusterTrustBundleProjection ComponentFlagz ComponentStatusz
+ConcurrentWatchObjectDecode ContainerCheckpoint ContainerRestartRules ContainerStopSignals ContextualLogging CoordinatedLeaderElection
+CrossNamespaceVolumeDataSource CustomCPUCFSQuotaPeriod DRAAdminAccess DRAConsumableCapacity DRADeviceBindingConditions DRADeviceTaints
+DRAExtendedResource DRAPartitionableDevices DRAPrioritizedList DRAResourceClaimDeviceStatus DRASchedulerFilterTimeout DeclarativeValidation
+DeclarativeValidationTakeover DeploymentReplicaSetTerminatingReplicas DetectCacheInconsistency DisableCPUQuotaWithExclusiveCPUs EnvFiles EventedPLEG
+ExternalServiceAccountTokenSigner GracefulNodeShutdown GracefulNodeShutdownBasedOnPodPriority HPAConfigurableTolerance HPAScaleToZero
+HostnameOverride ImageMaximumGCAge ImageVolume InOrderInformers InPlacePodVerticalScaling InPlacePodVerticalScalingExclusiveCPUs
+InPlacePodVerticalScalingExclusiveMemory InTreePluginPortworxUnregister InformerResourceVersion JobManagedBy KubeletCrashLoopBackOffMax
+KubeletEnsureSecretPulledImages KubeletFineGrainedAuthz KubeletInUserNamespace KubeletPSI KubeletPodResourcesDynamicResources KubeletPodResourcesGet
+KubeletSeparateDiskGC KubeletServiceAccountTokenForCredentialProviders ListFromCacheSnapshot LocalStorageCapacityIsolationFSQuotaMonitoring
+LoggingAlphaOptions LoggingBetaOptions MatchLabelKeysInPodTopologySpread MatchLabelKeysInPodTopologySpreadSelectorMerge MaxUnavailableStatefulSet
+MemoryQoS MutableCSINodeAllocatableCount MutatingAdmissionPolicy NodeLogQuery NominatedNodeNameForExpectation OpenAPIEnums
+PodAndContainerStatsFromCRI PodCertificateRequest PodDeletionCost PodLevelResources PodLogsQuerySplitStreams PodObservedGenerationTracking
+PodReadyToStartContainersCondition PodTopologyLabelsAdmission PortForwardWebsockets PreferSameTrafficDistribution PreventStaticPodAPIReferences
+ProcMountType QOSReserved ReduceDefaultCrashLoopBackOffDecay RelaxedServiceNameValidation ReloadKubeletServerCertificateFile RemoteRequestHeaderUID
+ResourceHealthStatus RotateKubeletServerCertificate RuntimeClassInImageCriApi SELinuxChangePolicy SELinuxMount SELinuxMountReadWriteOncePod
+SchedulerAsyncAPICalls SchedulerAsyncPreemption SchedulerPopFromBackoffQ ServiceAccountNodeAudienceRestriction SizeBasedListCostEstimate
+StatefulSetSemanticRevisionComparison StorageCapacityScoring StorageVersionAPI StorageVersionHash StorageVersionMigrator StrictIPCIDRValidation
+StructuredAuthenticationConfigurationEgressSelector SupplementalGroupsPolicy SystemdWatchdog TokenRequestServiceAccountUIDValidation
+TopologyManagerPolicyAlphaOptions TopologyManagerPolicyBetaOptions TranslateStreamCloseWebsocketRequests UnauthenticatedHTTP2DOSMitigation
+UnknownVersionInteroperabilityProxy UserNamespacesPodSecurityStandards UserNamespacesSupport WatchCacheInitializationPostStartHook WatchList
+WatchListClient WindowsCPUAndMemoryAffinity WindowsGracefulNodeShutdown`
+
+// checkKubeletArgs stops all of k3s for a name that the kubelet does not know, and for some of the values that it refuses.
 func (r *run) checkKubeletArgs() error {
+	exited := func(cause string) error { return shutdown{errors.New("kubelet exited: " + cause)} }
 	known := strings.Fields(kubeletFlags)
 	for _, arg := range r.config.List("kubelet-arg") {
 		if name, _, _ := strings.Cut(strings.TrimLeft(arg, "-"), "="); !slices.Contains(known, name) {
-			return shutdown{errors.New("kubelet exited: failed to parse kubelet flag: unknown flag: --" + name)}
+			return exited("failed to parse kubelet flag: unknown flag: --" + name)
 		}
+	}
+	for setting := range strings.FieldsFuncSeq(r.kubeletArg("feature-gates"), func(r rune) bool { return r == ',' }) {
+		if gate, _, _ := strings.Cut(setting, "="); !slices.Contains(strings.Fields(featureGates), gate) {
+			return exited("failed to set feature gates from initial flags-based config: unrecognized feature gate: " + gate)
+		}
+	}
+	if policy := r.kubeletArg("cpu-manager-policy"); !slices.Contains([]string{"", "none", "static"}, policy) {
+		return exited("failed to run Kubelet: unknown policy: " + strconv.Quote(policy))
 	}
 	return nil
 }

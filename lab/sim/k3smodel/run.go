@@ -26,6 +26,8 @@ const (
 	// retry is how soon a wait looks again, and complain how often it says why.
 	retry    = 100 * time.Millisecond
 	complain = 5 * time.Second
+	// lingers is how long k3s takes to exit once its kubelet has.
+	lingers = 10 * time.Second
 )
 
 // shutdown is a failure after which k3s exits with status 0.
@@ -41,6 +43,8 @@ type run struct {
 	address netip.Addr
 	write   func(line string)
 	ready   func()
+	// hasKubelet is set once it has started one.
+	hasKubelet bool
 	// said is when each line was last logged.
 	said map[string]time.Time
 }
@@ -59,6 +63,9 @@ func (n *Node) Service(ctx context.Context, p *memhost.Process) int {
 func (r *run) exit(ctx context.Context, err error) int {
 	if cause, ok := errors.AsType[shutdown](err); ok && ctx.Err() == nil {
 		r.log(signature.Error, signature.Shutdown(cause.Error()))
+		for began := time.Now(); r.hasKubelet && time.Since(began) < lingers && broadcast.Sleep(ctx, lingers/20); {
+			r.log(signature.Error, signature.ShutdownNoise)
+		}
 	} else if err != nil && ctx.Err() == nil {
 		r.log(signature.Fatal, err.Error())
 		return 1
@@ -72,6 +79,9 @@ func (r *run) main(ctx context.Context, args []string) (err error) {
 	}
 	if r.config, err = r.load(config.Role(args[0]), args[1:]); err != nil {
 		return err
+	}
+	if r.redirectLog(r.config) {
+		r.ready() // The process that copies the log cannot tell when k3s is.
 	}
 	for _, warning := range r.config.Warnings {
 		r.log(signature.Warning, warning)
@@ -88,6 +98,19 @@ func (r *run) main(ctx context.Context, args []string) (err error) {
 		return r.reset()
 	}
 	return r.server(ctx)
+}
+
+// redirectLog reports whether the config sends all that k3s prints to a file.
+func (r *run) redirectLog(c *config.Config) bool {
+	file, journal := c.String("log"), r.write
+	if file != "" {
+		r.write = func(line string) {
+			if r.writeText(file, line); c.Bool("alsologtostderr") { // The model keeps only the last line.
+				journal(line)
+			}
+		}
+	}
+	return file != ""
 }
 
 func (r *run) log(level signature.Level, message string) {

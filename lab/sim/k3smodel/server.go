@@ -68,6 +68,12 @@ func (r *run) openDatastore(ctx context.Context, own token.Token) (*member, erro
 	if m == nil && r.config.String("server") != "" {
 		return r.joinDatastore(ctx, own)
 	}
+	if m == nil && r.machine.Host.Exists(walFile) {
+		return nil, errors.New(signature.NoBootstrapData)
+	}
+	if m == nil && r.config.Bool("cluster-init") {
+		r.writeText(walFile, "") // etcd has files from here on, and k3s's keys only after the pause.
+	}
 	if err := r.pause(ctx); err != nil {
 		return nil, err
 	}
@@ -103,7 +109,7 @@ func (r *run) joinDatastore(ctx context.Context, own token.Token) (joined *membe
 	case err != nil:
 		return nil, fmt.Errorf(preparing+"%w", err)
 	case own.Password != l.server.password || own.User == token.NodeUser:
-		return nil, errors.New(preparing + "failed to get bootstrap data: " + signature.NotAuthorized)
+		return nil, errors.New(signature.JoinNotAuthorized)
 	case peer.cluster.origin == SQLite:
 		return nil, errors.New(preparing + signature.NoEtcd)
 	}
@@ -166,7 +172,10 @@ func (s *server) serve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	k := s.newKubelet(s)
+	k, err := s.newKubelet(s)
+	if err != nil {
+		return err
+	}
 	c.kube.Register(k.Kubelet)
 	if c.origin != SQLite {
 		c.kube.Amend(s.name, kube.NodeChange{

@@ -81,6 +81,8 @@ type Node struct {
 	// peering is set while etcd runs.
 	peering atomic.Bool
 	failure atomic.Pointer[Failure]
+	// latePolicy is set while its kubelet wins the race with the network policy controller.
+	latePolicy atomic.Bool
 }
 
 // Install makes a machine's k3s program, k3s units and kubectl behave as the model.

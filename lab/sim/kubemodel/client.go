@@ -183,6 +183,16 @@ func (client *Client) setCordon(ctx context.Context, name string, cordoned bool)
 	})
 }
 
+// RequestReport implements kube.Nodes.
+func (client *Client) RequestReport(ctx context.Context, name string) error {
+	return client.onNode(ctx, name, func(_ *Cluster, n *node) error {
+		if due := time.Now().Add(statusSync); due.Before(n.reportDue) {
+			n.reportDue = due
+		}
+		return nil
+	})
+}
+
 // Cordon implements kube.Nodes.
 func (client *Client) Cordon(ctx context.Context, name string) error {
 	return client.setCordon(ctx, name, true)

@@ -25,6 +25,12 @@ const (
 	reasonSilent     = "NodeStatusUnknown"
 )
 
+// A kubelet compares its status with its Node's every statusSync, and posts one that is unchanged every reportEvery.
+const (
+	statusSync  = 10 * time.Second
+	reportEvery = 5 * time.Minute
+)
+
 type node struct {
 	// Node is replaced whole and never changed in place, since watchers hold on to it.
 	Node kube.Node
@@ -32,8 +38,10 @@ type node struct {
 	// Down is when it stopped reporting; zero while it reports.
 	Down time.Time
 
-	seen    time.Time
-	kubelet *Kubelet
+	seen time.Time
+	// reportDue is when its kubelet posts its status even if nothing has changed.
+	reportDue time.Time
+	kubelet   *Kubelet
 }
 
 // Kubelet is one run of k3s on a machine.
@@ -98,10 +106,11 @@ func (c *Cluster) report(n *node, k *Kubelet, pressure Pressure) {
 	same := n.kubelet == k && n.Down.IsZero() && n.pressure() == pressure
 	n.seen, n.kubelet, n.Down = time.Now(), k, time.Time{}
 	ready := k.Flannel || c.hasCNI()
-	if same && n.Node.Ready == ready {
+	if same && n.Node.Ready == ready && time.Now().Before(n.reportDue) {
 		return
 	}
 	next := n.Node
+	next.ReportedAt, n.reportDue = time.Now(), time.Now().Add(reportEvery)
 	next.KubeletVersion, next.BootID = k.Version, k.BootID
 	next.Ready, next.ReadyReason, next.ReadyMessage = true, "KubeletReady", "kubelet is posting ready status"
 	if !ready {

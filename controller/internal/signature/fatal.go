@@ -1,0 +1,59 @@
+package signature
+
+import (
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// fatalLine has the forms in which k3s and the programs inside it give up, whatever the reason.
+var fatalLine = regexp.MustCompile(`^(?:` +
+	`time="[^"]*" level=(?:fatal |panic |error msg="(?:Shutdown request received: |[\w-]+ exited: ))` + // k3s
+	`|F\d{4} \d\d:` + // Kubernetes
+	`|\{"level":"(?:fatal|panic)"` + // etcd
+	`|panic: |fatal error: )`) // Go
+
+// IsFatal reports whether a line says why k3s is about to exit.
+func IsFatal(line []byte) bool { return fatalLine.Match(line) }
+
+// MayPass reports whether a fatal line tells of trouble on another server, which a healthy cluster has now and then.
+func MayPass(line string) bool {
+	id, known := Match([]byte(line))
+	return known && Get(id).Grace > 0 || showsAny(line, "leaderelection lost", "leader election lost", "etcd cluster join failed", "ETCD join failed")
+}
+
+// HalfWritten reports whether a fatal line tells of files that an earlier start left unfinished.
+// That is all they can mean on a server whose etcd has never held the cluster.
+func HalfWritten(line string) bool {
+	return showsAny(line, noBootstrapData, noConsistentIndex, "Failed to reconcile with temporary etcd…wal",
+		"does not contain any valid", "does not contain a valid", "failed to find any PEM data", "unexpected end of JSON input")
+}
+
+func showsAny(line string, fragments ...string) bool {
+	return slices.ContainsFunc(fragments, func(fragment string) bool { return containsInOrder(line, fragment) })
+}
+
+// words finds the message in a line of k3s's own.
+var words = regexp.MustCompile(`^time="[^"]*" level=\w+ msg=("(?:[^"\\]|\\.)*")`)
+
+// Words returns a fatal line without its time and level, so that it reads the same at each exit.
+func Words(line string) string {
+	if match := words.FindStringSubmatch(line); match != nil {
+		line = unquoted(strings.TrimPrefix(unquoted(match[1]), "Shutdown request received: "))
+	} else if _, message, isKlog := strings.Cut(line, "] "); isKlog && line[0] == 'F' {
+		line = message
+	}
+	first, _, _ := strings.Cut(strings.TrimPrefix(line, "Error: "), "\n")
+	return Line([]byte(first), wordsBytes)
+}
+
+// wordsBytes keeps a finding's message to a few lines. Its evidence has the rest.
+const wordsBytes = 240
+
+func unquoted(text string) string {
+	if plain, err := strconv.Unquote(text); err == nil {
+		return plain
+	}
+	return text
+}
