@@ -22,8 +22,8 @@ func addArchives(root string, archives []string) error {
 	return nil
 }
 
-// prepareForRealK3s has each boot put the images, and the lab's settings for containerd, where k3s looks for them.
-// They cannot be part of the image, since /var/lib/rancher is a mount of the machine's own disk.
+// prepareForRealK3s has each boot put the images, and the lab's own settings, where k3s looks for them.
+// Most cannot be part of the image, since /var/lib/rancher is a mount of the machine's own disk.
 func prepareForRealK3s(root string) error {
 	const agentDir = "/var/lib/rancher/k3s/agent"
 	archives, err := os.ReadDir(filepath.Join(root, archivesDir))
@@ -38,6 +38,7 @@ func prepareForRealK3s(root string) error {
 	for _, file := range []string{"config-v3.toml.tmpl", "config-v3.toml.d/lab.toml"} {
 		rules = fmt.Appendf(rules, "C %s/etc/containerd/%s - - - - /usr/lib/hk-lab/containerd/%s\n", agentDir, file, filepath.Base(file))
 	}
+	rules = append(rules, "C /etc/rancher/k3s/config.yaml.d/lab.yaml - - - - /usr/lib/hk-lab/k3s.yaml\n"...)
 	dir := filepath.Join(root, "etc/tmpfiles.d")
 	return errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, "lab-k3s.conf"), rules, 0o644))
 }
