@@ -145,11 +145,12 @@ func (o *observer) byK3s() bool { return o.release.Name != "" && o.release.Built
 
 func (o *observer) notDeployed(object kube.Object) *hkctlv1.Finding {
 	lasted := o.lasted(object.String() + " missing")
-	if lasted < faultGrace || !o.wasReady && lasted < bootGrace {
+	// A server deploys it only at the end of its start, and its Node comes later still.
+	if lasted < faultGrace || !o.wasReady && (lasted < bootGrace || !o.nodes.settledFor(o.now, bootGrace)) {
 		return nil
 	}
 	f := finding.AddonNotDeployed.Newf("%s does not exist, though k3s should deploy it", object)
-	f.Blocking = lasted >= bootGrace+persistentAfter
+	f.Blocking = lasted >= bootGrace+persistentAfter && o.nodes.settledFor(o.now, bootGrace+persistentAfter)
 	return f
 }
 

@@ -173,3 +173,18 @@ func TestDaemonSetIsExcusedFromNodesThatAreDown(t *testing.T) {
 		}
 	}
 }
+
+func TestMissingDNSIsNoFaultWhileTheClusterBoots(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.change(func() { w.missing["coredns"] = true })
+		w.setNodes(0)
+		w.apply()
+		if w.pass(5 * time.Minute); w.workflow.Status().Findings.Has(finding.AddonNotDeployed) {
+			t.Fatal("k3s was blamed before any node had started")
+		}
+		w.setNodes(2)
+		if w.pass(bootGrace + 2*slowPoll); !w.workflow.Status().Findings.Has(finding.AddonNotDeployed) {
+			t.Errorf("got %+v", w.workflow.Status())
+		}
+	})
+}

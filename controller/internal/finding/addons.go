@@ -34,7 +34,7 @@ var (
 	AddonNotDeployed = define(Kind{
 		Code: "addon-not-deployed", Area: AreaKubernetes,
 		Cause: "A workload that k3s deploys at each start of a control plane, such as CoreDNS, is missing.",
-		Fix:   "Run `hkctl node reboot` on a control plane. If you run your own DNS, add `coredns` to `k3s.server_config.disable`, and apply.",
+		Fix:   "Run `hkctl node restart` on a control plane. If you run your own DNS, add `coredns` to `k3s.server_config.disable`, and apply.",
 	})
 	AddonRejected = define(Kind{
 		Code: "addon-rejected", Area: AreaKubernetes, Blocking: true,

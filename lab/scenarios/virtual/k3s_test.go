@@ -190,7 +190,7 @@ func TestClusterWithoutDNSIsNotReady(t *testing.T) {
 
 		w.etcd().Kubernetes.SetPackaged(kubemodel.Packaged{})
 		w.mentions(w.onlyError("addon-not-deployed"), "coredns")
-		w.Must("node", "reboot", "prod-cp-1", "--yes")
+		w.Must("node", "restart", "prod-cp-1", "--yes")
 		w.awaitReady()
 
 		w.Apply(cluster(1, 1, `k3s: {server_config: {disable: "coredns,runtimes"}}`))
