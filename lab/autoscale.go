@@ -15,6 +15,7 @@ type NodeGroup struct {
 	autoscaler.Group
 	environment autoscaler.Environment
 	quotas      []autoscaler.Quota
+	nodes       []string
 }
 
 // NodeGroups reads the autoscaler's Secret of every cluster in the lab.
@@ -38,6 +39,10 @@ func (l *Lab) NodeGroups(ctx context.Context) ([]NodeGroup, error) {
 		if err != nil {
 			return nil, err
 		}
+		nodes, err := l.Kubectl(ctx, s.Name, "get", "nodes")
+		if err != nil {
+			return nil, fmt.Errorf("list the nodes on %s: %w", s.Name, err)
+		}
 		var quotas autoscaler.QuotaList
 		// A cluster that needs none does not know the kind.
 		if text, err := l.Kubectl(ctx, s.Name, "get", "capacityquotas", "-o", "json"); err == nil {
@@ -47,7 +52,7 @@ func (l *Lab) NodeGroups(ctx context.Context) ([]NodeGroup, error) {
 		}
 		for _, g := range groups {
 			if !slices.ContainsFunc(all, func(seen NodeGroup) bool { return seen.Name == g.Name }) {
-				all = append(all, NodeGroup{g, secret.Data, quotas.Items})
+				all = append(all, NodeGroup{g, secret.Data, quotas.Items, firstColumn(nodes)})
 			}
 		}
 	}
@@ -55,6 +60,14 @@ func (l *Lab) NodeGroups(ctx context.Context) ([]NodeGroup, error) {
 		return nil, fmt.Errorf("no running cluster has the Secret %s/%s; apply one with an autoscaled pool", autoscaler.SecretNamespace, autoscaler.SecretName)
 	}
 	return all, nil
+}
+
+func firstColumn(table string) (cells []string) {
+	for line := range strings.Lines(table) {
+		cell, _, _ := strings.Cut(line, " ")
+		cells = append(cells, cell)
+	}
+	return cells
 }
 
 // Autoscale brings a node group to a size as cluster-autoscaler would, and
@@ -76,6 +89,6 @@ func (l *Lab) Autoscale(ctx context.Context, name string, size int) ([]string, e
 	if err != nil {
 		return nil, fmt.Errorf("start the autoscaler: %w", err)
 	}
-	provider.Quotas = groups[i].quotas
+	provider.Quotas, provider.Nodes = groups[i].quotas, groups[i].nodes
 	return provider.Resize(ctx, groups[i].Group, size)
 }

@@ -29,6 +29,8 @@ type Provider struct {
 	Groups []Group
 	// Quotas are for the caller to keep current.
 	Quotas []Quota
+	// Nodes are the names that Kubernetes knows, likewise.
+	Nodes []string
 
 	client     *hcloud.Client
 	config     clusterConfig

@@ -3,6 +3,7 @@ package autoscaler
 import (
 	"context"
 	"fmt"
+	"slices"
 )
 
 // Quota is a CapacityQuota, as far as it limits the number of nodes with certain labels.
@@ -37,7 +38,7 @@ func (q Quota) selects(node Template) bool {
 	return q.Spec.Limits.Resources.Nodes != nil
 }
 
-// checkQuotas counts servers that have yet to join, as the autoscaler does.
+// checkQuotas counts only servers that have joined, as the autoscaler does after a restart or a failed order.
 func (p *Provider) checkQuotas(ctx context.Context, g Group, more int) error {
 	for _, q := range p.Quotas {
 		if !q.selects(p.Template(g)) {
@@ -52,7 +53,11 @@ func (p *Provider) checkQuotas(ctx context.Context, g Group, more int) error {
 			if err != nil {
 				return fmt.Errorf("list servers: %w", err)
 			}
-			total += len(servers)
+			for _, s := range servers {
+				if slices.Contains(p.Nodes, s.Name) {
+					total++
+				}
+			}
 		}
 		if limit := *q.Spec.Limits.Resources.Nodes; total > limit {
 			return fmt.Errorf("the CapacityQuota %s allows %d nodes, not %d", q.Metadata.Name, limit, total)

@@ -65,7 +65,7 @@ func poolMember(view *record.View, pool string, source netip.Addr) *hkctlv1.Node
 			found = node
 		}
 	}
-	if found.GetPool() != pool || found.GetNodeGroup() == "" || found.GetRole() != hkctlv1.Role_ROLE_WORKER {
+	if found.GetPool() != pool || found.GetNodeGroup() == "" || found.GetRetiring() && found.GetEnrolment() == nil || found.GetRole() != hkctlv1.Role_ROLE_WORKER {
 		return nil
 	}
 	return found

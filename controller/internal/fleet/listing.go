@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -32,6 +33,7 @@ func mergeListing(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cl
 			news = append(news, &hkctlv1.Event{Kind: "server-gone", Node: name, Message: "the server of " + name + " no longer exists"})
 		}
 	}
+	var found []*hkctlv1.NodeRecord
 	groups := cluster.NodeGroups(r.GetClusterId())
 	for id, server := range listed {
 		if recorded[id] || server.Status == inventory.StatusDeleting {
@@ -48,6 +50,7 @@ func mergeListing(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cl
 				Name: server.Name, Pool: groups[group].Pool.Name, Role: hkctlv1.Role_ROLE_WORKER, NodeGroup: server.NodeGroup(),
 				Revision: record.Current(r).GetNumber(), Server: proto.CloneOf(server.Server), RequestedAt: server.GetCreatedAt(),
 			}
+			found = append(found, r.Nodes[server.Name])
 			news = append(news, &hkctlv1.Event{Kind: "server-autoscaled", Node: server.Name, Message: "the autoscaler created " + server.Name})
 		default:
 			// Never give its name to another.
@@ -57,7 +60,7 @@ func mergeListing(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cl
 			}
 		}
 	}
-	return news
+	return append(news, retireSurplus(r, cluster, listed, found, time.Now())...)
 }
 
 func reserveIndex(r *hkctlv1.Record, pool string, index uint32) {

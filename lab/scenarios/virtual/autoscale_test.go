@@ -149,7 +149,34 @@ func TestAPoolReachesItsMaxOnWhicheverTypeIsInStock(t *testing.T) {
 			w.t.Errorf("a fifth server: %v", err)
 		}
 		w.autoscale(preferred, 0)
+		w.Eventually("the deleted ones are forgotten", func() bool { return len(w.status().Nodes) == 2 })
+		time.Sleep(time.Minute)
 		w.awaitServing(w.autoscale(fallback, 4)...)
+		w.expect("surplus", w.nodesWith("server-surplus"))
+	})
+}
+
+// Seen with cluster-autoscaler 1.36.1: its quota misses servers that are still booting.
+func TestServersOverAPoolsMaxNeverJoin(t *testing.T) {
+	const pool = "  - {name: burst, type: cax21, location: fsn1, autoscale: {min: 0, max: 4}, fallback: [{type: cx33}]}\n"
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1) + pool)
+		groups, err := w.NodeGroups(w.t.Context())
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		first := w.autoscale(groups[0].Name, 2)
+		w.autoscale(groups[1].Name, 4)
+		w.Eventually("the surplus is deleted", func() bool {
+			if nodes := w.Sim().Datastores()[0].Kubernetes.AllNodes(); len(nodes) > 6 {
+				w.t.Fatalf("%d nodes have joined", len(nodes))
+			}
+			return len(w.API.Servers()) == 6 && len(w.status().Nodes) == 6
+		})
+		w.awaitServing(first...)
+		if w.awaitReady(); len(w.nodesWith("server-surplus")) != 2 {
+			w.t.Errorf("surplus: %v", w.nodesWith("server-surplus"))
+		}
 	})
 }
 

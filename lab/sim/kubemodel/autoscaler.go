@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -41,7 +42,8 @@ func (s *scaler) step(ctx context.Context) {
 		}
 		s.run, s.provider, s.scanned = run, provider, time.Time{}
 	}
-	s.provider.Quotas = s.cluster.CapacityQuotas()
+	s.provider.Quotas, s.provider.Nodes = s.cluster.CapacityQuotas(), nil
+	s.cluster.read(func() { s.provider.Nodes = slices.Collect(maps.Keys(s.cluster.Nodes)) })
 	s.scaleFromZero(ctx)
 	if time.Since(s.scanned) < scanInterval {
 		return

@@ -1,0 +1,46 @@
+package fleet
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/cloud"
+	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// surplusAge is how new a surplus server must be. An older one that the record lacks, as after a restore, may be at work.
+const surplusAge = 2 * maxIdlePause
+
+// retireSurplus retires those of the servers just found that take their pool over its maximum, newest first. The
+// autoscaler's quota misses servers that have yet to join, after its restart or an order that failed in part.
+func retireSurplus(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cloud.Server, found []*hkctlv1.NodeRecord, now time.Time) []*hkctlv1.Event {
+	if !cluster.AddonEnabled(spec.AddonAutoscaler) || !cluster.AddonManaged(spec.AddonAutoscaler) {
+		return nil
+	}
+	sizes := map[string]int{}
+	for _, node := range r.GetNodes() {
+		server := listed[node.GetServer().GetId()]
+		if node.GetNodeGroup() != "" && !node.GetRetiring() && server != nil && server.Status != inventory.StatusDeleting {
+			sizes[node.GetPool()]++
+		}
+	}
+	slices.SortFunc(found, func(a, b *hkctlv1.NodeRecord) int { return cmp.Compare(b.GetServer().GetId(), a.GetServer().GetId()) })
+	var news []*hkctlv1.Event
+	for _, node := range found {
+		pool, _ := cluster.Pool(node.GetPool())
+		if sizes[pool.Name] <= pool.MaxCount() || now.Sub(node.GetRequestedAt().AsTime()) > surplusAge {
+			continue
+		}
+		sizes[pool.Name]--
+		node.Retiring = true
+		news = append(news, &hkctlv1.Event{
+			Severity: hkctlv1.Severity_SEVERITY_WARNING, Kind: "server-surplus", Node: node.GetName(),
+			Message: fmt.Sprintf("%s is deleted, since it takes the pool %s over its max of %d", node.GetName(), pool.Name, pool.MaxCount()),
+		})
+	}
+	return news
+}
