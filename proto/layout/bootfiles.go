@@ -2,7 +2,8 @@ package layout
 
 import (
 	"encoding/json"
-	"fmt"
+
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // BootFormat is the version of Join, Claim and Member. Fields may be added
@@ -46,14 +47,18 @@ type Member struct {
 	Node    string `json:"node"`
 }
 
-// Parse reads a boot file, and refuses a format that this program does not know.
+// Parse reads a boot file, of this format or an older one.
 func Parse[F BootFile](data []byte) (F, error) {
 	var file F
-	if err := json.Unmarshal(data, &file); err != nil {
+	// The version comes first, since a newer format may have another shape.
+	var head Format
+	if err := json.Unmarshal(data, &head); err != nil {
 		return file, err
 	}
-	if file.format() != BootFormat {
-		return file, fmt.Errorf("it has format %d, and this program reads %d; build a newer image", file.format(), BootFormat)
+	format := version.Format{Of: "it", Newest: BootFormat, IfNewer: "build a newer image", IfNone: "replace the server"}
+	if err := format.Check(head.format()); err != nil {
+		return file, err
 	}
-	return file, nil
+	err := json.Unmarshal(data, &file)
+	return file, err
 }

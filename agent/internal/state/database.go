@@ -66,8 +66,9 @@ func (s *Store) load() error {
 		if bucket == nil {
 			return errors.New("it holds no state")
 		}
-		if format := string(bucket.Get([]byte(formatKey))); format != strconv.Itoa(Format) {
-			return fmt.Errorf("it has format %.20q, and this agent reads format %d", format, Format)
+		format, _ := strconv.Atoi(string(bucket.Get([]byte(formatKey)))) // 0 if it has none.
+		if err := checkFormat(format); err != nil {
+			return err
 		}
 		for _, p := range allParts {
 			value := bucket.Get([]byte(p))
@@ -118,7 +119,7 @@ func (s *Store) replace(reason error) error {
 	if s.transact(freshFile, true, s.put) != nil {
 		return reason
 	}
-	s.setAside(reason)
+	s.setAside(databaseFile, "database", reason)
 	if err := os.Rename(fresh, filepath.Join(s.dir, databaseFile)); err != nil {
 		return err
 	}
@@ -146,14 +147,14 @@ func (s *Store) put(tx *bbolt.Tx) error {
 	return bucket.Put([]byte(formatKey), []byte(strconv.Itoa(Format)))
 }
 
-func (s *Store) setAside(reason error) {
-	name := filepath.Join(s.dir, databaseFile)
+func (s *Store) setAside(file, what string, reason error) {
+	name := filepath.Join(s.dir, file)
 	if os.Rename(name, name+".unusable") != nil {
 		_ = os.Remove(name)
 	}
 	s.addEvent(&pb.Event{
 		Time: timestamppb.Now(), Severity: pb.Severity_SEVERITY_WARNING, Kind: "repaired",
-		Message:  "the agent's database could not be used; started a new one, and kept the old as " + name + ".unusable",
+		Message:  "the agent's " + what + " could not be used; started a new one, and kept the old as " + name + ".unusable",
 		Evidence: []string{fault.Text(reason.Error())},
 	})
 }

@@ -15,12 +15,20 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // Format is the version of the database and of the essentials file.
 const Format = 1
 
 const essentialsFile = "essentials.json"
+
+func checkFormat(found int) error {
+	return version.Format{
+		Of: "it", Newest: Format,
+		IfNewer: "apply with a newer hkctl to update the agent", IfNone: "the agent starts a new one by itself",
+	}.Check(found)
+}
 
 // Store is an agent's memory. It is safe for concurrent use, and what it
 // returns must not be changed, except for the ledger, which is a copy.
@@ -38,18 +46,26 @@ type Store struct {
 	err        error
 }
 
-// Open reads a folder's state. A database that it cannot use is set aside, and
-// an event says so.
+// Open reads a folder's state. A database that it cannot use, or a file of a
+// format that it does not know, is set aside, and an event says so.
 func Open(dir string, noSync bool) *Store {
 	s := &Store{dir: dir, noSync: noSync, unsaved: map[part]bool{}}
 	if err := s.load(); err != nil {
 		s.desired, s.ledger, s.events = nil, Ledger{}, nil
-		s.setAside(err)
+		s.setAside(databaseFile, "database", err)
 	}
 	// The file is written before the database, so it is never the older copy.
 	var essentials Essentials
 	data, err := os.ReadFile(filepath.Join(dir, essentialsFile))
-	if err == nil && json.Unmarshal(data, &essentials) == nil && essentials.Version == Format {
+	if err == nil {
+		// A newer format may have another shape. Its version is decoded all the same.
+		err = json.Unmarshal(data, &essentials)
+		if refused := checkFormat(essentials.Version); refused != nil && (err == nil || essentials.Version > 0) {
+			err = refused
+			s.setAside(essentialsFile, "essentials file", refused)
+		}
+	}
+	if err == nil {
 		s.essentials = essentials
 	} else if !errors.Is(err, fs.ErrNotExist) || s.essentials.Version != 0 {
 		s.unsaved[essentialsPart] = true

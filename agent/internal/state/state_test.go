@@ -15,7 +15,7 @@ import (
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-var sample = flag.String("sample", "", "write a sample of the current format to this folder")
+var sample = flag.String("sample", "", "write a sample of the current format to this new folder")
 
 func must(t *testing.T, err error) {
 	t.Helper()
@@ -56,6 +56,7 @@ func isWhole(s *Store) bool {
 
 func TestOpensTheSampleOfEachFormat(t *testing.T) {
 	if *sample != "" {
+		must(t, os.Mkdir(*sample, 0o755)) // A sample is never rewritten.
 		fill(t, *sample)
 	}
 	samples, _ := filepath.Glob("testdata/format-*")
@@ -115,7 +116,7 @@ func TestANewerFormatIsKeptAndNotRead(t *testing.T) {
 
 	s := Open(dir, true)
 	events := s.EventsAfter(last)
-	if s.Desired() != nil || len(events) != 1 || !strings.Contains(events[0].GetEvidence()[0], `format "99"`) {
+	if s.Desired() != nil || len(events) != 1 || !strings.Contains(events[0].GetEvidence()[0], "format 99") {
 		t.Errorf("got %v and %v", s.Desired(), events)
 	}
 	_, err = os.Stat(filepath.Join(dir, databaseFile+".unusable"))

@@ -18,6 +18,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // Format is the newest version that this build reads, and the one that it writes.
@@ -114,9 +115,13 @@ func (r *Reader) readHead() error {
 	if err != nil {
 		return err
 	}
-	var version struct{ Format int }
-	if json.Unmarshal(manifest, &version) == nil && version.Format > Format {
-		return finding.BackupUnusable.Errorf("the backup has format %d, and this version reads %d; use a newer hkctl", version.Format, Format)
+	var head struct{ Format int }
+	if err := json.Unmarshal(manifest, &head); err != nil {
+		return err
+	}
+	format := version.Format{Of: "the backup", Newest: Format, IfNewer: "use a newer hkctl", IfNone: "choose another"}
+	if err := format.Check(head.Format); err != nil {
+		return finding.BackupUnusable.Errorf("%v", err)
 	}
 	stored, recordErr := r.member(recordFile)
 	token, tokenErr := r.member(tokenFile)

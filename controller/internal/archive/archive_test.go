@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -81,22 +82,28 @@ func TestEveryCutAndFlippedByteIsNoticed(t *testing.T) {
 	}
 }
 
-func TestNewerFormatIsRefused(t *testing.T) {
+func TestRefusesANewerFormatOrNone(t *testing.T) {
+	checkRefused(t, fmt.Sprintf(`{"format": %d, "name": ["another shape"]}`, Format+1), "use a newer hkctl")
+	checkRefused(t, `{"name": "prod-20260301-120000-manual"}`, "names no format")
+}
+
+func checkRefused(t *testing.T, manifest, want string) {
+	t.Helper()
 	_, key := sample(t)
 	var content bytes.Buffer
 	encrypted, err := age.Encrypt(&content, key.Recipient())
 	if err != nil {
 		t.Fatal(err)
 	}
-	packed, manifest := gzip.NewWriter(encrypted), `{"format": 2, "name": ["another shape"]}`
+	packed := gzip.NewWriter(encrypted)
 	files := tar.NewWriter(packed)
 	headerErr := files.WriteHeader(&tar.Header{Name: manifestFile, Size: int64(len(manifest))})
 	_, err = io.WriteString(files, manifest)
 	if err := errors.Join(headerErr, err, files.Close(), packed.Close(), encrypted.Close()); err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := readAll(content.Bytes(), key); err == nil || !strings.Contains(err.Error(), "use a newer hkctl") {
-		t.Errorf("got %v", err)
+	if _, _, err := readAll(content.Bytes(), key); err == nil || !strings.Contains(err.Error(), want) {
+		t.Errorf("%s: got %v, want %q", manifest, err, want)
 	}
 }
 

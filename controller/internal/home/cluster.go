@@ -9,6 +9,7 @@ import (
 	"regexp"
 
 	"github.com/hkctl/hkctl/controller/internal/pki"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // format is the version of a saved Cluster. Fields may be added without raising it.
@@ -77,17 +78,18 @@ func Fingerprint(endpoint, token string) string {
 // word matches what may be part of a file's name.
 var word = regexp.MustCompile(`^[a-z0-9][a-z0-9-]*$`)
 
-// Decode reads a saved cluster, and refuses a newer format.
+// Decode reads a saved cluster of this format or an older one.
 func Decode(data []byte) (*Cluster, error) {
 	var head struct{ Version int }
 	if err := json.Unmarshal(data, &head); err != nil {
 		return nil, errors.New("it is not valid JSON") // The parser's message may quote a key.
 	}
-	if head.Version > format {
-		return nil, fmt.Errorf("it has format %d, and this hkctl reads %d; use a newer hkctl", head.Version, format)
+	known := version.Format{Of: "it", Newest: format, IfNewer: "use a newer hkctl", IfNone: "get a new credential from `hkctl access grant`"}
+	if err := known.Check(head.Version); err != nil {
+		return nil, err
 	}
 	var cluster Cluster
-	if err := json.Unmarshal(data, &cluster); err != nil || head.Version < 1 || !word.MatchString(cluster.Name) || !word.MatchString(cluster.ID) {
+	if err := json.Unmarshal(data, &cluster); err != nil || !word.MatchString(cluster.Name) || !word.MatchString(cluster.ID) {
 		return nil, errors.New("it does not hold a cluster's credentials")
 	}
 	if _, err := cluster.Operator.PKI().TLS(); err != nil {

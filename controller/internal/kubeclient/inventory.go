@@ -13,6 +13,7 @@ import (
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 const (
@@ -36,6 +37,25 @@ func inventoryName(manifest string) string {
 	return fmt.Sprintf("hkctl-manifest-%x", sum[:10])
 }
 
+func readInventory(secret string, data []byte) (inventory, error) {
+	const startAfresh = "delete it to have its manifest applied afresh"
+	// The format comes first: a newer one may have another shape, and is not to be deleted.
+	var head struct{ Format int }
+	var stored inventory
+	err := json.Unmarshal(data, &head)
+	if err == nil {
+		format := version.Format{Of: "the Secret " + secret, Newest: inventoryFormat, IfNewer: "apply with a newer hkctl", IfNone: startAfresh}
+		if err := format.Check(head.Format); err != nil {
+			return stored, err
+		}
+		err = json.Unmarshal(data, &stored)
+	}
+	if err != nil {
+		return stored, fmt.Errorf("read the Secret %s: %w; %s", secret, err, startAfresh)
+	}
+	return stored, nil
+}
+
 func (c *cluster) ListManifests(ctx context.Context) ([]kube.Manifest, error) {
 	secrets, err := c.typed.CoreV1().Secrets(kube.SystemNamespace).List(ctx, metav1.ListOptions{LabelSelector: inventoryLabel})
 	if err != nil {
@@ -43,12 +63,9 @@ func (c *cluster) ListManifests(ctx context.Context) ([]kube.Manifest, error) {
 	}
 	var manifests []kube.Manifest
 	for _, secret := range secrets.Items {
-		var stored inventory
-		if err := json.Unmarshal(secret.Data[inventoryKey], &stored); err != nil {
-			return nil, fmt.Errorf("read the Secret %s: %w; delete it to have its manifest applied afresh", secret.Name, err)
-		}
-		if stored.Format > inventoryFormat {
-			return nil, fmt.Errorf("the Secret %s has format %d, and this controller reads %d; apply with a newer hkctl", secret.Name, stored.Format, inventoryFormat)
+		stored, err := readInventory(secret.Name, secret.Data[inventoryKey])
+		if err != nil {
+			return nil, err
 		}
 		manifests = append(manifests, kube.Manifest{Name: stored.Name, Fingerprint: stored.Fingerprint, Objects: stored.Objects, Kept: stored.Kept})
 	}

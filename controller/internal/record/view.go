@@ -14,6 +14,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // Format is the newest version of the record that this build reads, and the one that it writes.
@@ -32,8 +33,9 @@ type View struct {
 
 // NewView indexes a record, reusing the specs that the previous view, if any, has parsed.
 func NewView(r *hkctlv1.Record, previous *View) (*View, error) {
-	if r.GetFormat() != Format {
-		return nil, fmt.Errorf("the cluster record has format %d, and this version reads %d; use a newer hkctl", r.GetFormat(), Format)
+	format := version.Format{Of: "the cluster record", Newest: Format, IfNewer: "use a newer hkctl", IfNone: "restore the cluster from a sound backup"}
+	if err := format.Check(int(r.GetFormat())); err != nil {
+		return nil, err
 	}
 	if len(r.GetRevisions()) == 0 {
 		return nil, errors.New("the cluster record has no revision")

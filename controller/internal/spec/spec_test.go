@@ -48,6 +48,9 @@ func TestStoredFormReadsBack(t *testing.T) {
 	if again, _ := Marshal(back); !bytes.Equal(again, data) || back.Backup.S3.SecretKey.Reveal() != "literal-secret" {
 		t.Errorf("got %s, want %s", again, data)
 	}
+	if _, err := Unmarshal([]byte(`{"name":"prod"}`)); err == nil || !strings.Contains(err.Error(), "names no format") {
+		t.Errorf("with no version: %v", err)
+	}
 	for _, newer := range []string{`{"version":2}`, `{"version":1,"later":true}`} {
 		if _, err := Unmarshal([]byte(newer)); err == nil || !strings.Contains(err.Error(), "newer") {
 			t.Errorf("%s: %v", newer, err)

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
+
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // Marshal writes the spec, secrets included, as it is sent and stored. Equal specs give equal bytes.
@@ -24,8 +26,9 @@ func Unmarshal(data []byte) (*Cluster, error) {
 	if err := json.Unmarshal(data, &head); err != nil {
 		return nil, fmt.Errorf("decode the cluster spec: %w", err)
 	}
-	if head.Version < 1 || head.Version > Version {
-		return nil, fmt.Errorf("the cluster spec has version %d, and this build reads version %d; use the hkctl that wrote it, or a newer one", head.Version, Version)
+	format := version.Format{Of: "the cluster spec", Newest: Version, IfNewer: "use the hkctl that wrote it, or a newer one", IfNone: "apply the cluster file again"}
+	if err := format.Check(head.Version); err != nil {
+		return nil, err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
