@@ -69,11 +69,15 @@ func check(t *testing.T, err error) {
 }
 
 func newWorld(t *testing.T) *world {
-	if os.Getenv("HKCTL_TEST_LONG") != "1" {
-		t.Skip("takes minutes; set HKCTL_TEST_LONG=1")
+	skip := t.Skip
+	if os.Getenv("HKCTL_REQUIRE_TIERS") != "" {
+		skip = t.Fatal
+	}
+	if testing.Short() {
+		skip("boots a machine, which -short leaves out")
 	}
 	if err := systemd.Available(); err != nil {
-		t.Skip("cannot run systemd machines:", err)
+		skip("cannot run systemd machines:", err)
 	}
 	ctx, libexec := t.Context(), t.TempDir()
 	build := exec.CommandContext(ctx, "go", "build", "-ldflags=-s", "-o", filepath.Join(libexec, "lab")+"/", "../../../lab/cmd/k3s", "../../../lab/cmd/ccm")
