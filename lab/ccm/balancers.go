@@ -6,13 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
-
-	"github.com/hkctl/hkctl/lab/k3s/kube"
+	corev1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
 )
 
 const (
@@ -23,50 +24,61 @@ const (
 	balancerPrefix   = "HCLOUD_LOAD_BALANCERS_"
 )
 
-// BalancersEnabled reports whether the CCM serves Services at all.
-func (c *Cloud) BalancersEnabled() bool { return c.enabled(balancerPrefix + "ENABLED") }
+// balancers answers the service controller.
+type balancers struct{ *Cloud }
 
 // option returns a Service's annotation, or else the variable of the same name.
-func (c *Cloud) option(service kube.Service, name string) string {
+func (c balancers) option(service *corev1.Service, name string) string {
 	variable := strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
 	if name == "ipv6-disabled" {
 		variable = "DISABLE_IPV6"
 	}
-	return cmp.Or(service.Meta.Annotations[annotationPrefix+name], c.getenv(balancerPrefix+variable))
+	return cmp.Or(service.Annotations[annotationPrefix+name], c.getenv(balancerPrefix+variable))
 }
 
-func (c *Cloud) switchedOn(service kube.Service, name string) bool {
+func (c balancers) switchedOn(service *corev1.Service, name string) bool {
 	on, _ := strconv.ParseBool(c.option(service, name)) // Unset is off.
 	return on
 }
 
-// EnsureBalancer makes a Service's load balancer lead to the servers with those
-// provider IDs, and returns the addresses to publish.
-func (c *Cloud) EnsureBalancer(ctx context.Context, service kube.Service, providerIDs []string) ([]kube.Ingress, error) {
-	lb, err := c.ownBalancer(ctx, service)
-	if err == nil && lb == nil {
-		lb, err = c.adoptOrCreate(ctx, service)
-	}
-	if err == nil && c.network != nil && len(lb.PrivateNet) == 0 {
-		err = c.await(ctx)(c.client.LoadBalancer.AttachToNetwork(ctx, lb, hcloud.LoadBalancerAttachToNetworkOpts{Network: c.network}))
-	}
-	if err == nil {
-		err = c.syncPorts(ctx, lb, service)
-	}
-	if err == nil {
-		err = c.syncTargets(ctx, lb, providerIDs, c.switchedOn(service, "use-private-ip"))
-	}
-	if err == nil {
-		lb, _, err = c.client.LoadBalancer.GetByID(ctx, lb.ID)
-	}
-	if err != nil || lb == nil {
-		return nil, fmt.Errorf("hcloud/loadBalancers.EnsureLoadBalancer: %w", cmp.Or(err, errors.New("not found")))
-	}
-	return c.ingress(lb, service), nil
+func (c balancers) GetLoadBalancerName(_ context.Context, _ string, service *corev1.Service) string {
+	return cmp.Or(service.Annotations[annotationPrefix+"name"], cloudprovider.DefaultLoadBalancerName(service))
 }
 
-// DeleteBalancer removes a Service's load balancer, unless it is protected.
-func (c *Cloud) DeleteBalancer(ctx context.Context, service kube.Service) error {
+func (c balancers) GetLoadBalancer(_ context.Context, _ string, service *corev1.Service) (*corev1.LoadBalancerStatus, bool, error) {
+	lb, err := c.ownBalancer(c.life, service)
+	if lb == nil {
+		return nil, false, err
+	}
+	return c.status(lb, service), true, nil
+}
+
+func (c balancers) EnsureLoadBalancer(ctx context.Context, _ string, service *corev1.Service, nodes []*corev1.Node) (*corev1.LoadBalancerStatus, error) {
+	lb, err := c.ownOrNamesake(ctx, service)
+	if err == nil && lb == nil {
+		lb, err = c.create(ctx, service)
+	}
+	if err == nil {
+		lb, err = c.sync(ctx, lb, service, nodes)
+	}
+	if err == nil {
+		lb, err = c.reload(ctx, lb)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("hcloud/loadBalancers.EnsureLoadBalancer: %w", err)
+	}
+	return c.status(lb, service), nil
+}
+
+func (c balancers) UpdateLoadBalancer(_ context.Context, _ string, service *corev1.Service, nodes []*corev1.Node) error {
+	lb, err := c.ownOrNamesake(c.life, service)
+	if lb != nil {
+		_, err = c.sync(c.life, lb, service, nodes)
+	}
+	return err
+}
+
+func (c balancers) EnsureLoadBalancerDeleted(ctx context.Context, _ string, service *corev1.Service) error {
 	lb, err := c.ownBalancer(ctx, service)
 	if lb != nil && !lb.Protection.Delete {
 		_, _, err = c.client.LoadBalancer.DeleteWithResult(ctx, lb)
@@ -74,9 +86,9 @@ func (c *Cloud) DeleteBalancer(ctx context.Context, service kube.Service) error 
 	return err
 }
 
-func (c *Cloud) ownBalancer(ctx context.Context, service kube.Service) (*hcloud.LoadBalancer, error) {
+func (c balancers) ownBalancer(ctx context.Context, service *corev1.Service) (*hcloud.LoadBalancer, error) {
 	found, _, err := c.client.LoadBalancer.List(ctx, hcloud.LoadBalancerListOpts{
-		ListOpts: hcloud.ListOpts{LabelSelector: ServiceLabel + "=" + service.Meta.UID},
+		ListOpts: hcloud.ListOpts{LabelSelector: ServiceLabel + "=" + string(service.UID)},
 	})
 	if len(found) == 0 {
 		return nil, err
@@ -84,22 +96,26 @@ func (c *Cloud) ownBalancer(ctx context.Context, service kube.Service) (*hcloud.
 	return found[0], nil
 }
 
-// adoptOrCreate takes over any load balancer of the wanted name, as the real CCM does.
-func (c *Cloud) adoptOrCreate(ctx context.Context, service kube.Service) (*hcloud.LoadBalancer, error) {
-	generated := "a" + strings.ReplaceAll(service.Meta.UID, "-", "")
-	name := cmp.Or(c.option(service, "name"), generated[:min(32, len(generated))])
-	labels := map[string]string{ServiceLabel: service.Meta.UID}
-	lb, _, err := c.client.LoadBalancer.GetByName(ctx, name)
-	if err != nil {
-		return nil, err
+// ownOrNamesake takes over any load balancer of the wanted name, as the real CCM does.
+func (c balancers) ownOrNamesake(ctx context.Context, service *corev1.Service) (*hcloud.LoadBalancer, error) {
+	lb, err := c.ownBalancer(ctx, service)
+	if err == nil && lb == nil {
+		lb, _, err = c.client.LoadBalancer.GetByName(ctx, c.GetLoadBalancerName(ctx, "", service))
 	}
-	if lb != nil {
-		maps.Copy(labels, lb.Labels) // In the real CCM too, an earlier Service's UID wins.
-		lb, _, err = c.client.LoadBalancer.Update(ctx, lb, hcloud.LoadBalancerUpdateOpts{Labels: labels})
-		return lb, err
+	return lb, err
+}
+
+func (c balancers) reload(ctx context.Context, lb *hcloud.LoadBalancer) (*hcloud.LoadBalancer, error) {
+	lb, _, err := c.client.LoadBalancer.GetByID(ctx, lb.ID)
+	if lb == nil {
+		return nil, cmp.Or(err, errors.New("not found"))
 	}
+	return lb, nil
+}
+
+func (c balancers) create(ctx context.Context, service *corev1.Service) (*hcloud.LoadBalancer, error) {
 	options := hcloud.LoadBalancerCreateOpts{
-		Name: name, Labels: labels,
+		Name: c.GetLoadBalancerName(ctx, "", service), Labels: map[string]string{ServiceLabel: string(service.UID)},
 		LoadBalancerType: &hcloud.LoadBalancerType{Name: cmp.Or(c.option(service, "type"), "lb11")},
 		Algorithm:        &hcloud.LoadBalancerAlgorithm{Type: hcloud.LoadBalancerAlgorithmType(cmp.Or(c.option(service, "algorithm-type"), "round_robin"))},
 	}
@@ -118,40 +134,88 @@ func (c *Cloud) adoptOrCreate(ctx context.Context, service kube.Service) (*hclou
 	if err := c.await(ctx)(created.Action, nil, err); err != nil {
 		return nil, fmt.Errorf("hcops/LoadBalancerOps.Create: %w", err)
 	}
-	if lb, _, err = c.client.LoadBalancer.GetByID(ctx, created.LoadBalancer.ID); lb == nil {
-		return created.LoadBalancer, err
-	}
-	return lb, nil
+	return c.reload(ctx, created.LoadBalancer)
 }
 
-func (c *Cloud) syncPorts(ctx context.Context, lb *hcloud.LoadBalancer, service kube.Service) error {
-	proxied := c.switchedOn(service, "uses-proxyprotocol")
-	missing := slices.DeleteFunc(slices.Clone(service.Spec.Ports), func(p kube.Port) bool { return p.Protocol != "TCP" })
+func (c balancers) sync(ctx context.Context, lb *hcloud.LoadBalancer, service *corev1.Service, nodes []*corev1.Node) (*hcloud.LoadBalancer, error) {
+	lb, err := c.syncSettings(ctx, lb, service)
+	if err == nil {
+		err = c.syncPorts(ctx, lb, service)
+	}
+	if err == nil {
+		err = c.syncTargets(ctx, lb, nodes, c.switchedOn(service, "use-private-ip"))
+	}
+	return lb, err
+}
+
+// syncSettings returns the load balancer as it is afterwards.
+func (c balancers) syncSettings(ctx context.Context, lb *hcloud.LoadBalancer, service *corev1.Service) (_ *hcloud.LoadBalancer, err error) {
+	api, changed := &c.client.LoadBalancer, false
+	name := cmp.Or(service.Annotations[annotationPrefix+"name"], lb.Name)
+	if lb.Labels[ServiceLabel] != string(service.UID) || lb.Name != name {
+		labels := map[string]string{ServiceLabel: string(service.UID)}
+		maps.Copy(labels, lb.Labels) // In the real CCM too, up to 1.35, an earlier Service's UID wins.
+		_, _, err = api.Update(ctx, lb, hcloud.LoadBalancerUpdateOpts{Name: name, Labels: labels})
+		changed = true
+	}
+	if kind := c.option(service, "type"); err == nil && kind != "" && kind != lb.LoadBalancerType.Name {
+		err = c.await(ctx)(api.ChangeType(ctx, lb, hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: kind}}))
+		changed = true
+	}
+	if err == nil && c.network != nil && len(lb.PrivateNet) == 0 {
+		if _, err = c.currentNetwork(ctx); err == nil {
+			err = c.await(ctx)(api.AttachToNetwork(ctx, lb, hcloud.LoadBalancerAttachToNetworkOpts{Network: c.network}))
+		}
+		changed = true
+	}
+	if err != nil || !changed {
+		return lb, err
+	}
+	return c.reload(ctx, lb)
+}
+
+// syncPorts writes every port every time, as the real CCM does.
+func (c balancers) syncPorts(ctx context.Context, lb *hcloud.LoadBalancer, service *corev1.Service) (err error) {
+	api, proxied := &c.client.LoadBalancer, c.switchedOn(service, "uses-proxyprotocol")
+	stale := map[int]bool{}
 	for _, have := range lb.Services {
-		i := slices.Index(missing, kube.Port{Protocol: "TCP", Port: have.ListenPort, NodePort: have.DestinationPort})
-		if i >= 0 && have.Proxyprotocol == proxied {
-			missing = slices.Delete(missing, i, i+1)
-		} else if err := c.await(ctx)(c.client.LoadBalancer.DeleteService(ctx, lb, have.ListenPort)); err != nil {
+		stale[have.ListenPort] = true
+	}
+	for _, port := range service.Spec.Ports {
+		listen, destination := int(port.Port), int(port.NodePort)
+		switch {
+		case port.Protocol != corev1.ProtocolTCP:
+			continue
+		case stale[listen]:
+			err = c.await(ctx)(api.UpdateService(ctx, lb, listen, hcloud.LoadBalancerUpdateServiceOpts{
+				Protocol: hcloud.LoadBalancerServiceProtocolTCP, DestinationPort: &destination, Proxyprotocol: &proxied,
+				HealthCheck: &hcloud.LoadBalancerUpdateServiceOptsHealthCheck{Protocol: hcloud.LoadBalancerServiceProtocolTCP, Port: &destination},
+			}))
+		default:
+			err = c.await(ctx)(api.AddService(ctx, lb, hcloud.LoadBalancerAddServiceOpts{
+				Protocol: hcloud.LoadBalancerServiceProtocolTCP, ListenPort: &listen, DestinationPort: &destination, Proxyprotocol: &proxied,
+			}))
+		}
+		if err != nil {
 			return err
 		}
+		delete(stale, listen)
 	}
-	for _, port := range missing {
-		if err := c.await(ctx)(c.client.LoadBalancer.AddService(ctx, lb, hcloud.LoadBalancerAddServiceOpts{
-			Protocol: hcloud.LoadBalancerServiceProtocolTCP, ListenPort: &port.Port, DestinationPort: &port.NodePort, Proxyprotocol: &proxied,
-		})); err != nil {
+	for listen := range stale {
+		if err := c.await(ctx)(api.DeleteService(ctx, lb, listen)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Cloud) syncTargets(ctx context.Context, lb *hcloud.LoadBalancer, providerIDs []string, private bool) error {
+func (c balancers) syncTargets(ctx context.Context, lb *hcloud.LoadBalancer, nodes []*corev1.Node, private bool) error {
 	if private && c.network == nil {
 		return errors.New("hcops/LoadBalancerOps.ReconcileHCLBTargets: use private ip: missing network id")
 	}
 	var missing []int64
-	for _, providerID := range providerIDs {
-		if id, err := serverID(providerID); err == nil {
+	for _, node := range nodes {
+		if id, err := serverID(node.Spec.ProviderID); err == nil {
 			missing = append(missing, id)
 		}
 	}
@@ -178,21 +242,28 @@ func (c *Cloud) syncTargets(ctx context.Context, lb *hcloud.LoadBalancer, provid
 	return nil
 }
 
-func (c *Cloud) ingress(lb *hcloud.LoadBalancer, service kube.Service) []kube.Ingress {
+func (c balancers) status(lb *hcloud.LoadBalancer, service *corev1.Service) *corev1.LoadBalancerStatus {
 	if hostname := c.option(service, "hostname"); hostname != "" {
-		return []kube.Ingress{{Hostname: hostname}}
+		return &corev1.LoadBalancerStatus{Ingress: []corev1.LoadBalancerIngress{{Hostname: hostname}}}
 	}
-	var addresses []kube.Ingress
+	mode := corev1.LoadBalancerIPModeVIP
+	if c.switchedOn(service, "uses-proxyprotocol") {
+		mode = corev1.LoadBalancerIPModeProxy
+	}
+	var status corev1.LoadBalancerStatus
+	publish := func(ip net.IP) {
+		status.Ingress = append(status.Ingress, corev1.LoadBalancerIngress{IP: ip.String(), IPMode: &mode})
+	}
 	if public := lb.PublicNet; public.Enabled {
-		addresses = append(addresses, kube.Ingress{IP: public.IPv4.IP.String()})
+		publish(public.IPv4.IP)
 		if public.IPv6.IP != nil && !c.switchedOn(service, "ipv6-disabled") {
-			addresses = append(addresses, kube.Ingress{IP: public.IPv6.IP.String()})
+			publish(public.IPv6.IP)
 		}
 	}
 	for _, private := range lb.PrivateNet {
 		if !c.switchedOn(service, "disable-private-ingress") {
-			addresses = append(addresses, kube.Ingress{IP: private.IP.String()})
+			publish(private.IP)
 		}
 	}
-	return addresses
+	return &status
 }

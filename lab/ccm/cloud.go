@@ -1,6 +1,6 @@
 // Package ccm is the lab's stand-in for Hetzner's cloud controller manager.
-// Cloud is its Hetzner side, which any kind of lab machine can use, and Main
-// runs that against a real Kubernetes.
+// Its controllers are Kubernetes' own. Cloud is the Hetzner side, which makes
+// the requests that release 1.35 of the real one makes.
 package ccm
 
 import (
@@ -12,35 +12,82 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
 )
 
 // Application starts the User-Agent, as it does for the real CCM.
 const Application = "hcloud-cloud-controller"
 
-// Cloud is a Hetzner project as the CCM sees it.
-type Cloud struct {
-	client  *hcloud.Client
-	getenv  func(string) string
-	network *hcloud.Network // Nil without HCLOUD_NETWORK.
+// Process is what the CCM is started with.
+type Process struct {
+	Args   []string
+	Getenv func(string) string
+	// Transport leads to Hetzner's API. Nil is the default one.
+	Transport http.RoundTripper
+	// LookupFailed, if set, hears of each failure to look a server up. The
+	// controllers log those too, but to the one log of the whole program.
+	LookupFailed func(error)
 }
 
-// Connect makes the checks that the real CCM makes at its start, from the same
-// variables. Pass its error to StartFailure. A nil transport is the default one.
-func Connect(ctx context.Context, getenv func(string) string, transport http.RoundTripper) (*Cloud, error) {
-	c := &Cloud{getenv: getenv}
+// Cloud is a Hetzner project as the CCM sees it.
+type Cloud struct {
+	// life ends the calls to which the service controller gives no context of its own.
+	life         context.Context
+	flags        flags
+	getenv       func(string) string
+	lookupFailed func(error)
+	client       *hcloud.Client
+	servers      *serverCache
+	network      *hcloud.Network        // Nil without HCLOUD_NETWORK.
+	nodes        corelisters.NodeLister // Set by Run.
+}
+
+// Connect makes the checks that the real CCM makes at its start. Pass its error
+// to StartFailure. The Cloud works until ctx ends.
+func Connect(ctx context.Context, p Process) (_ *Cloud, err error) {
+	c := &Cloud{life: ctx, getenv: p.Getenv, lookupFailed: p.LookupFailed}
+	if c.flags, err = parseFlags(p.Args); err != nil {
+		return nil, err
+	}
 	if err := c.checkVariables(); err != nil {
 		return nil, err
 	}
 	c.client = hcloud.NewClient(
-		hcloud.WithToken(getenv("HCLOUD_TOKEN")), hcloud.WithEndpoint(getenv("HCLOUD_ENDPOINT")),
+		hcloud.WithToken(p.Getenv("HCLOUD_TOKEN")), hcloud.WithEndpoint(p.Getenv("HCLOUD_ENDPOINT")),
 		hcloud.WithApplication(Application, "lab"),
-		hcloud.WithHTTPClient(&http.Client{Transport: transport, Timeout: 15 * time.Second}),
+		hcloud.WithHTTPClient(&http.Client{Transport: p.Transport, Timeout: 15 * time.Second}),
 		hcloud.WithPollOpts(hcloud.PollOpts{BackoffFunc: hcloud.ConstantBackoff(250 * time.Millisecond)}))
+	if c.servers, err = newServerCache(&c.client.Server, p.Getenv); err != nil {
+		return nil, err
+	}
 	if err := c.probe(ctx); err != nil {
 		return nil, fmt.Errorf("hcloud/newCloud: %w", err)
 	}
 	return c, nil
 }
+
+// InstancesV2 implements cloudprovider.Interface.
+func (c *Cloud) InstancesV2() (cloudprovider.InstancesV2, bool) { return instances{c}, true }
+
+// LoadBalancer implements cloudprovider.Interface.
+func (c *Cloud) LoadBalancer() (cloudprovider.LoadBalancer, bool) {
+	return balancers{c}, c.enabled(balancerPrefix + "ENABLED")
+}
+
+// Routes implements cloudprovider.Interface.
+func (c *Cloud) Routes() (cloudprovider.Routes, bool) {
+	return &routes{Cloud: c}, c.network != nil && c.enabled(routesEnabled)
+}
+
+// The rest of cloudprovider.Interface, for which the real CCM has no use either.
+
+func (*Cloud) Initialize(cloudprovider.ControllerClientBuilder, <-chan struct{}) {}
+func (*Cloud) Instances() (cloudprovider.Instances, bool)                        { return nil, false }
+func (*Cloud) Zones() (cloudprovider.Zones, bool)                                { return nil, false }
+func (*Cloud) Clusters() (cloudprovider.Clusters, bool)                          { return nil, false }
+func (*Cloud) ProviderName() string                                              { return "hcloud" }
+func (*Cloud) HasClusterID() bool                                                { return false }
 
 // StartFailure returns the message with which the real CCM exits.
 func StartFailure(err error) string { return "Cloud provider could not be initialized: " + err.Error() }

@@ -1,17 +1,18 @@
 package ccm
 
 import (
-	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/hkctl/hkctl/lab/hetzner"
-	"github.com/hkctl/hkctl/lab/k3s/kube"
 )
 
 // project is a Hetzner project with a network named net, and a server named one on it.
@@ -68,7 +69,7 @@ func (p project) tryConnect(variables ...string) (*Cloud, error) {
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
 	}
-	return Connect(p.Context(), func(name string) string { return env[name] }, p.api.Transport())
+	return Connect(p.Context(), Process{Getenv: func(name string) string { return env[name] }, Transport: p.api.Transport()})
 }
 
 func (p project) connect(variables ...string) *Cloud {
@@ -80,6 +81,10 @@ func (p project) connect(variables ...string) *Cloud {
 
 func (p project) providerID() string { return fmt.Sprint("hcloud://", p.server.ID) }
 
+func nodeOne(providerID string) *corev1.Node {
+	return &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "one"}, Spec: corev1.NodeSpec{ProviderID: providerID}}
+}
+
 func TestRefusesToStart(t *testing.T) {
 	inProject(t, func(p project) {
 		for variable, want := range map[string]string{
@@ -87,6 +92,7 @@ func TestRefusesToStart(t *testing.T) {
 			"HCLOUD_TOKEN='" + p.api.Token():    "(unauthorized",
 			"HCLOUD_NETWORK=other":              "Network other not found",
 			"HCLOUD_NETWORK_ROUTES_ENABLED=yes": "failed to parse",
+			"HCLOUD_SERVER_CACHE_MODE=some":     "all,one,off",
 			"HCLOUD_ENDPOINT=":                  "never calls Hetzner",
 		} {
 			_, err := p.tryConnect(variable)
@@ -97,22 +103,37 @@ func TestRefusesToStart(t *testing.T) {
 
 func TestPrivateAddressNeedsTheNetwork(t *testing.T) {
 	inProject(t, func(p project) {
-		private := p.server.PrivateNet[0].IP.String()
-		instance, err := p.connect().Instance(p.Context(), "one", "")
-		p.must(errors.Join(err, instance.CheckNodeIP(private)))
-		if instance.ProviderID != p.providerID() || instance.Labels["topology.kubernetes.io/zone"] != "fsn1-dc14" {
-			p.Errorf("got %+v", instance)
+		private := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: p.server.PrivateNet[0].IP.String()}
+		for network, want := range map[string]bool{"net": true, "": false} {
+			got, err := instances{p.connect("HCLOUD_NETWORK=" + network)}.InstanceMetadata(p.Context(), nodeOne(""))
+			p.must(err)
+			if got.ProviderID != p.providerID() || got.Zone != "fsn1-dc14" || slices.Contains(got.NodeAddresses, private) != want {
+				p.Errorf("with the network %q: got %+v", network, got)
+			}
 		}
-		instance, err = p.connect("HCLOUD_NETWORK=").Instance(p.Context(), "one", "")
-		p.must(err)
-		p.wantError(instance.CheckNodeIP(private), "failed to get node address from cloud provider that matches ip")
 	})
 }
 
 func TestProviderIDBeatsTheName(t *testing.T) {
 	inProject(t, func(p project) {
-		if _, err := p.connect().Instance(p.Context(), "one", "hcloud://1"); !errors.Is(err, ErrNoServer) {
-			p.Errorf("got %v, want no server", err)
+		if exists, err := (instances{p.connect()}).InstanceExists(p.Context(), nodeOne("hcloud://1")); exists || err != nil {
+			p.Errorf("got %t and %v, want no server", exists, err)
+		}
+	})
+}
+
+func TestCacheModeDecidesTheRequests(t *testing.T) {
+	inProject(t, func(p project) {
+		for mode, want := range map[string]int{"all": 1, "one": 1, "off": 3} {
+			cloud := instances{p.connect("HCLOUD_SERVER_CACHE_MODE=" + mode)}
+			before := p.api.CCMRequests()
+			for _, providerID := range []string{"", p.providerID(), p.providerID()} {
+				_, err := cloud.InstanceMetadata(p.Context(), nodeOne(providerID))
+				p.must(err)
+			}
+			if got := p.api.CCMRequests() - before; got != want {
+				p.Errorf("%s: three lookups took %d requests, want %d", mode, got, want)
+			}
 		}
 	})
 }
@@ -120,57 +141,39 @@ func TestProviderIDBeatsTheName(t *testing.T) {
 func TestBalancerFollowsItsService(t *testing.T) {
 	inProject(t, func(p project) {
 		ctx := p.Context()
-		service := kube.Service{
-			Meta: kube.Meta{UID: "1-2", Annotations: map[string]string{annotationPrefix + "name": "web", annotationPrefix + "use-private-ip": "true"}},
-			Spec: kube.ServiceSpec{Ports: []kube.Port{{Protocol: "TCP", Port: 80, NodePort: 30080}}},
+		service := &corev1.Service{
+			ObjectMeta: metav1.ObjectMeta{UID: "1-2", Annotations: map[string]string{annotationPrefix + "name": "web", annotationPrefix + "use-private-ip": "true"}},
+			Spec:       corev1.ServiceSpec{Ports: []corev1.ServicePort{{Protocol: corev1.ProtocolTCP, Port: 80, NodePort: 30080}}},
 		}
 		balancer := func() *hcloud.LoadBalancer {
 			lb, _, err := p.api.Client().LoadBalancer.GetByName(ctx, "web")
 			p.must(err)
 			return lb
 		}
-		_, err := p.connect().EnsureBalancer(ctx, service, nil)
+		_, err := balancers{p.connect()}.EnsureLoadBalancer(ctx, clusterName, service, nil)
 		p.wantError(err, "neither load-balancer.hetzner.cloud/location nor")
 
-		cloud := p.connect("HCLOUD_LOAD_BALANCERS_LOCATION=fsn1")
-		addresses, err := cloud.EnsureBalancer(ctx, service, []string{p.providerID()})
+		cloud := balancers{p.connect("HCLOUD_LOAD_BALANCERS_LOCATION=fsn1")}
+		status, err := cloud.EnsureLoadBalancer(ctx, clusterName, service, []*corev1.Node{nodeOne(p.providerID())})
 		p.must(err)
-		if lb := balancer(); addresses[0].IP != lb.PublicNet.IPv4.IP.String() || len(lb.Targets) != 1 || !lb.Targets[0].UsePrivateIP {
-			p.Errorf("published %v for %+v", addresses, lb)
+		if lb := balancer(); status.Ingress[0].IP != lb.PublicNet.IPv4.IP.String() || len(lb.Targets) != 1 || !lb.Targets[0].UsePrivateIP {
+			p.Errorf("published %v for %+v", status, lb)
 		}
 
 		// Another Service that asks for the name takes the load balancer over, but it stays marked as the first one's.
-		service.Meta.UID, service.Spec.Ports[0].NodePort = "3-4", 30081
-		_, err = cloud.EnsureBalancer(ctx, service, nil)
-		p.must(err)
-		if lb := balancer(); lb.Labels[ServiceLabel] != "1-2" || len(lb.Targets) != 0 || lb.Services[0].DestinationPort != 30081 {
+		service.UID, service.Spec.Ports[0].NodePort, service.Annotations[annotationPrefix+"type"] = "3-4", 30081, "lb21"
+		p.must(cloud.UpdateLoadBalancer(ctx, clusterName, service, nil))
+		if lb := balancer(); lb.Labels[ServiceLabel] != "1-2" || len(lb.Targets) != 0 || lb.Services[0].DestinationPort != 30081 || lb.LoadBalancerType.Name != "lb21" {
 			p.Errorf("got %+v", lb)
 		}
-		p.must(cloud.DeleteBalancer(ctx, service))
+		p.must(cloud.EnsureLoadBalancerDeleted(ctx, clusterName, service))
 		if balancer() == nil {
 			p.Error("it was deleted for a Service whose UID it lacks")
 		}
-		service.Meta.UID = "1-2"
-		p.must(cloud.DeleteBalancer(ctx, service))
+		service.UID = "1-2"
+		p.must(cloud.EnsureLoadBalancerDeleted(ctx, clusterName, service))
 		if balancer() != nil {
 			p.Error("the load balancer outlived its Service")
-		}
-	})
-}
-
-func TestRoutesFollowTheNodes(t *testing.T) {
-	inProject(t, func(p project) {
-		node := kube.Node{
-			Spec:   kube.NodeSpec{ProviderID: p.providerID()},
-			Status: kube.NodeStatus{Addresses: []kube.Address{{Type: "InternalIP", Address: p.server.PrivateNet[0].IP.String()}}},
-		}
-		for _, node.Spec.PodCIDR = range []string{"10.42.0.0/24", "10.42.1.0/24"} {
-			p.must(p.connect().SyncRoutes(p.Context(), cidr("10.42.0.0/16"), []kube.Node{node}))
-			network, _, err := p.api.Client().Network.Get(p.Context(), "net")
-			p.must(err)
-			if len(network.Routes) != 1 || network.Routes[0].Destination.String() != node.Spec.PodCIDR {
-				p.Errorf("routes = %v, want only %s", network.Routes, node.Spec.PodCIDR)
-			}
 		}
 	})
 }

@@ -2,85 +2,85 @@ package ccm
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
-
-	"github.com/hkctl/hkctl/lab/k3s/kube"
+	corev1 "k8s.io/api/core/v1"
+	cloudprovider "k8s.io/cloud-provider"
 )
 
 const (
 	providerPrefix   = "hcloud://"
 	addressFamily    = "HCLOUD_INSTANCES_ADDRESS_FAMILY"
 	zoneLabelEnabled = "HCLOUD_INSTANCES_ZONE_LABEL_ENABLED"
-	routesEnabled    = "HCLOUD_NETWORK_ROUTES_ENABLED"
 )
-
-// ErrNoServer says that a Node's server does not exist.
-var ErrNoServer = errors.New("server not found")
 
 var legacyZones = map[string]string{
 	"fsn1": "fsn1-dc14", "nbg1": "nbg1-dc3", "hel1": "hel1-dc2", "ash": "ash-dc1", "hil": "hil-dc1", "sin": "sin-dc1",
 }
 
-// Instance is what the CCM gives a Node.
-type Instance struct {
-	ProviderID string
-	Addresses  []kube.Address
-	Labels     map[string]string
-	Off        bool
+// instances answers the node controller and the node lifecycle controller. Each question is a lookup of its own.
+type instances struct{ *Cloud }
+
+func (c instances) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
+	server, err := c.lookUp(ctx, "InstanceExists", node)
+	return server != nil, err
 }
 
-// Instance finds a Node's server by its provider ID, or else by its name.
-func (c *Cloud) Instance(ctx context.Context, name, providerID string) (Instance, error) {
-	server, err := c.server(ctx, name, providerID)
+func (c instances) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, error) {
+	server, err := c.require(ctx, "InstanceShutdown", node)
+	return err == nil && server.Status == hcloud.ServerStatusOff, err
+}
+
+func (c instances) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
+	server, err := c.require(ctx, "InstanceMetadata", node)
 	if err != nil {
-		return Instance{}, err
+		return nil, err
 	}
-	if server == nil {
-		return Instance{}, fmt.Errorf("failed to get instance metadata: no matching server found for node '%s': %w", name, ErrNoServer)
-	}
-	location := server.Location.Name
-	instance := Instance{
-		ProviderID: providerPrefix + strconv.FormatInt(server.ID, 10),
-		Addresses:  c.addresses(server),
-		Off:        server.Status == hcloud.ServerStatusOff,
-		Labels: map[string]string{
-			"node.kubernetes.io/instance-type":   server.ServerType.Name,
-			"topology.kubernetes.io/region":      location,
-			"instance.hetzner.cloud/provided-by": "cloud",
-		},
+	metadata := &cloudprovider.InstanceMetadata{
+		ProviderID: providerPrefix + strconv.FormatInt(server.ID, 10), NodeAddresses: c.addresses(server),
+		InstanceType: server.ServerType.Name, Region: server.Location.Name,
+		AdditionalLabels: map[string]string{"instance.hetzner.cloud/provided-by": "cloud"},
 	}
 	if c.enabled(zoneLabelEnabled) {
-		instance.Labels["topology.kubernetes.io/zone"] = legacyZones[location]
+		metadata.Zone = legacyZones[server.Location.Name]
 	}
-	return instance, nil
+	return metadata, nil
 }
 
-// CheckNodeIP refuses a kubelet's --node-ip that Hetzner does not know. Such a
-// Node keeps its uninitialized taint.
-func (i Instance) CheckNodeIP(ip string) error {
-	if ip == "" || slices.ContainsFunc(i.Addresses, func(a kube.Address) bool { return a.Address == ip }) {
-		return nil
-	}
-	return fmt.Errorf("failed to get node address from cloud provider that matches ip: %s", ip)
-}
-
-func (c *Cloud) server(ctx context.Context, name, providerID string) (server *hcloud.Server, err error) {
-	if providerID == "" {
-		server, _, err = c.client.Server.GetByName(ctx, name)
-		return server, err
-	}
-	id, err := serverID(providerID)
-	if err == nil {
-		server, _, err = c.client.Server.GetByID(ctx, id)
+func (c instances) require(ctx context.Context, question string, node *corev1.Node) (*hcloud.Server, error) {
+	server, err := c.lookUp(ctx, question, node)
+	if err == nil && server == nil {
+		err = fmt.Errorf("hcloud/instancesv2.%s: failed to get instance metadata: no matching server found for node '%s': server not found", question, node.Name)
 	}
 	return server, err
+}
+
+func (c instances) lookUp(ctx context.Context, question string, node *corev1.Node) (*hcloud.Server, error) {
+	server, err := c.serverOf(ctx, node, c.servers.maxAge)
+	if err != nil {
+		err = fmt.Errorf("hcloud/instancesv2.%s: failed to get hcloud server %q: %w", question, node.Name, err)
+		if c.lookupFailed != nil && ctx.Err() == nil {
+			c.lookupFailed(err)
+		}
+	}
+	return server, err
+}
+
+// serverOf finds a Node's server by its provider ID, or else by its name. It is nil if there is none.
+func (c *Cloud) serverOf(ctx context.Context, node *corev1.Node, maxAge time.Duration) (*hcloud.Server, error) {
+	if node.Spec.ProviderID == "" {
+		return c.servers.find(ctx, serverKey{name: node.Name}, maxAge)
+	}
+	id, err := serverID(node.Spec.ProviderID)
+	if err != nil {
+		return nil, err
+	}
+	return c.servers.find(ctx, serverKey{id: id}, maxAge)
 }
 
 func serverID(providerID string) (int64, error) {
@@ -91,50 +91,21 @@ func serverID(providerID string) (int64, error) {
 	return strconv.ParseInt(id, 10, 64)
 }
 
-func (c *Cloud) addresses(server *hcloud.Server) []kube.Address {
-	addresses := []kube.Address{{Type: "Hostname", Address: server.Name}}
+func (c instances) addresses(server *hcloud.Server) []corev1.NodeAddress {
+	addresses := []corev1.NodeAddress{{Type: corev1.NodeHostName, Address: server.Name}}
 	family := c.getenv(addressFamily)
 	if public := server.PublicNet.IPv4; family != "ipv6" && !public.IsUnspecified() {
-		addresses = append(addresses, kube.Address{Type: "ExternalIP", Address: public.IP.String()})
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: public.IP.String()})
 	}
 	if public := server.PublicNet.IPv6; (family == "ipv6" || family == "dualstack") && !public.IsUnspecified() {
 		host := slices.Clone(public.IP)
 		host[len(host)-1] |= 1
-		addresses = append(addresses, kube.Address{Type: "ExternalIP", Address: host.String()})
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: host.String()})
 	}
 	for _, private := range server.PrivateNet {
 		if c.network != nil && private.Network.ID == c.network.ID {
-			addresses = append(addresses, kube.Address{Type: "InternalIP", Address: private.IP.String()})
+			addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: private.IP.String()})
 		}
 	}
 	return addresses
-}
-
-// SyncRoutes gives the network one route to each node's pods, and removes the
-// others inside clusterCIDR. It does nothing unless routes are enabled.
-func (c *Cloud) SyncRoutes(ctx context.Context, clusterCIDR *net.IPNet, nodes []kube.Node) error {
-	if c.network == nil || !c.enabled(routesEnabled) {
-		return nil
-	}
-	network, _, err := c.client.Network.GetByID(ctx, c.network.ID)
-	if network == nil {
-		return err
-	}
-	missing := map[string]hcloud.NetworkRoute{}
-	for _, n := range nodes {
-		if _, pods, err := net.ParseCIDR(n.Spec.PodCIDR); err == nil && n.Spec.ProviderID != "" {
-			missing[pods.String()] = hcloud.NetworkRoute{Destination: pods, Gateway: net.ParseIP(n.Address("InternalIP"))}
-		}
-	}
-	for _, route := range network.Routes {
-		if key := route.Destination.String(); missing[key].Gateway.Equal(route.Gateway) {
-			delete(missing, key)
-		} else if clusterCIDR.Contains(route.Destination.IP) {
-			err = errors.Join(err, c.await(ctx)(c.client.Network.DeleteRoute(ctx, network, hcloud.NetworkDeleteRouteOpts{Route: route})))
-		}
-	}
-	for _, route := range missing {
-		err = errors.Join(err, c.await(ctx)(c.client.Network.AddRoute(ctx, network, hcloud.NetworkAddRouteOpts{Route: route})))
-	}
-	return err
 }

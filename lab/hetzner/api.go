@@ -74,15 +74,16 @@ type API struct {
 	// fabric orders the changes to networks and load balancers.
 	fabric turn
 
-	mu        sync.Mutex
-	main      *project
-	tokens    map[string]*grant
-	token     string
-	catalogue *catalogue
-	addresses addressPool
-	lastID    int64
-	stats     Stats
-	faults    faultState
+	mu          sync.Mutex
+	main        *project
+	tokens      map[string]*grant
+	token       string
+	catalogue   *catalogue
+	addresses   addressPool
+	lastID      int64
+	stats       Stats
+	ccmRequests int
+	faults      faultState
 }
 
 // grant is what a token may do.
@@ -158,6 +159,12 @@ func (a *API) issueToken(g grant) string {
 	token := (rand.Text() + rand.Text() + rand.Text())[:64]
 	a.tokens[token] = &g
 	return token
+}
+
+// CCMRequests counts the requests of the cloud controller manager, which Stats leaves out.
+func (a *API) CCMRequests() (count int) {
+	a.locked(func() { count = a.ccmRequests })
+	return count
 }
 
 // Stats returns the counts so far.

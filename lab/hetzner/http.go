@@ -119,6 +119,9 @@ func (a *API) dispatch(header http.Header, r *http.Request, body []byte) (reply,
 			a.stats.Writes++
 		}
 	}
+	if strings.HasPrefix(agent, ccmAgent) {
+		a.ccmRequests++
+	}
 	path, versioned := strings.CutPrefix(r.URL.Path, "/v1")
 	if !versioned {
 		return refuse(fail("not_found", "the API is under /v1"))

@@ -51,6 +51,7 @@ var rules = []rule{
 	{"the agent and the controller share only proto", []string{"agent"}, []string{"controller", "cloud-init"}},
 	{"the agent and the controller share only proto", []string{"controller", "cloud-init"}, []string{"agent"}},
 	{"proto is at the bottom", []string{"proto"}, []string{"agent", "controller", "cloud-init", "images"}},
+	{"only the lab runs a cloud controller", []string{"agent", "controller", "cloud-init", "images", "proto"}, []string{"k8s.io/cloud-provider", "k8s.io/controller-manager"}},
 	{"the agent stays small", []string{"agent"}, []string{hcloud, helm, clientGo}},
 	{"hkctl stays small and starts fast", []string{"controller/cmd/hkctl"}, []string{helm, clientGo}},
 	{"pure packages touch nothing outside", pure, slices.Concat([]string{hcloud, helm, clientGo, bbolt}, workflows, commands)},

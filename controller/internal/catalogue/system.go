@@ -16,6 +16,7 @@ func ccmValues(t target) values {
 		"HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP":          envSwitch(private),
 		"HCLOUD_LOAD_BALANCERS_DISABLE_PRIVATE_INGRESS": envSwitch(private),
 		"HCLOUD_NETWORK_ROUTES_ENABLED":                 envSwitch(t.Network.NativeRouting),
+		"HCLOUD_SERVER_CACHE_MODE":                      values{"value": ccmServerCache},
 	}
 	if t.facts.HetznerEndpoint != "" {
 		env["HCLOUD_ENDPOINT"] = values{"value": t.facts.HetznerEndpoint}
@@ -25,8 +26,7 @@ func ccmValues(t target) values {
 		// On even with no private network, where the Secret's "network" is empty:
 		// it is the chart's only way to the host's network, which needs no CNI.
 		"networking": values{"enabled": true, "clusterCIDR": t.Network.PodCIDR.String()},
-		// k3s's ServiceLB holds the usual port.
-		"args": values{"secure-port": "10288"},
+		"args":       ccmArgs(t),
 		// The old pod holds the host's ports, so it must go first.
 		"strategy":              values{"type": "RollingUpdate", "rollingUpdate": values{"maxSurge": 0, "maxUnavailable": 1}},
 		"additionalTolerations": t.beforeNodesAreReady(),

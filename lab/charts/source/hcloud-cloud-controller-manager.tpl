@@ -1,5 +1,6 @@
 kind: Deployment
 replicaCount: 1
+args: {cloud-provider: hcloud}
 env:
   HCLOUD_TOKEN:
     valueFrom: {secretKeyRef: {name: hcloud, key: token}}
@@ -19,9 +20,12 @@ resources:
 {{- $env = append $env (merge (dict "name" $key) $source) }}
 {{- end }}
 {{- $args := list }}
+{{- range $name, $value := .Values.args }}
+{{- if $value }}{{ $args = append $args (print "--" $name "=" $value) }}{{ end }}
+{{- end }}
 {{- if .Values.networking.enabled }}
 {{- $env = append $env (merge (dict "name" "HCLOUD_NETWORK") .Values.networking.network) }}
-{{- $args = list (print "--cluster-cidr=" .Values.networking.clusterCIDR) }}
+{{- $args = append $args (print "--cluster-cidr=" .Values.networking.clusterCIDR) }}
 {{- end }}
 {{- /* Like the real chart, it does not tolerate not-ready as NoSchedule, and so waits for a CNI. */}}
 {{- $tolerations := concat (list
@@ -38,9 +42,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: "system:{{ $name }}"}
 rules:
-- {apiGroups: [""], resources: [nodes, nodes/status, services, services/status], verbs: [get, list, watch, patch]}
-- {apiGroups: [""], resources: [nodes], verbs: [delete]}
-- {apiGroups: [""], resources: [events], verbs: [create]}
+- {apiGroups: [""], resources: [nodes], verbs: ["*"]}
+- {apiGroups: [""], resources: [services], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes/status, services/status], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create, patch, update]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -149,8 +149,8 @@ func TestKO1588StrayQuoteIsRefusedAndARevokedTokenNamesTheCCM(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		w.mentions(w.onlyError("token-rejected"), pod, "Read & Write token", "hkctl rotate hetzner-token")
 		// A running CCM logs the refusal when it next asks Hetzner, and one that starts exits with it.
-		time.Sleep(5 * time.Minute)
-		w.mentions(w.onlyError("token-rejected"), pod, "node addresses", "(unauthorized")
+		time.Sleep(8 * time.Minute)
+		w.mentions(w.onlyError("token-rejected"), pod, "failed to get hcloud server", "(unauthorized")
 		w.Fault("addon-crash", "prod-cp-1", "hcloud-ccm")
 		time.Sleep(time.Second)
 		w.Fault("heal", "prod-cp-1")

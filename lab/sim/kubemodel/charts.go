@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -39,9 +40,11 @@ type values struct {
 
 type ccmValues struct {
 	Networking struct {
-		Enabled bool `json:"enabled"`
+		Enabled     bool   `json:"enabled"`
+		ClusterCIDR string `json:"clusterCIDR"`
 	} `json:"networking"`
-	Env map[string]struct {
+	Args map[string]json.RawMessage `json:"args"`
+	Env  map[string]struct {
 		Value json.RawMessage `json:"value"`
 	} `json:"env"`
 }
@@ -95,7 +98,7 @@ func (r *rendered) specialise(request kube.ReleaseRequest, v values) error {
 			own = v.Service
 		}
 		r.service = &service{
-			Object:   kube.Object{APIVersion: "v1", Kind: "Service", Namespace: request.Namespace, Name: request.Name},
+			Object:   serviceObject(request.Namespace, request.Name),
 			Balanced: cmp.Or(own.Type, balancedType) == balancedType, Annotations: own.Annotations, Ports: []int{80, 443},
 		}
 	}
@@ -109,11 +112,15 @@ func (t *podTemplate) asCCM(data []byte) error {
 	}
 	t.Role, t.Secret, t.HostNetwork, t.Env = roleCCM, "hcloud", v.Networking.Enabled, map[string]string{}
 	for name, variable := range v.Env {
-		var text string
-		if len(variable.Value) > 0 && json.Unmarshal(variable.Value, &text) != nil {
-			text = string(variable.Value)
+		t.Env[name] = scalar(variable.Value)
+	}
+	for _, name := range slices.Sorted(maps.Keys(v.Args)) {
+		if value := scalar(v.Args[name]); value != "" {
+			t.Args = append(t.Args, "--"+name+"="+value)
 		}
-		t.Env[name] = text
+	}
+	if v.Networking.Enabled && v.Networking.ClusterCIDR != "" {
+		t.Args = append(t.Args, "--cluster-cidr="+v.Networking.ClusterCIDR)
 	}
 	// The chart's own. It tolerates a node that is not ready only once it runs there.
 	t.Tolerations = append(t.Tolerations,
@@ -122,6 +129,14 @@ func (t *podTemplate) asCCM(data []byte) error {
 		toleration{Key: ControlPlaneLabel, Operator: exists, Effect: noSchedule},
 		toleration{Key: taintNotReady, Operator: exists, Effect: noExecute})
 	return nil
+}
+
+// scalar returns a value as a template prints it, and nothing for null.
+func scalar(value json.RawMessage) (text string) {
+	if json.Unmarshal(value, &text) != nil {
+		return string(value)
+	}
+	return text
 }
 
 // plausibleTag matches the tags that the model's registries have.

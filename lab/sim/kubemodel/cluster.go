@@ -1,6 +1,6 @@
 // Package kubemodel is a model of Kubernetes, as far as hkctl's controller can
 // tell: nodes, Secrets, Leases, releases whose pods are scheduled and can fail,
-// drains, and what Hetzner's CCM and the autoscaler do.
+// drains, and what the autoscaler does. The CCM runs against it.
 package kubemodel
 
 import (
@@ -155,7 +155,7 @@ type Control struct {
 func (c *Cluster) Run(ctx context.Context, control Control) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
-	loops.Go(func() { c.Every(ctx, control.Available, (&cloudController{cluster: c}).step) })
+	loops.Go(func() { c.runCCM(ctx, control.Available) })
 	loops.Go(func() { c.Every(ctx, control.Available, (&scaler{cluster: c}).step) })
 	var lastPass, since time.Time
 	c.Every(ctx, control.Available, func(context.Context) {

@@ -42,6 +42,8 @@ type node struct {
 	// reportDue is when its kubelet posts its status even if nothing has changed.
 	reportDue time.Time
 	kubelet   *Kubelet
+	// revision is the cluster's nodeRevision at its last change.
+	revision int64
 }
 
 // Kubelet is one run of k3s on a machine.
@@ -84,7 +86,8 @@ func (c *Cluster) Register(k *Kubelet) {
 			n = &node{Node: kube.Node{Name: k.Name, Created: time.Now(), ProviderID: k.ProviderID, Taints: k.Taints}}
 			c.Nodes[k.Name] = n
 		}
-		n.IP = k.IP
+		c.nodeRevision++
+		n.IP, n.revision = k.IP, c.nodeRevision
 		c.change(n, kube.NodeChange{SetLabels: k.Labels})
 		c.report(n, k, Pressure{})
 	})
@@ -155,6 +158,7 @@ func (c *Cluster) replace(n *node, next kube.Node) {
 	if !reflect.DeepEqual(n.Node, next) {
 		n.Node = next
 		c.nodeRevision++
+		n.revision = c.nodeRevision
 		c.changed.Notify()
 	}
 }

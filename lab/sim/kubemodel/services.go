@@ -7,11 +7,11 @@ import (
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/kube"
-	labkube "github.com/hkctl/hkctl/lab/k3s/kube"
 )
 
 const (
 	balancedType  = "LoadBalancer"
+	syncFailed    = "SyncLoadBalancerFailed"
 	firstNodePort = 30000
 	// maxServiceLBAddresses keeps a large cluster's status short.
 	maxServiceLBAddresses = 10
@@ -26,6 +26,7 @@ type service struct {
 	// FirstNodePort starts a run of node ports, one for each of Ports.
 	FirstNodePort int
 	Addresses     []string
+	Finalizers    []string
 	// Failure is the CCM's last error.
 	Failure string
 	// Deleted is set while the CCM has yet to remove its load balancer.
@@ -37,8 +38,8 @@ func (c *Cluster) setService(s service) {
 	for _, other := range c.Services {
 		s.FirstNodePort = max(s.FirstNodePort, other.FirstNodePort+len(other.Ports))
 	}
-	if old := c.Services[s.Object.String()]; old != nil {
-		s.UID, s.Addresses = old.UID, old.Addresses
+	if old := c.Services[s.Object.String()]; old != nil && !old.Deleted {
+		s.UID, s.Addresses, s.Finalizers = old.UID, old.Addresses, old.Finalizers
 		if len(s.Ports) <= len(old.Ports) {
 			s.FirstNodePort = old.FirstNodePort
 		}
@@ -69,7 +70,7 @@ func (c *Cluster) statusOf(s *service) kube.Service {
 		}
 	}
 	if len(status.Addresses) == 0 && s.Failure != "" {
-		status.Events = []kube.Event{{Warning: true, Reason: "SyncLoadBalancerFailed", Message: "Error syncing load balancer: " + s.Failure, Count: 1}}
+		status.Events = []kube.Event{{Warning: true, Reason: syncFailed, Message: s.Failure, Count: 1}}
 	}
 	return status
 }
@@ -85,15 +86,4 @@ func (c *Cluster) ServesNodePort(port int) (served bool) {
 		}
 	})
 	return served
-}
-
-func (s service) forCCM() labkube.Service {
-	object := labkube.Service{
-		Meta: labkube.Meta{Name: s.Object.Name, Namespace: s.Object.Namespace, UID: s.UID, Annotations: s.Annotations},
-		Spec: labkube.ServiceSpec{Type: balancedType},
-	}
-	for i, port := range s.Ports {
-		object.Spec.Ports = append(object.Spec.Ports, labkube.Port{Protocol: "TCP", Port: port, NodePort: s.FirstNodePort + i})
-	}
-	return object
 }

@@ -25,6 +25,7 @@ type podTemplate struct {
 	// Secret is the one in its namespace that it cannot start without.
 	Secret string
 	Env    map[string]string
+	Args   []string
 	// Role is set for a program that the model runs.
 	Role role
 	// Revision stands for every other setting, and RestartMark for the annotation that rolls pods.
@@ -80,8 +81,10 @@ func (c *Cluster) setWorkload(object kube.Object, template podTemplate, replicas
 
 func (c *Cluster) deleteObject(object kube.Object) {
 	delete(c.Workloads, object.String())
-	if s := c.Services[object.String()]; s != nil {
+	if s := c.Services[object.String()]; s != nil && len(s.Finalizers) > 0 {
 		s.Deleted = true // Its load balancer goes first.
+	} else {
+		delete(c.Services, object.String())
 	}
 }
 
