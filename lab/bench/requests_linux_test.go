@@ -25,11 +25,13 @@ func TestRequests(t *testing.T) {
 				l := labtest.Start(t, lab.Options{Delays: modelDelays})
 				began := time.Now()
 				l.Apply(largeClusterFile(size.nodes))
-				made := l.API.Stats()
-				if !size.apply.record(float64(made.Requests), "%d writes; %.0f s of virtual time", made.Writes, time.Since(began).Seconds()) {
-					t.Errorf("the apply took %d requests", made.Requests)
+				made, byCCM := l.API.Stats(), l.API.CCMRequests()
+				if all := made.Requests + byCCM; !size.apply.record(float64(all), "%d are the CCM's, and %d hkctl's writes; %.0f s of virtual time", byCCM, made.Writes, time.Since(began).Seconds()) {
+					t.Errorf("the apply took %d requests", all)
 				}
+				t.Logf("the apply: %d requests by hkctl, %d of them writes, and %d by the CCM", made.Requests, made.Writes, byCCM)
 				time.Sleep(time.Hour)
+				// The CCM's rounds are hours apart, so TestCCMLeavesMostOfTheRateLimit watches it for longer.
 				if idle := l.API.Stats().Requests - made.Requests; !size.idle.record(float64(idle), "the hour after the apply, in virtual time") {
 					t.Errorf("an idle hour took %d requests", idle)
 				}

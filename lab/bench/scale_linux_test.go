@@ -38,10 +38,10 @@ func BenchmarkScale(b *testing.B) {
 		}
 		changeLatency.record(median(percentiles), "the median of %.2f s, each until a file is written", percentiles)
 		before := large.peakMemory()
-		requests := large.API.Stats().Requests
+		requests := large.API.Stats().Requests + large.API.CCMRequests()
 		back, ready := large.restart()
 		reconnectTime.record(back.Seconds(), "from SIGKILL, with systemd's pause of 1 s")
-		reconnectRequests.record(float64(large.API.Stats().Requests-requests), "until status says ready, %.1f s after the kill", ready.Seconds())
+		reconnectRequests.record(float64(large.API.Stats().Requests+large.API.CCMRequests()-requests), "until status says ready, %.1f s after the kill", ready.Seconds())
 		after := large.peakMemory()
 		controllerMemory.record(max(before, after), "%.0f MiB through the apply and the changes, %.0f MiB after the restart; %.0f MiB with 4 agents",
 			before, after, leastMemory)

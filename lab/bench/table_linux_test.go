@@ -23,13 +23,16 @@ type target struct {
 	format string
 }
 
+// ccmLookups is how often the CCM must ask about each new node.
+const ccmLookups = 1
+
 var (
 	applyOverFloor   = target{1, "apply of 3 + 3 systemd machines, over the floor", 1.25, "%.2f times"}
 	applyOverModel   = target{2, "apply of 500 sim nodes, over the critical path", 1.2, "%.2f times"}
-	applyRequests100 = target{3, "Hetzner requests to make 100 nodes", 1.5*100 + 100, "%.0f"}
-	applyRequests1k  = target{4, "Hetzner requests to make 1,000 nodes", 1.5*1000 + 100, "%.0f"}
-	idleRequests100  = target{5, "Hetzner requests of 100 idle nodes", 120, "%.0f an hour"}
-	idleRequests1k   = target{6, "Hetzner requests of 1,000 idle nodes", 300, "%.0f an hour"}
+	applyRequests100 = target{3, "Hetzner requests to make 100 nodes", (1.5+ccmLookups)*100 + 100, "%.0f"}
+	applyRequests1k  = target{4, "Hetzner requests to make 1,000 nodes", (1.5+ccmLookups)*1000 + 100, "%.0f"}
+	idleRequests100  = target{5, "hkctl's Hetzner requests with 100 idle nodes", 120, "%.0f an hour"}
+	idleRequests1k   = target{6, "hkctl's Hetzner requests with 1,000 idle nodes", 300, "%.0f an hour"}
 	changeLatency    = target{7, "a change reaching 1,000 agents, 99th percentile", 1, "%.2f s"}
 	reconnectTime    = target{8, "1,000 agents back after a controller restart", 30, "%.1f s"}
 	// One request for every ten agents is far from one for each.
