@@ -34,7 +34,7 @@ func Run(ctx context.Context, options Options) error {
 	}
 	engine := converge.New(ctx, converge.Config{
 		Host: options.Host, Store: store, Board: board, Log: log, Version: options.Version,
-		HTTP: options.HTTP, Download: connection.Download, DenialOf: observer.DenialOf, Alive: alive,
+		HTTP: options.HTTP, Download: connection.Download, Controllers: connection, DenialOf: observer.DenialOf, Alive: alive,
 	})
 	connection.OnJoin, connection.OnDesired = engine.Joined, engine.Answered
 

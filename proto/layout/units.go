@@ -10,6 +10,14 @@ const (
 	AgentPreviousBinary = AgentBinary + ".previous"
 )
 
+// The kinds of the events in which an agent reports an update of its controller. hkctl reads
+// them through a controller of any version. A put-back's message starts "controller VERSION ".
+const (
+	ControllerOnTrial = "controller-on-trial"
+	ControllerUpdated = "controller-updated"
+	ControllerPutBack = "controller-put-back"
+)
+
 // The text of hkctl's own units. Images install the same files from the units folder.
 var (
 	//go:embed units/hk-agent.service

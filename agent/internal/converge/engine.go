@@ -43,7 +43,8 @@ type Config struct {
 	Version string
 	HTTP    http.RoundTripper
 	// Download copies a file from the controller.
-	Download func(ctx context.Context, sha256 string, w io.Writer) error
+	Download    func(ctx context.Context, sha256 string, w io.Writer) error
+	Controllers Controllers
 	// DenialOf finds the SELinux denial that a wrong label caused, if there was one.
 	DenialOf func(ctx context.Context, path, label string) string
 	// Alive is called after every pass.
@@ -65,19 +66,21 @@ type Engine struct {
 	life       context.Context
 	background sync.WaitGroup
 
-	desired       *pb.DesiredState
-	plan          plan
-	firewall      plannedFirewall
-	ledger        state.Ledger
-	ledgerChanged bool
-	tracks        map[state.Key]*track
-	repairs       []*repair
-	hashes        map[string]knownHash
-	units         map[string]*unit
-	operations    map[string]*pb.Operation
-	reloadDue     bool
-	onTrial       bool
-	replaced      bool
+	// given is the controller's word. desired differs from it while the old controller is kept.
+	given, desired *pb.DesiredState
+	handover       handover
+	plan           plan
+	firewall       plannedFirewall
+	ledger         state.Ledger
+	ledgerChanged  bool
+	tracks         map[state.Key]*track
+	repairs        []*repair
+	hashes         map[string]knownHash
+	units          map[string]*unit
+	operations     map[string]*pb.Operation
+	reloadDue      bool
+	onTrial        bool
+	replaced       bool
 	// policyChanged makes the labels that it moves changes, not repairs.
 	policyChanged   bool
 	private, public string
@@ -101,6 +104,7 @@ func New(ctx context.Context, config Config) *Engine {
 	defer cancel()
 	e.resumeTrial()
 	e.resumeOperations()
+	e.noteControllerUpdate()
 	e.adopt()
 	e.look(ctx)
 	e.publish()
@@ -144,6 +148,7 @@ func (e *Engine) Run(ctx context.Context) (replaced bool) {
 func (e *Engine) pass(ctx context.Context) {
 	e.nextPass, e.waitingFor = time.Now().Add(tick), ""
 	e.reapOperations()
+	e.steerController(ctx)
 	e.adopt()
 	e.look(ctx)
 	e.settleTrial(ctx)

@@ -86,11 +86,12 @@ type plan struct {
 
 // adopt plans the held desired state, if it is new.
 func (e *Engine) adopt() {
-	desired := e.Store.Desired()
-	if desired == e.desired {
+	given, kept := e.handover.seen, e.keptController()
+	if given == e.given && kept == e.handover.planned {
 		return
 	}
-	e.desired, e.eagerUntil = desired, time.Now().Add(eagerFor)
+	e.given, e.handover.planned = given, kept
+	e.desired, e.eagerUntil = withController(given, kept), time.Now().Add(eagerFor)
 	e.private, e.public = "", ""
 	p := plan{update: e.updateItem(), founding: e.foundingItem(), spares: e.spareItems()}
 	p.guards = slices.Concat(e.guardItems(), e.rebootHookItems(), e.growthItems())

@@ -16,10 +16,10 @@ import (
 
 const downloadStall = 30 * time.Second
 
-func (l *Link) setCurrent(client pb.NodeServiceClient) {
+func (l *Link) setCurrent(client pb.NodeServiceClient, address string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.current = client
+	l.current, l.address = client, address
 }
 
 // Download copies a file from the controller. The caller checks its hash.

@@ -43,6 +43,7 @@ type Link struct {
 
 	mu      sync.Mutex
 	current pb.NodeServiceClient
+	address string
 }
 
 // Job is a stream that a session can outlive.

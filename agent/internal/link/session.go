@@ -22,7 +22,7 @@ func (l *Link) session(ctx context.Context, to endpoint, as *credential) (answer
 	defer streams.Wait()
 	defer hangUp()
 	defer end(nil)
-	defer l.setCurrent(nil)
+	defer l.setCurrent(nil, "")
 
 	desired, err := client.WatchDesired(ctx, &pb.WatchDesiredRequest{ServerId: as.serverID})
 	if err != nil {
@@ -40,7 +40,7 @@ func (l *Link) session(ctx context.Context, to endpoint, as *credential) (answer
 		}
 		if answered.IsZero() {
 			answered = time.Now()
-			l.setCurrent(client)
+			l.setCurrent(client, to.address)
 			l.Log.Info("connected", "controller", to.address)
 			streams.Go(func() { l.renew(ctx, to) })
 		}

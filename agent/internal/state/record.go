@@ -14,6 +14,19 @@ type Ledger struct {
 	// Trial is an agent update that has yet to reconnect, and Rejected one that never did.
 	Trial    Release `json:"trial,omitzero"`
 	Rejected Release `json:"rejected,omitzero"`
+	// Controller is set from when another controller is wanted until that has proven itself.
+	Controller ControllerUpdate `json:"controller,omitzero"`
+}
+
+// ControllerUpdate is the replacement of a control plane's controller.
+type ControllerUpdate struct {
+	// From is the build to put back.
+	From Release `json:"from"`
+	// Trial is the build whose turn has come, and Rejected one that failed it in the boot RejectedIn.
+	Trial      Release `json:"trial,omitzero"`
+	Rejected   Release `json:"rejected,omitzero"`
+	RejectedIn string  `json:"rejectedIn,omitempty"`
+	Why        string  `json:"why,omitempty"`
 }
 
 func (l Ledger) clone() Ledger {
@@ -48,7 +61,7 @@ type UnitRun struct {
 	Boot       string        `json:"boot,omitempty"`
 }
 
-// Release is one build of the agent.
+// Release is one build of the agent or the controller.
 type Release struct {
 	Version string `json:"version"`
 	SHA256  string `json:"sha256"`

@@ -70,7 +70,11 @@ type InfoResponse struct {
 	// The caller's own.
 	Access Access `protobuf:"varint,9,opt,name=access,proto3,enum=hkctl.v1.Access" json:"access,omitempty"`
 	// It knows of another controller that is active.
-	Standby       bool `protobuf:"varint,15,opt,name=standby,proto3" json:"standby,omitempty"`
+	Standby bool `protobuf:"varint,15,opt,name=standby,proto3" json:"standby,omitempty"`
+	// The release that nodes are being brought to, which differs from version during an update.
+	ProgramsVersion string `protobuf:"bytes,16,opt,name=programs_version,json=programsVersion,proto3" json:"programs_version,omitempty"`
+	// What an apply must wait for until every controller is sure to read what this one writes.
+	Updating      string `protobuf:"bytes,17,opt,name=updating,proto3" json:"updating,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -173,6 +177,20 @@ func (x *InfoResponse) GetStandby() bool {
 		return x.Standby
 	}
 	return false
+}
+
+func (x *InfoResponse) GetProgramsVersion() string {
+	if x != nil {
+		return x.ProgramsVersion
+	}
+	return ""
+}
+
+func (x *InfoResponse) GetUpdating() string {
+	if x != nil {
+		return x.Updating
+	}
+	return ""
 }
 
 type PlanRequest struct {
@@ -281,7 +299,9 @@ type ApplyRequest struct {
 	// The plan that the operator saw. The apply is refused if it would now destroy anything else.
 	Approved *Plan `protobuf:"bytes,4,opt,name=approved,proto3" json:"approved,omitempty"`
 	// Addresses of k3s releases and charts that replace the recorded ones, where set.
-	Endpoints     *Endpoints `protobuf:"bytes,5,opt,name=endpoints,proto3" json:"endpoints,omitempty"`
+	Endpoints *Endpoints `protobuf:"bytes,5,opt,name=endpoints,proto3" json:"endpoints,omitempty"`
+	// A request that is sent again with the same ID gets the first one's reply.
+	Id            string `protobuf:"bytes,6,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -349,6 +369,13 @@ func (x *ApplyRequest) GetEndpoints() *Endpoints {
 		return x.Endpoints
 	}
 	return nil
+}
+
+func (x *ApplyRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 type ApplyResponse struct {
@@ -1624,7 +1651,7 @@ var File_hkctl_v1_cluster_proto protoreflect.FileDescriptor
 const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
-	"\vInfoRequest\"\xcb\x02\n" +
+	"\vInfoRequest\"\x92\x03\n" +
 	"\fInfoResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -1636,18 +1663,21 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\bsequence\x18\a \x01(\x04R\bsequence\x121\n" +
 	"\x14controller_addresses\x18\b \x03(\tR\x13controllerAddresses\x12(\n" +
 	"\x06access\x18\t \x01(\x0e2\x10.hkctl.v1.AccessR\x06access\x12\x18\n" +
-	"\astandby\x18\x0f \x01(\bR\astandby\"=\n" +
+	"\astandby\x18\x0f \x01(\bR\astandby\x12)\n" +
+	"\x10programs_version\x18\x10 \x01(\tR\x0fprogramsVersion\x12\x1a\n" +
+	"\bupdating\x18\x11 \x01(\tR\bupdating\"=\n" +
 	"\vPlanRequest\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"W\n" +
 	"\fPlanResponse\x12\"\n" +
 	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan\x12#\n" +
-	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\"\xe5\x01\n" +
+	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\"\xf5\x01\n" +
 	"\fApplyRequest\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\x12#\n" +
 	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\x12!\n" +
 	"\fallow_delete\x18\x03 \x01(\bR\vallowDelete\x12*\n" +
 	"\bapproved\x18\x04 \x01(\v2\x0e.hkctl.v1.PlanR\bapproved\x121\n" +
-	"\tendpoints\x18\x05 \x01(\v2\x13.hkctl.v1.EndpointsR\tendpoints\"E\n" +
+	"\tendpoints\x18\x05 \x01(\v2\x13.hkctl.v1.EndpointsR\tendpoints\x12\x0e\n" +
+	"\x02id\x18\x06 \x01(\tR\x02id\"E\n" +
 	"\rApplyResponse\x12\x1a\n" +
 	"\brevision\x18\x01 \x01(\x04R\brevision\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\x04R\aattempt\"%\n" +

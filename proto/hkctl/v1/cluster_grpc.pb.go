@@ -42,6 +42,10 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Called by operators. Errors carry Findings or a Redirect as details.
+//
+// Each call names hkctl's version in the metadata "hkctl-version". An hkctl that is
+// older than the controller may only look. A newer one updates the cluster with
+// Info, Status, Describe, OfferPrograms, Upload and Events, and sends no spec in them.
 type ClusterServiceClient interface {
 	// Says whether this controller is the one to talk to.
 	Info(ctx context.Context, in *InfoRequest, opts ...grpc.CallOption) (*InfoResponse, error)
@@ -281,6 +285,10 @@ func (c *clusterServiceClient) Freeze(ctx context.Context, in *FreezeRequest, op
 // for forward compatibility.
 //
 // Called by operators. Errors carry Findings or a Redirect as details.
+//
+// Each call names hkctl's version in the metadata "hkctl-version". An hkctl that is
+// older than the controller may only look. A newer one updates the cluster with
+// Info, Status, Describe, OfferPrograms, Upload and Events, and sends no spec in them.
 type ClusterServiceServer interface {
 	// Says whether this controller is the one to talk to.
 	Info(context.Context, *InfoRequest) (*InfoResponse, error)

@@ -23,6 +23,58 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type ControllerUpdateStep int32
+
+const (
+	ControllerUpdateStep_CONTROLLER_UPDATE_STEP_UNSPECIFIED ControllerUpdateStep = 0
+	ControllerUpdateStep_CONTROLLER_UPDATE_STEP_WAITING     ControllerUpdateStep = 1
+	ControllerUpdateStep_CONTROLLER_UPDATE_STEP_TRIAL       ControllerUpdateStep = 2
+	ControllerUpdateStep_CONTROLLER_UPDATE_STEP_PUT_BACK    ControllerUpdateStep = 3
+)
+
+// Enum value maps for ControllerUpdateStep.
+var (
+	ControllerUpdateStep_name = map[int32]string{
+		0: "CONTROLLER_UPDATE_STEP_UNSPECIFIED",
+		1: "CONTROLLER_UPDATE_STEP_WAITING",
+		2: "CONTROLLER_UPDATE_STEP_TRIAL",
+		3: "CONTROLLER_UPDATE_STEP_PUT_BACK",
+	}
+	ControllerUpdateStep_value = map[string]int32{
+		"CONTROLLER_UPDATE_STEP_UNSPECIFIED": 0,
+		"CONTROLLER_UPDATE_STEP_WAITING":     1,
+		"CONTROLLER_UPDATE_STEP_TRIAL":       2,
+		"CONTROLLER_UPDATE_STEP_PUT_BACK":    3,
+	}
+)
+
+func (x ControllerUpdateStep) Enum() *ControllerUpdateStep {
+	p := new(ControllerUpdateStep)
+	*p = x
+	return p
+}
+
+func (x ControllerUpdateStep) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (ControllerUpdateStep) Descriptor() protoreflect.EnumDescriptor {
+	return file_hkctl_v1_health_proto_enumTypes[0].Descriptor()
+}
+
+func (ControllerUpdateStep) Type() protoreflect.EnumType {
+	return &file_hkctl_v1_health_proto_enumTypes[0]
+}
+
+func (x ControllerUpdateStep) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use ControllerUpdateStep.Descriptor instead.
+func (ControllerUpdateStep) EnumDescriptor() ([]byte, []int) {
+	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{0}
+}
+
 type Cause int32
 
 const (
@@ -81,11 +133,11 @@ func (x Cause) String() string {
 }
 
 func (Cause) Descriptor() protoreflect.EnumDescriptor {
-	return file_hkctl_v1_health_proto_enumTypes[0].Descriptor()
+	return file_hkctl_v1_health_proto_enumTypes[1].Descriptor()
 }
 
 func (Cause) Type() protoreflect.EnumType {
-	return &file_hkctl_v1_health_proto_enumTypes[0]
+	return &file_hkctl_v1_health_proto_enumTypes[1]
 }
 
 func (x Cause) Number() protoreflect.EnumNumber {
@@ -94,7 +146,7 @@ func (x Cause) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Cause.Descriptor instead.
 func (Cause) EnumDescriptor() ([]byte, []int) {
-	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{0}
+	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{1}
 }
 
 // What an agent observes. It is evidence; the controller draws the conclusions.
@@ -133,8 +185,10 @@ type NodeHealth struct {
 	K3SCertificatesExpire *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=k3s_certificates_expire,json=k3sCertificatesExpire,proto3" json:"k3s_certificates_expire,omitempty"`
 	// The version of an agent update that was rolled back.
 	RejectedAgentVersion string `protobuf:"bytes,22,opt,name=rejected_agent_version,json=rejectedAgentVersion,proto3" json:"rejected_agent_version,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// Set while this node's controller is not, or not for certain, the one that it should be.
+	ControllerUpdate *ControllerUpdate `protobuf:"bytes,23,opt,name=controller_update,json=controllerUpdate,proto3" json:"controller_update,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *NodeHealth) Reset() {
@@ -321,6 +375,74 @@ func (x *NodeHealth) GetRejectedAgentVersion() string {
 	return ""
 }
 
+func (x *NodeHealth) GetControllerUpdate() *ControllerUpdate {
+	if x != nil {
+		return x.ControllerUpdate
+	}
+	return nil
+}
+
+type ControllerUpdate struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Version string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Step    ControllerUpdateStep   `protobuf:"varint,2,opt,name=step,proto3,enum=hkctl.v1.ControllerUpdateStep" json:"step,omitempty"`
+	// What it waits for, or why it was put back.
+	Detail        string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ControllerUpdate) Reset() {
+	*x = ControllerUpdate{}
+	mi := &file_hkctl_v1_health_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ControllerUpdate) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ControllerUpdate) ProtoMessage() {}
+
+func (x *ControllerUpdate) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_health_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ControllerUpdate.ProtoReflect.Descriptor instead.
+func (*ControllerUpdate) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ControllerUpdate) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *ControllerUpdate) GetStep() ControllerUpdateStep {
+	if x != nil {
+		return x.Step
+	}
+	return ControllerUpdateStep_CONTROLLER_UPDATE_STEP_UNSPECIFIED
+}
+
+func (x *ControllerUpdate) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
 // A step that keeps failing, or a probe that does.
 type Problem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -338,7 +460,7 @@ type Problem struct {
 
 func (x *Problem) Reset() {
 	*x = Problem{}
-	mi := &file_hkctl_v1_health_proto_msgTypes[1]
+	mi := &file_hkctl_v1_health_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -350,7 +472,7 @@ func (x *Problem) String() string {
 func (*Problem) ProtoMessage() {}
 
 func (x *Problem) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_health_proto_msgTypes[1]
+	mi := &file_hkctl_v1_health_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -363,7 +485,7 @@ func (x *Problem) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Problem.ProtoReflect.Descriptor instead.
 func (*Problem) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Problem) GetStep() string {
@@ -442,7 +564,7 @@ type UnitHealth struct {
 
 func (x *UnitHealth) Reset() {
 	*x = UnitHealth{}
-	mi := &file_hkctl_v1_health_proto_msgTypes[2]
+	mi := &file_hkctl_v1_health_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -454,7 +576,7 @@ func (x *UnitHealth) String() string {
 func (*UnitHealth) ProtoMessage() {}
 
 func (x *UnitHealth) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_health_proto_msgTypes[2]
+	mi := &file_hkctl_v1_health_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -467,7 +589,7 @@ func (x *UnitHealth) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UnitHealth.ProtoReflect.Descriptor instead.
 func (*UnitHealth) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *UnitHealth) GetName() string {
@@ -568,7 +690,7 @@ type Repair struct {
 
 func (x *Repair) Reset() {
 	*x = Repair{}
-	mi := &file_hkctl_v1_health_proto_msgTypes[3]
+	mi := &file_hkctl_v1_health_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +702,7 @@ func (x *Repair) String() string {
 func (*Repair) ProtoMessage() {}
 
 func (x *Repair) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_health_proto_msgTypes[3]
+	mi := &file_hkctl_v1_health_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +715,7 @@ func (x *Repair) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Repair.ProtoReflect.Descriptor instead.
 func (*Repair) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Repair) GetKind() string {
@@ -646,7 +768,7 @@ type Denial struct {
 
 func (x *Denial) Reset() {
 	*x = Denial{}
-	mi := &file_hkctl_v1_health_proto_msgTypes[4]
+	mi := &file_hkctl_v1_health_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +780,7 @@ func (x *Denial) String() string {
 func (*Denial) ProtoMessage() {}
 
 func (x *Denial) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_health_proto_msgTypes[4]
+	mi := &file_hkctl_v1_health_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +793,7 @@ func (x *Denial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Denial.ProtoReflect.Descriptor instead.
 func (*Denial) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Denial) GetTime() *timestamppb.Timestamp {
@@ -727,7 +849,7 @@ type Disk struct {
 
 func (x *Disk) Reset() {
 	*x = Disk{}
-	mi := &file_hkctl_v1_health_proto_msgTypes[5]
+	mi := &file_hkctl_v1_health_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +861,7 @@ func (x *Disk) String() string {
 func (*Disk) ProtoMessage() {}
 
 func (x *Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_health_proto_msgTypes[5]
+	mi := &file_hkctl_v1_health_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +874,7 @@ func (x *Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disk.ProtoReflect.Descriptor instead.
 func (*Disk) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_health_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Disk) GetPath() string {
@@ -780,7 +902,7 @@ var File_hkctl_v1_health_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/health.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hkctl/v1/operation.proto\"\xc1\a\n" +
+	"\x15hkctl/v1/health.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hkctl/v1/operation.proto\"\x8a\b\n" +
 	"\n" +
 	"NodeHealth\x12#\n" +
 	"\ragent_version\x18\x01 \x01(\tR\fagentVersion\x12\x17\n" +
@@ -809,7 +931,12 @@ const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\rreboot_needed\x18\x13 \x01(\bR\frebootNeeded\x12\"\n" +
 	"\rhas_etcd_data\x18\x14 \x01(\bR\vhasEtcdData\x12R\n" +
 	"\x17k3s_certificates_expire\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x15k3sCertificatesExpire\x124\n" +
-	"\x16rejected_agent_version\x18\x16 \x01(\tR\x14rejectedAgentVersion\"\xda\x01\n" +
+	"\x16rejected_agent_version\x18\x16 \x01(\tR\x14rejectedAgentVersion\x12G\n" +
+	"\x11controller_update\x18\x17 \x01(\v2\x1a.hkctl.v1.ControllerUpdateR\x10controllerUpdate\"x\n" +
+	"\x10ControllerUpdate\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x122\n" +
+	"\x04step\x18\x02 \x01(\x0e2\x1e.hkctl.v1.ControllerUpdateStepR\x04step\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xda\x01\n" +
 	"\aProblem\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12%\n" +
 	"\x05cause\x18\x02 \x01(\x0e2\x0f.hkctl.v1.CauseR\x05cause\x12\x18\n" +
@@ -857,7 +984,12 @@ const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\vtotal_bytes\x18\x02 \x01(\x04R\n" +
 	"totalBytes\x12\x1d\n" +
 	"\n" +
-	"free_bytes\x18\x03 \x01(\x04R\tfreeBytes*\x84\x02\n" +
+	"free_bytes\x18\x03 \x01(\x04R\tfreeBytes*\xa9\x01\n" +
+	"\x14ControllerUpdateStep\x12&\n" +
+	"\"CONTROLLER_UPDATE_STEP_UNSPECIFIED\x10\x00\x12\"\n" +
+	"\x1eCONTROLLER_UPDATE_STEP_WAITING\x10\x01\x12 \n" +
+	"\x1cCONTROLLER_UPDATE_STEP_TRIAL\x10\x02\x12#\n" +
+	"\x1fCONTROLLER_UPDATE_STEP_PUT_BACK\x10\x03*\x84\x02\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tCAUSE_DNS\x10\x01\x12\x15\n" +
@@ -884,41 +1016,45 @@ func file_hkctl_v1_health_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_health_proto_rawDescData
 }
 
-var file_hkctl_v1_health_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hkctl_v1_health_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_hkctl_v1_health_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_hkctl_v1_health_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
 var file_hkctl_v1_health_proto_goTypes = []any{
-	(Cause)(0),                    // 0: hkctl.v1.Cause
-	(*NodeHealth)(nil),            // 1: hkctl.v1.NodeHealth
-	(*Problem)(nil),               // 2: hkctl.v1.Problem
-	(*UnitHealth)(nil),            // 3: hkctl.v1.UnitHealth
-	(*Repair)(nil),                // 4: hkctl.v1.Repair
-	(*Denial)(nil),                // 5: hkctl.v1.Denial
-	(*Disk)(nil),                  // 6: hkctl.v1.Disk
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(*OperationResult)(nil),       // 8: hkctl.v1.OperationResult
-	(*durationpb.Duration)(nil),   // 9: google.protobuf.Duration
+	(ControllerUpdateStep)(0),     // 0: hkctl.v1.ControllerUpdateStep
+	(Cause)(0),                    // 1: hkctl.v1.Cause
+	(*NodeHealth)(nil),            // 2: hkctl.v1.NodeHealth
+	(*ControllerUpdate)(nil),      // 3: hkctl.v1.ControllerUpdate
+	(*Problem)(nil),               // 4: hkctl.v1.Problem
+	(*UnitHealth)(nil),            // 5: hkctl.v1.UnitHealth
+	(*Repair)(nil),                // 6: hkctl.v1.Repair
+	(*Denial)(nil),                // 7: hkctl.v1.Denial
+	(*Disk)(nil),                  // 8: hkctl.v1.Disk
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*OperationResult)(nil),       // 10: hkctl.v1.OperationResult
+	(*durationpb.Duration)(nil),   // 11: google.protobuf.Duration
 }
 var file_hkctl_v1_health_proto_depIdxs = []int32{
-	7,  // 0: hkctl.v1.NodeHealth.clock:type_name -> google.protobuf.Timestamp
-	2,  // 1: hkctl.v1.NodeHealth.problems:type_name -> hkctl.v1.Problem
-	3,  // 2: hkctl.v1.NodeHealth.units:type_name -> hkctl.v1.UnitHealth
-	8,  // 3: hkctl.v1.NodeHealth.operations:type_name -> hkctl.v1.OperationResult
-	4,  // 4: hkctl.v1.NodeHealth.repairs:type_name -> hkctl.v1.Repair
-	5,  // 5: hkctl.v1.NodeHealth.denials:type_name -> hkctl.v1.Denial
-	6,  // 6: hkctl.v1.NodeHealth.disks:type_name -> hkctl.v1.Disk
-	7,  // 7: hkctl.v1.NodeHealth.k3s_certificates_expire:type_name -> google.protobuf.Timestamp
-	0,  // 8: hkctl.v1.Problem.cause:type_name -> hkctl.v1.Cause
-	7,  // 9: hkctl.v1.Problem.since:type_name -> google.protobuf.Timestamp
-	7,  // 10: hkctl.v1.UnitHealth.since:type_name -> google.protobuf.Timestamp
-	7,  // 11: hkctl.v1.UnitHealth.started_at:type_name -> google.protobuf.Timestamp
-	9,  // 12: hkctl.v1.UnitHealth.last_active_for:type_name -> google.protobuf.Duration
-	7,  // 13: hkctl.v1.Repair.last:type_name -> google.protobuf.Timestamp
-	7,  // 14: hkctl.v1.Denial.time:type_name -> google.protobuf.Timestamp
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	9,  // 0: hkctl.v1.NodeHealth.clock:type_name -> google.protobuf.Timestamp
+	4,  // 1: hkctl.v1.NodeHealth.problems:type_name -> hkctl.v1.Problem
+	5,  // 2: hkctl.v1.NodeHealth.units:type_name -> hkctl.v1.UnitHealth
+	10, // 3: hkctl.v1.NodeHealth.operations:type_name -> hkctl.v1.OperationResult
+	6,  // 4: hkctl.v1.NodeHealth.repairs:type_name -> hkctl.v1.Repair
+	7,  // 5: hkctl.v1.NodeHealth.denials:type_name -> hkctl.v1.Denial
+	8,  // 6: hkctl.v1.NodeHealth.disks:type_name -> hkctl.v1.Disk
+	9,  // 7: hkctl.v1.NodeHealth.k3s_certificates_expire:type_name -> google.protobuf.Timestamp
+	3,  // 8: hkctl.v1.NodeHealth.controller_update:type_name -> hkctl.v1.ControllerUpdate
+	0,  // 9: hkctl.v1.ControllerUpdate.step:type_name -> hkctl.v1.ControllerUpdateStep
+	1,  // 10: hkctl.v1.Problem.cause:type_name -> hkctl.v1.Cause
+	9,  // 11: hkctl.v1.Problem.since:type_name -> google.protobuf.Timestamp
+	9,  // 12: hkctl.v1.UnitHealth.since:type_name -> google.protobuf.Timestamp
+	9,  // 13: hkctl.v1.UnitHealth.started_at:type_name -> google.protobuf.Timestamp
+	11, // 14: hkctl.v1.UnitHealth.last_active_for:type_name -> google.protobuf.Duration
+	9,  // 15: hkctl.v1.Repair.last:type_name -> google.protobuf.Timestamp
+	9,  // 16: hkctl.v1.Denial.time:type_name -> google.protobuf.Timestamp
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_health_proto_init() }
@@ -932,8 +1068,8 @@ func file_hkctl_v1_health_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_health_proto_rawDesc), len(file_hkctl_v1_health_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   6,
+			NumEnums:      2,
+			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -9,6 +9,7 @@ package hkctlv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -21,6 +22,94 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type IdentifyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyRequest) Reset() {
+	*x = IdentifyRequest{}
+	mi := &file_hkctl_v1_node_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyRequest) ProtoMessage() {}
+
+func (x *IdentifyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_node_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyRequest.ProtoReflect.Descriptor instead.
+func (*IdentifyRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{0}
+}
+
+type IdentifyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Version       string                 `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	Uptime        *durationpb.Duration   `protobuf:"bytes,2,opt,name=uptime,proto3" json:"uptime,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *IdentifyResponse) Reset() {
+	*x = IdentifyResponse{}
+	mi := &file_hkctl_v1_node_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *IdentifyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*IdentifyResponse) ProtoMessage() {}
+
+func (x *IdentifyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_node_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use IdentifyResponse.ProtoReflect.Descriptor instead.
+func (*IdentifyResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *IdentifyResponse) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *IdentifyResponse) GetUptime() *durationpb.Duration {
+	if x != nil {
+		return x.Uptime
+	}
+	return nil
+}
+
 type WatchDesiredRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The server that the agent takes itself for. Any but the certificate's is refused.
@@ -31,7 +120,7 @@ type WatchDesiredRequest struct {
 
 func (x *WatchDesiredRequest) Reset() {
 	*x = WatchDesiredRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[0]
+	mi := &file_hkctl_v1_node_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -43,7 +132,7 @@ func (x *WatchDesiredRequest) String() string {
 func (*WatchDesiredRequest) ProtoMessage() {}
 
 func (x *WatchDesiredRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[0]
+	mi := &file_hkctl_v1_node_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -56,7 +145,7 @@ func (x *WatchDesiredRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDesiredRequest.ProtoReflect.Descriptor instead.
 func (*WatchDesiredRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{0}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *WatchDesiredRequest) GetServerId() int64 {
@@ -75,7 +164,7 @@ type WatchDesiredResponse struct {
 
 func (x *WatchDesiredResponse) Reset() {
 	*x = WatchDesiredResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[1]
+	mi := &file_hkctl_v1_node_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -87,7 +176,7 @@ func (x *WatchDesiredResponse) String() string {
 func (*WatchDesiredResponse) ProtoMessage() {}
 
 func (x *WatchDesiredResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[1]
+	mi := &file_hkctl_v1_node_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -100,7 +189,7 @@ func (x *WatchDesiredResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchDesiredResponse.ProtoReflect.Descriptor instead.
 func (*WatchDesiredResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *WatchDesiredResponse) GetState() *DesiredState {
@@ -121,7 +210,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[2]
+	mi := &file_hkctl_v1_node_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -133,7 +222,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[2]
+	mi := &file_hkctl_v1_node_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -146,7 +235,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ReportRequest) GetHealth() *NodeHealth {
@@ -173,7 +262,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[3]
+	mi := &file_hkctl_v1_node_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -185,7 +274,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[3]
+	mi := &file_hkctl_v1_node_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -198,7 +287,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ReportResponse) GetAcknowledged() uint64 {
@@ -219,7 +308,7 @@ type PushJournalRequest struct {
 
 func (x *PushJournalRequest) Reset() {
 	*x = PushJournalRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[4]
+	mi := &file_hkctl_v1_node_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -231,7 +320,7 @@ func (x *PushJournalRequest) String() string {
 func (*PushJournalRequest) ProtoMessage() {}
 
 func (x *PushJournalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[4]
+	mi := &file_hkctl_v1_node_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -244,7 +333,7 @@ func (x *PushJournalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushJournalRequest.ProtoReflect.Descriptor instead.
 func (*PushJournalRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *PushJournalRequest) GetEntries() []*JournalEntry {
@@ -271,7 +360,7 @@ type PushJournalResponse struct {
 
 func (x *PushJournalResponse) Reset() {
 	*x = PushJournalResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[5]
+	mi := &file_hkctl_v1_node_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +372,7 @@ func (x *PushJournalResponse) String() string {
 func (*PushJournalResponse) ProtoMessage() {}
 
 func (x *PushJournalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[5]
+	mi := &file_hkctl_v1_node_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +385,7 @@ func (x *PushJournalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PushJournalResponse.ProtoReflect.Descriptor instead.
 func (*PushJournalResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *PushJournalResponse) GetCursor() string {
@@ -314,7 +403,7 @@ type WatchCallsRequest struct {
 
 func (x *WatchCallsRequest) Reset() {
 	*x = WatchCallsRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[6]
+	mi := &file_hkctl_v1_node_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +415,7 @@ func (x *WatchCallsRequest) String() string {
 func (*WatchCallsRequest) ProtoMessage() {}
 
 func (x *WatchCallsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[6]
+	mi := &file_hkctl_v1_node_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -339,7 +428,7 @@ func (x *WatchCallsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCallsRequest.ProtoReflect.Descriptor instead.
 func (*WatchCallsRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{6}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{8}
 }
 
 type WatchCallsResponse struct {
@@ -356,7 +445,7 @@ type WatchCallsResponse struct {
 
 func (x *WatchCallsResponse) Reset() {
 	*x = WatchCallsResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[7]
+	mi := &file_hkctl_v1_node_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -368,7 +457,7 @@ func (x *WatchCallsResponse) String() string {
 func (*WatchCallsResponse) ProtoMessage() {}
 
 func (x *WatchCallsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[7]
+	mi := &file_hkctl_v1_node_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -381,7 +470,7 @@ func (x *WatchCallsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchCallsResponse.ProtoReflect.Descriptor instead.
 func (*WatchCallsResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{7}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *WatchCallsResponse) GetCallId() string {
@@ -445,7 +534,7 @@ type AnswerRequest struct {
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[8]
+	mi := &file_hkctl_v1_node_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +546,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[8]
+	mi := &file_hkctl_v1_node_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +559,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{8}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *AnswerRequest) GetCallId() string {
@@ -510,7 +599,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[9]
+	mi := &file_hkctl_v1_node_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +611,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[9]
+	mi := &file_hkctl_v1_node_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +624,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{9}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *AnswerResponse) GetInput() *ExecInput {
@@ -554,7 +643,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	mi := &file_hkctl_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +655,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	mi := &file_hkctl_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +668,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *DownloadRequest) GetSha256() string {
@@ -598,7 +687,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	mi := &file_hkctl_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -610,7 +699,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	mi := &file_hkctl_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -623,7 +712,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DownloadResponse) GetChunk() []byte {
@@ -637,7 +726,11 @@ var File_hkctl_v1_node_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x13hkctl/v1/node.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/desired.proto\x1a\x15hkctl/v1/health.proto\"2\n" +
+	"\x13hkctl/v1/node.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/desired.proto\x1a\x15hkctl/v1/health.proto\"\x11\n" +
+	"\x0fIdentifyRequest\"_\n" +
+	"\x10IdentifyResponse\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\tR\aversion\x121\n" +
+	"\x06uptime\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\"2\n" +
 	"\x13WatchDesiredRequest\x12\x1b\n" +
 	"\tserver_id\x18\x01 \x01(\x03R\bserverId\"D\n" +
 	"\x14WatchDesiredResponse\x12,\n" +
@@ -668,7 +761,7 @@ const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\x0fDownloadRequest\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"(\n" +
 	"\x10DownloadResponse\x12\x14\n" +
-	"\x05chunk\x18\x01 \x01(\fR\x05chunk2\xc0\x03\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk2\x83\x04\n" +
 	"\vNodeService\x12O\n" +
 	"\fWatchDesired\x12\x1d.hkctl.v1.WatchDesiredRequest\x1a\x1e.hkctl.v1.WatchDesiredResponse0\x01\x12?\n" +
 	"\x06Report\x12\x17.hkctl.v1.ReportRequest\x1a\x18.hkctl.v1.ReportResponse(\x010\x01\x12N\n" +
@@ -676,7 +769,8 @@ const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\n" +
 	"WatchCalls\x12\x1b.hkctl.v1.WatchCallsRequest\x1a\x1c.hkctl.v1.WatchCallsResponse0\x01\x12?\n" +
 	"\x06Answer\x12\x17.hkctl.v1.AnswerRequest\x1a\x18.hkctl.v1.AnswerResponse(\x010\x01\x12C\n" +
-	"\bDownload\x12\x19.hkctl.v1.DownloadRequest\x1a\x1a.hkctl.v1.DownloadResponse0\x01B/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\bDownload\x12\x19.hkctl.v1.DownloadRequest\x1a\x1a.hkctl.v1.DownloadResponse0\x01\x12A\n" +
+	"\bIdentify\x12\x19.hkctl.v1.IdentifyRequest\x1a\x1a.hkctl.v1.IdentifyResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_node_proto_rawDescOnce sync.Once
@@ -690,56 +784,62 @@ func file_hkctl_v1_node_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_node_proto_rawDescData
 }
 
-var file_hkctl_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_hkctl_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_hkctl_v1_node_proto_goTypes = []any{
-	(*WatchDesiredRequest)(nil),  // 0: hkctl.v1.WatchDesiredRequest
-	(*WatchDesiredResponse)(nil), // 1: hkctl.v1.WatchDesiredResponse
-	(*ReportRequest)(nil),        // 2: hkctl.v1.ReportRequest
-	(*ReportResponse)(nil),       // 3: hkctl.v1.ReportResponse
-	(*PushJournalRequest)(nil),   // 4: hkctl.v1.PushJournalRequest
-	(*PushJournalResponse)(nil),  // 5: hkctl.v1.PushJournalResponse
-	(*WatchCallsRequest)(nil),    // 6: hkctl.v1.WatchCallsRequest
-	(*WatchCallsResponse)(nil),   // 7: hkctl.v1.WatchCallsResponse
-	(*AnswerRequest)(nil),        // 8: hkctl.v1.AnswerRequest
-	(*AnswerResponse)(nil),       // 9: hkctl.v1.AnswerResponse
-	(*DownloadRequest)(nil),      // 10: hkctl.v1.DownloadRequest
-	(*DownloadResponse)(nil),     // 11: hkctl.v1.DownloadResponse
-	(*DesiredState)(nil),         // 12: hkctl.v1.DesiredState
-	(*NodeHealth)(nil),           // 13: hkctl.v1.NodeHealth
-	(*Event)(nil),                // 14: hkctl.v1.Event
-	(*JournalEntry)(nil),         // 15: hkctl.v1.JournalEntry
-	(*LogQuery)(nil),             // 16: hkctl.v1.LogQuery
-	(*ExecStart)(nil),            // 17: hkctl.v1.ExecStart
-	(*ExecOutput)(nil),           // 18: hkctl.v1.ExecOutput
-	(*ExecInput)(nil),            // 19: hkctl.v1.ExecInput
+	(*IdentifyRequest)(nil),      // 0: hkctl.v1.IdentifyRequest
+	(*IdentifyResponse)(nil),     // 1: hkctl.v1.IdentifyResponse
+	(*WatchDesiredRequest)(nil),  // 2: hkctl.v1.WatchDesiredRequest
+	(*WatchDesiredResponse)(nil), // 3: hkctl.v1.WatchDesiredResponse
+	(*ReportRequest)(nil),        // 4: hkctl.v1.ReportRequest
+	(*ReportResponse)(nil),       // 5: hkctl.v1.ReportResponse
+	(*PushJournalRequest)(nil),   // 6: hkctl.v1.PushJournalRequest
+	(*PushJournalResponse)(nil),  // 7: hkctl.v1.PushJournalResponse
+	(*WatchCallsRequest)(nil),    // 8: hkctl.v1.WatchCallsRequest
+	(*WatchCallsResponse)(nil),   // 9: hkctl.v1.WatchCallsResponse
+	(*AnswerRequest)(nil),        // 10: hkctl.v1.AnswerRequest
+	(*AnswerResponse)(nil),       // 11: hkctl.v1.AnswerResponse
+	(*DownloadRequest)(nil),      // 12: hkctl.v1.DownloadRequest
+	(*DownloadResponse)(nil),     // 13: hkctl.v1.DownloadResponse
+	(*durationpb.Duration)(nil),  // 14: google.protobuf.Duration
+	(*DesiredState)(nil),         // 15: hkctl.v1.DesiredState
+	(*NodeHealth)(nil),           // 16: hkctl.v1.NodeHealth
+	(*Event)(nil),                // 17: hkctl.v1.Event
+	(*JournalEntry)(nil),         // 18: hkctl.v1.JournalEntry
+	(*LogQuery)(nil),             // 19: hkctl.v1.LogQuery
+	(*ExecStart)(nil),            // 20: hkctl.v1.ExecStart
+	(*ExecOutput)(nil),           // 21: hkctl.v1.ExecOutput
+	(*ExecInput)(nil),            // 22: hkctl.v1.ExecInput
 }
 var file_hkctl_v1_node_proto_depIdxs = []int32{
-	12, // 0: hkctl.v1.WatchDesiredResponse.state:type_name -> hkctl.v1.DesiredState
-	13, // 1: hkctl.v1.ReportRequest.health:type_name -> hkctl.v1.NodeHealth
-	14, // 2: hkctl.v1.ReportRequest.events:type_name -> hkctl.v1.Event
-	15, // 3: hkctl.v1.PushJournalRequest.entries:type_name -> hkctl.v1.JournalEntry
-	16, // 4: hkctl.v1.WatchCallsResponse.logs:type_name -> hkctl.v1.LogQuery
-	17, // 5: hkctl.v1.WatchCallsResponse.exec:type_name -> hkctl.v1.ExecStart
-	15, // 6: hkctl.v1.AnswerRequest.entries:type_name -> hkctl.v1.JournalEntry
-	18, // 7: hkctl.v1.AnswerRequest.output:type_name -> hkctl.v1.ExecOutput
-	19, // 8: hkctl.v1.AnswerResponse.input:type_name -> hkctl.v1.ExecInput
-	0,  // 9: hkctl.v1.NodeService.WatchDesired:input_type -> hkctl.v1.WatchDesiredRequest
-	2,  // 10: hkctl.v1.NodeService.Report:input_type -> hkctl.v1.ReportRequest
-	4,  // 11: hkctl.v1.NodeService.PushJournal:input_type -> hkctl.v1.PushJournalRequest
-	6,  // 12: hkctl.v1.NodeService.WatchCalls:input_type -> hkctl.v1.WatchCallsRequest
-	8,  // 13: hkctl.v1.NodeService.Answer:input_type -> hkctl.v1.AnswerRequest
-	10, // 14: hkctl.v1.NodeService.Download:input_type -> hkctl.v1.DownloadRequest
-	1,  // 15: hkctl.v1.NodeService.WatchDesired:output_type -> hkctl.v1.WatchDesiredResponse
-	3,  // 16: hkctl.v1.NodeService.Report:output_type -> hkctl.v1.ReportResponse
-	5,  // 17: hkctl.v1.NodeService.PushJournal:output_type -> hkctl.v1.PushJournalResponse
-	7,  // 18: hkctl.v1.NodeService.WatchCalls:output_type -> hkctl.v1.WatchCallsResponse
-	9,  // 19: hkctl.v1.NodeService.Answer:output_type -> hkctl.v1.AnswerResponse
-	11, // 20: hkctl.v1.NodeService.Download:output_type -> hkctl.v1.DownloadResponse
-	15, // [15:21] is the sub-list for method output_type
-	9,  // [9:15] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	14, // 0: hkctl.v1.IdentifyResponse.uptime:type_name -> google.protobuf.Duration
+	15, // 1: hkctl.v1.WatchDesiredResponse.state:type_name -> hkctl.v1.DesiredState
+	16, // 2: hkctl.v1.ReportRequest.health:type_name -> hkctl.v1.NodeHealth
+	17, // 3: hkctl.v1.ReportRequest.events:type_name -> hkctl.v1.Event
+	18, // 4: hkctl.v1.PushJournalRequest.entries:type_name -> hkctl.v1.JournalEntry
+	19, // 5: hkctl.v1.WatchCallsResponse.logs:type_name -> hkctl.v1.LogQuery
+	20, // 6: hkctl.v1.WatchCallsResponse.exec:type_name -> hkctl.v1.ExecStart
+	18, // 7: hkctl.v1.AnswerRequest.entries:type_name -> hkctl.v1.JournalEntry
+	21, // 8: hkctl.v1.AnswerRequest.output:type_name -> hkctl.v1.ExecOutput
+	22, // 9: hkctl.v1.AnswerResponse.input:type_name -> hkctl.v1.ExecInput
+	2,  // 10: hkctl.v1.NodeService.WatchDesired:input_type -> hkctl.v1.WatchDesiredRequest
+	4,  // 11: hkctl.v1.NodeService.Report:input_type -> hkctl.v1.ReportRequest
+	6,  // 12: hkctl.v1.NodeService.PushJournal:input_type -> hkctl.v1.PushJournalRequest
+	8,  // 13: hkctl.v1.NodeService.WatchCalls:input_type -> hkctl.v1.WatchCallsRequest
+	10, // 14: hkctl.v1.NodeService.Answer:input_type -> hkctl.v1.AnswerRequest
+	12, // 15: hkctl.v1.NodeService.Download:input_type -> hkctl.v1.DownloadRequest
+	0,  // 16: hkctl.v1.NodeService.Identify:input_type -> hkctl.v1.IdentifyRequest
+	3,  // 17: hkctl.v1.NodeService.WatchDesired:output_type -> hkctl.v1.WatchDesiredResponse
+	5,  // 18: hkctl.v1.NodeService.Report:output_type -> hkctl.v1.ReportResponse
+	7,  // 19: hkctl.v1.NodeService.PushJournal:output_type -> hkctl.v1.PushJournalResponse
+	9,  // 20: hkctl.v1.NodeService.WatchCalls:output_type -> hkctl.v1.WatchCallsResponse
+	11, // 21: hkctl.v1.NodeService.Answer:output_type -> hkctl.v1.AnswerResponse
+	13, // 22: hkctl.v1.NodeService.Download:output_type -> hkctl.v1.DownloadResponse
+	1,  // 23: hkctl.v1.NodeService.Identify:output_type -> hkctl.v1.IdentifyResponse
+	17, // [17:24] is the sub-list for method output_type
+	10, // [10:17] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_node_proto_init() }
@@ -750,7 +850,7 @@ func file_hkctl_v1_node_proto_init() {
 	file_hkctl_v1_common_proto_init()
 	file_hkctl_v1_desired_proto_init()
 	file_hkctl_v1_health_proto_init()
-	file_hkctl_v1_node_proto_msgTypes[7].OneofWrappers = []any{
+	file_hkctl_v1_node_proto_msgTypes[9].OneofWrappers = []any{
 		(*WatchCallsResponse_Logs)(nil),
 		(*WatchCallsResponse_Exec)(nil),
 	}
@@ -760,7 +860,7 @@ func file_hkctl_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_node_proto_rawDesc), len(file_hkctl_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -112,8 +112,10 @@ type Record struct {
 	RetiredPoolTokens []*RetiredToken `protobuf:"bytes,25,rep,name=retired_pool_tokens,json=retiredPoolTokens,proto3" json:"retired_pool_tokens,omitempty"`
 	Backups           *Backups        `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
 	Recovery          *Recovery       `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The last few, oldest first.
+	Applied       []*Applied `protobuf:"bytes,32,rep,name=applied,proto3" json:"applied,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Record) Reset() {
@@ -314,6 +316,74 @@ func (x *Record) GetRecovery() *Recovery {
 	return nil
 }
 
+func (x *Record) GetApplied() []*Applied {
+	if x != nil {
+		return x.Applied
+	}
+	return nil
+}
+
+// An apply that was committed, for a caller that missed the reply.
+type Applied struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Revision      uint64                 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Attempt       uint64                 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Applied) Reset() {
+	*x = Applied{}
+	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Applied) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Applied) ProtoMessage() {}
+
+func (x *Applied) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Applied.ProtoReflect.Descriptor instead.
+func (*Applied) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Applied) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Applied) GetRevision() uint64 {
+	if x != nil {
+		return x.Revision
+	}
+	return 0
+}
+
+func (x *Applied) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
 type Secrets struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// PEM.
@@ -332,7 +402,7 @@ type Secrets struct {
 
 func (x *Secrets) Reset() {
 	*x = Secrets{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	mi := &file_hkctl_v1_record_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +414,7 @@ func (x *Secrets) String() string {
 func (*Secrets) ProtoMessage() {}
 
 func (x *Secrets) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	mi := &file_hkctl_v1_record_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +427,7 @@ func (x *Secrets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secrets.ProtoReflect.Descriptor instead.
 func (*Secrets) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Secrets) GetCaCertificate() []byte {
@@ -423,7 +493,7 @@ type K3SRotation struct {
 
 func (x *K3SRotation) Reset() {
 	*x = K3SRotation{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	mi := &file_hkctl_v1_record_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +505,7 @@ func (x *K3SRotation) String() string {
 func (*K3SRotation) ProtoMessage() {}
 
 func (x *K3SRotation) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	mi := &file_hkctl_v1_record_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +518,7 @@ func (x *K3SRotation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use K3SRotation.ProtoReflect.Descriptor instead.
 func (*K3SRotation) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *K3SRotation) GetNextServerPassword() string {
@@ -491,7 +561,7 @@ type RetiredToken struct {
 
 func (x *RetiredToken) Reset() {
 	*x = RetiredToken{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	mi := &file_hkctl_v1_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -503,7 +573,7 @@ func (x *RetiredToken) String() string {
 func (*RetiredToken) ProtoMessage() {}
 
 func (x *RetiredToken) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	mi := &file_hkctl_v1_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -516,7 +586,7 @@ func (x *RetiredToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredToken.ProtoReflect.Descriptor instead.
 func (*RetiredToken) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RetiredToken) GetPool() string {
@@ -553,7 +623,7 @@ type Endpoints struct {
 
 func (x *Endpoints) Reset() {
 	*x = Endpoints{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[4]
+	mi := &file_hkctl_v1_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +635,7 @@ func (x *Endpoints) String() string {
 func (*Endpoints) ProtoMessage() {}
 
 func (x *Endpoints) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[4]
+	mi := &file_hkctl_v1_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +648,7 @@ func (x *Endpoints) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoints.ProtoReflect.Descriptor instead.
 func (*Endpoints) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Endpoints) GetHetzner() string {
@@ -625,14 +695,17 @@ type Revision struct {
 	// Rises when the k3s tokens are rotated, which restarts k3s.
 	TokenEpoch uint32 `protobuf:"varint,9,opt,name=token_epoch,json=tokenEpoch,proto3" json:"token_epoch,omitempty"`
 	// No operator asked for it, so it is rolled out in the maintenance window.
-	Unattended    bool `protobuf:"varint,10,opt,name=unattended,proto3" json:"unattended,omitempty"`
+	Unattended bool `protobuf:"varint,10,opt,name=unattended,proto3" json:"unattended,omitempty"`
+	// The controller whose plan for it was last confirmed. One of another version has other
+	// charts and values, so it leaves the add-ons as they are until the next apply.
+	PlannedBy     string `protobuf:"bytes,11,opt,name=planned_by,json=plannedBy,proto3" json:"planned_by,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[5]
+	mi := &file_hkctl_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -644,7 +717,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[5]
+	mi := &file_hkctl_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -657,7 +730,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -730,6 +803,13 @@ func (x *Revision) GetUnattended() bool {
 	return false
 }
 
+func (x *Revision) GetPlannedBy() string {
+	if x != nil {
+		return x.PlannedBy
+	}
+	return ""
+}
+
 type K3SRelease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the file asked for: a channel or a release.
@@ -743,7 +823,7 @@ type K3SRelease struct {
 
 func (x *K3SRelease) Reset() {
 	*x = K3SRelease{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[6]
+	mi := &file_hkctl_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +835,7 @@ func (x *K3SRelease) String() string {
 func (*K3SRelease) ProtoMessage() {}
 
 func (x *K3SRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[6]
+	mi := &file_hkctl_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +848,7 @@ func (x *K3SRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use K3SRelease.ProtoReflect.Descriptor instead.
 func (*K3SRelease) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{6}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *K3SRelease) GetRequested() string {
@@ -815,7 +895,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[7]
+	mi := &file_hkctl_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -827,7 +907,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[7]
+	mi := &file_hkctl_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -840,7 +920,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{7}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Image) GetName() string {
@@ -893,7 +973,7 @@ type Infrastructure struct {
 
 func (x *Infrastructure) Reset() {
 	*x = Infrastructure{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[8]
+	mi := &file_hkctl_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -905,7 +985,7 @@ func (x *Infrastructure) String() string {
 func (*Infrastructure) ProtoMessage() {}
 
 func (x *Infrastructure) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[8]
+	mi := &file_hkctl_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -918,7 +998,7 @@ func (x *Infrastructure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infrastructure.ProtoReflect.Descriptor instead.
 func (*Infrastructure) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Infrastructure) GetNetworkId() int64 {
@@ -975,7 +1055,7 @@ type LoadBalancer struct {
 
 func (x *LoadBalancer) Reset() {
 	*x = LoadBalancer{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[9]
+	mi := &file_hkctl_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +1067,7 @@ func (x *LoadBalancer) String() string {
 func (*LoadBalancer) ProtoMessage() {}
 
 func (x *LoadBalancer) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[9]
+	mi := &file_hkctl_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +1080,7 @@ func (x *LoadBalancer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadBalancer.ProtoReflect.Descriptor instead.
 func (*LoadBalancer) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{9}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *LoadBalancer) GetId() int64 {
@@ -1071,7 +1151,7 @@ type NodeRecord struct {
 
 func (x *NodeRecord) Reset() {
 	*x = NodeRecord{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[10]
+	mi := &file_hkctl_v1_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1163,7 @@ func (x *NodeRecord) String() string {
 func (*NodeRecord) ProtoMessage() {}
 
 func (x *NodeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[10]
+	mi := &file_hkctl_v1_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1176,7 @@ func (x *NodeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRecord.ProtoReflect.Descriptor instead.
 func (*NodeRecord) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *NodeRecord) GetName() string {
@@ -1248,7 +1328,7 @@ type Server struct {
 
 func (x *Server) Reset() {
 	*x = Server{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[11]
+	mi := &file_hkctl_v1_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1340,7 @@ func (x *Server) String() string {
 func (*Server) ProtoMessage() {}
 
 func (x *Server) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[11]
+	mi := &file_hkctl_v1_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1353,7 @@ func (x *Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Server.ProtoReflect.Descriptor instead.
 func (*Server) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Server) GetId() int64 {
@@ -1381,7 +1461,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[12]
+	mi := &file_hkctl_v1_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1393,7 +1473,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[12]
+	mi := &file_hkctl_v1_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1406,7 +1486,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Volume) GetId() int64 {
@@ -1455,7 +1535,7 @@ type Enrolment struct {
 
 func (x *Enrolment) Reset() {
 	*x = Enrolment{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[13]
+	mi := &file_hkctl_v1_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1467,7 +1547,7 @@ func (x *Enrolment) String() string {
 func (*Enrolment) ProtoMessage() {}
 
 func (x *Enrolment) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[13]
+	mi := &file_hkctl_v1_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1480,7 +1560,7 @@ func (x *Enrolment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Enrolment.ProtoReflect.Descriptor instead.
 func (*Enrolment) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{13}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Enrolment) GetKeyHash() []byte {
@@ -1511,7 +1591,7 @@ type Founding struct {
 
 func (x *Founding) Reset() {
 	*x = Founding{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[14]
+	mi := &file_hkctl_v1_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1523,7 +1603,7 @@ func (x *Founding) String() string {
 func (*Founding) ProtoMessage() {}
 
 func (x *Founding) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[14]
+	mi := &file_hkctl_v1_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1536,7 +1616,7 @@ func (x *Founding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Founding.ProtoReflect.Descriptor instead.
 func (*Founding) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{14}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Founding) GetFounder() string {
@@ -1570,7 +1650,7 @@ type Programs struct {
 
 func (x *Programs) Reset() {
 	*x = Programs{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[15]
+	mi := &file_hkctl_v1_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1582,7 +1662,7 @@ func (x *Programs) String() string {
 func (*Programs) ProtoMessage() {}
 
 func (x *Programs) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[15]
+	mi := &file_hkctl_v1_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1595,7 +1675,7 @@ func (x *Programs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Programs.ProtoReflect.Descriptor instead.
 func (*Programs) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{15}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Programs) GetVersion() string {
@@ -1624,7 +1704,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[16]
+	mi := &file_hkctl_v1_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1636,7 +1716,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[16]
+	mi := &file_hkctl_v1_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1649,7 +1729,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{16}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Program) GetName() string {
@@ -1689,7 +1769,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[17]
+	mi := &file_hkctl_v1_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1701,7 +1781,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[17]
+	mi := &file_hkctl_v1_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1714,7 +1794,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{17}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Credential) GetName() string {
@@ -1763,7 +1843,8 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xd9\t\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\x86\n" +
+	"\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -1794,7 +1875,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\arollout\x18\x15 \x01(\v2\x11.hkctl.v1.RolloutR\arollout\x12F\n" +
 	"\x13retired_pool_tokens\x18\x19 \x03(\v2\x16.hkctl.v1.RetiredTokenR\x11retiredPoolTokens\x12+\n" +
 	"\abackups\x18\x1e \x01(\v2\x11.hkctl.v1.BackupsR\abackups\x12.\n" +
-	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x1aN\n" +
+	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x12+\n" +
+	"\aapplied\x18  \x03(\v2\x11.hkctl.v1.AppliedR\aapplied\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -1804,7 +1886,11 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a=\n" +
 	"\x0fPoolTokensEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa3\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"O\n" +
+	"\aApplied\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
+	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
+	"\aattempt\x18\x03 \x01(\x04R\aattempt\"\xa3\x02\n" +
 	"\aSecrets\x12%\n" +
 	"\x0eca_certificate\x18\x01 \x01(\fR\rcaCertificate\x12\x15\n" +
 	"\x06ca_key\x18\x02 \x01(\fR\x05caKey\x12.\n" +
@@ -1829,7 +1915,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ahetzner\x18\x01 \x01(\tR\ahetzner\x12!\n" +
 	"\fk3s_releases\x18\x02 \x01(\tR\vk3sReleases\x12!\n" +
 	"\fk3s_channels\x18\x03 \x01(\tR\vk3sChannels\x12!\n" +
-	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\xdc\x02\n" +
+	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\xfb\x02\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04spec\x18\x02 \x01(\fR\x04spec\x12&\n" +
@@ -1844,7 +1930,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"unattended\x18\n" +
 	" \x01(\bR\n" +
-	"unattended\"\x8a\x01\n" +
+	"unattended\x12\x1d\n" +
+	"\n" +
+	"planned_by\x18\v \x01(\tR\tplannedBy\"\x8a\x01\n" +
 	"\n" +
 	"K3sRelease\x12\x1c\n" +
 	"\trequested\x18\x01 \x01(\tR\trequested\x12\x18\n" +
@@ -1968,82 +2056,84 @@ func file_hkctl_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_hkctl_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_hkctl_v1_record_proto_goTypes = []any{
 	(Access)(0),                   // 0: hkctl.v1.Access
 	(*Record)(nil),                // 1: hkctl.v1.Record
-	(*Secrets)(nil),               // 2: hkctl.v1.Secrets
-	(*K3SRotation)(nil),           // 3: hkctl.v1.K3sRotation
-	(*RetiredToken)(nil),          // 4: hkctl.v1.RetiredToken
-	(*Endpoints)(nil),             // 5: hkctl.v1.Endpoints
-	(*Revision)(nil),              // 6: hkctl.v1.Revision
-	(*K3SRelease)(nil),            // 7: hkctl.v1.K3sRelease
-	(*Image)(nil),                 // 8: hkctl.v1.Image
-	(*Infrastructure)(nil),        // 9: hkctl.v1.Infrastructure
-	(*LoadBalancer)(nil),          // 10: hkctl.v1.LoadBalancer
-	(*NodeRecord)(nil),            // 11: hkctl.v1.NodeRecord
-	(*Server)(nil),                // 12: hkctl.v1.Server
-	(*Volume)(nil),                // 13: hkctl.v1.Volume
-	(*Enrolment)(nil),             // 14: hkctl.v1.Enrolment
-	(*Founding)(nil),              // 15: hkctl.v1.Founding
-	(*Programs)(nil),              // 16: hkctl.v1.Programs
-	(*Program)(nil),               // 17: hkctl.v1.Program
-	(*Credential)(nil),            // 18: hkctl.v1.Credential
-	nil,                           // 19: hkctl.v1.Record.NodesEntry
-	nil,                           // 20: hkctl.v1.Record.LastIndexEntry
-	nil,                           // 21: hkctl.v1.Record.PoolTokensEntry
-	(*Rollout)(nil),               // 22: hkctl.v1.Rollout
-	(*Backups)(nil),               // 23: hkctl.v1.Backups
-	(*Recovery)(nil),              // 24: hkctl.v1.Recovery
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(Arch)(0),                     // 26: hkctl.v1.Arch
-	(Role)(0),                     // 27: hkctl.v1.Role
-	(*Operation)(nil),             // 28: hkctl.v1.Operation
+	(*Applied)(nil),               // 2: hkctl.v1.Applied
+	(*Secrets)(nil),               // 3: hkctl.v1.Secrets
+	(*K3SRotation)(nil),           // 4: hkctl.v1.K3sRotation
+	(*RetiredToken)(nil),          // 5: hkctl.v1.RetiredToken
+	(*Endpoints)(nil),             // 6: hkctl.v1.Endpoints
+	(*Revision)(nil),              // 7: hkctl.v1.Revision
+	(*K3SRelease)(nil),            // 8: hkctl.v1.K3sRelease
+	(*Image)(nil),                 // 9: hkctl.v1.Image
+	(*Infrastructure)(nil),        // 10: hkctl.v1.Infrastructure
+	(*LoadBalancer)(nil),          // 11: hkctl.v1.LoadBalancer
+	(*NodeRecord)(nil),            // 12: hkctl.v1.NodeRecord
+	(*Server)(nil),                // 13: hkctl.v1.Server
+	(*Volume)(nil),                // 14: hkctl.v1.Volume
+	(*Enrolment)(nil),             // 15: hkctl.v1.Enrolment
+	(*Founding)(nil),              // 16: hkctl.v1.Founding
+	(*Programs)(nil),              // 17: hkctl.v1.Programs
+	(*Program)(nil),               // 18: hkctl.v1.Program
+	(*Credential)(nil),            // 19: hkctl.v1.Credential
+	nil,                           // 20: hkctl.v1.Record.NodesEntry
+	nil,                           // 21: hkctl.v1.Record.LastIndexEntry
+	nil,                           // 22: hkctl.v1.Record.PoolTokensEntry
+	(*Rollout)(nil),               // 23: hkctl.v1.Rollout
+	(*Backups)(nil),               // 24: hkctl.v1.Backups
+	(*Recovery)(nil),              // 25: hkctl.v1.Recovery
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(Arch)(0),                     // 27: hkctl.v1.Arch
+	(Role)(0),                     // 28: hkctl.v1.Role
+	(*Operation)(nil),             // 29: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
-	2,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
-	5,  // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
-	6,  // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
-	9,  // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
-	19, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
-	20, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
-	15, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
-	16, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
-	18, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
-	21, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
-	22, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
-	4,  // 11: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
-	23, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
-	24, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
-	3,  // 14: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	25, // 15: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	7,  // 16: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	8,  // 17: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	25, // 18: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	26, // 19: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	10, // 20: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	27, // 21: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	12, // 22: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	14, // 23: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	25, // 24: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	25, // 25: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	25, // 26: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	28, // 27: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	26, // 28: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	25, // 29: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	13, // 30: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	25, // 31: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	17, // 32: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	26, // 33: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 34: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	25, // 35: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	25, // 36: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	11, // 37: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	3,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
+	6,  // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
+	7,  // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
+	10, // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
+	20, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
+	21, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
+	16, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
+	17, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
+	19, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
+	22, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
+	23, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
+	5,  // 11: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
+	24, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
+	25, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
+	2,  // 14: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
+	4,  // 15: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	26, // 16: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	8,  // 17: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	9,  // 18: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	26, // 19: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	27, // 20: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	11, // 21: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	28, // 22: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	13, // 23: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	15, // 24: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	26, // 25: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	26, // 26: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	26, // 27: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	29, // 28: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	27, // 29: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	26, // 30: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	14, // 31: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	26, // 32: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	18, // 33: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	27, // 34: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 35: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	26, // 36: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 37: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	12, // 38: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -2061,7 +2151,7 @@ func file_hkctl_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_record_proto_rawDesc), len(file_hkctl_v1_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
