@@ -12,7 +12,7 @@ import (
 
 // ProgramsPath is where programs travel over HTTPS on a stock image.
 //
-// The first server, on layout.UploadPort, answers GET ProgramsPath with the
+// The first server, on UploadPort, answers GET ProgramsPath with the
 // Pins that it still lacks as JSON, and takes PUT ProgramsPath+NAME: 204 once
 // installed, 404 for another name, 422 for another SHA-256. It stops listening
 // when it has both. Every other server asks a controller for
@@ -59,7 +59,7 @@ WantedBy=multi-user.target
 func (u UserData) installerFiles() []file {
 	settings := install{Format: layout.Format{Version: layout.BootFormat}, ControllerName: identity.ControllerName}
 	if u.AwaitsUpload() {
-		settings.UploadPort, settings.Pins = layout.UploadPort, u.Pins
+		settings.UploadPort, settings.Pins = UploadPort(u.Stock), u.Pins
 	}
 	unit := fmt.Sprintf(installUnitText, scriptPath, path.Dir(installPath), path.Dir(layout.AgentBinary), strings.Join(u.Units(), " "), installUnit)
 	files := []file{

@@ -26,7 +26,7 @@ func Parse(text string) (UserData, error) {
 	if !slices.ContainsFunc(doc.Files, func(f file) bool { return f.Path == layout.JoinPath }) {
 		return UserData{}, ErrNotOurs
 	}
-	var u UserData
+	u := UserData{Stock: doc.Growpart == nil}
 	for _, f := range doc.Files {
 		if err := u.read(f); err != nil {
 			return UserData{}, fmt.Errorf("read %s in user data: %w", f.Path, err)
@@ -46,7 +46,7 @@ func (u *UserData) read(f file) (err error) {
 	case installPath:
 		var settings install
 		settings, err = layout.Parse[install](content)
-		u.Stock, u.Pins = true, settings.Pins
+		u.Pins = settings.Pins
 	}
 	return err
 }

@@ -62,7 +62,7 @@ func (u UserData) files() []file {
 		claim.Version = layout.BootFormat
 		files = append(files, bootFile(layout.ClaimPath, claim))
 	}
-	if u.Stock {
+	if u.runsInstaller() {
 		files = append(files, u.installerFiles()...)
 	}
 	return files
@@ -81,9 +81,11 @@ func (u UserData) commands() [][]string {
 		// Private DHCP gives no default route. The agent adds this one at later boots.
 		commands = append(commands, []string{"ip", "route", "replace", "default", "via", u.Join.Gateway})
 	}
-	start := []string{installUnit}
+	start := u.Units()
+	if u.runsInstaller() {
+		start = []string{installUnit}
+	}
 	if !u.Stock {
-		start = u.Units()
 		commands = append(commands, []string{"btrfs", "filesystem", "resize", "max", "/var"})
 	}
 	return append(commands,

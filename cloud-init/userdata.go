@@ -25,7 +25,7 @@ type UserData struct {
 	// Stock marks an image with no agent. The first server then waits for an
 	// upload, and every other one downloads the agent from a controller.
 	Stock bool
-	// Pins are the only programs that the first server of a stock image accepts.
+	// Pins are the only programs that the first server accepts. With them, a snapshot's own are replaced before they run.
 	Pins Pins
 }
 
@@ -43,8 +43,19 @@ func (u UserData) Units() []string {
 	return []string{layout.AgentUnit}
 }
 
-// AwaitsUpload reports whether the server listens on layout.UploadPort for its programs.
-func (u UserData) AwaitsUpload() bool { return u.Stock && u.Claim != nil }
+// UploadPort is where a first server listens for its programs. A snapshot's firewall admits
+// only the controller's port, which is free until the upload is done.
+func UploadPort(stock bool) int {
+	if stock {
+		return layout.UploadPort
+	}
+	return layout.ControllerPort
+}
+
+// AwaitsUpload reports whether the server listens on UploadPort for its programs.
+func (u UserData) AwaitsUpload() bool { return u.Claim != nil && (u.Stock || u.Pins != Pins{}) }
+
+func (u UserData) runsInstaller() bool { return u.Stock || u.AwaitsUpload() }
 
 var (
 	tokenPattern  = regexp.MustCompile(`^[A-Za-z0-9._:=+/-]+$`)
@@ -75,7 +86,7 @@ func (u UserData) check() error {
 			checkPEM("the claim's key", u.Claim.Key))
 	}
 	if u.AwaitsUpload() && (!sha256Pattern.MatchString(u.Pins.Agent) || !sha256Pattern.MatchString(u.Pins.Controller)) {
-		errs = append(errs, errors.New("the first server of a stock image needs the SHA-256 of both programs"))
+		errs = append(errs, errors.New("a first server that awaits an upload needs the SHA-256 of both programs"))
 	}
 	return errors.Join(errs...)
 }

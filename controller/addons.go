@@ -22,6 +22,7 @@ const addonsSource = overview.AddonsSource
 func runAddons(ctx context.Context, env *core.Env) {
 	defer env.Live.Withdraw(addonsSource)
 	workflow := addons.New(addons.Options{
+		Version: env.Version,
 		Event:   env.Events.Add,
 		Changed: env.Live.Wake,
 		PoolUserData: func(r *hkctlv1.Record, pool string) (string, error) {

@@ -53,6 +53,8 @@ type Options struct {
 	Controller func(context.Context, controller.Options) error
 	// Libexec is the libexec/hkctl folder that systemd machines take their programs from.
 	Libexec string
+	// SnapshotVersion labels the snapshots, if Libexec holds another version than this build.
+	SnapshotVersion string
 	// K3s lists real k3s binaries for systemd machines. Their releases are served in place of the stand-in's.
 	K3s []string
 	// SimReleases lists further releases of k3s to serve, which only sim machines can run.
@@ -169,7 +171,8 @@ func (l *Lab) startServices(context.Context) error {
 	l.waiting = newWaitingFaults(l.backend)
 	l.API = hetzner.New(hetzner.Options{
 		Machines: l.waiting, PublicRange: l.backend.PublicRange(), RateLimit: l.options.RateLimit, NoSnapshots: l.options.NoSnapshots,
-		Delays: hetzner.Delays{Request: l.options.Delays.Request, Create: l.options.Delays.Create, Action: l.options.Delays.Action},
+		SnapshotVersion: l.options.SnapshotVersion,
+		Delays:          hetzner.Delays{Request: l.options.Delays.Request, Create: l.options.Delays.Create, Action: l.options.Delays.Action},
 	})
 	l.onClose(func() error { l.API.Close(); return nil })
 	repository, err := charts.Handler()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -71,8 +72,13 @@ func (r *applying) apply(ctx context.Context) (err error) {
 	if err := r.prepare(ctx); err != nil {
 		return err
 	}
-	if err := r.agree(ctx); err != nil {
+	if err := r.agree(ctx, nil); err != nil {
 		return err
+	}
+	if r.updates {
+		if err := r.updateFirst(ctx); err != nil {
+			return err
+		}
 	}
 	var stop func()
 	r.progress, stop = r.track()
@@ -114,10 +120,17 @@ func (r *applying) prepare(ctx context.Context) error {
 	return makePlan()
 }
 
-// agree shows the plan and gets the operator's leave.
-func (r *applying) agree(ctx context.Context) error {
-	r.log.Findings(r.warnings)
+// agree shows the plan, and the warnings that have not been shown, and gets the operator's leave.
+func (r *applying) agree(ctx context.Context, shown finding.List) error {
+	r.log.Findings(slices.DeleteFunc(slices.Clone(r.warnings), func(f *hkctlv1.Finding) bool { return slices.Contains(shown, f) }))
 	r.log.Plan(r.cluster.Name, r.plan)
+	if err := r.checkDeletions(); err != nil || len(r.plan.GetChanges()) == 0 {
+		return err
+	}
+	return r.confirm(ctx, r.yes, fmt.Sprintf("Apply this plan to cluster %s?", r.cluster.Name))
+}
+
+func (r *applying) checkDeletions() error {
 	var doomed []string
 	for _, change := range r.plan.GetChanges() {
 		if change.GetDestructive() {
@@ -127,10 +140,7 @@ func (r *applying) agree(ctx context.Context) error {
 	if len(doomed) > 0 && !r.allowDelete {
 		return refuse(finding.DeleteNotAllowed.Errorf("the plan deletes or replaces %s, and --allow-delete was not given", display.Some(doomed, 5, ", ")))
 	}
-	if len(r.plan.GetChanges()) == 0 {
-		return nil
-	}
-	return r.confirm(ctx, r.yes, fmt.Sprintf("Apply this plan to cluster %s?", r.cluster.Name))
+	return nil
 }
 
 func (r *applying) carryOut(ctx context.Context) error {

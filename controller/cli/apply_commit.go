@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/client"
@@ -60,6 +61,10 @@ func (r *applying) supply(ctx context.Context) error {
 
 // commit gives the revision to the controller that planned it.
 func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
+	// An earlier apply may have left an update under way.
+	if err := r.awaitControllers(ctx); err != nil {
+		return 0, err
+	}
 	if err := r.resize(ctx); err != nil {
 		return 0, err
 	}
@@ -67,10 +72,10 @@ func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
 		return 0, err
 	}
 	r.progress.Await("handing the change to the controller")
-	// Repeating it is safe: the base revision lets only one attempt commit.
+	id := rand.Text() // With it, repeating the request is safe.
 	err = patience(r.progress).Persist(ctx, func(func()) error {
 		reply, err := r.session.Apply(ctx, &hkctlv1.ApplyRequest{
-			Revision: r.revision, BaseRevision: r.base, AllowDelete: r.allowDelete, Approved: r.plan, Endpoints: r.endpoints(),
+			Id: id, Revision: r.revision, BaseRevision: r.base, AllowDelete: r.allowDelete, Approved: r.plan, Endpoints: r.endpoints(),
 		})
 		attempt = reply.GetAttempt()
 		return err

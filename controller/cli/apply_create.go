@@ -44,7 +44,7 @@ func (r *applying) create(ctx context.Context) (attempt uint64, err error) {
 	job := bootstrap.Job{
 		Saved: r.saved, Cluster: r.cluster, Revision: r.revision,
 		Hetzner: r.proposal.project.Client, Token: r.proposal.project.token, Endpoints: r.endpoints(),
-		Libexec: r.libexec(), Programs: programs, Dial: dial, BootTimeout: r.bootTimeout, Progress: r.progress,
+		Libexec: r.libexec(), Programs: programs, Version: r.version(), Dial: dial, BootTimeout: r.bootTimeout, Progress: r.progress,
 	}
 	if err := job.Lock(ctx); err != nil {
 		// The credentials stay: the next run uses them, whether or not this write had its effect.

@@ -15,6 +15,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/home"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // freezeLimit is short because destroy does not need the controller: it deletes the control planes first in any case.
@@ -63,7 +64,9 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 	tracker, stop := a.trackPlainly()
 	defer stop()
 	for _, cluster := range saved {
-		a.freeze(ctx, cluster, project)
+		if err := a.freeze(ctx, cluster, project); err != nil {
+			return err
+		}
 	}
 	options.Progress = func(line string) { tracker.Step("%s", line) }
 	receipt, err := destroy.Run(ctx, project.Client, survey, options)
@@ -96,14 +99,21 @@ func (a *app) surveyForDestroy(ctx context.Context, project *project, options de
 	return survey, refuse(survey.Refusal(options))
 }
 
-// freeze asks the controller, if one answers quickly, to stop creating things.
-func (a *app) freeze(ctx context.Context, cluster *home.Cluster, project *project) {
+// freeze asks the controller, if one answers quickly, to stop creating things. It fails only if
+// this hkctl is too old for the cluster, which may have resources that it does not know.
+func (a *app) freeze(ctx context.Context, cluster *home.Cluster, project *project) error {
 	ctx, cancel := context.WithTimeout(ctx, freezeLimit)
 	defer cancel()
-	if s, err := a.sessionOf(cluster, project); err == nil {
-		defer s.Close()
-		_, _ = s.Freeze(ctx, &hkctlv1.FreezeRequest{})
+	s, err := a.sessionOf(cluster, project)
+	if err != nil {
+		return nil //nolint:nilerr // Credentials only help here.
 	}
+	defer s.Close()
+	if info, _ := s.Connect(ctx); version.Older(a.version(), info.GetVersion()) {
+		return refuse(finding.TooOldFor(info.GetVersion()))
+	}
+	_, _ = s.Freeze(ctx, &hkctlv1.FreezeRequest{})
+	return nil
 }
 
 func (a *app) forget(clusters []*home.Cluster) {

@@ -26,6 +26,8 @@ type Environment struct {
 	Dir string
 	// Executable is hkctl's own path, from which it finds the node programs.
 	Executable string
+	// Version is that of hkctl and of those programs; empty for this build's.
+	Version string
 	// Dial reaches servers, and Transport reaches Hetzner's API and k3s's releases.
 	Dial      func(ctx context.Context, network, address string) (net.Conn, error)
 	Transport http.RoundTripper

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"os"
 
@@ -18,7 +19,7 @@ func (a *app) supplyPrograms(ctx context.Context, s *session, tracker *progress.
 	if len(programs) == 0 {
 		return nil
 	}
-	offer := &hkctlv1.OfferProgramsRequest{Programs: &hkctlv1.Programs{Version: version.Current(), Programs: programs}, Revision: revision}
+	offer := &hkctlv1.OfferProgramsRequest{Programs: &hkctlv1.Programs{Version: a.version(), Programs: programs}, Revision: revision}
 	return patience(tracker).Persist(ctx, func(func()) error {
 		return s.Supply(ctx, a.libexec(), offer, func(program *hkctlv1.Program) {
 			tracker.Step("uploading %s for %s", program.GetName(), inventory.ArchName(program.GetArch()))
@@ -37,6 +38,8 @@ func (a *app) missingPrograms(revision *hkctlv1.Revision) finding.List {
 	}
 	return nil
 }
+
+func (a *app) version() string { return cmp.Or(a.env.Version, version.Current()) }
 
 func (a *app) libexec() libexec.Dir {
 	return libexec.Locate(a.getenv("HKCTL_LIBEXEC"), a.env.Executable)

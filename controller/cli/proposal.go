@@ -4,6 +4,9 @@ import (
 	"context"
 	"slices"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	"github.com/hkctl/hkctl/controller/internal/config"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/home"
@@ -29,6 +32,8 @@ type proposal struct {
 	revision *hkctlv1.Revision
 	plan     *hkctlv1.Plan
 	base     uint64
+	// updates is set if the plan begins by bringing the cluster to this hkctl's programs.
+	updates bool
 }
 
 func (p *proposal) close() {
@@ -113,7 +118,7 @@ func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
 	if p.session == nil {
 		err = a.planFirst(ctx, p)
 	} else {
-		err = planLive(ctx, p)
+		err = a.planLive(ctx, p, input.Previous)
 	}
 	if err != nil {
 		return err
@@ -131,15 +136,42 @@ func (a *app) planFirst(ctx context.Context, p *proposal) error {
 	if err != nil {
 		return refuseUnlessOutage(err)
 	}
-	p.plan, err = plan.Make(plan.Input{Wanted: p.revision, Prices: prices})
+	if p.plan, err = plan.Make(plan.Input{Wanted: p.revision, Prices: prices}); err == nil {
+		p.plan.Changes = append(p.plan.Changes, plan.Programs("", a.version())...)
+	}
 	return err
 }
 
-func planLive(ctx context.Context, p *proposal) error {
-	reply, err := p.session.Plan(ctx, &hkctlv1.PlanRequest{Revision: p.revision})
+func (a *app) planLive(ctx context.Context, p *proposal, current *hkctlv1.Revision) error {
+	info, err := p.session.Info(ctx, &hkctlv1.InfoRequest{})
 	if err != nil {
 		return p.session.explain(ctx, err)
 	}
+	from := a.updatesFrom(info)
+	p.updates = from != ""
+	reply, err := p.session.Plan(ctx, &hkctlv1.PlanRequest{Revision: p.revision})
 	p.plan, p.base = reply.GetPlan(), reply.GetBaseRevision()
-	return nil
+	// A refusal comes with findings. What an older controller cannot read, it has no finding for.
+	unreadable := status.Code(err) == codes.Unknown && len(finding.In(err)) == 0 && info.GetVersion() != a.version()
+	switch {
+	case unreadable && !p.updates:
+		return refuse(finding.ProgramsMissing.Errorf("controller %s cannot read this file, and hkctl has no programs to update it with", info.GetVersion()))
+	case err != nil && !unreadable:
+		return p.session.explain(ctx, err)
+	case !p.updates:
+		return nil
+	case info.GetVersion() == a.version():
+		// It takes back an update that stopped before it reached this controller.
+		p.plan.Changes = append(plan.Programs(from, a.version()), p.plan.GetChanges()...)
+		return nil
+	}
+	now, err := p.session.Snapshot(ctx)
+	if err != nil {
+		return p.session.explain(ctx, err)
+	}
+	p.base = current.GetNumber()
+	p.plan, err = plan.Update{
+		From: from, To: a.version(), Current: current, Wanted: p.revision, Inherited: plan.Inherited{Addons: now.GetAddons()}, Theirs: p.plan,
+	}.Plan()
+	return err
 }

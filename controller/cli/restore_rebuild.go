@@ -16,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/proxy"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // rebuilding is a restore of a cluster that has no control plane left.
@@ -55,6 +56,9 @@ func (r *recovering) rebuild(ctx context.Context, unreachable error) (err error)
 	wanted, newest, err := b.read(ctx)
 	if done(); err != nil {
 		return refuseUnlessOutage(err)
+	}
+	if made := record.Current(newest.Record).GetPlannedBy(); version.Older(r.version(), made) {
+		return refuse(finding.HkctlTooOld.Errorf("%s is of a cluster that ran hkctl %s; get %[2]s or newer to restore it", newest.Name, made))
 	}
 	view, err := record.NewView(newest.Record, nil)
 	if err != nil {
@@ -100,7 +104,7 @@ func (b *rebuilding) createSuccessor(ctx context.Context, view *record.View) (er
 	}
 	address, known, err := bootstrap.Job{
 		Saved: saved, Cluster: view.Spec, Revision: view.Current(), Hetzner: b.project.Client, Token: b.project.token, Endpoints: endpoints,
-		Libexec: b.libexec(), Programs: programs, Dial: dial, BootTimeout: b.bootTimeout, Progress: b.progress,
+		Libexec: b.libexec(), Programs: programs, Version: b.version(), Dial: dial, BootTimeout: b.bootTimeout, Progress: b.progress,
 	}.Rebuild(ctx, view)
 	if err != nil {
 		return err

@@ -32,6 +32,8 @@ type Lab struct {
 	Dir string
 	// Overrides replace variables of the lab's for hkctl.
 	Overrides map[string]string
+	// Version is the one that hkctl takes itself for; empty for this build's.
+	Version string
 
 	t testing.TB
 }
@@ -91,7 +93,7 @@ type Result struct {
 func (l *Lab) Hkctl(ctx context.Context, args ...string) Result {
 	var stdout, stderr bytes.Buffer
 	status := cli.Main(ctx, cli.Environment{
-		Args: args, Stdout: &stdout, Stderr: &stderr, Dir: l.Dir, Dial: l.Dial, Transport: l.Transport(), LookupEnv: l.lookupEnv,
+		Args: args, Stdout: &stdout, Stderr: &stderr, Dir: l.Dir, Dial: l.Dial, Transport: l.Transport(), LookupEnv: l.lookupEnv, Version: l.Version,
 	})
 	return Result{status, stdout.String(), stderr.String()}
 }

@@ -28,12 +28,13 @@ func (r Report) Find(code string) (Finding, bool) {
 // Status is the result of status, and of apply.
 type Status struct {
 	Report
-	Name, Controller string
-	ClusterID        string `json:"cluster_id"`
-	Ready            bool
-	Revision         int
-	Nodes            []Node
-	Addons           []Addon
+	Name, Controller  string
+	ClusterID         string `json:"cluster_id"`
+	ControllerVersion string `json:"controller_version"`
+	Ready             bool
+	Revision          int
+	Nodes             []Node
+	Addons            []Addon
 }
 
 // Node returns the node of a name, or the zero Node.
@@ -50,6 +51,7 @@ type Node struct {
 	ServerID                          int64  `json:"server_id"`
 	ServerType                        string `json:"server_type"`
 	K3sVersion                        string `json:"k3s_version"`
+	AgentVersion                      string `json:"agent_version"`
 	PublicIP                          string `json:"public_ip"`
 	PrivateIP                         string `json:"private_ip"`
 	Connected, Ready                  bool

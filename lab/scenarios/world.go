@@ -1,6 +1,7 @@
 package scenarios
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -38,7 +39,7 @@ func Start(t testing.TB, options lab.Options) *World {
 		options, patience = options.WithVariables(), 10*time.Minute
 	}
 	bin, libexec := Installation(t, options.Machines)
-	options.Path, options.Libexec = append(options.Path, bin), libexec
+	options.Path, options.Libexec = append(options.Path, bin), cmp.Or(options.Libexec, libexec)
 	l, err := lab.Start(t.Context(), options)
 	if err != nil {
 		t.Fatal(err)

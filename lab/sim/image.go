@@ -30,6 +30,7 @@ func (g *guest) versionOf(name string, binary []byte) (string, bool) {
 	if bytes.HasPrefix(binary, []byte("\x7fELF")) {
 		return currentVersion(), true // The real file, from an hkctl with its own libexec.
 	}
+	binary = bytes.TrimSuffix(binary, []byte(crashMark))
 	var named, built, arch string
 	_, err := fmt.Sscanf(string(binary), programFormat, &named, &built, &arch)
 	return built, err == nil && bytes.Equal(binary, program(name, built, g.arch))
@@ -52,6 +53,15 @@ func (b *Backend) WritePrograms(version string) error {
 		}
 	}
 	return nil
+}
+
+// crashMark ends the file of a program that panics at its start.
+const crashMark = "crashes\n"
+
+// WriteCrashingController replaces the controller that hkctl finds with one that panics at its start.
+func (b *Backend) WriteCrashingController(version string) error {
+	path := filepath.Join(b.libexec(), "linux-"+string(machine.AMD64), layout.ControllerProgram)
+	return os.WriteFile(path, append(program(layout.ControllerProgram, version, machine.AMD64), crashMark...), 0o755)
 }
 
 func (g *guest) installImage(image machine.Image) {

@@ -107,7 +107,7 @@ func (g *guest) receivePrograms(ctx context.Context, p *memhost.Process, data cl
 	if err != nil || !clients.AppendCertsFromPEM([]byte(data.Claim.CA)) {
 		return errors.Join(errors.New("the claim's certificates are not valid"), err)
 	}
-	listener, err := g.net.Listen(layout.UploadPort)
+	listener, err := g.net.Listen(uint16(cloudinit.UploadPort(data.Stock)))
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (g *guest) receivePrograms(ctx context.Context, p *memhost.Process, data cl
 			ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: clients,
 		}))
 	})
-	p.Log(fmt.Sprint("waiting for hkctl on port ", layout.UploadPort))
+	p.Log(fmt.Sprint("waiting for hkctl on port ", cloudinit.UploadPort(data.Stock)))
 	if len(u.lacking()) > 0 {
 		select {
 		case <-u.done:

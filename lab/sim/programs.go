@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -60,6 +61,10 @@ func (g *guest) runProgram(p *memhost.Process, name string, run func(process) er
 	if !executable {
 		p.Log("Failed at step EXEC spawning " + p.Argv[0] + ": Exec format error")
 		return execFailed
+	}
+	if bytes.HasSuffix(p.Binary, []byte(crashMark)) {
+		p.Log("panic: this build cannot start")
+		return 2
 	}
 	stateDir := filepath.Join(g.dir, name)
 	err := os.MkdirAll(stateDir, 0o700)

@@ -7,6 +7,7 @@
 package addons
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -24,6 +25,8 @@ import (
 // Options connect a Workflow to the rest of the controller. All are required,
 // and may be called from several goroutines at once.
 type Options struct {
+	// Version is the controller's.
+	Version string
 	// Event records something that happened.
 	Event func(*hkctlv1.Event)
 	// Changed says that Status has something new. It must not block.
@@ -103,7 +106,7 @@ func (w *Workflow) Status() Status {
 		status.Findings = append(status.Findings, cloned(t.state.findings)...)
 		if t.job.listed {
 			status.Addons = append(status.Addons, &hkctlv1.AddonStatus{
-				Name: t.job.name, Version: t.job.version, Ready: t.state.ready, Detail: t.state.detail,
+				Name: t.job.name, Version: cmp.Or(t.inheritedVersion, t.job.version), Ready: t.state.ready, Detail: t.state.detail,
 				StartedAt: timestamp(t.startedAt), ReadyAt: timestamp(t.readyAt),
 			})
 		}

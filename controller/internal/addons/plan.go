@@ -54,6 +54,9 @@ func (w *Workflow) plan(in Inputs) []job {
 	jobs := []job{hetznerSecretJob(in), w.autoscalerSecretJob(in, facts, revision)}
 	for _, release := range releases {
 		next := w.releaseJob(release, facts.K3sVersion, in.Spec.ServiceLB())
+		if revision.GetPlannedBy() != w.options.Version && release.Addon && release.Managed && !release.BuiltIn() {
+			next = inherit(next, release, in.Spec.ServiceLB())
+		}
 		next.after = keysOf(release.After)
 		if release.Secret != "" {
 			next.after = append(next.after, secretKey(release.Secret))

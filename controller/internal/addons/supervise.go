@@ -30,6 +30,8 @@ type job struct {
 type task struct {
 	job   job
 	state state
+	// inheritedVersion is that of a release which is left as another version of hkctl installed it.
+	inheritedVersion string
 	// current is the only run whose reports count. The supervisor starts one if it is nil.
 	current *run
 	stop    context.CancelFunc
@@ -128,7 +130,7 @@ func (s *supervisor) adopt(jobs []job, attempt uint64) (changed bool) {
 		differs := t.job.fingerprint != next.fingerprint
 		failed := t.state.findings.HasError()
 		if differs {
-			t.startedAt, t.readyAt = time.Time{}, time.Time{}
+			t.startedAt, t.readyAt, t.inheritedVersion = time.Time{}, time.Time{}, ""
 		}
 		t.job = next
 		// An apply looks at everything afresh, but does not interrupt a change that is going well.

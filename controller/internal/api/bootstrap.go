@@ -39,6 +39,9 @@ func (s *bootstrapService) Claim(ctx context.Context, in *hkctlv1.ClaimRequest) 
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	first.Programs = programs.TakeLocal(s.Env, in.GetNodes()[0].GetServer().GetArch())
+	if in.GetRestored() == nil {
+		record.Current(first).PlannedBy = s.Env.Version
+	}
 	s.Env.SetSelf(first.GetWriter())
 	if err := s.Env.Store.Adopt(ctx, first); err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/enrol"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/fleet"
+	"github.com/hkctl/hkctl/controller/internal/programs"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -34,7 +35,7 @@ func (s *clusterService) Info(ctx context.Context, _ *hkctlv1.InfoRequest) (*hkc
 	info := &hkctlv1.InfoResponse{
 		ClusterId: w.GetClusterId(), Version: s.Env.Version, Node: s.Env.Self(), Active: w.Standing.Active,
 		Revision: w.Current().GetNumber(), Sequence: w.GetSequence(), ControllerAddresses: w.ControllersForOperators(),
-		Standby: len(w.Standing.Redirect) > 0,
+		Standby: len(w.Standing.Redirect) > 0, ProgramsVersion: w.GetPrograms().GetVersion(), Updating: programs.Updating(w, s.Env.Version),
 	}
 	for _, agent := range w.Agents {
 		if agent.Connected {
@@ -135,6 +136,10 @@ func (s *clusterService) Events(in *hkctlv1.EventsRequest, stream grpc.ServerStr
 }
 
 func (s *clusterService) Describe(ctx context.Context, in *hkctlv1.DescribeRequest) (*hkctlv1.DescribeResponse, error) {
+	// Without the text it is the start of a plan, which an older hkctl would give up on for the wrong reason.
+	if err := refuseOlder(ctx, s.Env.Version); err != nil && !in.GetWithText() {
+		return nil, err
+	}
 	view := s.Env.Store.View()
 	revision := proto.CloneOf(view.Current())
 	shown := view.Spec.Redacted

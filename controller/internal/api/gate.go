@@ -2,11 +2,13 @@ package api
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/core"
@@ -17,6 +19,7 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 	"github.com/hkctl/hkctl/proto/layout"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // gate holds every call to the policy, and open streams for as long as they last.
@@ -68,8 +71,19 @@ func (g *gate) admit(ctx context.Context, method string) (context.Context, rule,
 			}
 			c.name, err = allowed(c, rule, g.env.Store.View(), g.env.Live.Standing())
 		}
+		if err == nil && c.id.Kind == identity.Operator && !slices.Contains(looksOnly, method) {
+			err = refuseOlder(ctx, g.env.Version)
+		}
 	}
 	return context.WithValue(ctx, callerKey{}, c), rule, err
+}
+
+// refuseOlder refuses an hkctl that is older than the controller. One that names no version is.
+func refuseOlder(ctx context.Context, own string) error {
+	if named := metadata.ValueFromIncomingContext(ctx, version.Header); len(named) > 0 && !version.Older(named[0], own) {
+		return nil
+	}
+	return finding.TooOldFor(own)
 }
 
 func (g *gate) admitClaimant(c *caller) error {

@@ -29,7 +29,8 @@ const (
 type nodeService struct {
 	hkctlv1.UnimplementedNodeServiceServer
 	Server
-	calls *switchboard
+	calls   *switchboard
+	started time.Time
 }
 
 func (s *nodeService) WatchDesired(in *hkctlv1.WatchDesiredRequest, stream grpc.ServerStreamingServer[hkctlv1.WatchDesiredResponse]) error {

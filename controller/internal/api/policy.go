@@ -50,6 +50,7 @@ var policy = map[string]rule{
 	hkctlv1.NodeService_WatchCalls_FullMethodName:   {node, unlessRedirected},
 	hkctlv1.NodeService_Answer_FullMethodName:       {node, unlessRedirected},
 	hkctlv1.NodeService_Download_FullMethodName:     {node | peer, always},
+	hkctlv1.NodeService_Identify_FullMethodName:     {node, always},
 
 	hkctlv1.AccessService_ListCredentials_FullMethodName: {operator, unlessRedirected},
 	hkctlv1.AccessService_Grant_FullMethodName:           {admin, activeOnly},
@@ -81,4 +82,15 @@ var policy = map[string]rule{
 	hkctlv1.BackupService_Recover_FullMethodName:      {admin, always},
 	hkctlv1.BackupService_OfferRecord_FullMethodName:  {peer, always},
 	hkctlv1.BackupService_Yield_FullMethodName:        {peer, always},
+}
+
+// looksOnly lists what an hkctl older than the controller may call. A plan is not among them, since it would be the wrong one.
+var looksOnly = []string{
+	hkctlv1.ClusterService_Info_FullMethodName, hkctlv1.ClusterService_Status_FullMethodName, hkctlv1.ClusterService_Events_FullMethodName,
+	hkctlv1.ClusterService_Logs_FullMethodName, hkctlv1.ClusterService_Describe_FullMethodName, hkctlv1.ClusterService_Kubeconfig_FullMethodName,
+	hkctlv1.ClusterService_RolloutStatus_FullMethodName, hkctlv1.AccessService_ListCredentials_FullMethodName,
+	hkctlv1.BackupService_BackupKey_FullMethodName, hkctlv1.BackupService_CreateBackup_FullMethodName,
+	hkctlv1.BackupService_ListBackups_FullMethodName, hkctlv1.BackupService_ReadBackup_FullMethodName,
+	// A destroy needs no controller, so refusing this would only leave one creating servers meanwhile.
+	hkctlv1.ClusterService_Freeze_FullMethodName,
 }

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	cloudinit "github.com/hkctl/hkctl/cloud-init"
 	"github.com/hkctl/hkctl/controller/internal/blobs"
@@ -46,6 +47,10 @@ func (s *clusterService) Upload(stream grpc.ClientStreamingServer[hkctlv1.Upload
 		return err
 	}
 	return stream.SendAndClose(&hkctlv1.UploadResponse{})
+}
+
+func (s *nodeService) Identify(context.Context, *hkctlv1.IdentifyRequest) (*hkctlv1.IdentifyResponse, error) {
+	return &hkctlv1.IdentifyResponse{Version: s.Env.Version, Uptime: durationpb.New(time.Since(s.started))}, nil
 }
 
 func (s *nodeService) Download(in *hkctlv1.DownloadRequest, stream grpc.ServerStreamingServer[hkctlv1.DownloadResponse]) error {

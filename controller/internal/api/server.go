@@ -65,7 +65,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	calls := newSwitchboard()
 	hkctlv1.RegisterBootstrapServiceServer(rpc, &bootstrapService{Server: s})
 	hkctlv1.RegisterEnrolmentServiceServer(rpc, &enrolmentService{registrar: enrol.New(s.Env, s.Fleet.Refresh)})
-	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls})
+	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls, started: time.Now()})
 	hkctlv1.RegisterClusterServiceServer(rpc, &clusterService{Server: s, calls: calls})
 	hkctlv1.RegisterBackupServiceServer(rpc, &backupService{Server: s})
 	hkctlv1.RegisterAccessServiceServer(rpc, &accessService{env: s.Env})

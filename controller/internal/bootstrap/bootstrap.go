@@ -42,7 +42,8 @@ type Job struct {
 	Token     string
 	Endpoints *hkctlv1.Endpoints
 
-	// Programs are those in Libexec. Only a stock image needs any.
+	// Programs are those in Libexec, and Version is theirs. A snapshot of that version needs none.
+	Version  string
 	Libexec  libexec.Dir
 	Programs []*hkctlv1.Program
 
@@ -102,7 +103,7 @@ func (j Job) Run(ctx context.Context) (address string, err error) {
 		nodes = append(nodes, nodeRecord(nat, natPool, hkctlv1.Role_ROLE_NAT, j.Saved.Setup.NATToken))
 	}
 	host := cmp.Or(client.PublicHost(first.Server), r.infrastructure.GetApiLoadBalancer().GetPublicIpv4(), first.GetPrivateIp())
-	if err := r.handOver(ctx, first, host, r.stock(pool, first.GetArch()), nodes); err != nil {
+	if err := r.handOver(ctx, first, host, pool, nodes); err != nil {
 		return "", err
 	}
 	return client.OnPort(layout.ControllerPort, host)[0], nil
@@ -149,4 +150,10 @@ func (r *run) made(name string) *cloud.Server {
 
 func (r *run) stock(pool spec.Pool, arch hkctlv1.Arch) bool {
 	return inventory.Image(r.Revision.GetImages(), inventory.ImageName(r.Cluster, pool), arch).GetStock()
+}
+
+// needsPrograms reports whether the first server takes its programs from hkctl. An older snapshot's controller could not read the claim.
+func (r *run) needsPrograms(pool spec.Pool, arch hkctlv1.Arch) bool {
+	image, pins := inventory.Image(r.Revision.GetImages(), inventory.ImageName(r.Cluster, pool), arch), r.pins(arch)
+	return image.GetStock() || image.GetVersion() != r.Version && pins.Agent != "" && pins.Controller != ""
 }

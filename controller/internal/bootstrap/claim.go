@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	cloudinit "github.com/hkctl/hkctl/cloud-init"
 	"github.com/hkctl/hkctl/controller/internal/client"
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/finding"
@@ -18,6 +19,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/pki"
 	"github.com/hkctl/hkctl/controller/internal/proxy"
 	"github.com/hkctl/hkctl/controller/internal/sleep"
+	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -41,13 +43,14 @@ func (r *run) dial(ctx context.Context, network, address string) (net.Conn, erro
 	return conn, err
 }
 
-// handOver knocks at the first server until its controller has taken the cluster, giving a stock image its programs on the way.
-func (r *run) handOver(ctx context.Context, server *cloud.Server, host string, stock bool, nodes []*hkctlv1.NodeRecord) error {
+// handOver knocks at the first server until its controller has taken the cluster, giving it its programs on the way if it needs them.
+func (r *run) handOver(ctx context.Context, server *cloud.Server, host string, pool spec.Pool, nodes []*hkctlv1.NodeRecord) error {
 	config, err := pki.ClaimTLS(r.Saved.Setup.Claim.PKI(), r.Saved.Operator.PKI())
 	if err != nil {
 		return err
 	}
 	r.Progress.Step("waiting for %s to boot", server.Name)
+	needsPrograms := r.needsPrograms(pool, server.GetArch())
 	since, lookedAt := time.Now(), time.Now()
 	for {
 		// First, since an earlier run may have finished the upload.
@@ -56,13 +59,13 @@ func (r *run) handOver(ctx context.Context, server *cloud.Server, host string, s
 		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
 			return refusedClaim(server.Name, err)
 		}
-		if stock {
-			address = client.OnPort(layout.UploadPort, host)[0]
+		if needsPrograms {
+			address = client.OnPort(cloudinit.UploadPort(r.stock(pool, server.GetArch())), host)[0]
 			if err = r.upload(ctx, address, config, server); len(finding.In(err)) > 0 {
 				return err
 			} else if err == nil {
 				r.Progress.Step("waiting for the controller on %s to start", server.Name)
-				stock, since = false, time.Now()
+				needsPrograms, since = false, time.Now()
 				continue
 			}
 		}

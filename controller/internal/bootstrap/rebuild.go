@@ -86,7 +86,7 @@ func (j Job) Rebuild(ctx context.Context, view *record.View) (address string, kn
 	}
 	host := cmp.Or(client.PublicHost(server.Server), r.infrastructure.GetApiLoadBalancer().GetPublicIpv4(), server.GetPrivateIp())
 	nodes := []*hkctlv1.NodeRecord{nodeRecord(server, pool, hkctlv1.Role_ROLE_CONTROL_PLANE, successor.Token)}
-	if err := r.handOver(ctx, server, host, r.stock(pool, server.GetArch()), nodes); err != nil {
+	if err := r.handOver(ctx, server, host, pool, nodes); err != nil {
 		return "", false, err
 	}
 	known = slices.Contains(r.privateIPs, server.GetPrivateIp()) || server.GetPublicIpv4() != "" && slices.Contains(public, server.GetPublicIpv4())

@@ -20,7 +20,9 @@ func (r *run) firstUserData(pool spec.Pool) userData {
 			Join:  layout.Join{Controllers: client.OnPort(layout.ControllerPort, "127.0.0.1"), CA: r.Saved.CA, Token: setup.FirstToken},
 			Claim: &layout.Claim{CA: r.Saved.CA, Certificate: setup.Claim.Certificate, Key: setup.Claim.Key},
 			Stock: r.stock(pool, arch),
-			Pins:  r.pins(arch),
+		}
+		if r.needsPrograms(pool, arch) {
+			data.Pins = r.pins(arch)
 		}
 		if pool.PrivateOnly() {
 			data.Join.Gateway = r.infrastructure.GetNetworkGateway()

@@ -17,7 +17,9 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/fleet"
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/overview"
 	"github.com/hkctl/hkctl/controller/internal/plan"
+	"github.com/hkctl/hkctl/controller/internal/programs"
 	"github.com/hkctl/hkctl/controller/internal/record"
 	"github.com/hkctl/hkctl/controller/internal/rollout"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -64,7 +66,11 @@ func (d Desk) input(w core.World, who Operator, wanted *hkctlv1.Revision) plan.I
 	// What a stopped rollout had begun to remove is open to choice again.
 	base := proto.CloneOf(w.Record)
 	reprieve(base, nil)
-	return plan.Input{Record: base, Wanted: wanted, Servers: d.Fleet.Servers(), Unhealthy: unhealthy, Operator: who.Address, Restarts: nodespec.Restarts}
+	input := plan.Input{Record: base, Wanted: wanted, Servers: d.Fleet.Servers(), Unhealthy: unhealthy, Operator: who.Address, Restarts: nodespec.Restarts}
+	if w.Current().GetPlannedBy() != d.Env.Version {
+		input.Inherited = &plan.Inherited{Addons: w.Reports[overview.AddonsSource].Addons}
+	}
+	return input
 }
 
 // reprieve keeps the nodes whose removal stopped before it harmed them, other than those still to be deleted.
@@ -83,8 +89,14 @@ func reprieve(r *hkctlv1.Record, deletable []string) {
 // Apply commits a revision, if it does no more harm than the operator saw and allowed.
 func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyRequest) (*hkctlv1.ApplyResponse, error) {
 	w := d.Env.World()
+	if reply := earlierReply(w.Record, request); reply != nil {
+		return reply, nil
+	}
 	if err := checkBase(w.Record, request); err != nil {
 		return nil, err
+	}
+	if waitingFor := programs.Updating(w, d.Env.Version); waitingFor != "" {
+		return nil, finding.Refusal(finding.UpdateUnfinished.Newf("the update to hkctl %s still waits for %s", d.Env.Version, waitingFor))
 	}
 	made, err := plan.Make(d.input(w, who, request.GetRevision()))
 	if err != nil {
@@ -95,11 +107,18 @@ func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyReq
 	}
 	var reply *hkctlv1.ApplyResponse
 	err = d.Env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		// The first try may still have been on its way.
+		if reply = earlierReply(r, request); reply != nil {
+			return nil
+		}
 		if err := checkBase(r, request); err != nil {
 			return err
 		}
 		commit(r, who, request, plan.Deletable(made))
+		// Every controller is now known to read this version's format.
+		r.Format, record.Current(r).PlannedBy = record.Format, d.Env.Version
 		reply = &hkctlv1.ApplyResponse{Revision: record.Current(r).GetNumber(), Attempt: r.GetAttempt()}
+		r.Applied = append(r.Applied[max(len(r.Applied)-rememberedApplies+1, 0):], &hkctlv1.Applied{Id: request.GetId(), Revision: reply.GetRevision(), Attempt: reply.GetAttempt()})
 		return rollout.MoveLive(r, w.View)
 	})
 	if err != nil {
@@ -107,6 +126,19 @@ func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyReq
 	}
 	d.Env.Events.Auditf(who.Name, "applied", "", "%s applied revision %d, with %d changes", who.Name, reply.GetRevision(), len(made.GetChanges()))
 	return reply, nil
+}
+
+// rememberedApplies is far more than can be committed while one caller looks for its reply.
+const rememberedApplies = 8
+
+// earlierReply returns nil unless this very request has been committed.
+func earlierReply(r *hkctlv1.Record, request *hkctlv1.ApplyRequest) *hkctlv1.ApplyResponse {
+	for _, applied := range r.GetApplied() {
+		if applied.GetId() != "" && applied.GetId() == request.GetId() {
+			return &hkctlv1.ApplyResponse{Revision: applied.GetRevision(), Attempt: applied.GetAttempt()}
+		}
+	}
+	return nil
 }
 
 func checkBase(r *hkctlv1.Record, request *hkctlv1.ApplyRequest) error {

@@ -17,11 +17,13 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/home"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // Dialer opens a connection, as net.Dialer does.
@@ -31,6 +33,8 @@ type Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 type Options struct {
 	Cluster *home.Cluster
 	Dial    Dialer
+	// Version is hkctl's own.
+	Version string
 	// Discover, if set, lists further addresses when none of the saved ones has an active controller.
 	Discover func(ctx context.Context) ([]string, error)
 	// Remember, if set, is given the controllers' addresses when they have changed, or are heard for the first time.
@@ -151,6 +155,10 @@ func private(address string) bool {
 	return parsed.Addr().IsPrivate()
 }
 
+func (c *Client) named(ctx context.Context) context.Context {
+	return metadata.AppendToOutgoingContext(ctx, version.Header, c.options.Version)
+}
+
 // callTimeout bounds a unary call whose caller set no deadline.
 const callTimeout = 2 * time.Minute
 
@@ -167,7 +175,7 @@ func (c *Client) Invoke(ctx context.Context, method string, request, reply any, 
 		if err != nil {
 			return err
 		}
-		err = used.conn.Invoke(ctx, method, request, reply, options...)
+		err = used.conn.Invoke(c.named(ctx), method, request, reply, options...)
 		if !c.dropIfLost(used, err) || redirects == mostRedirects {
 			return err
 		}
@@ -180,7 +188,7 @@ func (c *Client) NewStream(ctx context.Context, desc *grpc.StreamDesc, method st
 	if err != nil {
 		return nil, err
 	}
-	stream, err := used.conn.NewStream(ctx, desc, method, options...)
+	stream, err := used.conn.NewStream(c.named(ctx), desc, method, options...)
 	if err != nil {
 		c.dropIfLost(used, err)
 		return nil, err

@@ -210,6 +210,12 @@ func (s subject) agentWarnings() finding.List {
 	if rejected := s.agent.Health.GetRejectedAgentVersion(); rejected != "" && rejected == s.GetPrograms().GetVersion() {
 		found = append(found, finding.AgentUpdateRejected.Newf("the agent on %s stays at %s, since %s did not reconnect", s.name, s.agent.Health.GetAgentVersion(), rejected))
 	}
+	if update := s.agent.Health.GetControllerUpdate(); update.GetStep() == hkctlv1.ControllerUpdateStep_CONTROLLER_UPDATE_STEP_PUT_BACK {
+		// The cluster is served as before, so it stops only the update.
+		f := finding.ControllerPutBack.Newf("controller %s failed on %s, and was put back: %s", update.GetVersion(), s.name, update.GetDetail())
+		f.Severity, f.Blocking = hkctlv1.Severity_SEVERITY_WARNING, false
+		found = append(found, f)
+	}
 	if s.agent.Dropped > 0 && s.Now.Sub(s.agent.DroppedAt) < 10*time.Minute {
 		found = append(found, one(finding.JournalDropped.Newf("%s logs more than the controller keeps", s.name), fmt.Sprintf("%d lines dropped", s.agent.Dropped))...)
 	}

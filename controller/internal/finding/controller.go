@@ -26,6 +26,18 @@ var (
 	DeleteNotAllowed = define(Kind{Code: "delete-not-allowed", Area: AreaController, Blocking: true,
 		Cause: "The plan deletes a server, a volume or an add-on's data, which `--yes` alone never does.",
 		Fix:   "Check the plan, and apply with `--allow-delete`."})
+	HkctlTooOld = define(Kind{Code: "hkctl-too-old", Area: AreaController, Blocking: true,
+		Cause: "A newer hkctl has updated the cluster. This one may look, and would undo what it does not know.",
+		Fix:   "Install the version that the message names, or a newer one."})
+	ControllerPutBack = define(Kind{Code: "controller-put-back", Area: AreaController, Blocking: true,
+		Cause: "A new controller exited or did not answer, so its agent put the old one back, and the update stopped.",
+		Fix:   "Apply with an hkctl that works. If the cause was on the node, mend it; `hkctl node reboot NODE` then tries this build again."})
+	UpdateUnfinished = define(Kind{Code: "update-unfinished", Area: AreaController, Blocking: true,
+		Cause: "A control plane still runs an older controller, which could not read what a newer one writes.",
+		Fix:   "Look at that node in `hkctl doctor` and `hkctl events`, and apply again."})
+	PlanIncomplete = define(Kind{Code: "plan-incomplete", Area: AreaController, Warning: true,
+		Cause: "The cluster's controller is too old to read the file, so only the updated one can say what the changes do to servers.",
+		Fix:   "Run `hkctl apply`. After the update it shows whatever this plan lacks, and asks again."})
 	RecordUnsaved = define(Kind{Code: "record-unsaved", Area: AreaController,
 		Cause: "The controller cannot save the cluster record: its disk is full, Kubernetes refuses the write, or the record has outgrown a Secret.",
 		Fix:   "Free space under /var on the control plane, or move large manifests into a chart."})
@@ -39,3 +51,8 @@ var (
 		Cause: "`hkctl destroy` has stopped the controller's work, and did not finish.",
 		Fix:   "Run `hkctl destroy` again, or `hkctl apply` to keep the cluster."})
 )
+
+// TooOldFor is the refusal of an hkctl that is older than a cluster's version.
+func TooOldFor(version string) error {
+	return Refusal(HkctlTooOld.Newf("the cluster runs hkctl %s, and an older hkctl may only look at it; get %[1]s or newer", version))
+}

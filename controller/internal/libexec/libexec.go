@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -36,6 +37,14 @@ func (d Dir) Path(name string, arch hkctlv1.Arch) string {
 		platform = "linux-arm64"
 	}
 	return filepath.Join(string(d), platform, name)
+}
+
+// HasPrograms reports whether the folder has a controller for any architecture.
+func (d Dir) HasPrograms() bool {
+	return slices.ContainsFunc([]hkctlv1.Arch{hkctlv1.Arch_ARCH_AMD64, hkctlv1.Arch_ARCH_ARM64}, func(arch hkctlv1.Arch) bool {
+		_, err := os.Stat(d.Path(layout.ControllerProgram, arch))
+		return err == nil
+	})
 }
 
 // Programs returns those of the node programs that are there, with their SHA-256.

@@ -11,7 +11,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
-	"github.com/hkctl/hkctl/proto/version"
 )
 
 // takeoverWithin is the longest that a healthy cluster is without an active controller.
@@ -112,9 +111,8 @@ func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
 			return "running the hook " + hook.GetName()
 		}
 	}
-	if release := w.GetPrograms().GetVersion(); node.GetName() == b.env.Self() && version.Older(b.env.Version, release) &&
-		record.Program(w.GetPrograms(), layout.ControllerProgram, node.GetServer().GetArch()) != "" {
-		return "updating its controller to " + release
+	if waitingFor := controllerUpdate(w, health.GetControllerUpdate()); waitingFor != "" {
+		return waitingFor
 	}
 	// This controller is running, whatever its unit says.
 	if !record.IsControlPlane(node) || node.GetName() == b.env.Self() {
@@ -124,6 +122,19 @@ func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
 		return "starting its controller"
 	}
 	return ""
+}
+
+// controllerUpdate describes an update of a node's controller, unless that has stopped.
+func controllerUpdate(w core.World, update *hkctlv1.ControllerUpdate) string {
+	if update == nil || slices.ContainsFunc(w.ControlPlanes(), func(node *hkctlv1.NodeRecord) bool {
+		return w.Agents[node.GetName()].Health.GetControllerUpdate().GetStep() == hkctlv1.ControllerUpdateStep_CONTROLLER_UPDATE_STEP_PUT_BACK
+	}) {
+		return ""
+	}
+	if update.GetDetail() != "" {
+		return "waiting for " + update.GetDetail() + ", to update its own controller"
+	}
+	return "updating its controller to " + update.GetVersion()
 }
 
 // extendTimeline notes the first time that a node reaches each phase up to Ready.

@@ -41,6 +41,8 @@ type Input struct {
 	Unhealthy map[string]bool
 	// Operator is the caller's address as the controller sees it, if known.
 	Operator netip.Addr
+	// Inherited is set if another version of hkctl planned the current revision.
+	Inherited *Inherited
 	// Restarts reports whether going from one revision to the other restarts k3s on a node.
 	Restarts func(from, to *hkctlv1.Revision, fromSpec, toSpec *spec.Cluster, node *hkctlv1.NodeRecord) bool
 }
@@ -69,6 +71,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	if err := p.settings(); err != nil {
 		return nil, err
 	}
+	p.k3s()
 	p.servers()
 	p.addons()
 	return &hkctlv1.Plan{Changes: p.changes, Cost: p.cost(), Findings: p.found}, nil

@@ -118,7 +118,7 @@ func TestChangesAreClassed(t *testing.T) {
 		"kubelet arguments": {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].KubeletArgs = []string{"max-pods=200"} },
 			"live workers.db.kubelet_args, restart prod-db-1"},
 		"the next minor": {func(c *spec.Cluster, _ *plan.Input) { c.K3s.Version = "v1.34.3+k3s1" },
-			"live k3s.version, restart prod-cp-1, restart prod-db-1, restart prod-web-1, restart prod-web-2, restart prod-web-3"},
+			"live k3s.version, live v1.34.3+k3s1, restart prod-cp-1, restart prod-db-1, restart prod-web-1, restart prod-web-2, restart prod-web-3"},
 		"a sole control plane's type": {func(c *spec.Cluster, _ *plan.Input) { c.ControlPlanes[0].Type = "cx33" }, "live control_planes.cp.type, reboot prod-cp-1"},
 		"type":                        {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Type = "cx33" }, "live workers.db.type, replace prod-db-1!"},
 		"location":                    {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Location = "hel1" }, "live workers.db.location, replace prod-db-1!"},

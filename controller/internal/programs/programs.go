@@ -14,7 +14,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
-	"github.com/hkctl/hkctl/proto/version"
 )
 
 // TakeLocal stores the binaries that came with this controller's image, so that they need no upload.
@@ -41,12 +40,10 @@ func takeFile(env *core.Env, path string) (string, error) {
 }
 
 // Offer returns the programs that must still be uploaded. Once there are none,
-// it makes the offered release the cluster's. An older release is ignored.
+// it makes the offered release the cluster's. An update that has stopped
+// is taken back by offering the release that this controller still runs.
 func Offer(ctx context.Context, env *core.Env, actor string, offered *hkctlv1.Programs, next *hkctlv1.Revision) ([]*hkctlv1.Program, error) {
 	view := env.Store.View()
-	if version.Older(offered.GetVersion(), view.GetPrograms().GetVersion()) {
-		return nil, nil
-	}
 	if next == nil {
 		next = view.Current()
 	}

@@ -28,13 +28,13 @@ func (w work) verify(ctx context.Context) error {
 	if change := w.task.GetChange(); change != "" && !slices.Contains(w.Env.Store.View().GetRollout().GetProven(), change) {
 		settle = canarySettleFor
 	}
-	return w.awaitHealthy(ctx, settle, errorPatience)
+	return w.awaitHealthy(ctx, max(settle, w.Env.Store.View().Spec.Rollout.Soak.Std()), errorPatience)
 }
 
 // awaitHealthy waits until the node has run its desired state for a while, or diagnosis says why it will not.
 func (w work) awaitHealthy(ctx context.Context, settle, patience time.Duration) error {
 	var healthySince, faultySince time.Time
-	limit := 2 * w.bootTimeout()
+	limit := 2*w.bootTimeout() + w.Env.Store.View().Spec.Rollout.Soak.Std()
 	overdue, err := w.await(ctx, limit, func(world core.World, node *hkctlv1.NodeRecord) (string, error) {
 		waitingFor := w.unsettled(world, node)
 		if waitingFor == "" {

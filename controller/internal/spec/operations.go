@@ -15,6 +15,8 @@ type Rollout struct {
 	Drain Toggle `json:"drain,omitzero"`
 	// How long a drain may take before the rollout stops and names what blocks it.
 	DrainTimeout Duration `json:"drain_timeout,omitzero"`
+	// How long each changed node must stay healthy before its turn ends. Unless set, 10 seconds for a pool's first node, and 2 for the rest.
+	Soak Duration `json:"soak,omitzero"`
 	// When unattended work may start. Unless set, at any time. `hkctl apply` does not wait for it.
 	Window *Window `json:"window,omitzero"`
 	// Whether k3s is upgraded unattended when the channel in `k3s.version` moves.

@@ -29,7 +29,9 @@ func TestAReleaseThatAnAddonRefusesIsNeverInstalled(t *testing.T) {
 		w.Apply(cluster(1, 1, rancher, follow))
 		w.Releases.SetChannel("stable", refused)
 		time.Sleep(65 * time.Minute)
-		held := slices.ContainsFunc(w.events(), func(e scenarios.Event) bool { return e.Kind == "channel-held" && strings.Contains(e.Message, "rancher") })
+		held := slices.ContainsFunc(w.events(), func(e scenarios.Event) bool {
+			return e.Kind == "channel-held" && strings.Contains(e.Message, "rancher")
+		})
 		if status := w.status(); !held || status.Revision != 1 {
 			t.Errorf("held: %v, %+v", held, status)
 		}

@@ -146,3 +146,17 @@ func (client *Client) ForgetRelease(ctx context.Context, namespace, name string)
 		return nil
 	})
 }
+
+// ReleaseVersion returns the version of an installed release's chart.
+func (c *Cluster) ReleaseVersion(namespace, name string) (version string) {
+	c.read(func() { version = c.Releases[key(namespace, name)].ChartVersion })
+	return version
+}
+
+// Backdate makes an installed release one of another chart version, with other values.
+func (c *Cluster) Backdate(namespace, name, version string) {
+	c.write(func() {
+		installed := c.Releases[key(namespace, name)]
+		installed.ChartVersion, installed.Fingerprint = version, "of "+version
+	})
+}

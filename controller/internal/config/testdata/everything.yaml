@@ -112,6 +112,7 @@ rollout:
   max_unavailable: 2
   drain: false
   drain_timeout: 1h30m
+  soak: 45s
   window: {days: [sat, sun], start: "22:00", end: "04:00", timezone: Europe/Berlin}
   follow_channel: true
   os_updates: true
