@@ -120,11 +120,17 @@ func TestWorkerThatStaysActivatingHoldsNothingUp(t *testing.T) {
 
 func TestFirstStartThatIsCutShortIsMended(t *testing.T) {
 	w := kubernetes(t)
-	kill := "until [ -d " + layout.K3sEtcdData + " ]; do sleep 0.01; done; systemctl kill --signal=KILL k3s"
-	w.Apply(clusterFile("prod", 1, 0) + lean + fmt.Sprintf("node: {hooks: {before_k3s: [%q]}}\n", "systemd-run --unit=cut sh -c '"+kill+"'"))
+	// The window can be half a second, so the process is looked up before it opens.
+	const hook = `cat >/run/cut <<'END'
+until pid=$(systemctl show -P MainPID k3s); [ "$pid" != 0 ]; do sleep 0.05; done
+until [ -d ` + layout.K3sEtcdData + ` ]; do sleep 0.005; done
+kill -KILL "$pid"
+END
+systemd-run --unit=cut sh /run/cut`
+	w.Apply(clusterFile("prod", 1, 0) + lean + fmt.Sprintf("node: {hooks: {before_k3s: [%q]}}\n", hook))
 	i := slices.IndexFunc(w.Events(), func(e Event) bool { return strings.Contains(e.Message, "founded again") })
 	if i < 0 {
-		t.Fatalf("the cut did no harm:\n%s", w.Hkctl("events"))
+		t.Fatalf("the cut did no harm:\n%s", w.shellOn("prod-cp-1", "journalctl -u cut -u k3s | grep -E 'systemd|level=fatal'"))
 	}
 	t.Logf("%+v", w.Events()[i])
 }
