@@ -23,8 +23,9 @@ const Source live.Source = "fleet"
 
 // Fleet is one controller's view of the servers, and its means to create them.
 type Fleet struct {
-	env    *core.Env
-	wanted chan struct{}
+	started time.Time
+	env     *core.Env
+	wanted  chan struct{}
 
 	mu      sync.Mutex
 	next    *round
@@ -36,7 +37,7 @@ type Fleet struct {
 
 // New returns a fleet that does nothing until it is run.
 func New(env *core.Env) *Fleet {
-	return &Fleet{env: env, wanted: make(chan struct{}, 1), next: newRound()}
+	return &Fleet{env: env, started: time.Now(), wanted: make(chan struct{}, 1), next: newRound()}
 }
 
 // reconciler is the state of one Run.

@@ -17,7 +17,7 @@ import (
 )
 
 // mergeListing brings the record up to what Hetzner said, and returns what is news.
-func mergeListing(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cloud.Server, gone []int64) []*hkctlv1.Event {
+func mergeListing(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cloud.Server, gone []int64, started time.Time) []*hkctlv1.Event {
 	var news []*hkctlv1.Event
 	recorded := map[int64]bool{}
 	for name, node := range r.GetNodes() {
@@ -60,7 +60,7 @@ func mergeListing(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cl
 			}
 		}
 	}
-	return append(news, retireSurplus(r, cluster, listed, found, time.Now())...)
+	return append(news, retireSurplus(r, cluster, listed, found, started)...)
 }
 
 func reserveIndex(r *hkctlv1.Record, pool string, index uint32) {

@@ -238,7 +238,7 @@ func (f *Fleet) recordListing(ctx context.Context, listed map[int64]*cloud.Serve
 	var news []*hkctlv1.Event
 	cluster := f.env.Store.View().Spec
 	err := f.env.Store.Update(ctx, func(r *hkctlv1.Record) error {
-		news = mergeListing(r, cluster, listed, gone)
+		news = mergeListing(r, cluster, listed, gone, f.started)
 		return nil
 	})
 	if err != nil {

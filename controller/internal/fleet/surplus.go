@@ -8,16 +8,17 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/cloud"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/record"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// surplusAge is how new a surplus server must be. An older one that the record lacks, as after a restore, may be at work.
-const surplusAge = 2 * maxIdlePause
-
 // retireSurplus retires those of the servers just found that take their pool over its maximum, newest first. The
 // autoscaler's quota misses servers that have yet to join, after its restart or an order that failed in part.
-func retireSurplus(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cloud.Server, found []*hkctlv1.NodeRecord, now time.Time) []*hkctlv1.Event {
+//
+// It spares a server made before that maximum was applied, which no plan has shown, and one made before this controller
+// started, which may be at work although a restored record lacks it.
+func retireSurplus(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cloud.Server, found []*hkctlv1.NodeRecord, started time.Time) []*hkctlv1.Event {
 	if !cluster.AddonEnabled(spec.AddonAutoscaler) || !cluster.AddonManaged(spec.AddonAutoscaler) {
 		return nil
 	}
@@ -32,7 +33,8 @@ func retireSurplus(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*c
 	var news []*hkctlv1.Event
 	for _, node := range found {
 		pool, _ := cluster.Pool(node.GetPool())
-		if sizes[pool.Name] <= pool.MaxCount() || now.Sub(node.GetRequestedAt().AsTime()) > surplusAge {
+		made := node.GetServer().GetCreatedAt().AsTime()
+		if sizes[pool.Name] <= pool.MaxCount() || made.Before(started) || made.Before(record.Current(r).GetTime().AsTime()) {
 			continue
 		}
 		sizes[pool.Name]--

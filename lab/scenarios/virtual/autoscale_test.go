@@ -1,6 +1,7 @@
 package virtual
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -176,6 +177,21 @@ func TestServersOverAPoolsMaxNeverJoin(t *testing.T) {
 		w.awaitServing(first...)
 		if w.awaitReady(); len(w.nodesWith("server-surplus")) != 2 {
 			w.t.Errorf("surplus: %v", w.nodesWith("server-surplus"))
+		}
+	})
+}
+
+func TestRestoreOfAnOlderMaxDeletesNoServer(t *testing.T) {
+	const pool = "  - {name: burst, type: cx23, location: fsn1, autoscale: {min: 0, max: %d}}\n"
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1) + fmt.Sprintf(pool, 1))
+		name := w.backUp()
+		w.Apply(cluster(1, 1) + fmt.Sprintf(pool, 4))
+		w.awaitServing(w.autoscale("burst", 4)...)
+		w.Fault("delete-server", "prod-cp-1")
+		w.Must("restore", name, "--yes")
+		if time.Sleep(time.Minute); len(w.API.Servers()) != 6 {
+			w.t.Errorf("%d servers are left:\n%s", len(w.API.Servers()), w.Must("events"))
 		}
 	})
 }
