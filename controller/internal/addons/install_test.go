@@ -43,8 +43,8 @@ func TestUnchangedInputsAndNewNodesChangeNothing(t *testing.T) {
 		w.spec.Workers[0].Count = 3
 		w.spec.Manifests = []spec.Manifest{{Name: "app", Content: "ConfigMap"}}
 		w.converge()
-		w.spec.Workers[0].Count = 30
-		w.setNodes(31)
+		w.spec.Workers[0].Count = 10 // Past 16 nodes, the CCM gets another pace.
+		w.setNodes(11)
 		slices.Reverse(w.spec.Workers)
 		w.apply()
 		w.failOver()

@@ -11,13 +11,17 @@ import (
 
 func (p *planner) addons() {
 	const kind = kindAddon
-	versions := chartVersions(p.wanted, p.Wanted)
+	var before map[spec.AddonName]catalogue.Release
+	if p.old != nil {
+		before = releasesOf(p.old, p.view.Current())
+	}
+	after := releasesOf(p.wanted, p.Wanted)
 	for _, name := range spec.AddonNames() {
 		had, has := p.old != nil && p.old.AddonEnabled(name), p.wanted.AddonEnabled(name)
 		managed := p.wanted.AddonManaged(name)
 		switch {
 		case has && !had && managed:
-			p.add(create, kind, string(name), "%s", strings.TrimSpace("install "+versions[name]))
+			p.add(create, kind, string(name), "%s", strings.TrimSpace("install "+after[name].Chart.Version))
 		case had && !has && managed && p.old.AddonManaged(name):
 			change := p.add(remove, kind, string(name), "uninstall")
 			if change.Destructive = catalogue.HoldsData(name); change.Destructive {
@@ -29,10 +33,12 @@ func (p *planner) addons() {
 		default:
 			var details []string
 			if has && managed {
-				details = p.chartChange(name, versions[name])
+				details = p.chartChange(name, before[name].Chart.Version, after[name].Chart.Version)
 			}
 			if has != had || !reflect.DeepEqual(p.old.Addons[name], p.wanted.Addons[name]) {
 				details = append(details, "its settings change")
+			} else if managed && len(details) == 0 && !reflect.DeepEqual(before[name].Values, after[name].Values) {
+				details = append(details, "its values follow the other changes")
 			}
 			if len(details) > 0 {
 				p.add(live, kind, string(name), "%s", strings.Join(details, "; "))

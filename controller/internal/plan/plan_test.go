@@ -118,7 +118,7 @@ func TestChangesAreClassed(t *testing.T) {
 		"kubelet arguments": {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].KubeletArgs = []string{"max-pods=200"} },
 			"live workers.db.kubelet_args, restart prod-db-1"},
 		"the next minor": {func(c *spec.Cluster, _ *plan.Input) { c.K3s.Version = "v1.34.3+k3s1" },
-			"live k3s.version, live v1.34.3+k3s1, restart prod-cp-1, restart prod-db-1, restart prod-web-1, restart prod-web-2, restart prod-web-3"},
+			"live k3s.version, live v1.34.3+k3s1, restart prod-cp-1, restart prod-db-1, restart prod-web-1, restart prod-web-2, restart prod-web-3, live cluster-autoscaler"},
 		"a sole control plane's type": {func(c *spec.Cluster, _ *plan.Input) { c.ControlPlanes[0].Type = "cx33" }, "live control_planes.cp.type, reboot prod-cp-1"},
 		"type":                        {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Type = "cx33" }, "live workers.db.type, replace prod-db-1!"},
 		"location":                    {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Location = "hel1" }, "live workers.db.location, replace prod-db-1!"},
@@ -131,7 +131,7 @@ func TestChangesAreClassed(t *testing.T) {
 		}, "live prod-web-2~"},
 		"scale-down takes the unhealthy, then the highest": {func(c *spec.Cluster, in *plan.Input) {
 			c.Workers[0].Count, in.Unhealthy = 1, map[string]bool{"prod-web-1": true}
-		}, "delete prod-web-1!, delete prod-web-3!"},
+		}, "delete prod-web-1!, delete prod-web-3!, live traefik, live longhorn"},
 		"scale-down holds to its choice": {func(c *spec.Cluster, in *plan.Input) {
 			c.Workers[0].Count, in.Unhealthy, in.Record.Revisions[0].DeletableNodes = 2, map[string]bool{"prod-web-1": true}, []string{"prod-web-2"}
 		}, "delete prod-web-2!"},

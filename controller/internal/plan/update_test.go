@@ -59,3 +59,11 @@ func TestKubernetesMinorThatMovesAPinShowsTheChart(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAddonWhoseDerivedValuesChangeIsShown(t *testing.T) {
+	// The CCM is paced by the cluster's size.
+	made := planned(t, func(c *spec.Cluster, _ *plan.Input) { c.Workers[0].Count = 40 })
+	if got := details(made, "hcloud-ccm"); len(got) != 1 {
+		t.Errorf("got %q", got)
+	}
+}

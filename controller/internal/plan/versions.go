@@ -51,20 +51,19 @@ func (p *planner) k3s() {
 	}
 }
 
-// chartVersions returns the chart that each enabled add-on gets from this version of hkctl.
-func chartVersions(c *spec.Cluster, revision *hkctlv1.Revision) map[spec.AddonName]string {
-	versions := map[spec.AddonName]string{}
+// releasesOf returns each enabled add-on as this version of hkctl installs it.
+func releasesOf(c *spec.Cluster, revision *hkctlv1.Revision) map[spec.AddonName]catalogue.Release {
+	releases := map[spec.AddonName]catalogue.Release{}
 	for _, release := range catalogue.Releases(c, catalogue.Facts{K3sVersion: revision.GetK3S().GetVersion()}) {
 		if release.Addon {
-			versions[spec.AddonName(release.Name)] = release.Chart.Version
+			releases[spec.AddonName(release.Name)] = release
 		}
 	}
-	return versions
+	return releases
 }
 
 // chartChange says what becomes of the chart of an add-on that stays, if anything may.
-func (p *planner) chartChange(name spec.AddonName, to string) []string {
-	from := chartVersions(p.old, p.view.Current())[name]
+func (p *planner) chartChange(name spec.AddonName, from, to string) []string {
 	if p.Inherited != nil {
 		from = ""
 		if i := slices.IndexFunc(p.Inherited.Addons, func(a *hkctlv1.AddonStatus) bool { return a.GetName() == string(name) }); i >= 0 {
