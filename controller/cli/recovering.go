@@ -122,6 +122,7 @@ func (r *recovering) await(ctx context.Context, attempt uint64) (last *hkctlv1.C
 		if current.GetRecovering() || slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool { return blocks(f) && keepsControlPlaneOut(current, f) }) {
 			return false, found.Err()
 		}
+		r.progress.Findings(found...)
 		if settling == nil && !slices.ContainsFunc(current.GetNodes(), controlPlaneAway) {
 			settling = time.AfterFunc(settleLimit, cancel)
 		}

@@ -137,11 +137,28 @@ func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state,
 		f.Blocking = stalled >= deadline && err == nil && !o.nodes.settledAt.IsZero()
 		v.add(f)
 	}
+	if o.byK3s() {
+		adviseWithoutValues(v.findings)
+	}
 	return state{detail: strings.Join(v.waiting[:min(len(v.waiting), 2)], "; "), findings: v.findings}, missing
 }
 
 // byK3s reports whether k3s deploys what the job watches.
 func (o *observer) byK3s() bool { return o.release.Name != "" && o.release.BuiltIn() }
+
+// adviseWithoutValues replaces the fixes that point to an add-on's values, which k3s's own workloads lack.
+func adviseWithoutValues(findings finding.List) {
+	for _, f := range findings {
+		switch {
+		case finding.AddonUnschedulable.Is(f):
+			f.Fix = "Add a node that has room for it, and no taint but CriticalAddonsOnly or that of the control planes."
+		case finding.AddonImageInvalid.Is(f):
+			f.Fix = "Check the mirrors under node.registries, and any system-default-registry. If its Deployment was edited, put its image back with `kubectl set image`."
+		case finding.AddonCrashing.Is(f), finding.AddonMisconfigured.Is(f):
+			f.Fix = "Mend what the evidence names. k3s deploys it, so look at its ConfigMaps in kube-system, such as coredns-custom, and at node.dns_servers."
+		}
+	}
+}
 
 func (o *observer) notDeployed(object kube.Object) *hkctlv1.Finding {
 	lasted := o.lasted(object.String() + " missing")

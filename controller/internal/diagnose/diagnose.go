@@ -74,12 +74,16 @@ func (s subject) label(findings finding.List) finding.List {
 }
 
 // Cluster returns the root causes among every node's findings and those that the workflows report.
-// Nodes that are being worked on are left out, since whoever works on them reports.
+// A node that is being worked on is down for good reason, and is left out unless its k3s fails.
 func (e *Evidence) Cluster(reported finding.List, busy map[string]string) finding.List {
 	var found finding.List
 	serversHealthy := 0
 	for _, node := range e.SortedNodes() {
-		if _, worked := busy[node.GetName()]; worked || node.GetRetiring() {
+		if node.GetRetiring() {
+			continue
+		}
+		if _, worked := busy[node.GetName()]; worked {
+			found = append(found, e.failureDuringWork(node)...)
 			continue
 		}
 		own := e.OfNode(node)
@@ -96,6 +100,18 @@ func (e *Evidence) Cluster(reported finding.List, busy map[string]string) findin
 	found = slices.DeleteFunc(found, func(f *hkctlv1.Finding) bool { return follows(f, serverFault, foundation) })
 	reported = e.ownFaults(withTokenVictims(reported), found)
 	return slices.Concat(e.apiServer(serversHealthy, serverFault || len(busy) > 0 || reported.Has(finding.K3sWrongCluster)), found, reported)
+}
+
+// failureDuringWork stops nothing: whoever works on the node decides when to give up, and puts it back.
+func (e *Evidence) failureDuringWork(node *hkctlv1.NodeRecord) finding.List {
+	if agent := e.Agents[node.GetName()]; !agent.Connected || !agent.K3sFailing(e.Now) {
+		return nil
+	}
+	found := e.OfNode(node)
+	for _, f := range found {
+		f.Blocking = false
+	}
+	return found
 }
 
 // follows reports whether a finding is only what a fault of a control plane, or of the CCM or the CNI, causes.

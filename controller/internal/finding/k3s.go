@@ -58,7 +58,7 @@ var (
 		Fix:   "Run `hkctl backup list` and `hkctl restore NAME`."})
 	EtcdNoBootstrapData = define(Kind{Code: "etcd-no-bootstrap-data", Area: AreaK3s, Blocking: true,
 		Cause: "etcd's files on this server are unfinished, as after a start that was cut short. On the first control plane of a new cluster, hkctl sets them aside and founds etcd again, three times at most.",
-		Fix:   "Run `hkctl node replace NODE`. If it is the only control plane, run `hkctl restore NAME` or, for a cluster that never came up, `hkctl destroy` and `hkctl apply`."})
+		Fix:   "If the cluster never came up, nothing is lost: run `hkctl destroy`, then `hkctl apply`. Otherwise run `hkctl node replace NODE` or, for the only control plane, `hkctl restore NAME`."})
 	EtcdStaleMember = define(Kind{Code: "etcd-stale-member", Area: AreaK3s, Blocking: true,
 		Cause: "etcd still lists an old member with this server's name or address.",
 		Fix:   "Run `hkctl node replace NODE`, which removes the old member first."})

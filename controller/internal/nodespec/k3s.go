@@ -98,8 +98,7 @@ func (b builder) k3sConfig() config {
 	} else {
 		addRegistration(settings, b.spec, b.pool, b.node.GetNodeGroup())
 	}
-	// With a log file of its own, k3s would leave the journal empty, and every failure without its cause.
-	settings.setIf("alsologtostderr", len(settings["log"].Items)+len(settings["l"].Items) > 0)
+	keepJournal(settings)
 	// Left to itself, k3s would use the address of the default route: the public one.
 	address := b.view.ClusterAddress(b.node)
 	settings.set("node-name", b.node.GetName())

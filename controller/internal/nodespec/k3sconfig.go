@@ -58,6 +58,7 @@ func marshal[T yaml.MapSlice | registriesFile](document T) []byte {
 func PoolConfig(c *spec.Cluster, pool spec.Pool) spec.K3sConfig {
 	settings := startSettings(c, pool)
 	addRegistration(settings, c, pool, "")
+	keepJournal(settings)
 	return spec.K3sConfig(settings)
 }
 
@@ -85,6 +86,12 @@ func startSettings(c *spec.Cluster, pool spec.Pool) config {
 		}
 	}
 	return settings
+}
+
+// keepJournal stops a log file from leaving the journal empty, and every failure without its cause.
+// It is apart from startSettings, so that it changes no restart key.
+func keepJournal(settings config) {
+	settings.setIf("alsologtostderr", len(settings["log"].Items)+len(settings["l"].Items) > 0)
 }
 
 // nodeLists are the lists that a node's own config adds to.

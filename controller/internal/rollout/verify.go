@@ -81,6 +81,8 @@ func (w work) unsettled(world core.World, node *hkctlv1.NodeRecord) string {
 		return "its agent to apply the change"
 	case !record.RunsK3s(node):
 		return ""
+	case agent.K3sFailing(world.Now):
+		return "k3s to stay up"
 	case !world.K3sUp(w.name, world.Now) || agent.K3s().GetRestartKey() != nodespec.RecordedRestartKey(world.View, node.GetRevision(), node.GetPool()):
 		return "k3s to start"
 	case !world.Kubernetes.Up:

@@ -45,7 +45,16 @@ func TestExitAfterReadyIsNamedAtOnceAndPutBack(t *testing.T) {
 				w.Apply(cluster(3, 1))
 				w.WriteFile("cluster.yaml", cluster(3, 1, "k3s: {kubelet_args: ["+c.argument+"]}"))
 				began := time.Now()
-				w.mentions(w.fails(1, "rollout-failed", "apply", "--yes"), c.cause, "was put back")
+				var named time.Duration
+				w.throughout("doctor is asked", func() bool {
+					if named == 0 && strings.Contains(w.Hkctl(w.t.Context(), "doctor").Stdout, c.cause) {
+						named = time.Since(began)
+					}
+					return true
+				}, func() { w.mentions(w.fails(1, "rollout-failed", "apply", "--yes"), c.cause, "was put back") })
+				if named == 0 || named > 10*time.Second {
+					w.t.Errorf("doctor named the cause after %s", named)
+				}
 				if took := time.Since(began); took > time.Minute {
 					w.t.Errorf("the put-back took %s", took)
 				}
