@@ -5,11 +5,16 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/finding"
 )
+
+// vitalParts end k3s when they exit. etcd is not among them: k3s logs its exit on a healthy start too.
+const vitalParts = `kubelet|kube-proxy|apiserver|scheduler|(?:cloud-)?controller-manager|containerd|cri-dockerd|flannel`
 
 // fatalLine has the forms in which k3s and the programs inside it give up, whatever the reason.
 var fatalLine = regexp.MustCompile(`^(?:` +
-	`time="[^"]*" level=(?:fatal |panic |error msg="(?:Shutdown request received: |[\w-]+ exited: ))` + // k3s
+	`time="[^"]*" level=(?:fatal |panic |error msg="(?:Shutdown request received: |(?:` + vitalParts + `) exited: ))` + // k3s
 	`|F\d{4} \d\d:` + // Kubernetes
 	`|\{"level":"(?:fatal|panic)"` + // etcd
 	`|panic: |fatal error: )`) // Go
@@ -26,7 +31,10 @@ func MayPass(line string) bool {
 // HalfWritten reports whether a fatal line tells of files that an earlier start left unfinished.
 // That is all they can mean on a server whose etcd has never held the cluster.
 func HalfWritten(line string) bool {
-	return showsAny(line, noBootstrapData, noConsistentIndex, "Failed to reconcile with temporary etcd…wal",
+	if id, known := Match([]byte(line)); known {
+		return Get(id).Kind.Code == finding.EtcdNoBootstrapData.Code
+	}
+	return showsAny(line, "Failed to reconcile with temporary etcd", `{"level":"fatal"`, `{"level":"panic"`,
 		"does not contain any valid", "does not contain a valid", "failed to find any PEM data", "unexpected end of JSON input")
 }
 

@@ -160,6 +160,7 @@ func TestFatalLinesAreToldFromErrorsAndGiveTheirWords(t *testing.T) {
 		"F0302 09:14:07.1 812 hooks.go:204] PostStartHook failed":                                "PostStartHook failed",
 		"panic: nil map":                                       "panic: nil map",
 		`{"level":"fatal","msg":"x"}`:                          `{"level":"fatal","msg":"x"}`,
+		logged("error", "etcd exited: server is stopping"):     "",
 		logged("info", "Shutdown request received"):            "",
 		logged("error", "Sending HTTP 503: level=fatal"):       "",
 		`E0302 09:14:07.1 812 prober.go:120] output="panic: "`: "",

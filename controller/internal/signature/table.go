@@ -13,12 +13,6 @@ const (
 	graceEtcd = 3 * time.Minute
 )
 
-// What k3s says of etcd's files when its first start was cut short, late or early.
-const (
-	noBootstrapData   = "no bootstrap data found in datastore"
-	noConsistentIndex = "failed to read consistent index"
-)
-
 // podsWords mark the kubelet's lines that quote a pod, whose program may say anything.
 var podsWords = []string{`"Probe failed"`, `"Error syncing pod, skipping"`, "lifecycle hook for Container"}
 
@@ -45,7 +39,7 @@ var table = []Signature{
 	{Kind: finding.K3sBadToken, Says: "has a token that the servers refuse", Doubtful: true, Fragments: []string{"Waiting to retrieve agent configuration…not authorized", "failed to validate token…not authorized", "failed to bootstrap cluster data…not authorized"}},
 	{Kind: finding.K3sBadToken, Says: "has a token that does not open its datastore", Fragments: []string{"encrypted with different token"}},
 	// A server that was cut short while it joined gets over this once it reaches another.
-	{Kind: finding.EtcdNoBootstrapData, Says: "cannot start from etcd data that lacks its keys", Doubtful: true, Fragments: []string{noBootstrapData, noConsistentIndex}},
+	{Kind: finding.EtcdNoBootstrapData, Says: "cannot start from etcd data that lacks its keys", Doubtful: true, Fragments: []string{"no bootstrap data found in datastore", "failed to read consistent index"}},
 	{Kind: finding.K3sConfigMismatch, Says: "differs from the other servers in a setting that must be equal", Fragments: []string{"critical configuration value mismatch"}},
 	{Kind: finding.K3sCredentialsChanged, Says: "found CA or credential files newer than the datastore's", Fragments: []string{"newer than datastore and could cause a cluster outage"}},
 	{Kind: finding.EtcdStaleMember, Says: "cannot join etcd, where an old member has its name or address", Doubtful: true, Fragments: []string{"duplicate node name found", "Peer URLs already exists"}},
