@@ -29,6 +29,8 @@ type applying struct {
 	// programs hashes the node programs, once.
 	programs func() ([]*hkctlv1.Program, error)
 	progress *progress.Tracker
+	// updateTook is the time for the programs, which has a tracker of its own.
+	updateTook time.Duration
 	// status is the last that a controller sent.
 	status *hkctlv1.ClusterStatus
 }
@@ -160,12 +162,13 @@ func (r *applying) carryOut(ctx context.Context) error {
 }
 
 func (r *applying) report() error {
+	took := r.updateTook + r.progress.Elapsed()
 	document := struct {
 		display.Status
 		Plan     display.Plan    `json:"plan"`
 		Seconds  float64         `json:"seconds"`
 		Timeline []progress.Span `json:"timeline"`
-	}{display.StatusOf(r.status), display.PlanOf(r.plan), r.progress.Elapsed().Round(time.Millisecond).Seconds(), r.progress.Timeline()}
+	}{display.StatusOf(r.status), display.PlanOf(r.plan), took.Round(time.Millisecond).Seconds(), r.progress.Timeline()}
 	return r.result(document, func(out *display.Printer) {
 		if len(r.plan.GetChanges()) > 0 {
 			r.log.Blank()
@@ -173,7 +176,7 @@ func (r *applying) report() error {
 			r.log.Blank()
 		}
 		out.Tonef(display.Good, "Cluster %s is ready: %s on k3s %s, in %s.",
-			r.cluster.Name, display.Count(len(r.status.GetNodes()), "node"), r.status.GetK3SVersion(), display.Duration(r.progress.Elapsed()))
+			r.cluster.Name, display.Count(len(r.status.GetNodes()), "node"), r.status.GetK3SVersion(), display.Duration(took))
 		if r.base == 0 {
 			r.log.Linef("Get its kubeconfig with `hkctl kubeconfig`. Its admin credential is %s; keep a copy, and one of the backup key under %s.", r.credentialsPath(), r.backupsPath())
 		}

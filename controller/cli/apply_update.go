@@ -20,28 +20,26 @@ const (
 	// updateStall is how long an update may go without any agent or controller moving on. It outlasts the wait for a dead control plane.
 	updateStall = 5 * time.Minute
 	updatePoll  = time.Second
+	lookAfter   = 15 * time.Second
 )
-
-// updatesFrom returns the version that an apply by this hkctl replaces, or "" if it replaces none.
-func (a *app) updatesFrom(info *hkctlv1.InfoResponse) string {
-	switch programs := cmp.Or(info.GetProgramsVersion(), info.GetVersion()); {
-	case !a.libexec().HasPrograms():
-		return ""
-	case info.GetVersion() != a.version():
-		return info.GetVersion()
-	case programs != a.version():
-		return programs
-	}
-	return ""
-}
 
 // updateFirst brings the cluster to this hkctl's programs, and plans again, since only they can read all of the file.
 // It asks again if that plan has more than the first showed.
 func (r *applying) updateFirst(ctx context.Context) error {
-	shown, shownWarnings := r.plan, r.warnings
 	if err := r.update(ctx); err != nil {
 		return r.session.explain(ctx, err)
 	}
+	r.updateTook = r.progress.Elapsed()
+	if err := r.planAgain(ctx); err != nil {
+		// It is no refusal any more, which would promise that nothing has changed.
+		found := slices.DeleteFunc(explain(ctx, err), finding.NotConfirmed.Is)
+		return append(found, finding.UpdatedOnly.Newf("cluster %s now runs hkctl %s, and the file was not applied", r.cluster.Name, r.version())).Err()
+	}
+	return nil
+}
+
+func (r *applying) planAgain(ctx context.Context) error {
+	shown, shownWarnings := r.plan, r.warnings
 	r.warnings = slices.DeleteFunc(slices.Clone(r.warnings), finding.PlanIncomplete.Is)
 	if err := r.makePlan(ctx, r.proposal); err != nil {
 		return err
@@ -61,6 +59,7 @@ func (r *applying) update(ctx context.Context) error {
 	var stop func()
 	r.progress, stop = r.track()
 	defer stop()
+	r.progress.Seen(r.warnings...)
 	limited, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	programs, err := r.programs()
@@ -81,7 +80,7 @@ func (r *applying) update(ctx context.Context) error {
 func (r *applying) awaitControllers(ctx context.Context) error {
 	var waitingFor string
 	var seen updateEvents
-	movedAt := time.Now()
+	movedAt, lookedAt := time.Now(), time.Now()
 	return patience(r.progress).Persist(ctx, func(heard func()) error {
 		for {
 			info, err := r.session.Info(ctx, &hkctlv1.InfoRequest{})
@@ -103,6 +102,12 @@ func (r *applying) awaitControllers(ctx context.Context) error {
 				return err
 			} else if moved {
 				movedAt = time.Now()
+			}
+			// A step takes about this long, so what holds one up for longer is shown.
+			if time.Since(movedAt) > lookAfter && time.Since(lookedAt) > lookAfter {
+				current, _ := r.session.Snapshot(ctx) // The next call notices a lost controller.
+				r.progress.Findings(current.GetFindings()...)
+				lookedAt = time.Now()
 			}
 			if time.Since(movedAt) > updateStall {
 				return r.stalledUpdate(ctx, waitingFor)

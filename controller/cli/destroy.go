@@ -106,7 +106,7 @@ func (a *app) freeze(ctx context.Context, cluster *home.Cluster, project *projec
 	defer cancel()
 	s, err := a.sessionOf(cluster, project)
 	if err != nil {
-		return nil //nolint:nilerr // Credentials only help here.
+		return nil // Credentials only help here.
 	}
 	defer s.Close()
 	if info, _ := s.Connect(ctx); version.Older(a.version(), info.GetVersion()) {

@@ -4,9 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
-
 	"github.com/hkctl/hkctl/controller/internal/config"
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/home"
@@ -15,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/preflight"
 	"github.com/hkctl/hkctl/controller/internal/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/version"
 )
 
 // proposal is a cluster file on its way to a plan. plan and apply share it, and none of its steps writes to Hetzner.
@@ -97,6 +95,9 @@ func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
 	input := preflight.Input{Client: p.project.Client, Cluster: p.cluster, Releases: a.releases()}
 	var found finding.List
 	if p.session != nil {
+		if info, err := p.session.Connect(ctx); err == nil && version.Older(a.version(), info.GetVersion()) {
+			return refuse(finding.TooOldFor(info.GetVersion()))
+		}
 		// With the live revision, channels and images stay as they were recorded.
 		described, err := p.session.Describe(ctx, &hkctlv1.DescribeRequest{})
 		if err != nil {
@@ -139,39 +140,5 @@ func (a *app) planFirst(ctx context.Context, p *proposal) error {
 	if p.plan, err = plan.Make(plan.Input{Wanted: p.revision, Prices: prices}); err == nil {
 		p.plan.Changes = append(p.plan.Changes, plan.Programs("", a.version())...)
 	}
-	return err
-}
-
-func (a *app) planLive(ctx context.Context, p *proposal, current *hkctlv1.Revision) error {
-	info, err := p.session.Info(ctx, &hkctlv1.InfoRequest{})
-	if err != nil {
-		return p.session.explain(ctx, err)
-	}
-	from := a.updatesFrom(info)
-	p.updates = from != ""
-	reply, err := p.session.Plan(ctx, &hkctlv1.PlanRequest{Revision: p.revision})
-	p.plan, p.base = reply.GetPlan(), reply.GetBaseRevision()
-	// A refusal comes with findings. What an older controller cannot read, it has no finding for.
-	unreadable := status.Code(err) == codes.Unknown && len(finding.In(err)) == 0 && info.GetVersion() != a.version()
-	switch {
-	case unreadable && !p.updates:
-		return refuse(finding.ProgramsMissing.Errorf("controller %s cannot read this file, and hkctl has no programs to update it with", info.GetVersion()))
-	case err != nil && !unreadable:
-		return p.session.explain(ctx, err)
-	case !p.updates:
-		return nil
-	case info.GetVersion() == a.version():
-		// It takes back an update that stopped before it reached this controller.
-		p.plan.Changes = append(plan.Programs(from, a.version()), p.plan.GetChanges()...)
-		return nil
-	}
-	now, err := p.session.Snapshot(ctx)
-	if err != nil {
-		return p.session.explain(ctx, err)
-	}
-	p.base = current.GetNumber()
-	p.plan, err = plan.Update{
-		From: from, To: a.version(), Current: current, Wanted: p.revision, Inherited: plan.Inherited{Addons: now.GetAddons()}, Theirs: p.plan,
-	}.Plan()
 	return err
 }

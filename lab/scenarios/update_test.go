@@ -144,6 +144,9 @@ manifests: [settings.yaml]
 	})
 
 	w.step(t, "a file with a new setting updates the cluster", func(w *World, t *testing.T) {
+		// The old controller still classes and refuses what it knows.
+		w.Write("cluster.yaml", strings.Replace(file("1", newSetting), "general, type: cx23", "general, type: cx33", 1))
+		w.Hkctl("apply", "--yes").Expect(2, "delete-not-allowed", "prod-general-1")
 		w.Write("cluster.yaml", file("1", newSetting))
 		t.Logf("%s", w.Hkctl("plan", "--exit-code").Expect(3, "hk-controller", releasedVersion+" to "+version.Current(), "hcloud-ccm", "rollout.soak"))
 		w.Hkctl("apply").Expect(2)

@@ -31,13 +31,19 @@ var (
 		Fix:   "Install the version that the message names, or a newer one."})
 	ControllerPutBack = define(Kind{Code: "controller-put-back", Area: AreaController, Blocking: true,
 		Cause: "A new controller exited or did not answer, so its agent put the old one back, and the update stopped.",
-		Fix:   "Apply with an hkctl that works. If the cause was on the node, mend it; `hkctl node reboot NODE` then tries this build again."})
+		Fix:   "Apply with a newer hkctl. If the cause was on the node, mend it; this version is tried again after `hkctl node reboot NODE`."})
 	UpdateUnfinished = define(Kind{Code: "update-unfinished", Area: AreaController, Blocking: true,
 		Cause: "A control plane still runs an older controller, which could not read what a newer one writes.",
 		Fix:   "Look at that node in `hkctl doctor` and `hkctl events`, and apply again."})
 	PlanIncomplete = define(Kind{Code: "plan-incomplete", Area: AreaController, Warning: true,
-		Cause: "The cluster's controller is too old to read the file, so only the updated one can say what the changes do to servers.",
-		Fix:   "Run `hkctl apply`. After the update it shows whatever this plan lacks, and asks again."})
+		Cause: "The file has a setting that is newer than the cluster's controller, so only the updated one can say what it does to servers.",
+		Fix:   "Run `hkctl apply`. If the setting changes more than this plan shows, it asks again after the update."})
+	UpdateSkipped = define(Kind{Code: "update-skipped", Area: AreaController, Warning: true,
+		Cause: "This hkctl is newer than the cluster, and has no agent or controller to give it.",
+		Fix:   "Install hkctl with its libexec folder, or point HKCTL_LIBEXEC at that."})
+	UpdatedOnly = define(Kind{Code: "updated-only", Area: AreaController, Blocking: true,
+		Cause: "The agents and controllers were updated, and then the rest of the plan was declined or refused.",
+		Fix:   "Look at `hkctl plan`, and apply again. The add-ons stay as they are until then."})
 	RecordUnsaved = define(Kind{Code: "record-unsaved", Area: AreaController,
 		Cause: "The controller cannot save the cluster record: its disk is full, Kubernetes refuses the write, or the record has outgrown a Secret.",
 		Fix:   "Free space under /var on the control plane, or move large manifests into a chart."})

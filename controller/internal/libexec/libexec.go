@@ -39,11 +39,12 @@ func (d Dir) Path(name string, arch hkctlv1.Arch) string {
 	return filepath.Join(string(d), platform, name)
 }
 
-// HasPrograms reports whether the folder has a controller for any architecture.
+// HasPrograms reports whether the folder has any of them.
 func (d Dir) HasPrograms() bool {
 	return slices.ContainsFunc([]hkctlv1.Arch{hkctlv1.Arch_ARCH_AMD64, hkctlv1.Arch_ARCH_ARM64}, func(arch hkctlv1.Arch) bool {
-		_, err := os.Stat(d.Path(layout.ControllerProgram, arch))
-		return err == nil
+		_, agentErr := os.Stat(d.Path(layout.AgentProgram, arch))
+		_, controllerErr := os.Stat(d.Path(layout.ControllerProgram, arch))
+		return agentErr == nil || controllerErr == nil
 	})
 }
 

@@ -61,7 +61,7 @@ func (p *planner) diff(at []string, before, after json.RawMessage) {
 	case showable(at, before) && showable(at, after):
 		detail = show(before) + " to " + show(after)
 	}
-	p.add(live, "setting", strings.Join(at, "."), "%s", detail)
+	p.add(live, kindSetting, strings.Join(at, "."), "%s", detail)
 }
 
 // children splits a mapping by key, and a list of pools by name. A missing value is an empty mapping.

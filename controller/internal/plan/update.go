@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -17,22 +18,27 @@ type Update struct {
 	// Current is as the controller describes it, with its secrets hidden.
 	Current, Wanted *hkctlv1.Revision
 	Inherited       Inherited
-	// Theirs is the old controller's plan, or nil if it cannot read the spec.
-	Theirs *hkctlv1.Plan
+	// Theirs is the old controller's plan, made without the keys in Unknown.
+	Theirs  *hkctlv1.Plan
+	Unknown []string
 }
 
-// Plan joins what only this hkctl knows, its programs and its charts, to what only the controller does.
+// Plan joins what only this hkctl knows, its programs, charts and new settings, to what only the controller does.
 func (u Update) Plan() (*hkctlv1.Plan, error) {
 	own, err := u.fromSpecs()
 	if err != nil {
 		return nil, err
 	}
-	if u.Theirs == nil {
-		incomplete := finding.PlanIncomplete.Newf("controller %s cannot read this file, so the plan lacks servers, costs and changed secrets", u.From)
-		return &hkctlv1.Plan{Changes: slices.Concat(Programs(u.From, u.To), own), Findings: finding.List{incomplete}}, nil
-	}
-	own = slices.DeleteFunc(own, func(c *hkctlv1.Change) bool { return c.GetKind() != kindAddon && c.GetKind() != kindK3s })
 	joined := proto.CloneOf(u.Theirs)
+	own = slices.DeleteFunc(own, func(c *hkctlv1.Change) bool {
+		isNew := slices.ContainsFunc(strings.Split(c.GetName(), "."), func(key string) bool { return slices.Contains(u.Unknown, key) })
+		return c.GetKind() != kindAddon && c.GetKind() != kindK3s && (c.GetKind() != kindSetting || !isNew)
+	})
+	for _, c := range own {
+		if c.GetKind() == kindSetting {
+			joined.Findings = append(joined.Findings, finding.PlanIncomplete.Newf("controller %s does not know %s, so the plan lacks what that does to servers", u.From, c.GetName()))
+		}
+	}
 	joined.Changes = slices.Concat(Programs(u.From, u.To), slices.DeleteFunc(joined.Changes, func(theirs *hkctlv1.Change) bool {
 		return slices.ContainsFunc(own, func(c *hkctlv1.Change) bool { return Same(c, theirs) })
 	}), own)
@@ -57,11 +63,6 @@ func (u Update) fromSpecs() ([]*hkctlv1.Change, error) {
 	p := &planner{Input: Input{Wanted: u.Wanted, Inherited: &u.Inherited}, view: view, old: view.Spec, wanted: wanted.Redacted()}
 	if err := p.settings(); err != nil {
 		return nil, err
-	}
-	for _, pool := range p.wanted.Pools() {
-		if was, ok := p.old.Pool(pool.Name); ok && was.Count != pool.Count {
-			p.add(live, "pool", pool.Name, "%d to %d servers", was.Count, pool.Count)
-		}
 	}
 	p.k3s()
 	p.addons()

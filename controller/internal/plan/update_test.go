@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/plan"
@@ -20,29 +21,28 @@ func details(made *hkctlv1.Plan, name string) (all []string) {
 	return all
 }
 
-func TestUpdateShowsEachChartWhetherOrNotTheOldControllerCanPlan(t *testing.T) {
+func TestUpdateJoinsChartsAndNewSettingsToTheOldControllersPlan(t *testing.T) {
 	wanted := base()
 	wanted.Workers[0].Count = 2
 	wanted.Addons[spec.AddonLonghorn] = spec.Addon{Enabled: spec.On, Version: "1.0.0"}
-	update := plan.Update{
-		From: "v1.0.0", To: "v2.0.0", Current: revision(t, base()), Wanted: revision(t, wanted),
+	theirs := planned(t, func(c *spec.Cluster, _ *plan.Input) { *c = *wanted.Clone() })
+	wanted.Rollout.Soak = spec.Duration(time.Minute)
+	made, err := plan.Update{
+		From: "v1.0.0", To: "v2.0.0", Current: revision(t, base()), Wanted: revision(t, wanted), Theirs: theirs, Unknown: []string{"soak"},
 		Inherited: plan.Inherited{Addons: []*hkctlv1.AddonStatus{{Name: "longhorn", Version: "1.0.0"}, {Name: "traefik", Version: "2.0.0"}}},
+	}.Plan()
+	if err != nil {
+		t.Fatal(err)
 	}
-	theirs := planned(t, func(c *spec.Cluster, _ *plan.Input) { *c = *wanted })
-	for _, update.Theirs = range []*hkctlv1.Plan{nil, theirs} {
-		made, err := update.Plan()
-		if err != nil {
-			t.Fatal(err)
+	for name, want := range map[string]string{
+		"hk-controller": "v1.0.0 to v2.0.0", "traefik": "chart 2.0.0 to ", "longhorn": "chart 1.0.0 stays", "rollout.soak": "set to 1m",
+	} {
+		if got := details(made, name); len(got) != 1 || !strings.HasPrefix(got[0], want) {
+			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
-		for name, want := range map[string]string{"hk-controller": "v1.0.0 to v2.0.0", "traefik": "chart 2.0.0 to ", "longhorn": "chart 1.0.0 stays"} {
-			if got := details(made, name); len(got) != 1 || !strings.HasPrefix(got[0], want) {
-				t.Errorf("%s: got %q, want %q", name, got, want)
-			}
-		}
-		incomplete := finding.List(made.GetFindings()).Has(finding.PlanIncomplete) && slices.Equal(details(made, "web"), []string{"3 to 2 servers"})
-		if deletes := slices.Equal(plan.Deletable(made), []string{"prod-web-3"}); incomplete != (update.Theirs == nil) || deletes == incomplete {
-			t.Errorf("got %v", made)
-		}
+	}
+	if !finding.List(made.GetFindings()).Has(finding.PlanIncomplete) || !slices.Equal(plan.Deletable(made), []string{"prod-web-3"}) {
+		t.Errorf("got %v", made)
 	}
 }
 

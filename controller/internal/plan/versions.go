@@ -13,6 +13,7 @@ const (
 	// KindProgram is the kind of a change to the agents or the controllers.
 	KindProgram = "program"
 	kindAddon   = "addon"
+	kindSetting = "setting"
 	kindK3s     = "k3s"
 )
 
@@ -34,6 +35,13 @@ func Programs(from, to string) []*hkctlv1.Change {
 		p.add(live, kind, layout.ControllerProgram, "%s to %s, one at a time; one that fails is put back", from, to)
 	}
 	return p.changes
+}
+
+// TakeBack returns the changes that undo an update which stopped before it reached the active controller.
+func TakeBack(from, to string) []*hkctlv1.Change {
+	changes := Programs(from, to)
+	changes[1].Detail = "back to " + to + " wherever " + from + " runs"
+	return changes
 }
 
 // k3s shows the release, which a channel in the file does not tell.

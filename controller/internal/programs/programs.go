@@ -51,7 +51,9 @@ func Offer(ctx context.Context, env *core.Env, actor string, offered *hkctlv1.Pr
 	if err != nil {
 		return nil, err
 	}
-	target := merge(view, offered, next, cluster, env.Blobs)
+	// Until this controller runs a release, a mended copy of it may take the place of the first.
+	upgrade := offered.GetVersion() != view.GetPrograms().GetVersion() || offered.GetVersion() != env.Version
+	target := merge(view, offered, upgrade, next, cluster, env.Blobs)
 	wanted := slices.DeleteFunc(slices.Clone(target.GetPrograms()), func(p *hkctlv1.Program) bool {
 		return env.Blobs.Has(p.GetSha256()) || record.Program(offered, p.GetName(), p.GetArch()) != p.GetSha256()
 	})
@@ -61,16 +63,15 @@ func Offer(ctx context.Context, env *core.Env, actor string, offered *hkctlv1.Pr
 	if err := env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Programs = target; return nil }); err != nil {
 		return nil, err
 	}
-	if was := view.GetPrograms().GetVersion(); was != target.GetVersion() {
-		env.Events.Auditf(actor, "programs-updated", "", "agents and controllers go from %s to %s", was, target.GetVersion())
+	if upgrade {
+		env.Events.Auditf(actor, "programs-updated", "", "agents and controllers go to %s", target.GetVersion())
 	}
 	return nil, nil
 }
 
 // merge keeps what the cluster has of the offered release, and adds what it needs.
-func merge(view *record.View, offered *hkctlv1.Programs, next *hkctlv1.Revision, cluster *spec.Cluster, held blobs.Store) *hkctlv1.Programs {
+func merge(view *record.View, offered *hkctlv1.Programs, upgrade bool, next *hkctlv1.Revision, cluster *spec.Cluster, held blobs.Store) *hkctlv1.Programs {
 	target := &hkctlv1.Programs{Version: offered.GetVersion()}
-	upgrade := offered.GetVersion() != view.GetPrograms().GetVersion()
 	if !upgrade {
 		for _, p := range view.GetPrograms().GetPrograms() {
 			if held.Has(p.GetSha256()) || record.Program(offered, p.GetName(), p.GetArch()) == "" {

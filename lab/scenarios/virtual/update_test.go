@@ -2,6 +2,8 @@ package virtual
 
 import (
 	"context"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -144,12 +146,36 @@ func TestCrashingControllerIsPutBackAndStopsTheUpdate(t *testing.T) {
 				if f, warned := w.status().Find("controller-put-back"); warned {
 					w.t.Errorf("left: %+v", f)
 				}
-				w.install("v9.0.1")
+				w.installCrashing("v9.0.1")
+				w.fails(1, "controller-put-back", "apply", "--yes")
+				w.install("v9.0.1") // The same version, with its files mended.
 				w.Apply(file)
 				w.expect("the controllers", w.controllers(controlPlanes...), slices.Repeat([]string{"v9.0.1"}, len(controlPlanes))...)
 			})
 		})
 	}
+}
+
+func TestUpdateThatCannotReachEveryNodeIsRefusedOrSaysSo(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(3, 0))
+		w.install("v9.0.0")
+		agent := filepath.Join(w.Getenv("HKCTL_LIBEXEC"), "linux-amd64", layout.AgentProgram)
+		if err := os.Remove(agent); err != nil {
+			w.t.Fatal(err)
+		}
+		w.mentions(w.fails(2, "programs-missing", "apply", "--yes"), agent)
+
+		w.Overrides["HKCTL_LIBEXEC"] = w.t.TempDir()
+		w.mentions(w.fails(0, "update-skipped", "plan", "--exit-code"), version.Current())
+		delete(w.Overrides, "HKCTL_LIBEXEC")
+
+		w.install("v9.0.0")
+		w.Fault("stop-agent", "prod-cp-2")
+		if late := w.Hkctl(w.t.Context(), "apply", "--yes", "--timeout", "50s"); late.Status != 1 || !strings.Contains(late.Stderr, "the agent on prod-cp-2") {
+			w.t.Errorf("got %+v", late)
+		}
+	})
 }
 
 func TestDeadControlPlaneHoldsNoUpdateUpAndCatchesUp(t *testing.T) {
