@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/hkctl/hkctl/controller/internal/finding"
 	"github.com/hkctl/hkctl/controller/internal/signature"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -21,7 +22,7 @@ func (e *Evidence) FounderCutShort() bool {
 	node := e.Node(e.GetFounding().GetFounder())
 	agent := e.Agents[node.GetName()]
 	return !e.Founded() && agent.Connected && len(Wipes(node)) < maxWipes && !e.foundingAgain() &&
-		agent.K3sFailing(e.Now) && signature.HalfWritten(agent.Exit.Cause)
+		agent.K3sFailing(e.Now) && signature.HalfWritten(agent.Exit.Cause, agent.Health.GetHasEtcdData())
 }
 
 // foundingAgain reports whether what the founder's k3s last said is about files that are being set aside, or just were.
@@ -40,4 +41,15 @@ func (e *Evidence) foundingAgain() bool {
 	default:
 		return true
 	}
+}
+
+// whileFoundingAgain shows a cause that no signature knows, since the files may not be to blame.
+func (s subject) whileFoundingAgain(unit *hkctlv1.UnitHealth) finding.List {
+	if !s.ownFailure() {
+		return nil
+	}
+	found := s.exited(unit)
+	found[0].Severity, found[0].Blocking = hkctlv1.Severity_SEVERITY_WARNING, false
+	found[0].Fix = "Nothing yet: hkctl sets the files of k3s's first start aside, and tries again."
+	return found
 }

@@ -30,8 +30,11 @@ func (s subject) k3s() finding.List {
 	if lost := s.lostEtcd(); lost != nil {
 		return lost
 	}
-	if unit == nil || unit.GetWaitingFor() != "" || s.FounderCutShort() || s.foundingAgain() {
+	if unit == nil || unit.GetWaitingFor() != "" {
 		return nil
+	}
+	if s.FounderCutShort() || s.foundingAgain() {
+		return s.whileFoundingAgain(unit)
 	}
 	found := s.signs(unit)
 	if found.HasError() || s.K3sUp(s.name, s.Now) {

@@ -49,7 +49,7 @@ func foundAgain(ctx context.Context, env *core.Env, w core.World) error {
 	if env.Evidence(w).FounderCutShort() {
 		env.Events.Add(&hkctlv1.Event{
 			Kind: "repaired", Severity: hkctlv1.Severity_SEVERITY_WARNING, Node: name, Evidence: []string{w.Agents[name].Exit.Cause},
-			Message: "the first start of k3s on " + name + " was cut short, so its files are set aside and etcd is founded again",
+			Message: "k3s on " + name + " cannot start from the files of its first start, so they are set aside and etcd is founded again",
 		})
 		return add(&hkctlv1.Operation{
 			Id: fmt.Sprint(foundAgainPrefix, len(wipes), "-wipe"), Action: &hkctlv1.Operation_WipeEtcd{WipeEtcd: &hkctlv1.WipeEtcd{Keys: true}},

@@ -28,15 +28,17 @@ func MayPass(line string) bool {
 	return known && Get(id).Grace > 0 || showsAny(line, "leaderelection lost", "leader election lost", "etcd cluster join failed", "ETCD join failed")
 }
 
-// HalfWritten reports whether a fatal line tells of files that an earlier start left unfinished.
-// That is all they can mean on a server whose etcd has never held the cluster.
-func HalfWritten(line string) bool {
+// HalfWritten reports whether a fatal line may come of files that an earlier start left unfinished. k3s words
+// that differently for each moment of the cut, so with files of etcd's, any line counts that blames nothing else.
+func HalfWritten(line string, hasEtcdData bool) bool {
 	if id, known := Match([]byte(line)); known {
 		return Get(id).Kind.Code == finding.EtcdNoBootstrapData.Code
 	}
-	return showsAny(line, "Failed to reconcile with temporary etcd", `{"level":"fatal"`, `{"level":"panic"`,
-		"does not contain any valid", "does not contain a valid", "failed to find any PEM data", "unexpected end of JSON input")
+	return hasEtcdData && line != "" && !partExited.MatchString(line) && !MayPass(line) ||
+		showsAny(line, "does not contain any valid", "does not contain a valid", "failed to find any PEM data") // An empty key or certificate.
 }
+
+var partExited = regexp.MustCompile(`(?:` + vitalParts + `) exited: `)
 
 func showsAny(line string, fragments ...string) bool {
 	return slices.ContainsFunc(fragments, func(fragment string) bool { return containsInOrder(line, fragment) })

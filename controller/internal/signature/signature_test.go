@@ -170,3 +170,20 @@ func TestFatalLinesAreToldFromErrorsAndGiveTheirWords(t *testing.T) {
 		}
 	}
 }
+
+func TestAnyFailureOfTheDatastoreMayBeHalfWrittenFiles(t *testing.T) {
+	for line, want := range map[string]bool{
+		logged("fatal", "Error: starting kubernetes: failed to start cluster: context deadline exceeded"): true, // Seen with k3s 1.34.3.
+		failures["etcd-no-bootstrap-data"][0]:                                                   true,
+		logged("error", `Shutdown request received: "apiserver exited: no such file"`):          false,
+		logged("fatal", "Error: start managed database: error unmarshaling JSON: not a number"): false,
+		"": false,
+	} {
+		if got := HalfWritten(line, true); got != want {
+			t.Errorf("got %t for %s", got, line)
+		}
+	}
+	if HalfWritten(logged("fatal", "Error: invalid cluster-cidr"), false) {
+		t.Error("a start that wrote no files was blamed on them")
+	}
+}
