@@ -91,7 +91,7 @@ func (r *applying) awaitControllers(ctx context.Context) error {
 			now := info.GetUpdating()
 			if info.GetVersion() != r.version() && r.updates {
 				now = "the controllers to be replaced, the active one last"
-			} else if now == "" && info.GetActive() {
+			} else if now == "" && (info.GetActive() || !r.updates) {
 				return nil
 			}
 			if now = cmp.Or(now, "a controller to be active"); now != waitingFor {

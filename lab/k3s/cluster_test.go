@@ -156,7 +156,7 @@ func TestUpgradeSnapshotAndRestore(t *testing.T) {
 	fresh.write("/root/snapshot.txt", snapshot)
 	fresh.run("systemctl stop k3s; base64 -d /root/snapshot.txt >/root/snapshot")
 	fresh.expect(restore+" --token first", "encrypted with different token")
-	fresh.expect(restore+" && echo status 0", "rejoin the nodes\"\nstatus 0")
+	fresh.expect(restore+" && test -e "+serverDir+"/db/reset-flag && echo status 0", "\nstatus 0")
 	fresh.start(founder("second")...)
 	fresh.await(identity, uid)
 	fresh.await(secret, "YWJj")

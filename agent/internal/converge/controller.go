@@ -78,7 +78,8 @@ func (e *Engine) keptController() state.Release {
 
 func (e *Engine) setControllerUpdate(update state.ControllerUpdate) {
 	if update != e.ledger.Controller {
-		e.ledger.Controller, e.ledgerChanged, e.handover.startedAt = update, true, time.Time{}
+		e.ledger.Controller, e.ledgerChanged = update, true
+		e.handover.startedAt, e.handover.silentSince = time.Time{}, nil
 		e.saveLedger()
 	}
 }
@@ -129,7 +130,8 @@ func (e *Engine) judgeController(ctx context.Context, trial state.Release) {
 	}
 	reply, err := e.Controllers.Identify(ctx, e.ownController())
 	switch {
-	case exitCount(u.state) > 0 || isDown(u.state):
+	// systemd's own count may still hold the exits of the old build.
+	case len(u.exits.restarts) > 0 || u.state.SubState == "auto-restart" || isDown(u.state):
 		e.putControllerBack(ctx, "it exited")
 	case err == nil && reply.GetVersion() != trial.Version:
 		e.putControllerBack(ctx, "the binary calls itself "+reply.GetVersion())
