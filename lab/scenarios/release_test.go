@@ -39,7 +39,7 @@ func TestApplyFromANewerHkctlUpdatesTheCluster(t *testing.T) {
 			t.Fatal(err)
 		}
 		w.With("HKCTL_LIBEXEC="+libexec).Spawn(nil, hkctl, "apply", "--yes").Wait().Expect(0, "agent-update-rolled-back")
-		w.Hkctl("exec", "prod-general-1", "--", "true").Expect(0)
+		w.Spawn(nil, hkctl, "exec", "prod-general-1", "--", "true").Wait().Expect(0)
 		if got := running(); !slices.Equal(got, []string{"v99.0.0", old, old}) {
 			t.Errorf("the controller and the agents run %v", got)
 		}

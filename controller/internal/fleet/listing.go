@@ -17,7 +17,8 @@ import (
 )
 
 // mergeListing brings the record up to what Hetzner said, and returns what is news.
-func mergeListing(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cloud.Server, gone []int64, started time.Time) []*hkctlv1.Event {
+// Before is the record as the listing began.
+func mergeListing(r *hkctlv1.Record, before *record.View, cluster *spec.Cluster, listed map[int64]*cloud.Server, gone []int64, started time.Time) []*hkctlv1.Event {
 	var news []*hkctlv1.Event
 	recorded := map[int64]bool{}
 	for name, node := range r.GetNodes() {
@@ -36,7 +37,8 @@ func mergeListing(r *hkctlv1.Record, cluster *spec.Cluster, listed map[int64]*cl
 	var found []*hkctlv1.NodeRecord
 	groups := cluster.NodeGroups(r.GetClusterId())
 	for id, server := range listed {
-		if recorded[id] || server.Status == inventory.StatusDeleting {
+		// A node that was removed while the listing was on its way must not come back.
+		if recorded[id] || before.NodeOn(id) != nil || server.Status == inventory.StatusDeleting {
 			continue
 		}
 		intent, taken := r.GetNodes()[server.Name]

@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/infra"
 	"github.com/hkctl/hkctl/controller/internal/inventory"
 	"github.com/hkctl/hkctl/controller/internal/live"
+	"github.com/hkctl/hkctl/controller/internal/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -159,7 +160,7 @@ func (f *Fleet) poll(ctx context.Context) (err error) {
 		return err
 	}
 	if w.Standing.Active {
-		if err := f.recordListing(ctx, listed, gone); err != nil {
+		if err := f.recordListing(ctx, w.View, listed, gone); err != nil {
 			return finding.Explain(err, finding.RecordUnsaved).Err()
 		}
 	}
@@ -234,11 +235,11 @@ func (f *Fleet) remember(server *cloud.Server) {
 	}
 }
 
-func (f *Fleet) recordListing(ctx context.Context, listed map[int64]*cloud.Server, gone []int64) error {
+func (f *Fleet) recordListing(ctx context.Context, before *record.View, listed map[int64]*cloud.Server, gone []int64) error {
 	var news []*hkctlv1.Event
 	cluster := f.env.Store.View().Spec
 	err := f.env.Store.Update(ctx, func(r *hkctlv1.Record) error {
-		news = mergeListing(r, cluster, listed, gone, f.started)
+		news = mergeListing(r, before, cluster, listed, gone, f.started)
 		return nil
 	})
 	if err != nil {
