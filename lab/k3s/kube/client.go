@@ -26,8 +26,6 @@ const requestTimeout = 30 * time.Second
 type Client struct {
 	URL  string
 	HTTP *http.Client
-	// Token, if set, returns the bearer token for each request.
-	Token func() string
 }
 
 // NewClient returns a client of the server at url.
@@ -132,9 +130,6 @@ func (c *Client) open(ctx context.Context, method, path, contentType string, bod
 	}
 	if contentType != "" {
 		request.Header.Set("Content-Type", contentType)
-	}
-	if c.Token != nil {
-		request.Header.Set("Authorization", "Bearer "+c.Token())
 	}
 	response, err := c.HTTP.Do(request)
 	if err != nil {
