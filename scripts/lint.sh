@@ -3,6 +3,9 @@
 set -eu
 cd "$(dirname "$0")/.."
 export CHECKPOINT_DISABLE=1 # Else Packer asks HashiCorp for news.
+# Its cache holds files' paths, and another checkout's would hide which files are generated.
+GOLANGCI_LINT_CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/hkctl/lint/$(pwd | cksum | cut -d ' ' -f 1)
+export GOLANGCI_LINT_CACHE
 
 if ! command -v shellcheck >/dev/null; then
 	echo "shellcheck is missing; install it with apt-get or brew" >&2
