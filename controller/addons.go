@@ -4,15 +4,15 @@ import (
 	"context"
 	"sync"
 
-	"github.com/hkctl/hkctl/controller/internal/addons"
-	"github.com/hkctl/hkctl/controller/internal/core"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/fleet"
-	"github.com/hkctl/hkctl/controller/internal/infra"
-	"github.com/hkctl/hkctl/controller/internal/live"
-	"github.com/hkctl/hkctl/controller/internal/overview"
-	"github.com/hkctl/hkctl/controller/internal/record"
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/server/overview"
+	"github.com/hkctl/hkctl/controller/internal/workflow/addons"
+	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -30,11 +30,11 @@ func runAddons(ctx context.Context, env *core.Env) {
 			if err != nil {
 				return "", err
 			}
-			return fleet.UserData(view, pool, r.GetPoolTokens()[pool])
+			return machines.UserData(view, pool, r.GetPoolTokens()[pool])
 		},
 		Targets: func(ctx context.Context, addon spec.AddonName, serviceUID string) (addons.Targets, error) {
 			view := env.Store.View()
-			targets, err := infra.IngressTargets(ctx, env.Cloud(), view.Spec, view.Record, addon, serviceUID)
+			targets, err := provision.IngressTargets(ctx, env.Cloud(), view.Spec, view.Record, addon, serviceUID)
 			return addons.Targets(targets), err
 		},
 		TokenRejected: func() bool { return env.Live.Reported(finding.TokenRejected) },
@@ -46,13 +46,13 @@ func runAddons(ctx context.Context, env *core.Env) {
 		// The fleet gives a new pool its token in a moment.
 		for _, pool := range w.Spec.AutoscaledPools() {
 			if w.GetPoolTokens()[pool.Name] == "" {
-				env.Live.Report(addonsSource, live.Report{Attempt: w.GetAttempt(), WaitingFor: []string{"the join token of the pool " + pool.Name}})
+				env.Live.Report(addonsSource, observed.Report{Attempt: w.GetAttempt(), WaitingFor: []string{"the join token of the pool " + pool.Name}})
 				return
 			}
 		}
 		workflow.Set(addons.Inputs{Record: w.Record, Spec: w.Spec, Cluster: w.Kubernetes.Cluster})
 		status := workflow.Status()
-		report := live.Report{Attempt: status.Attempt, Findings: status.Findings, WaitingFor: status.WaitingFor, Addons: status.Addons}
+		report := observed.Report{Attempt: status.Attempt, Findings: status.Findings, WaitingFor: status.WaitingFor, Addons: status.Addons}
 		if !status.Ready && len(report.WaitingFor) == 0 {
 			report.WaitingFor = []string{"the add-ons"}
 		}

@@ -9,20 +9,20 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hkctl/hkctl/controller/internal/api"
-	"github.com/hkctl/hkctl/controller/internal/backup"
-	"github.com/hkctl/hkctl/controller/internal/blobs"
-	"github.com/hkctl/hkctl/controller/internal/core"
-	"github.com/hkctl/hkctl/controller/internal/fleet"
-	"github.com/hkctl/hkctl/controller/internal/history"
-	"github.com/hkctl/hkctl/controller/internal/leader"
-	"github.com/hkctl/hkctl/controller/internal/live"
-	"github.com/hkctl/hkctl/controller/internal/membership"
-	"github.com/hkctl/hkctl/controller/internal/metrics"
-	"github.com/hkctl/hkctl/controller/internal/nodespec"
-	"github.com/hkctl/hkctl/controller/internal/overview"
-	"github.com/hkctl/hkctl/controller/internal/recovery"
-	"github.com/hkctl/hkctl/controller/internal/store"
+	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/history"
+	"github.com/hkctl/hkctl/controller/internal/adapter/store"
+	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/server/api"
+	"github.com/hkctl/hkctl/controller/internal/server/leader"
+	"github.com/hkctl/hkctl/controller/internal/server/metrics"
+	"github.com/hkctl/hkctl/controller/internal/server/overview"
+	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
+	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
+	"github.com/hkctl/hkctl/controller/internal/workflow/membership"
+	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -38,7 +38,7 @@ func Run(ctx context.Context, options Options) error {
 	env := &core.Env{
 		Version: options.Version, StateDir: options.StateDir, Root: options.Root,
 		Transport: options.Transport, Dial: options.Dial, Log: options.Logger,
-		Store: records, Live: live.New(), Desired: new(nodespec.Cache),
+		Store: records, Live: observed.New(), Desired: new(nodespec.Cache),
 		Journals: history.NewJournals(options.StateDir), Blobs: blobs.In(options.StateDir),
 	}
 	if env.Events, err = history.OpenEvents(options.StateDir, env.Log, env.Redact); err != nil {
@@ -57,7 +57,7 @@ func Run(ctx context.Context, options Options) error {
 		return fmt.Errorf("open the controller's port: %w", err)
 	}
 
-	servers := fleet.New(env)
+	servers := machines.New(env)
 	backups := backup.New(env)
 	recoveries := &recovery.Manager{Env: env, Backups: backups, Fleet: servers}
 	work := workflows(env, servers, recoveries)

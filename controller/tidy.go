@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/backup"
-	"github.com/hkctl/hkctl/controller/internal/core"
-	"github.com/hkctl/hkctl/controller/internal/nodespec"
-	"github.com/hkctl/hkctl/controller/internal/sleep"
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 

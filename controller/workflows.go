@@ -6,36 +6,36 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/hkctl/hkctl/controller/internal/access"
-	"github.com/hkctl/hkctl/controller/internal/backup"
-	"github.com/hkctl/hkctl/controller/internal/core"
-	"github.com/hkctl/hkctl/controller/internal/fleet"
-	"github.com/hkctl/hkctl/controller/internal/live"
-	"github.com/hkctl/hkctl/controller/internal/membership"
-	"github.com/hkctl/hkctl/controller/internal/record"
-	"github.com/hkctl/hkctl/controller/internal/recovery"
-	"github.com/hkctl/hkctl/controller/internal/rollout"
-	"github.com/hkctl/hkctl/controller/internal/rotation"
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/workflow/access"
+	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
+	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
+	"github.com/hkctl/hkctl/controller/internal/workflow/membership"
+	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
+	"github.com/hkctl/hkctl/controller/internal/workflow/rollout"
+	"github.com/hkctl/hkctl/controller/internal/workflow/rotation"
 )
 
 // workflowSet is what only the active controller does, by the name of each one's report.
-type workflowSet map[live.Source]func(context.Context)
+type workflowSet map[observed.Source]func(context.Context)
 
-func workflows(env *core.Env, servers *fleet.Fleet, recoveries *recovery.Manager) workflowSet {
+func workflows(env *core.Env, servers *machines.Fleet, recoveries *recovery.Manager) workflowSet {
 	return workflowSet{
-		fleet.Source:          servers.Run,
-		membership.Source:     func(ctx context.Context) { membership.Run(ctx, env) },
-		rollout.Source:        rollout.Engine{Env: env, Snapshot: recoveries.Backups.BeforeUpgrade}.Run,
-		backup.Source:         recoveries.Backups.Run,
-		recovery.Source:       recoveries.Tend,
-		access.Source:         func(ctx context.Context) { access.Run(ctx, env) },
-		rotation.Source:       func(ctx context.Context) { rotation.Run(ctx, env) },
-		fleet.BalancersSource: servers.WatchBalancers,
-		addonsSource:          func(ctx context.Context) { runAddons(ctx, env) },
+		machines.Source:          servers.Run,
+		membership.Source:        func(ctx context.Context) { membership.Run(ctx, env) },
+		rollout.Source:           rollout.Engine{Env: env, Snapshot: recoveries.Backups.BeforeUpgrade}.Run,
+		backup.Source:            recoveries.Backups.Run,
+		recovery.Source:          recoveries.Tend,
+		access.Source:            func(ctx context.Context) { access.Run(ctx, env) },
+		rotation.Source:          func(ctx context.Context) { rotation.Run(ctx, env) },
+		machines.BalancersSource: servers.WatchBalancers,
+		addonsSource:             func(ctx context.Context) { runAddons(ctx, env) },
 	}
 }
 
-func (set workflowSet) sources() []live.Source { return slices.Collect(maps.Keys(set)) }
+func (set workflowSet) sources() []observed.Source { return slices.Collect(maps.Keys(set)) }
 
 // mode is what a cluster is going through.
 type mode struct{ destroying, recovering bool }

@@ -5,7 +5,7 @@ set -eu
 cd "$(dirname "$0")/.."
 
 if [ $# = 0 ]; then
-	set -- ./agent/... ./controller/internal/store ./controller/internal/history ./controller/internal/notify ./lab/hetzner
+	set -- ./agent/... ./controller/internal/adapter/store ./controller/internal/adapter/history ./controller/internal/base/notify ./lab/hetzner
 fi
 # Some tests give bbolt damaged pages, which the pointer checks that come with -race take for a fatal bug.
 # In Go 1.26 a synctest bubble's timers share one state of the detector, which crashes if two threads fire

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
-	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/pki"
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 

@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -39,7 +39,7 @@ func (r *applying) reachController(ctx context.Context) error {
 		}
 	}
 	if client.Lost(err) && r.confirm(ctx, r.yes, "No controller answers. Make sure that the firewall admits firewall.controller_sources?") == nil {
-		mended, mendErr := infra.MendFirewall(ctx, r.session.hetzner, r.cluster, r.saved.ID)
+		mended, mendErr := provision.MendFirewall(ctx, r.session.hetzner, r.cluster, r.saved.ID)
 		if mendErr != nil {
 			return mendErr
 		}

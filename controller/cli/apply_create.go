@@ -6,12 +6,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hkctl/hkctl/controller/internal/bootstrap"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/infra"
-	"github.com/hkctl/hkctl/controller/internal/proxy"
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/operator/bootstrap"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
+	"github.com/hkctl/hkctl/controller/internal/operator/proxy"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -79,7 +79,7 @@ func (r *applying) create(ctx context.Context) (attempt uint64, err error) {
 func (r *applying) firstCredentials(ctx context.Context, folder home.Home) (*home.Cluster, error) {
 	name, project := r.cluster.Name, r.proposal.project
 	// Asked again, since another hkctl may have come and gone while this one waited for its answer.
-	id, err := infra.Find(ctx, project.Client, name)
+	id, err := provision.Find(ctx, project.Client, name)
 	if err != nil {
 		return nil, err
 	}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/preflight"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/preflight"
 )
 
 // canBuildImages reports whether missing snapshots are all that is wrong, and someone is there to agree to a build.

@@ -4,12 +4,12 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hkctl/hkctl/controller/internal/cloud"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/infra"
-	"github.com/hkctl/hkctl/controller/internal/inventory"
-	"github.com/hkctl/hkctl/controller/internal/plan"
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/plan"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -26,7 +26,7 @@ func (r *applying) resize(ctx context.Context) error {
 		for _, node := range status.GetNodes() {
 			if pool, ok := r.cluster.Pool(node.GetPool()); ok && node.GetName() == change.GetName() {
 				r.progress.Step("resizing %s to %s; the Kubernetes API is down until it is back", node.GetName(), pool.Type)
-				if err := infra.ChangeType(ctx, r.proposal.project.Client, node.GetServerId(), pool.Type); err != nil {
+				if err := provision.ChangeType(ctx, r.proposal.project.Client, node.GetServerId(), pool.Type); err != nil {
 					return err
 				}
 			}
@@ -38,14 +38,16 @@ func (r *applying) resize(ctx context.Context) error {
 // startSoleControlPlane powers on the only control plane, which a resize that was cut short leaves off.
 // Of several it starts none, since one may have been fenced.
 func (r *applying) startSoleControlPlane(ctx context.Context) (started bool, err error) {
-	servers, _ := infra.ListServers(ctx, r.session.hetzner, r.cluster, r.saved.ID) // The caller explains what Hetzner says.
-	servers = slices.DeleteFunc(servers, func(s *cloud.Server) bool { return s.Labels[inventory.LabelRole] != string(spec.RoleControlPlane) })
-	if len(servers) != 1 || servers[0].Status != inventory.StatusOff ||
+	servers, _ := provision.ListServers(ctx, r.session.hetzner, r.cluster, r.saved.ID) // The caller explains what Hetzner says.
+	servers = slices.DeleteFunc(servers, func(s *hetznerapi.Server) bool {
+		return s.Labels[hetznerdata.LabelRole] != string(spec.RoleControlPlane)
+	})
+	if len(servers) != 1 || servers[0].Status != hetznerdata.StatusOff ||
 		r.confirm(ctx, r.yes, "The only control plane, "+servers[0].Name+", is off. Power it on?") != nil {
 		return false, nil //nolint:nilerr // After a no, the caller says that no controller answers.
 	}
 	r.log.Linef("The only control plane, %s, is off, so it is powered on.", servers[0].Name)
-	return true, infra.PowerOn(ctx, r.session.hetzner, servers[0].GetId())
+	return true, provision.PowerOn(ctx, r.session.hetzner, servers[0].GetId())
 }
 
 // checkFirstServer catches a server that an interrupted first apply made for an earlier file.

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/plan"
-	"github.com/hkctl/hkctl/controller/internal/sleep"
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/plan"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )

@@ -10,10 +10,10 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/infra"
-	"github.com/hkctl/hkctl/controller/internal/inventory"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -59,17 +59,17 @@ func (r *applying) leftovers(ctx context.Context) *hkctlv1.Finding {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer cancel()
 	hetzner := r.proposal.project.Client
-	servers, listErr := infra.ListServers(ctx, hetzner, r.cluster, r.saved.ID)
+	servers, listErr := provision.ListServers(ctx, hetzner, r.cluster, r.saved.ID)
 	prices, priceErr := hetzner.Prices(ctx)
 	planned := display.Money(r.plan.GetCost().GetAfterCents(), r.plan.GetCost().GetCurrency())
 	if errors.Join(listErr, priceErr) != nil {
 		return finding.ApplyUnfinished.Newf("what was made of cluster %s still exists, and costs up to %s a month", r.cluster.Name, planned)
 	}
 	var names []string
-	var cost inventory.Money
+	var cost hetznerdata.Money
 	for _, server := range servers {
 		names = append(names, server.Name)
-		cost += prices.Server(inventory.Placed{Type: server.GetType(), Location: server.GetLocation()}, server.GetPublicIpv4() != "", server.Backups)
+		cost += prices.Server(hetznerdata.Placed{Type: server.GetType(), Location: server.GetLocation()}, server.GetPublicIpv4() != "", server.Backups)
 	}
 	left := finding.ApplyUnfinished.Newf("cluster %s has %s, at %s a month; the whole plan costs %s",
 		r.cluster.Name, display.Count(len(servers), "server"), display.Money(cost.Cents(), prices.Currency), planned)

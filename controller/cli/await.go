@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/progress"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/progress"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hkctl/hkctl/controller/internal/archive"
-	"github.com/hkctl/hkctl/controller/internal/bucket"
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/config"
-	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
+	"github.com/hkctl/hkctl/controller/internal/adapter/bucket"
+	"github.com/hkctl/hkctl/controller/internal/model/config"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/creack/pty"
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	"github.com/hkctl/hkctl/lab/hetzner"
 )
 

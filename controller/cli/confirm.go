@@ -5,8 +5,8 @@ import (
 	"context"
 	"strings"
 
-	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
 )
 
 // interactive reports whether someone is there to answer a question.

@@ -7,8 +7,8 @@ import (
 	"os"
 	"strings"
 
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/home"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
 )
 
 const (

@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/config"
-	"github.com/hkctl/hkctl/controller/internal/destroy"
-	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/home"
+	"github.com/hkctl/hkctl/controller/internal/model/config"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/destroy"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/version"
 )

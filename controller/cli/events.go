@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 

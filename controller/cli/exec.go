@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/grpc/status"
 
-	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
 )
 
 // exit is an exit status. As an error, it ends a command that has already said all that there is to say.

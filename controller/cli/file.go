@@ -1,9 +1,9 @@
 package cli
 
 import (
-	"github.com/hkctl/hkctl/controller/internal/config"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/model/config"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
 // load reads and checks the cluster file. If it has a mistake, the error carries the warnings too.

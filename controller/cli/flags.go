@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
 // yesFlag adds --yes, which every command that calls confirm has.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/progress"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
+	"github.com/hkctl/hkctl/controller/internal/operator/progress"
 )
 
 // lossLimit is how long a command does without a controller. It outlasts the reboot of a sole control plane.

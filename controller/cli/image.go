@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/cloud"
-	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/snapshot"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
+	"github.com/hkctl/hkctl/controller/internal/operator/osimage"
 )
 
 func (a *app) imageCommand() *cobra.Command {
@@ -20,7 +20,7 @@ func (a *app) imageCommand() *cobra.Command {
 
 // imagesDocument is what each image command prints with -o json: what it built, found or deleted.
 type imagesDocument struct {
-	Images []snapshot.Snapshot `json:"images"`
+	Images []osimage.Snapshot `json:"images"`
 }
 
 func (a *app) imageListCommand() *cobra.Command {
@@ -62,7 +62,7 @@ and every snapshot of an hkctl version that some server in the project was made 
 			if err != nil {
 				return err
 			}
-			stale := snapshot.Stale(snapshots, int(min(keep, uint(len(snapshots)))))
+			stale := osimage.Stale(snapshots, int(min(keep, uint(len(snapshots)))))
 			if len(stale) > 0 {
 				printSnapshots(a.log, stale)
 				if err := a.confirm(cmd.Context(), yes, "Delete "+display.Count(len(stale), "snapshot")+"?"); err != nil {
@@ -70,7 +70,7 @@ and every snapshot of an hkctl version that some server in the project was made 
 				}
 			}
 			for _, s := range stale {
-				if err := snapshot.Delete(cmd.Context(), hetzner, s); err != nil {
+				if err := osimage.Delete(cmd.Context(), hetzner, s); err != nil {
 					return refuseBadToken(err)
 				}
 			}
@@ -84,16 +84,16 @@ and every snapshot of an hkctl version that some server in the project was made 
 	return command
 }
 
-func (a *app) listSnapshots(ctx context.Context) (*cloud.Client, []snapshot.Snapshot, error) {
+func (a *app) listSnapshots(ctx context.Context) (*hetznerapi.Client, []osimage.Snapshot, error) {
 	project, err := a.project()
 	if err != nil {
 		return nil, nil, err
 	}
-	snapshots, err := snapshot.List(ctx, project.Client)
+	snapshots, err := osimage.List(ctx, project.Client)
 	return project.Client, snapshots, refuseBadToken(err)
 }
 
-func printSnapshots(out *display.Printer, snapshots []snapshot.Snapshot) {
+func printSnapshots(out *display.Printer, snapshots []osimage.Snapshot) {
 	rows := [][]display.Cell{display.Row(display.Faint, "ID", "OS", "ARCH", "VERSION", "CREATED", "SIZE", "SERVERS", "STATE")}
 	for _, s := range snapshots {
 		state := "ready"

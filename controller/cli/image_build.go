@@ -8,16 +8,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/display"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/snapshot"
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
+	"github.com/hkctl/hkctl/controller/internal/operator/osimage"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // imageOrder is a request for snapshots.
 type imageOrder struct {
-	targets []snapshot.Target
+	targets []osimage.Target
 	// serverType and location narrow the choice of builder.
 	serverType, location string
 	yes                  bool
@@ -58,13 +58,13 @@ deletes it afterwards. Packer uses SSH, on that server only; in the snapshot, ss
 	return command
 }
 
-func imageTargets(systems, archs []string) ([]snapshot.Target, error) {
+func imageTargets(systems, archs []string) ([]osimage.Target, error) {
 	known := map[string]hkctlv1.Arch{
 		"x86": hkctlv1.Arch_ARCH_AMD64, "amd64": hkctlv1.Arch_ARCH_AMD64, "arm": hkctlv1.Arch_ARCH_ARM64, "arm64": hkctlv1.Arch_ARCH_ARM64}
-	var targets []snapshot.Target
+	var targets []osimage.Target
 	for _, system := range systems {
 		for _, arch := range archs {
-			target := snapshot.Target{OS: spec.OS(strings.ToLower(system)), Arch: known[strings.ToLower(arch)]}
+			target := osimage.Target{OS: spec.OS(strings.ToLower(system)), Arch: known[strings.ToLower(arch)]}
 			switch {
 			case target.OS.Stock():
 				return nil, finding.Usage.Errorf("%s needs no snapshot; name it in the cluster file and apply", target.OS)
@@ -84,28 +84,28 @@ func imageTargets(systems, archs []string) ([]snapshot.Target, error) {
 }
 
 // buildImages says what it will build and on what, asks unless told yes, and builds it.
-func (a *app) buildImages(ctx context.Context, order imageOrder) ([]snapshot.Snapshot, error) {
+func (a *app) buildImages(ctx context.Context, order imageOrder) ([]osimage.Snapshot, error) {
 	hetzner, err := a.project()
 	if err != nil {
 		return nil, err
 	}
-	builder := snapshot.Builder{
+	builder := osimage.Builder{
 		Cloud: hetzner.Client, Programs: a.libexec(),
 		Progress: func(source, line string) { a.log.Linef("%s: %s", source, line) },
 	}
-	if builder.Packer, err = snapshot.FindPacker(a.getenv("HKCTL_PACKER"), hetzner.token, a.endpoints().GetHetzner()); err != nil {
+	if builder.Packer, err = osimage.FindPacker(a.getenv("HKCTL_PACKER"), hetzner.token, a.endpoints().GetHetzner()); err != nil {
 		return nil, refuse(err)
 	}
 	catalogue, err := hetzner.Catalogue(ctx)
 	if err != nil {
 		return nil, refuseBadToken(err)
 	}
-	jobs := make([]snapshot.Job, len(order.targets))
+	jobs := make([]osimage.Job, len(order.targets))
 	for i, target := range order.targets {
 		if err := builder.Check(target); err != nil {
 			return nil, refuse(err)
 		}
-		if jobs[i], err = snapshot.Plan(catalogue, target, strings.ToLower(order.serverType), strings.ToLower(order.location), time.Now()); err != nil {
+		if jobs[i], err = osimage.Plan(catalogue, target, strings.ToLower(order.serverType), strings.ToLower(order.location), time.Now()); err != nil {
 			return nil, refuse(err)
 		}
 	}

@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/config"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/infra"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/config"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
 )
 
 // clusterName returns --name or the file's name, even from a file with mistakes. It is "" if neither was given.
@@ -69,7 +69,7 @@ func (a *app) pickCluster(ctx context.Context, project *project) (*home.Cluster,
 		if name != "" {
 			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 			defer cancel()
-			if id, err := infra.Find(ctx, project.Client, name); err == nil {
+			if id, err := provision.Find(ctx, project.Client, name); err == nil {
 				return a.holder(name, id, saved, project)
 			}
 		}

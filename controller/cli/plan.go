@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
 )
 
 func (a *app) planCommand() *cobra.Command {

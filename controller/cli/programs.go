@@ -5,10 +5,10 @@ import (
 	"context"
 	"os"
 
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/inventory"
-	"github.com/hkctl/hkctl/controller/internal/libexec"
-	"github.com/hkctl/hkctl/controller/internal/progress"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/operator/libexec"
+	"github.com/hkctl/hkctl/controller/internal/operator/progress"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 	"github.com/hkctl/hkctl/proto/version"
@@ -22,7 +22,7 @@ func (a *app) supplyPrograms(ctx context.Context, s *session, tracker *progress.
 	offer := &hkctlv1.OfferProgramsRequest{Programs: &hkctlv1.Programs{Version: a.version(), Programs: programs}, Revision: revision}
 	return patience(tracker).Persist(ctx, func(func()) error {
 		return s.Supply(ctx, a.libexec(), offer, func(program *hkctlv1.Program) {
-			tracker.Step("uploading %s for %s", program.GetName(), inventory.ArchName(program.GetArch()))
+			tracker.Step("uploading %s for %s", program.GetName(), hetznerdata.ArchName(program.GetArch()))
 		})
 	})
 }

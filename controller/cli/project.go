@@ -3,28 +3,28 @@ package cli
 import (
 	"strings"
 
-	"github.com/hkctl/hkctl/controller/internal/cloud"
-	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/k3srelease"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/adapter/k3srelease"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // project is the Hetzner project that the token opens.
 type project struct {
-	*cloud.Client
+	*hetznerapi.Client
 	token       string
 	fingerprint string
 }
 
 // project reads the token. It makes no request.
 func (a *app) project() (*project, error) {
-	token, err := cloud.FindToken(a.getenv)
+	token, err := hetznerapi.FindToken(a.getenv)
 	if err != nil {
 		return nil, refuse(err)
 	}
 	endpoint := a.endpoints().GetHetzner()
 	return &project{
-		Client:      cloud.New(cloud.Options{Token: token, Endpoint: endpoint, Transport: a.env.Transport, OnWait: a.notice}),
+		Client:      hetznerapi.New(hetznerapi.Options{Token: token, Endpoint: endpoint, Transport: a.env.Transport, OnWait: a.notice}),
 		token:       token,
 		fingerprint: home.Fingerprint(endpoint, token),
 	}, nil

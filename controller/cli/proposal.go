@@ -4,13 +4,13 @@ import (
 	"context"
 	"slices"
 
-	"github.com/hkctl/hkctl/controller/internal/config"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/infra"
-	"github.com/hkctl/hkctl/controller/internal/plan"
-	"github.com/hkctl/hkctl/controller/internal/preflight"
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/config"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/plan"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
+	"github.com/hkctl/hkctl/controller/internal/operator/preflight"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/version"
 )
@@ -64,7 +64,7 @@ func (a *app) readProposal() (*proposal, error) {
 
 // findCluster asks Hetzner whether the cluster exists. It opens a session if a controller holds it.
 func (a *app) findCluster(ctx context.Context, p *proposal) error {
-	id, err := infra.Find(ctx, p.project.Client, p.cluster.Name)
+	id, err := provision.Find(ctx, p.project.Client, p.cluster.Name)
 	if err != nil {
 		return refuseUnlessOutage(err)
 	}

@@ -11,10 +11,10 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/inventory"
-	"github.com/hkctl/hkctl/controller/internal/plan"
-	"github.com/hkctl/hkctl/controller/internal/spec"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/plan"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -66,7 +66,7 @@ func (a *app) checkProgramsForUpdate(p *proposal, running string) error {
 	for _, image := range p.revision.GetImages() {
 		for _, name := range []string{layout.AgentProgram, layout.ControllerProgram} {
 			if _, err := os.Stat(a.libexec().Path(name, image.GetArch())); err != nil {
-				return p.add(finding.List{finding.ProgramsMissing.Newf("the update needs %s for %s servers: %v", name, inventory.ArchName(image.GetArch()), err)})
+				return p.add(finding.List{finding.ProgramsMissing.Newf("the update needs %s for %s servers: %v", name, hetznerdata.ArchName(image.GetArch()), err)})
 			}
 		}
 	}

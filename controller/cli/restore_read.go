@@ -13,8 +13,8 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/hkctl/hkctl/controller/internal/archive"
-	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
 )
 
 // read leaves the wanted backup in a file that is known to be sound. It also returns the backup with the newest record.

@@ -7,14 +7,14 @@ import (
 
 	"filippo.io/age"
 
-	"github.com/hkctl/hkctl/controller/internal/bootstrap"
-	"github.com/hkctl/hkctl/controller/internal/bucket"
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/preflight"
-	"github.com/hkctl/hkctl/controller/internal/proxy"
-	"github.com/hkctl/hkctl/controller/internal/record"
+	"github.com/hkctl/hkctl/controller/internal/adapter/bucket"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/operator/bootstrap"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
+	"github.com/hkctl/hkctl/controller/internal/operator/preflight"
+	"github.com/hkctl/hkctl/controller/internal/operator/proxy"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/version"
 )

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/config"
+	"github.com/hkctl/hkctl/controller/internal/model/config"
 )
 
 func (a *app) schemaCommand() *cobra.Command {

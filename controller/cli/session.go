@@ -8,11 +8,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/cloud"
-	"github.com/hkctl/hkctl/controller/internal/finding"
-	"github.com/hkctl/hkctl/controller/internal/home"
-	"github.com/hkctl/hkctl/controller/internal/proxy"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
+	"github.com/hkctl/hkctl/controller/internal/operator/proxy"
 )
 
 // session is an operator's line to one cluster. It is a grpc.ClientConnInterface, so any stub can wrap it.
@@ -20,7 +20,7 @@ type session struct {
 	*client.Client
 	cluster *home.Cluster
 	// hetzner is nil without a token.
-	hetzner *cloud.Client
+	hetzner *hetznerapi.Client
 }
 
 // withCluster makes a command's RunE out of work that needs the cluster's controller.

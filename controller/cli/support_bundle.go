@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/hkctl/hkctl/controller/internal/bundle"
-	"github.com/hkctl/hkctl/controller/internal/client"
-	"github.com/hkctl/hkctl/controller/internal/cloud"
-	"github.com/hkctl/hkctl/controller/internal/config"
-	"github.com/hkctl/hkctl/controller/internal/display"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/config"
+	"github.com/hkctl/hkctl/controller/internal/operator/bundle"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/version"
 )
@@ -67,7 +67,7 @@ func (a *app) knownSecrets() []string {
 		config.Resolve(cluster, a.path(a.file), a.env.LookupEnv) // One that cannot be read here is left to the patterns.
 		secrets = cluster.SecretValues()
 	}
-	if token, err := cloud.FindToken(a.getenv); err == nil {
+	if token, err := hetznerapi.FindToken(a.getenv); err == nil {
 		secrets = append(secrets, token)
 	}
 	return secrets

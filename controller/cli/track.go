@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"github.com/hkctl/hkctl/controller/internal/progress"
+	"github.com/hkctl/hkctl/controller/internal/operator/progress"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/hkctl/hkctl/controller/internal/config/rules"
-	"github.com/hkctl/hkctl/controller/internal/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/config/rules"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
 )
 
 // misuse explains a command line that cobra did not accept.

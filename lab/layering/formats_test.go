@@ -13,13 +13,13 @@ import (
 // newest. So each reader must ask version.Format, which is tested with later ones.
 func TestNoReaderDemandsTheNewestFormat(t *testing.T) {
 	for folder, newest := range map[string]string{
-		"agent/internal/state":           "Format",
-		"controller/internal/archive":    "Format",
-		"controller/internal/home":       "format",
-		"controller/internal/kubeclient": "inventoryFormat",
-		"controller/internal/record":     "Format",
-		"controller/internal/spec":       "Version",
-		"proto/layout":                   "BootFormat",
+		"agent/internal/state":                   "Format",
+		"controller/internal/adapter/archive":    "Format",
+		"controller/internal/operator/home":      "format",
+		"controller/internal/adapter/kubeclient": "inventoryFormat",
+		"controller/internal/model/record":       "Format",
+		"controller/internal/model/spec":         "Version",
+		"proto/layout":                           "BootFormat",
 	} {
 		paths, _ := filepath.Glob(filepath.Join("../..", folder, "*.go")) // The pattern is sound.
 		files, asks := token.NewFileSet(), false

@@ -23,7 +23,7 @@ func readSample(t *testing.T, path string) string {
 func TestKH1089ImportsAndApplies(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := labtest.Start(t, lab.Options{})
-		l.WriteFile("kube.tf", readSample(t, "controller/internal/importer/testdata/cases/kh-longhorn/kube.tf"))
+		l.WriteFile("kube.tf", readSample(t, "controller/internal/operator/importer/testdata/cases/kh-longhorn/kube.tf"))
 		l.Apply(l.Must("import", "kube.tf"))
 		if status := l.Must("status"); !strings.Contains(status, "k3s-storage-2") {
 			t.Errorf("status lacks the second worker:\n%s", status)

@@ -13,7 +13,7 @@ import (
 	"syscall"
 
 	"github.com/hkctl/hkctl/controller"
-	"github.com/hkctl/hkctl/controller/internal/kubeclient"
+	"github.com/hkctl/hkctl/controller/internal/adapter/kubeclient"
 	"github.com/hkctl/hkctl/proto/layout"
 	"github.com/hkctl/hkctl/proto/version"
 )

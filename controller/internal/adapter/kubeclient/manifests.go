@@ -1,0 +1,195 @@
+package kubeclient
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/discovery/cached/memory"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/restmapper"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/helm"
+	"github.com/hkctl/hkctl/controller/kube"
+)
+
+func (c *cluster) ApplyManifest(ctx context.Context, request kube.ManifestRequest) (kube.Manifest, error) {
+	objects, err := parse(request.YAML)
+	if err != nil {
+		return kube.Manifest{}, fmt.Errorf("%w: %w", kube.ErrRejected, err)
+	}
+	c.manifests.Lock()
+	defer c.manifests.Unlock()
+	previous, others, err := c.inventories(ctx, request.Name)
+	if err != nil {
+		return kube.Manifest{}, err
+	}
+
+	// An object of an unknown kind does not hold up the rest, which may be what defines it.
+	mapper := c.newMapper()
+	var failures []error
+	var clients []dynamic.ResourceInterface
+	manifest := kube.Manifest{Name: request.Name}
+	objects = slices.DeleteFunc(objects, func(object *unstructured.Unstructured) bool {
+		client, namespace, err := c.clientFor(mapper, identify(object), object.GroupVersionKind().Version)
+		if err != nil {
+			failures = append(failures, fmt.Errorf("apply %s: %w", identify(object), err))
+			return true
+		}
+		object.SetNamespace(namespace)
+		clients, manifest.Objects = append(clients, client), append(manifest.Objects, identify(object))
+		return false
+	})
+
+	// A crash after this write leaves nothing that a later apply would not prune.
+	left := without(previous, manifest.Objects)
+	if err := c.record(ctx, kube.Manifest{Name: request.Name, Objects: slices.Concat(manifest.Objects, left)}); err != nil {
+		return kube.Manifest{}, err
+	}
+	for i, object := range objects {
+		if _, err := clients[i].Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true}); err != nil {
+			failures = append(failures, fmt.Errorf("apply %s: %w", identify(object), err))
+		}
+	}
+	if len(failures) > 0 {
+		return kube.Manifest{}, worst(failures)
+	}
+
+	for _, object := range slices.Backward(without(left, others)) {
+		if kept, err := c.prune(ctx, mapper, object, request.DeleteData); err != nil {
+			return kube.Manifest{}, err
+		} else if kept {
+			manifest.Kept = append(manifest.Kept, object)
+		}
+	}
+	manifest.Fingerprint = request.Fingerprint
+	return manifest, c.record(ctx, manifest)
+}
+
+// worst prefers a failure that waiting cannot cure.
+func worst(failures []error) error {
+	for _, err := range failures {
+		if err = helm.Classify(err); errors.Is(err, kube.ErrRejected) {
+			return err
+		}
+	}
+	return helm.Classify(failures[0])
+}
+
+func (c *cluster) DeleteManifest(ctx context.Context, name string) error {
+	c.manifests.Lock()
+	defer c.manifests.Unlock()
+	own, others, err := c.inventories(ctx, name)
+	if err != nil {
+		return err
+	}
+	mapper := c.newMapper()
+	for _, object := range slices.Backward(without(own, others)) {
+		if _, err := c.prune(ctx, mapper, object, true); err != nil {
+			return err
+		}
+	}
+	return c.ForgetManifest(ctx, name)
+}
+
+// prune deletes an object, unless hkctl never applied the one that now has its name.
+func (c *cluster) prune(ctx context.Context, mapper meta.RESTMapper, object kube.Object, deleteData bool) (kept bool, err error) {
+	if object.Kind == "Namespace" && (object.Name == metav1.NamespaceDefault || strings.HasPrefix(object.Name, "kube-")) {
+		return false, nil
+	}
+	client, _, err := c.clientFor(mapper, object)
+	if meta.IsNoMatchError(err) {
+		return false, nil // It went with its kind.
+	} else if err != nil {
+		return false, fmt.Errorf("delete %s: %w", object, err)
+	}
+	live, err := client.Get(ctx, object.Name, metav1.GetOptions{})
+	if err != nil {
+		return false, failed("read", object.String(), unlessGone(err))
+	}
+	if live.GetAnnotations()[appliedAnnotation] == "" {
+		return false, nil
+	}
+	if object.HoldsData() && !deleteData {
+		return true, nil
+	}
+	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(live.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	return false, failed("delete", object.String(), unlessGone(client.Delete(ctx, object.Name, options)))
+}
+
+// appliedAnnotation marks the objects that hkctl may prune.
+const appliedAnnotation = "hkctl/applied"
+
+// newMapper knows the kinds as they are now.
+func (c *cluster) newMapper() meta.RESTMapper {
+	return restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(c.typed.Discovery()))
+}
+
+// clientFor also returns the namespace that the object belongs in, if its kind has one.
+func (c *cluster) clientFor(mapper meta.RESTMapper, object kube.Object, versions ...string) (dynamic.ResourceInterface, string, error) {
+	mapping, err := mapper.RESTMapping(kindOf(object), versions...)
+	if err != nil {
+		return nil, "", err
+	}
+	if mapping.Scope.Name() == meta.RESTScopeNameRoot {
+		return c.untyped.Resource(mapping.Resource), "", nil
+	}
+	namespace := cmp.Or(object.Namespace, metav1.NamespaceDefault)
+	return c.untyped.Resource(mapping.Resource).Namespace(namespace), namespace, nil
+}
+
+func identify(o *unstructured.Unstructured) kube.Object {
+	return kube.Object{APIVersion: o.GetAPIVersion(), Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}
+}
+
+// parse returns the objects of a stream, with those that others need first.
+func parse(stream []byte) ([]*unstructured.Unstructured, error) {
+	var objects []*unstructured.Unstructured
+	add := func(item runtime.Object) error {
+		object, ok := item.(*unstructured.Unstructured)
+		if !ok || object.GetAPIVersion() == "" || object.GetKind() == "" || object.GetName() == "" {
+			return errors.New("an object needs apiVersion, kind and metadata.name")
+		}
+		objects = append(objects, object)
+		if annotations, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "annotations"); annotations == nil {
+			object.SetAnnotations(map[string]string{})
+		}
+		return unstructured.SetNestedField(object.Object, "true", "metadata", "annotations", appliedAnnotation)
+	}
+	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(bytes.TrimPrefix(stream, []byte("\ufeff"))))
+	for number := 1; ; number++ {
+		var raw runtime.RawExtension
+		err := decoder.Decode(&raw)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err == nil && len(raw.Raw) > 0 {
+			var object runtime.Object
+			// The decoder's own error would repeat the document, which may be a Secret.
+			if object, err = runtime.Decode(unstructured.UnstructuredJSONScheme, raw.Raw); err != nil {
+				err = errors.New("it is not an object with an apiVersion and a kind")
+			} else if list, ok := object.(*unstructured.UnstructuredList); ok {
+				err = list.EachListItem(add)
+			} else {
+				err = add(object)
+			}
+		}
+		if err != nil {
+			return nil, fmt.Errorf("document %d: %w", number, err)
+		}
+	}
+	early := []string{"Namespace", "CustomResourceDefinition", "ServiceAccount", "Secret", "ConfigMap"}
+	rank := func(o *unstructured.Unstructured) int { return slices.Index(append(early, o.GetKind()), o.GetKind()) }
+	slices.SortStableFunc(objects, func(a, b *unstructured.Unstructured) int { return rank(a) - rank(b) })
+	return objects, nil
+}

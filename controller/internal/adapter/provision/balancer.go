@@ -1,0 +1,173 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// Health checks that take a dead control plane out within about ten seconds.
+const (
+	checkInterval = 3 * time.Second
+	checkTimeout  = 2 * time.Second
+	checkRetries  = 2
+)
+
+func isAPIBalancer(b *hcloud.LoadBalancer) bool {
+	return b.Labels[hetznerdata.LabelRole] == hetznerdata.RoleAPI
+}
+
+// balancers lists the cluster's load balancers, unless neither the API nor the firewall needs them.
+func (p *pass) balancers(ctx context.Context) ([]*hcloud.LoadBalancer, error) {
+	if !p.cluster.API.LoadBalancer.Enabled && p.cluster.Network.Private.On() {
+		return nil, nil
+	}
+	return listBalancers(ctx, p.client, hetznerdata.Selector(p.id))
+}
+
+func listBalancers(ctx context.Context, client *hetznerapi.Client, selector string) ([]*hcloud.LoadBalancer, error) {
+	balancers, err := client.API.LoadBalancer.AllWithOpts(ctx, hcloud.LoadBalancerListOpts{ListOpts: hetznerapi.Labelled(selector)})
+	return balancers, hetznerapi.Explain(err, "list load balancers")
+}
+
+func (p *pass) ensureBalancer(ctx context.Context, listed []*hcloud.LoadBalancer, network *hcloud.Network) (*hkctlv1.LoadBalancer, error) {
+	if !p.cluster.API.LoadBalancer.Enabled {
+		return nil, nil
+	}
+	var balancer *hcloud.LoadBalancer
+	if i := slices.IndexFunc(listed, isAPIBalancer); i >= 0 {
+		balancer = listed[i]
+	}
+	name := hetznerdata.APIBalancerName(p.cluster.Name)
+	err := p.run("load-balancer", name, step{balancer == nil, "create it", func() (err error) {
+		balancer, err = p.createBalancer(ctx, name)
+		return err
+	}})
+	if err != nil || balancer == nil {
+		return nil, err
+	}
+	steps := p.balancerSteps(ctx, balancer, network)
+	if err := p.run("load-balancer", name, steps...); err != nil || p.dry {
+		return nil, err
+	}
+	if slices.ContainsFunc(steps, func(s step) bool { return s.needed }) {
+		if balancer, _, err = p.api.LoadBalancer.GetByID(ctx, balancer.ID); err != nil || balancer == nil {
+			return nil, hetznerapi.Explain(orMissing(err), "read load balancer %q", name)
+		}
+	}
+	result := &hkctlv1.LoadBalancer{Id: balancer.ID}
+	if balancer.PublicNet.Enabled {
+		result.PublicIpv4, result.PublicIpv6 = hetznerapi.Address(balancer.PublicNet.IPv4.IP), hetznerapi.Address(balancer.PublicNet.IPv6.IP)
+	}
+	if i := attachment(balancer, network); i >= 0 {
+		result.PrivateIp = hetznerapi.Address(balancer.PrivateNet[i].IP)
+	}
+	return result, nil
+}
+
+// orMissing makes an error of the nil that the SDK returns for a missing resource.
+func orMissing(err error) error {
+	if err != nil {
+		return err
+	}
+	return hcloud.Error{Code: hcloud.ErrorCodeNotFound, Message: "not found"}
+}
+
+func attachment(balancer *hcloud.LoadBalancer, network *hcloud.Network) int {
+	return slices.IndexFunc(balancer.PrivateNet, func(n hcloud.LoadBalancerPrivateNet) bool { return network != nil && n.Network.ID == network.ID })
+}
+
+// createBalancer makes a bare one. The steps that mend an old one then set it up, so there is one way to do so.
+func (p *pass) createBalancer(ctx context.Context, name string) (*hcloud.LoadBalancer, error) {
+	want := p.cluster.API.LoadBalancer
+	var action *hcloud.Action
+	balancer, err := creation[hcloud.LoadBalancer]{
+		kind: "load balancer", name: name, byName: p.api.LoadBalancer.GetByName,
+		labels: func(b *hcloud.LoadBalancer) map[string]string { return b.Labels },
+		create: func() (*hcloud.LoadBalancer, error) {
+			result, _, err := p.api.LoadBalancer.Create(ctx, hcloud.LoadBalancerCreateOpts{
+				Name: name, LoadBalancerType: &hcloud.LoadBalancerType{Name: want.Type}, Location: &hcloud.Location{Name: want.Location},
+				Labels: p.labels(map[string]string{hetznerdata.LabelRole: hetznerdata.RoleAPI}),
+			})
+			action = result.Action
+			return result.LoadBalancer, err
+		},
+	}.run(ctx, p.id)
+	if err != nil {
+		return nil, err
+	}
+	return balancer, p.client.Wait(ctx, action)
+}
+
+func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, network *hcloud.Network) []step {
+	want, api, finish := p.cluster.API.LoadBalancer, &p.api.LoadBalancer, p.client.Finish(ctx)
+	selector := hetznerdata.Selector(p.id) + "," + hetznerdata.LabelRole + "=" + hetznerdata.RoleControlPlane
+	targeted := slices.ContainsFunc(b.Targets, func(t hcloud.LoadBalancerTarget) bool {
+		return t.LabelSelector != nil && t.LabelSelector.Selector == selector
+	})
+	protect := p.cluster.DeleteProtection.LoadBalancers
+	return slices.Concat([]step{
+		{b.LoadBalancerType.Name != want.Type, "change its type to " + want.Type, func() error {
+			return finish(api.ChangeType(ctx, b, hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: want.Type}}))
+		}},
+		{network != nil && attachment(b, network) < 0, "attach it to the network", func() error {
+			return finish(api.AttachToNetwork(ctx, b, hcloud.LoadBalancerAttachToNetworkOpts{Network: network}))
+		}},
+		{want.Public.On() && !b.PublicNet.Enabled, "switch its public addresses on", func() error { return finish(api.EnablePublicInterface(ctx, b)) }},
+		{!want.Public.On() && b.PublicNet.Enabled, "switch its public addresses off", func() error { return finish(api.DisablePublicInterface(ctx, b)) }},
+		{!targeted, "target the control planes", func() error {
+			return finish(api.AddLabelSelectorTarget(ctx, b, hcloud.LoadBalancerAddLabelSelectorTargetOpts{Selector: selector, UsePrivateIP: new(network != nil)}))
+		}},
+		{b.Protection.Delete != protect, protectionDetail(protect), func() error {
+			return finish(api.ChangeProtection(ctx, b, hcloud.LoadBalancerChangeProtectionOpts{Delete: &protect}))
+		}},
+	}, p.serviceSteps(ctx, b))
+}
+
+func (p *pass) serviceSteps(ctx context.Context, b *hcloud.LoadBalancer) []step {
+	ports := []int{layout.APIPort}
+	if slices.ContainsFunc(p.cluster.ControlPlanes, func(pool spec.Pool) bool { return !pool.PublicIPv4.On() }) {
+		ports = append(ports, hetznerdata.ControllerPorts(p.cluster)...)
+	}
+	const tcp = hcloud.LoadBalancerServiceProtocolTCP
+	var steps []step
+	var working []int
+	for _, service := range b.Services {
+		port := service.ListenPort
+		right := slices.Contains(ports, port) && service.DestinationPort == port && service.Protocol == tcp && !service.Proxyprotocol
+		if right {
+			working = append(working, port)
+		}
+		steps = append(steps, step{!right, fmt.Sprintf("remove its service from port %d to %d", port, service.DestinationPort), func() error {
+			return p.client.Finish(ctx)(p.api.LoadBalancer.DeleteService(ctx, b, port))
+		}})
+	}
+	for _, port := range ports {
+		steps = append(steps, step{!slices.Contains(working, port), "forward port " + strconv.Itoa(port), func() error {
+			return p.client.Finish(ctx)(p.api.LoadBalancer.AddService(ctx, b, hcloud.LoadBalancerAddServiceOpts{
+				Protocol: tcp, ListenPort: &port, DestinationPort: &port, Proxyprotocol: new(false),
+				HealthCheck: &hcloud.LoadBalancerAddServiceOptsHealthCheck{
+					Protocol: tcp, Port: &port, Interval: new(checkInterval), Timeout: new(checkTimeout), Retries: new(checkRetries),
+				},
+			}))
+		}})
+	}
+	return steps
+}
+
+func protectionDetail(on bool) string {
+	if on {
+		return "switch delete protection on"
+	}
+	return "switch delete protection off"
+}

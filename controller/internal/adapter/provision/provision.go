@@ -1,0 +1,192 @@
+// Package provision makes a cluster's resources at Hetzner match its spec.
+//
+// Every function looks first and writes only what differs, and can be killed
+// and run again. A resource is the cluster's if it carries the cluster's ID;
+// a name alone proves nothing. Errors carry findings.
+package provision
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Ensure makes the network, the firewall, the SSH key and the API's load
+// balancer match the spec. Lock must have succeeded once before: a project that
+// holds nothing of the cluster is refused, so that neither a token of another
+// project nor a controller that outlives a destroy builds a second one.
+func Ensure(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) (*hkctlv1.Infrastructure, error) {
+	return newPass(client, cluster, clusterID).ensure(ctx)
+}
+
+// Drift returns, with reads only, what Ensure and EnsureServer would put back.
+// Give it the spec that was last applied, and the result of ListServers.
+func Drift(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, record *hkctlv1.Record, servers []*hetznerapi.Server) ([]*hkctlv1.Change, error) {
+	p := newPass(client, cluster, clusterID)
+	p.dry = true
+	if _, err := p.ensure(ctx); err != nil {
+		return nil, err
+	}
+	for _, server := range servers {
+		node := record.GetNodes()[server.Name]
+		pool, ok := hetznerdata.Pool(cluster, node.GetPool())
+		// A server that has yet to join is still being set up, which is not drift.
+		if ok && node.GetServer().GetId() == server.GetId() && node.GetJoinedAt() != nil && !node.GetRetiring() {
+			if _, err := p.ensureServer(ctx, record.GetInfrastructure(), pool, server, node.GetServer()); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return p.changes, nil
+}
+
+// pass is one look at the project. A dry one notes its changes and makes none,
+// so that a plan and an apply cannot disagree.
+type pass struct {
+	client  *hetznerapi.Client
+	api     *hcloud.Client
+	cluster *spec.Cluster
+	id      string
+	dry     bool
+	changes []*hkctlv1.Change
+}
+
+func newPass(client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) *pass {
+	return &pass{client: client, api: client.API, cluster: cluster, id: clusterID}
+}
+
+// step is a write that may be needed. Its detail is a command, such as "attach it".
+type step struct {
+	needed bool
+	detail string
+	do     func() error
+}
+
+func (p *pass) run(kind, name string, steps ...step) error {
+	for _, s := range steps {
+		switch {
+		case !s.needed:
+		case p.dry:
+			p.changes = append(p.changes, &hkctlv1.Change{Disruption: hkctlv1.Disruption_DISRUPTION_LIVE, Kind: kind, Name: name, Detail: s.detail, Drift: true})
+		default:
+			if err := s.do(); err != nil {
+				return hetznerapi.Explain(err, "%s %q: %s", strings.TrimSuffix(kind, "-setting"), name, s.detail)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *pass) ensure(ctx context.Context) (*hkctlv1.Infrastructure, error) {
+	network, err := p.findNetwork(ctx)
+	if err != nil {
+		return nil, err
+	}
+	wall, err := p.findFirewall(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if wall == nil && (network == nil || !hetznerdata.OwnsNetwork(p.cluster)) {
+		// A second look, because one empty listing proves nothing.
+		if id, err := Find(ctx, p.client, p.cluster.Name); err != nil {
+			return nil, err
+		} else if id != p.id {
+			return nil, finding.WrongProject.Errorf("the token's project has no network or firewall of cluster %q (ID %s)", p.cluster.Name, p.id)
+		}
+	}
+	result := &hkctlv1.Infrastructure{}
+	if network, err = p.ensureNetwork(ctx, network, result); err != nil {
+		return nil, err
+	}
+	balancers, err := p.balancers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if result.FirewallId, err = p.ensureFirewall(ctx, wall, balancers); err != nil {
+		return nil, err
+	}
+	if result.SshKeyId, err = p.ensureKey(ctx); err != nil {
+		return nil, err
+	}
+	if result.ApiLoadBalancer, err = p.ensureBalancer(ctx, balancers, network); err != nil {
+		return nil, err
+	}
+	return result, nil
+}
+
+// labels returns the cluster's labels over the given ones.
+func (p *pass) labels(extra map[string]string) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, extra)
+	labels[hetznerdata.LabelCluster], labels[hetznerdata.LabelName] = p.id, p.cluster.Name
+	return labels
+}
+
+// createAttempts bounds the repeats of a create whose outcome is unknown.
+const createAttempts = 3
+
+// creation makes a resource whose name is unique in the project.
+type creation[T any] struct {
+	kind, name string
+	create     func() (*T, error)
+	byName     func(context.Context, string) (*T, *hcloud.Response, error)
+	labels     func(*T) map[string]string
+}
+
+// run creates the resource, or adopts the one that an earlier attempt made.
+// After an unknown outcome it looks before it tries again.
+func (c creation[T]) run(ctx context.Context, clusterID string) (*T, error) {
+	for attempt := 1; ; attempt++ {
+		made, err := c.create()
+		if err == nil {
+			return made, nil
+		}
+		taken := hetznerapi.Code(err) == hcloud.ErrorCodeUniquenessError
+		failure := hetznerapi.Explain(err, "create %s %q", c.kind, c.name)
+		if !taken && !hetznerapi.Uncertain(err) || ctx.Err() != nil {
+			return nil, failure
+		}
+		found, _, err := c.byName(ctx, c.name)
+		switch {
+		case err != nil:
+			return nil, hetznerapi.Explain(err, "look for %s %q", c.kind, c.name)
+		case found != nil && hetznerdata.Owned(c.labels(found), clusterID):
+			return found, nil
+		case found != nil:
+			return nil, nameTaken(c.kind, c.name, c.labels(found))
+		case attempt == createAttempts && taken:
+			return nil, finding.HetznerUnavailable.Errorf("Hetzner says that the name of %s %q is in use, but does not list it", c.kind, c.name)
+		case attempt == createAttempts:
+			return nil, failure
+		}
+		if err := sleep.OrFail(ctx, time.Duration(attempt)*time.Second); err != nil {
+			return nil, fmt.Errorf("create %s %q: %w", c.kind, c.name, err)
+		}
+	}
+}
+
+func nameTaken(kind, name string, labels map[string]string) error {
+	if other := labels[hetznerdata.LabelCluster]; other != "" {
+		return finding.NameTaken.Errorf("%s %q belongs to another cluster (%q, ID %s)", kind, name, labels[hetznerdata.LabelName], other)
+	}
+	return finding.NameTaken.Errorf("the project already has a %s named %q that hkctl did not make", kind, name)
+}
+
+// first returns the first resource of a listing, or nil.
+func first[T any](listed []*T) *T {
+	if len(listed) == 0 {
+		return nil
+	}
+	return listed[0]
+}

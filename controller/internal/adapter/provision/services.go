@@ -1,0 +1,93 @@
+package provision
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// claimBalancer puts the cluster's ID on a load balancer that the CCM made, so that
+// destroy finds it in a dead cluster. The CCM keeps labels that it does not know.
+func (p *pass) claimBalancer(ctx context.Context, balancer *hcloud.LoadBalancer) error {
+	return p.run("load balancer", balancer.Name, step{balancer.Labels[hetznerdata.LabelCluster] == "", "set its labels", func() error {
+		_, _, err := p.api.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: p.labels(balancer.Labels)})
+		return err
+	}})
+}
+
+// Targets is the health of a load balancer's targets.
+type Targets struct {
+	Healthy int
+	// Unhealthy names those that fail a check or have not passed one yet.
+	Unhealthy []string
+}
+
+// ServiceTargets reads, with one request, the targets of the load balancer that
+// the CCM made for a Service; there are none if it has made none. The first time,
+// it also labels the load balancer and, with no private network, admits it to the firewall.
+func ServiceTargets(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, record *hkctlv1.Record, serviceUID string) (Targets, error) {
+	balancers, err := listBalancers(ctx, client, hetznerdata.LabelServiceUID+"="+serviceUID)
+	if err != nil || len(balancers) == 0 {
+		return Targets{}, err
+	}
+	return newPass(client, cluster, record.GetClusterId()).targets(ctx, balancers[0], record)
+}
+
+// IngressTargets is ServiceTargets for an ingress controller's Service that has an address.
+// When the CCM takes over the load balancer of an earlier Service by its name, it leaves that
+// Service's UID on it, and would never delete it. So this puts the new UID there.
+func IngressTargets(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, record *hkctlv1.Record, addon spec.AddonName, serviceUID string) (Targets, error) {
+	p := newPass(client, cluster, record.GetClusterId())
+	balancers, err := listBalancers(ctx, client, hetznerdata.LabelServiceUID+"="+serviceUID)
+	if err != nil {
+		return Targets{}, err
+	}
+	if len(balancers) > 0 {
+		return p.targets(ctx, balancers[0], record)
+	}
+	name := hetznerdata.IngressBalancerName(cluster.Name, addon, p.id)
+	balancer, _, err := p.api.LoadBalancer.GetByName(ctx, name)
+	if err != nil || balancer == nil || !hetznerdata.Owned(balancer.Labels, p.id) {
+		return Targets{}, hetznerapi.Explain(err, "look for load balancer %q", name)
+	}
+	balancer.Labels[hetznerdata.LabelServiceUID] = serviceUID
+	if _, _, err := p.api.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: balancer.Labels}); err != nil {
+		return Targets{}, hetznerapi.Explain(err, "label load balancer %q", name)
+	}
+	return p.targets(ctx, balancer, record)
+}
+
+func (p *pass) targets(ctx context.Context, balancer *hcloud.LoadBalancer, record *hkctlv1.Record) (_ Targets, err error) {
+	if balancer.Labels[hetznerdata.LabelCluster] == "" {
+		if err = p.claimBalancer(ctx, balancer); err == nil && !p.cluster.Network.Private.On() {
+			_, err = p.ensure(ctx)
+		}
+	}
+	names := map[int64]string{}
+	for name, node := range record.GetNodes() {
+		names[node.GetServer().GetId()] = name
+	}
+	var targets Targets
+	for _, target := range balancer.Targets {
+		if target.Server == nil {
+			continue
+		}
+		failing := func(h hcloud.LoadBalancerTargetHealthStatus) bool {
+			return h.Status != hcloud.LoadBalancerTargetHealthStatusStatusHealthy
+		}
+		if id := target.Server.Server.ID; len(target.HealthStatus) == 0 || slices.ContainsFunc(target.HealthStatus, failing) {
+			targets.Unhealthy = append(targets.Unhealthy, cmp.Or(names[id], "server "+strconv.FormatInt(id, 10)))
+		} else {
+			targets.Healthy++
+		}
+	}
+	return targets, err
+}

@@ -1,0 +1,91 @@
+package provision
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// volumeSteps also drops from the record the volumes that the pool no longer
+// lists. They stay attached, with their data, until their server is deleted.
+func (p *pass) volumeSteps(ctx context.Context, pool spec.Pool, s *hetznerapi.Server) []step {
+	recorded := s.Volumes
+	s.Volumes = nil
+	var steps []step
+	for i, want := range pool.Volumes {
+		var have *hkctlv1.Volume
+		if at := slices.IndexFunc(recorded, func(v *hkctlv1.Volume) bool { return v.GetName() == want.Name }); at >= 0 {
+			have = recorded[at]
+		}
+		s.Volumes = append(s.Volumes, have)
+		right := slices.Contains(s.VolumeIDs, have.GetId()) && int(have.GetSizeGb()) >= want.Size.GB() && have.GetProtected() == p.cluster.DeleteProtection.Volumes
+		steps = append(steps, step{!right, fmt.Sprintf("attach volume %q of %v", want.Name, want.Size), func() (err error) {
+			if s.Volumes[i], err = p.ensureVolume(ctx, pool, s, want); err == nil && !slices.Contains(s.VolumeIDs, s.Volumes[i].GetId()) {
+				s.VolumeIDs = append(s.VolumeIDs, s.Volumes[i].GetId())
+			}
+			return err
+		}})
+	}
+	return steps
+}
+
+func (p *pass) nodeSelector(node string) string {
+	return hetznerdata.Selector(p.id) + "," + hetznerdata.LabelNode + "=" + node
+}
+
+func (p *pass) ensureVolume(ctx context.Context, pool spec.Pool, s *hetznerapi.Server, want spec.Volume) (*hkctlv1.Volume, error) {
+	selector := p.nodeSelector(s.Name) + "," + hetznerdata.LabelVolume + "=" + want.Name
+	listed, err := p.api.Volume.AllWithOpts(ctx, hcloud.VolumeListOpts{ListOpts: hetznerapi.Labelled(selector)})
+	if err != nil {
+		return nil, err
+	}
+	volume := first(listed)
+	if volume == nil {
+		if volume, err = p.createVolume(ctx, pool, s, want); err != nil {
+			return nil, err
+		}
+	}
+	if volume.Server != nil && volume.Server.ID != s.GetId() {
+		return nil, finding.HetznerRefused.Errorf("volume %q of %s is attached to server %d; detach it there", volume.Name, s.Name, volume.Server.ID)
+	}
+	finish, size, protect := p.client.Finish(ctx), max(volume.Size, want.Size.GB()), p.cluster.DeleteProtection.Volumes
+	err = p.run("volume", volume.Name,
+		step{volume.Server == nil, "attach it", func() error {
+			return finish(p.api.Volume.AttachWithOpts(ctx, volume, hcloud.VolumeAttachOpts{Server: &hcloud.Server{ID: s.GetId()}, Automount: new(false)}))
+		}},
+		step{volume.Size < size, "grow it", func() error { return finish(p.api.Volume.Resize(ctx, volume, size)) }},
+		step{volume.Protection.Delete != protect, protectionDetail(protect), func() error {
+			return finish(p.api.Volume.ChangeProtection(ctx, volume, hcloud.VolumeChangeProtectionOpts{Delete: &protect}))
+		}})
+	return &hkctlv1.Volume{Id: volume.ID, Name: want.Name, Device: volume.LinuxDevice, SizeGb: uint32(size), Protected: protect}, err
+}
+
+// createVolume has Hetzner format it, and leaves attaching to the step that also mends a detached one.
+func (p *pass) createVolume(ctx context.Context, pool spec.Pool, s *hetznerapi.Server, want spec.Volume) (*hcloud.Volume, error) {
+	name := uniqueName(p.id, s.Name, want.Name)
+	var actions []*hcloud.Action
+	volume, err := creation[hcloud.Volume]{
+		kind: "volume", name: name, byName: p.api.Volume.GetByName,
+		labels: func(v *hcloud.Volume) map[string]string { return v.Labels },
+		create: func() (*hcloud.Volume, error) {
+			result, _, err := p.api.Volume.Create(ctx, hcloud.VolumeCreateOpts{
+				Name: name, Size: want.Size.GB(), Location: &hcloud.Location{Name: s.Location}, Format: new(string(want.Filesystem)),
+				Labels: p.labels(map[string]string{hetznerdata.LabelPool: pool.Name, hetznerdata.LabelNode: s.Name, hetznerdata.LabelVolume: want.Name}),
+			})
+			actions = append(result.NextActions, result.Action)
+			return result.Volume, err
+		},
+	}.run(ctx, p.id)
+	if err != nil {
+		return nil, err
+	}
+	return volume, p.client.Wait(ctx, actions...)
+}

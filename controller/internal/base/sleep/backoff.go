@@ -1,0 +1,18 @@
+package sleep
+
+import (
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// jitter keeps callers that failed together from trying again together.
+const jitter = 0.2
+
+// Backoff gives the pauses between the tries of one thing.
+type Backoff = backoff.ExponentialBackOff
+
+// Doubling returns pauses that double from first to longest, each varied by a fifth.
+func Doubling(first, longest time.Duration) *Backoff {
+	return &Backoff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: jitter}
+}

@@ -1,0 +1,107 @@
+package catalogue
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+)
+
+const topPriority = 100
+
+type nodeGroup struct {
+	spec.NodeGroup
+	min, max, priority int
+}
+
+// nodeGroups are sorted by pool, so that reordering pools changes nothing.
+func (t target) nodeGroups() []nodeGroup {
+	var groups []nodeGroup
+	for _, pool := range t.AutoscaledPools() {
+		groups = append(groups, t.groupsOf(pool)...)
+	}
+	slices.SortStableFunc(groups, func(a, b nodeGroup) int { return byName(a.Pool, b.Pool) })
+	return groups
+}
+
+func byName(a, b spec.Pool) int { return cmp.Compare(a.Name, b.Name) }
+
+// groupsOf shares a pool's minimum among its own locations, which rank alike and above its fallbacks.
+func (t target) groupsOf(pool spec.Pool) []nodeGroup {
+	var groups []nodeGroup
+	own := len(pool.AllLocations())
+	for _, g := range t.NodeGroups(t.facts.ClusterID) {
+		if g.Pool.Name != pool.Name {
+			continue
+		}
+		group := nodeGroup{NodeGroup: g, max: pool.Autoscale.Max, priority: topPriority}
+		if g.Rank < own {
+			group.min = (pool.Autoscale.Min + own - 1 - g.Rank) / own
+		} else {
+			group.priority = max(topPriority-(g.Rank-own+1), 1)
+		}
+		groups = append(groups, group)
+	}
+	if t.dividesMax(pool) {
+		divide(groups, pool.Autoscale.Max)
+	}
+	return groups
+}
+
+// dividesMax reports whether a pool's groups each get a share of its maximum. Without quotas the autoscaler caps
+// only a group and the whole cluster, so they can each have all of it only in the cluster's one autoscaled pool.
+func (t target) dividesMax(pool spec.Pool) bool {
+	return !t.usesQuotas() && len(t.AutoscaledPools()) > 1 && len(pool.Placements()) > 1
+}
+
+// divide makes the maxima add up to the total, as evenly as the minima allow. Earlier groups win ties.
+func divide(groups []nodeGroup, total int) {
+	for i := range groups {
+		groups[i].max = groups[i].min
+		total -= groups[i].min
+	}
+	for range total {
+		smallest := slices.MinFunc(groups, func(a, b nodeGroup) int { return cmp.Compare(a.max, b.max) })
+		groups[smallest.Rank].max++
+	}
+}
+
+func (t target) checkDividedPools() finding.List {
+	var found finding.List
+	for path, pool := range t.PoolsByPath() {
+		if !pool.Autoscaled() || !t.dividesMax(*pool) {
+			continue
+		}
+		f := finding.FileRisk.Newf("with cluster-autoscaler %s and another autoscaled pool, the max of pool %s is divided among its types and locations", t.autoscalerTag(), pool.Name)
+		for _, g := range t.groupsOf(*pool) {
+			f.Evidence = append(f.Evidence, fmt.Sprintf("at most %d of %v", g.max, hetznerdata.Placed(g.Placement)))
+		}
+		f.Path = path + ".autoscale"
+		f.Fix = fmt.Sprintf("For each to reach the max, use k3s v1.%d or newer, and leave the autoscaler's version to hkctl.", quotasKubernetes)
+		found = append(found, f)
+	}
+	return found
+}
+
+// expectedLabels are those of a group's new node that the provider does not know of.
+// A pod that selects a label which is missing here never makes an empty group grow.
+func (g nodeGroup) expectedLabels() spec.Labels {
+	labels := spec.Labels{
+		hetznerdata.LabelPool:         g.Pool.Name,
+		"kubernetes.io/os":            "linux",
+		"topology.kubernetes.io/zone": zoneLabel(g.Location),
+		// The provider adds this one itself from 1.34.
+		"node.kubernetes.io/instance-type": g.Type,
+	}
+	maps.Copy(labels, g.Pool.Labels)
+	return labels
+}
+
+// zoneLabel is what the CCM calls a location's zone: a former data centre, or else the location itself.
+func zoneLabel(location string) string {
+	return location + map[string]string{"fsn1": "-dc14", "nbg1": "-dc3", "hel1": "-dc2", "ash": "-dc1", "hil": "-dc1", "sin": "-dc1"}[location]
+}

@@ -1,0 +1,103 @@
+// Package manifests turns a local file, folder or kustomization into one YAML stream of Kubernetes objects.
+package manifests
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
+)
+
+// maxSize bounds one entry of `manifests`: the spec travels in one message, and is kept in every backup.
+const maxSize = 8 << 20
+
+// Render returns the objects at a path. A folder gives its YAML and JSON files and those of
+// its subfolders in name order, unless it holds a kustomization, which is built.
+func Render(path string) (string, error) {
+	if strings.Contains(path, "http:/") || strings.Contains(path, "https:/") {
+		return "", errors.New("a manifest must be local, so that it cannot change under an unchanged cluster file; download it")
+	}
+	if isKustomization(path) {
+		path = filepath.Dir(path)
+	}
+	var stream []string
+	size := 0
+	// The separator makes WalkDir enter a folder that is given as a symbolic link.
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		path += string(filepath.Separator)
+	}
+	err := filepath.WalkDir(path, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return fmt.Errorf("cannot read %s: %w", name, errors.Unwrap(err))
+		}
+		text, err := renderEntry(name, entry, name == path)
+		if text != "" {
+			stream = append(stream, strings.TrimRight(text, "\n")+"\n")
+		}
+		if size += len(text); size > maxSize {
+			return fmt.Errorf("%s holds over %d MiB of manifests; install them as a chart", path, maxSize>>20)
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	if len(stream) == 0 {
+		return "", fmt.Errorf("%s holds no Kubernetes objects", path)
+	}
+	return strings.Join(stream, "---\n"), nil
+}
+
+func renderEntry(name string, entry fs.DirEntry, named bool) (string, error) {
+	hidden := !named && strings.HasPrefix(entry.Name(), ".")
+	switch {
+	case entry.IsDir() && hidden:
+		return "", fs.SkipDir
+	case entry.IsDir() && hasKustomization(name):
+		text, err := kustomize(name)
+		if err == nil {
+			err = fs.SkipDir
+		}
+		return text, err
+	case entry.IsDir(), hidden, !named && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+		return "", nil
+	}
+	data, err := yamldoc.ReadFile(name, maxSize)
+	if err != nil {
+		return "", err
+	}
+	if objects, err := Check(data); err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	} else if objects == 0 {
+		return "", nil
+	}
+	text, _ := yamldoc.Text(data)
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+		text = "# From JSON.\n" + text // Readers take a stream that starts with { for pure JSON.
+	}
+	return text, nil
+}
+
+// Check counts the Kubernetes objects in a YAML stream, and refuses a document that is not one.
+func Check(data []byte) (int, error) {
+	documents, found := yamldoc.ParseAll(data)
+	if len(found) > 0 {
+		return 0, fmt.Errorf("line %d: %s", found[0].GetLine(), found[0].GetMessage())
+	}
+	for _, doc := range documents {
+		for _, key := range []string{"apiVersion", "kind"} {
+			if !doc.Get(key).Given() {
+				return 0, fmt.Errorf("line %d: a Kubernetes object needs %s", doc.Line, key)
+			}
+		}
+		if !doc.Get("metadata").Get("name").Given() && doc.Get("items") == nil {
+			return 0, fmt.Errorf("line %d: a Kubernetes object needs metadata.name", doc.Line)
+		}
+	}
+	return len(documents), nil
+}

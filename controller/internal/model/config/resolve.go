@@ -1,0 +1,112 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/model/config/manifests"
+	"github.com/hkctl/hkctl/controller/internal/model/config/rules"
+	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+)
+
+// Resolve reads secrets, local files and manifests into a cluster that Load read
+// from path, so that the controller needs nothing from this machine.
+func Resolve(c *spec.Cluster, path string, lookupEnv func(string) (string, bool)) finding.List {
+	var found finding.List
+	for _, p := range readLocalFiles(c, path) {
+		found = append(found, p.Finding)
+	}
+	c.MapSecrets(func(at string, s spec.Secret) spec.Secret {
+		value, fix, err := readSecret(s, path, lookupEnv)
+		if err != nil {
+			f := finding.FileSecret.Newf("%s: %v", at, err)
+			f.Path, f.Fix = at, fix
+			found = append(found, f)
+		}
+		// A file's text is kept whole. In a password, the line ending is the editor's or the shell's.
+		if s.IsReference() && !strings.HasSuffix(at, "].secret") && !strings.Contains(strings.TrimSpace(value), "\n") {
+			value = strings.TrimSpace(value)
+		}
+		return s.WithValue(value)
+	})
+	if len(found) > 0 {
+		Locate(path, found)
+	}
+	return found
+}
+
+func readSecret(s spec.Secret, clusterFile string, lookupEnv func(string) (string, bool)) (value, fix string, err error) {
+	switch {
+	case s.Env != "":
+		if value, _ = lookupEnv(s.Env); strings.TrimSpace(value) == "" {
+			err = fmt.Errorf("the environment variable %s is not set, or is empty", s.Env)
+		}
+		return value, fmt.Sprintf("Set %s, and run the command again.", s.Env), err
+	case s.File != "":
+		value, err = readText(localPath(clusterFile, s.File))
+		return value, "Put the secret in that file. Its path is relative to the cluster file.", err
+	default:
+		return s.Reveal(), "", nil
+	}
+}
+
+func readLocalFiles(c *spec.Cluster, clusterFile string) []rules.Problem {
+	var problems []rules.Problem
+	read := func(at, source string, into *string, reader func(string) (string, error)) {
+		if source == "" {
+			return
+		}
+		text, err := reader(localPath(clusterFile, source))
+		if *into = text; err != nil {
+			f := finding.FileLocal.Newf("%s: %v", at, err)
+			f.Path = at
+			problems = append(problems, rules.Problem{Finding: f, At: at})
+		}
+	}
+	for path, node := range c.Nodes() {
+		for i, f := range node.Files {
+			read(yamldoc.Index(path+".files", i)+".source", f.Source, &node.Files[i].Content, readText)
+		}
+		for i, m := range node.SELinux.Modules {
+			read(yamldoc.Index(path+".selinux.modules", i)+".source", m.Source, &node.SELinux.Modules[i].Content, readText)
+		}
+	}
+	for i, m := range c.Manifests {
+		read(yamldoc.Index("manifests", i), m.Path, &c.Manifests[i].Content, manifests.Render)
+	}
+	return problems
+}
+
+func readText(path string) (string, error) {
+	data, err := yamldoc.ReadFile(path, yamldoc.MaxSize)
+	if err != nil {
+		return "", err
+	}
+	text, problem := yamldoc.Text(data)
+	switch {
+	case problem != nil:
+		return "", fmt.Errorf("%s: %s", path, problem.GetMessage())
+	case strings.TrimSpace(text) == "":
+		return "", errors.New(path + " is empty")
+	default:
+		return text, nil
+	}
+}
+
+// localPath places a path from the cluster file: beside that file, unless it is absolute or starts with ~/.
+func localPath(clusterFile, path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(clusterFile), path)
+}

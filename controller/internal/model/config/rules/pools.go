@@ -1,0 +1,165 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+)
+
+// Limits of Hetzner, and of Kubernetes.
+const (
+	// MaxPrivateServers is the most servers that one Hetzner network holds.
+	MaxPrivateServers = 100
+	maxNodes          = 5000
+	maxVolumes        = 16
+	maxPlacements     = 32
+	minVolume         = 10 * spec.GiB
+	maxVolume         = 10 * spec.TiB
+)
+
+var (
+	hetznerName = regexp.MustCompile(`^[a-z][a-z0-9-]{1,30}$`)
+	imageName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+)
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// hetzner checks only the form of a type or location. Which ones exist is for the API to say.
+func (c *checker) hetzner(path, value, example string) {
+	if !hetznerName.MatchString(value) {
+		c.report(finding.FileValue, path, "%s: %s is not one of Hetzner's names", path, quote(value)).fix("Give one such as ", example, ".")
+	}
+}
+
+func (c *checker) pools() {
+	for path, p := range c.PoolsByPath() {
+		c.placements(path, p)
+		c.size(path, p)
+		c.volumes(path, p)
+		c.addresses(path, p)
+		c.metadata(path, p)
+		if p.Image != "" && !imageName.MatchString(p.Image) {
+			c.report(finding.FileValue, path+".image", "%s is not an image's ID or name", quote(p.Image))
+		}
+	}
+	switch n := c.ControlPlaneCount(); {
+	case len(c.ControlPlanes) == 0:
+		c.report(finding.FileCount, "control_planes", "the cluster has no control plane").fix("Add a pool with `count: 1` or `count: 3`.")
+	case n == 0 && !slices.ContainsFunc(c.ControlPlanes, spec.Pool.Autoscaled):
+		c.report(finding.FileCount, "control_planes[0].count", "the cluster has no control plane").fix("Give a control-plane pool `count: 1` or `count: 3`.")
+	case n > 0 && n%2 == 0:
+		c.report(finding.FileEvenControlPlanes, "control_planes[0].count", "an even number of control planes, %d, survives no more failures than %d", n, n-1)
+	}
+	c.networkCapacity()
+}
+
+func (c *checker) placements(path string, p *spec.Pool) {
+	c.hetzner(path+".type", p.Type, "cx23")
+	switch {
+	case p.Location != "" && len(p.Locations) > 0:
+		c.report(finding.FileConflict, path+".locations", "pool %s has both location and locations", quote(p.Name)).fix("Keep one of them.")
+	case p.Location != "":
+		c.hetzner(path+".location", p.Location, "fsn1")
+	case len(p.Locations) == 0:
+		c.report(finding.FileKeyMissing, path+".location", "pool %s has no location", quote(p.Name)).
+			fix("Add `location: fsn1`, or `locations: [fsn1, nbg1, hel1]`.").uses(path + ".locations")
+	}
+	if len(p.Locations) > maxPlacements || len(p.Fallback) > maxPlacements {
+		c.report(finding.FileValue, path, "pool %s has over %d locations or fallbacks", quote(p.Name), maxPlacements).fix("List fewer.")
+		return
+	}
+	for i, location := range p.Locations {
+		c.hetzner(index(path+".locations", i), location, "fsn1")
+	}
+	for i, f := range p.Fallback {
+		at := index(path+".fallback", i)
+		if f == (spec.Placement{}) {
+			c.report(finding.FileValue, at, "%s names no type and no location", at).fix("Give it `type`, `location` or both.").uses(at+".type", at+".location")
+		}
+		if f.Type != "" {
+			c.hetzner(at+".type", f.Type, "cx23")
+		}
+		if f.Location != "" {
+			c.hetzner(at+".location", f.Location, "fsn1")
+		}
+	}
+}
+
+func (c *checker) size(path string, p *spec.Pool) {
+	if p.Count < 0 || p.Count > maxNodes {
+		c.report(finding.FileCount, path+".count", "count is %d, and must be from 0 to %d", p.Count, maxNodes)
+	}
+	if !p.Autoscaled() {
+		return
+	}
+	at, bounds := path+".autoscale", p.Autoscale
+	switch {
+	case strings.HasPrefix(path, "control_planes"):
+		c.report(finding.FileCount, at, "control planes cannot autoscale").fix("Use `count: 1` or `count: 3`.")
+	case p.Count > 0:
+		c.report(finding.FileConflict, path+".count", "pool %s has both count and autoscale", quote(p.Name)).fix("Remove `count`; `autoscale.min` keeps servers running.")
+	}
+	if bounds.Min < 0 || bounds.Min > bounds.Max || bounds.Max > maxNodes {
+		c.report(finding.FileCount, at, "autoscale has min %d and max %d", bounds.Min, bounds.Max).
+			fix(fmt.Sprintf("Keep min from 0 to max, and max at most %d.", maxNodes)).uses(at + ".max")
+	}
+	static := map[string]bool{"volumes": len(p.Volumes) > 0, "floating_ip": p.FloatingIP, "backups": p.Backups, "delete_protection": p.DeleteProtection}
+	for _, key := range sortedKeys(static) {
+		if static[key] {
+			c.report(finding.FileConflict, path+"."+key, "cluster-autoscaler cannot give its servers %s", key).fix("Remove `", key, "`, or use `count`.")
+		}
+	}
+}
+
+func (c *checker) volumes(path string, p *spec.Pool) {
+	if len(p.Volumes) > maxVolumes {
+		c.report(finding.FileLimit, path+".volumes", "%d volumes are over Hetzner's limit of %d for a server", len(p.Volumes), maxVolumes)
+		return
+	}
+	for i, v := range p.Volumes {
+		at := index(path+".volumes", i)
+		if v.Size < minVolume || v.Size > maxVolume || v.Size%spec.GiB != 0 {
+			c.report(finding.FileLimit, at+".size", "Hetzner has no volume of %s", v.Size).fix("Give whole gigabytes, from 10G to 10240G.")
+		}
+		if c.nodePath(at+".mount", v.Mount) && slices.Contains(strings.Fields("/ /bin /boot /dev /etc /lib /proc /run /sys /usr /usr/local /var /var/lib"), v.Mount) {
+			c.report(finding.FileValue, at+".mount", "a volume at %s would hide the system's own files", v.Mount).fix("Use a folder of its own, such as /var/data.")
+		} else if !c.OSOf(*p).Stock() && onReadOnlyRoot(v.Mount) && v.Mount != "/mnt" { // That one exists already.
+			c.report(finding.FileConflict, at+".mount", "%s cannot be made on the read-only root of MicroOS and Leap Micro", quote(v.Mount)).
+				fix("Use a folder in /var, such as /var/data.").uses("os")
+		}
+		if slices.ContainsFunc(p.Volumes[:i], func(o spec.Volume) bool { return o.Name == v.Name || o.Mount == v.Mount }) {
+			c.report(finding.FileConflict, at, "volume %s shares its name or mount with an earlier one", quote(v.Name)).fix("Give each its own.")
+		}
+	}
+}
+
+func (c *checker) addresses(path string, p *spec.Pool) {
+	at := path + ".public_ipv4"
+	switch {
+	case p.PublicIPv4.On():
+	case !c.Network.Private.On():
+		c.report(finding.FileConflict, at, "pool %s has no public IPv4 address, and the cluster has no private network", quote(p.Name)).fix("Remove `public_ipv4` or `network.private`.")
+	case p.FloatingIP:
+		c.report(finding.FileConflict, at, "a floating IP needs a server with a public IPv4 address").fix("Remove `public_ipv4` or `floating_ip`.")
+	case c.Network.NAT == nil && c.Network.Existing == "":
+		c.report(finding.FileConflict, at, "pool %s has no public IPv4 address, so it could not download k3s or images", quote(p.Name)).
+			fix("Add `nat: {type: cx23}` under `network`.").uses("network.nat")
+	}
+	// The autoscaler has one switch for each address family, shared by all of its groups.
+	if p.Autoscaled() {
+		first := c.Workers[max(slices.IndexFunc(c.Workers, spec.Pool.Autoscaled), 0):]
+		if len(first) > 0 && first[0].Autoscaled() && (first[0].PublicIPv4 != p.PublicIPv4 || first[0].PublicIPv6 != p.PublicIPv6) {
+			c.report(finding.FileConflict, at, "autoscaled pools %s and %s differ in their public addresses", quote(first[0].Name), quote(p.Name)).
+				fix("Give all autoscaled pools the same `public_ipv4` and `public_ipv6`.")
+		}
+	}
+}

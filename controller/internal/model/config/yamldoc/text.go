@@ -1,0 +1,119 @@
+package yamldoc
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// MaxSize is the size of the largest file that is read.
+const MaxSize = 1 << 20
+
+// ReadFile reads a file of at most limit bytes. Its errors name the file and need no further context.
+func ReadFile(path string, limit int64) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err != nil {
+		return nil, unreadable(path, err)
+	}
+	if int64(len(data)) > limit {
+		return nil, finding.FileTooLarge.Errorf("%s is over the size limit of %d MiB", path, limit>>20)
+	}
+	return data, nil
+}
+
+func unreadable(path string, err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return finding.FileUnreadable.Errorf("cannot read %s: %v", path, err)
+}
+
+// Text decodes a file as editors save it: UTF-8 or UTF-16, with or without a
+// byte order mark, with any line ending. The result has only \n.
+func Text(data []byte) (string, *hkctlv1.Finding) {
+	if order := utf16Order(data); order != nil {
+		units := make([]uint16, len(data)/2)
+		for i := range units {
+			units[i] = order.Uint16(data[2*i:])
+		}
+		data = []byte(string(utf16.Decode(units)))
+	}
+	text := strings.TrimRight(strings.TrimLeft(string(data), "\ufeff"), "\x1a") // DOS ends a file with Ctrl-Z.
+	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
+	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
+		return text, nil
+	}
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		if !utf8.ValidString(line) && strings.HasPrefix(strings.TrimSpace(line), "#") {
+			lines[i] = strings.ToValidUTF8(line, "?") // A comment in an old encoding changes nothing.
+		} else if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
+			f := finding.FileUnreadable.Newf("line %d is not UTF-8 text", i+1)
+			f.Line, f.Fix = uint32(i+1), "Save the file as UTF-8."
+			return "", f
+		}
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+// utf16Order goes by the byte order mark, or by the zero half of two ASCII characters.
+func utf16Order(data []byte) binary.ByteOrder {
+	if len(data) < 4 || len(data)%2 != 0 {
+		return nil
+	}
+	switch {
+	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0 && data[3] == 0:
+		return binary.LittleEndian
+	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0 && data[2] == 0:
+		return binary.BigEndian
+	default:
+		return nil
+	}
+}
+
+var jsonEscape = regexp.MustCompile(`(?i)\\\\|\\ud[89ab]..\\ud[c-f]..`)
+
+// joinSurrogates rewrites the one thing in JSON that YAML refuses: a character escaped as two halves, such as an emoji.
+func joinSurrogates(text string) string {
+	if !strings.Contains(text, `\u`) || !json.Valid([]byte(text)) {
+		return text
+	}
+	return jsonEscape.ReplaceAllStringFunc(text, func(escape string) string {
+		var whole string
+		if escape == `\\` || json.Unmarshal([]byte(`"`+escape+`"`), &whole) != nil {
+			return escape
+		}
+		return whole
+	})
+}
+
+// Quote shows a user's text in a message: quoted, with control characters escaped, and cut short.
+func Quote(text string) string {
+	const longest = 100
+	if runes := []rune(text); len(runes) > longest {
+		text = string(runes[:longest]) + "..."
+	}
+	unprintable := func(r rune) bool { return !unicode.IsPrint(r) }
+	if strings.Contains(text, `"`) && !strings.ContainsFunc(text, unprintable) {
+		return fmt.Sprintf("%#q", text)
+	}
+	return fmt.Sprintf("%q", text)
+}

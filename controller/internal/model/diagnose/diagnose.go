@@ -1,0 +1,158 @@
+// Package diagnose turns evidence into findings. Its rules are pure, and run
+// from the bottom layer up: Hetzner, the OS, k3s, Kubernetes. A fault in one
+// layer hides what follows from it in those above.
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	// blip outlasts a routine restart, and still names a fault within ten seconds.
+	blip = 6 * time.Second
+	// hopelessAfter is how long an apply waits on a named fault that might pass by itself.
+	hopelessAfter = time.Minute
+)
+
+// Evidence is all that is known at one moment.
+type Evidence struct {
+	*record.View
+	observed.Snapshot
+	Now time.Time
+	// Desired returns a node's desired state.
+	Desired func(name string) *hkctlv1.DesiredState
+}
+
+// subject is the evidence about one node.
+type subject struct {
+	*Evidence
+	node  *hkctlv1.NodeRecord
+	name  string
+	agent observed.Agent
+}
+
+// joined reports whether the node has ever been Ready. Until then, more is excused and less is waited out.
+func (s subject) joined() bool { return s.node.GetJoinedAt() != nil }
+
+// OfNode returns what is wrong with one node: its warnings, and the errors of the lowest layer that has any.
+func (e *Evidence) OfNode(node *hkctlv1.NodeRecord) finding.List {
+	s := subject{Evidence: e, node: node, name: node.GetName(), agent: e.Agents[node.GetName()]}
+	if !s.agent.Connected || s.stoppedAtHetzner() {
+		return s.label(s.absence())
+	}
+	var found finding.List
+	for _, layer := range []func() finding.List{s.system, s.k3s, s.kubernetes} {
+		if found = append(found, layer()...); found.HasError() || !record.RunsK3s(node) {
+			break
+		}
+	}
+	return s.label(found)
+}
+
+func (s subject) label(findings finding.List) finding.List {
+	if len(findings) == 0 {
+		return nil
+	}
+	// An apply must not stop over a fault that its own change may be about to mend,
+	// nor over a server that the autoscaler will give up on by itself.
+	pending := s.node.GetRevision() != s.Current().GetNumber() || s.agent.Connected && s.agent.Health.GetHeldDigest() != s.Desired(s.name).GetDigest()
+	for _, f := range findings {
+		f.Node = s.name
+		f.Fix = finding.Fill(f.GetFix(), s.name, nodespec.K3sUnit(s.node))
+		f.Blocking = f.GetBlocking() && (!pending || !s.agent.Connected) && s.node.GetNodeGroup() == "" && !slices.Contains(s.Current().GetDeletableNodes(), s.name)
+	}
+	return findings
+}
+
+// Cluster returns the root causes among every node's findings and those that the workflows report.
+// A node that is being worked on is down for good reason, and is left out unless its k3s fails.
+func (e *Evidence) Cluster(reported finding.List, busy map[string]string) finding.List {
+	var found finding.List
+	serversHealthy := 0
+	for _, node := range e.SortedNodes() {
+		if node.GetRetiring() {
+			continue
+		}
+		if _, worked := busy[node.GetName()]; worked {
+			found = append(found, e.failureDuringWork(node)...)
+			continue
+		}
+		own := e.OfNode(node)
+		if found = append(found, own...); record.IsControlPlane(node) && e.Agents[node.GetName()].K3sActive() {
+			serversHealthy++
+		}
+	}
+	serverFault := slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool {
+		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && record.IsControlPlane(e.Node(f.GetNode())) && !follows(f, true, true)
+	})
+	foundation := reported.Has(finding.TokenRejected) || slices.ContainsFunc(reported, func(f *hkctlv1.Finding) bool {
+		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && slices.Contains([]spec.AddonName{spec.AddonCCM, spec.AddonCilium, spec.AddonCalico}, spec.AddonName(f.GetAddon()))
+	})
+	found = slices.DeleteFunc(found, func(f *hkctlv1.Finding) bool { return follows(f, serverFault, foundation) })
+	reported = e.ownFaults(withTokenVictims(reported), found)
+	return slices.Concat(e.apiServer(serversHealthy, serverFault || len(busy) > 0 || reported.Has(finding.K3sWrongCluster)), found, reported)
+}
+
+// failureDuringWork stops nothing: whoever works on the node decides when to give up, and puts it back.
+func (e *Evidence) failureDuringWork(node *hkctlv1.NodeRecord) finding.List {
+	if agent := e.Agents[node.GetName()]; !agent.Connected || !agent.K3sFailing(e.Now) {
+		return nil
+	}
+	found := e.OfNode(node)
+	for _, f := range found {
+		f.Blocking = false
+	}
+	return found
+}
+
+// follows reports whether a finding is only what a fault of a control plane, or of the CCM or the CNI, causes.
+func follows(f *hkctlv1.Finding, serverFault, foundationFault bool) bool {
+	return serverFault && isOneOf(f, finding.K3sServerUnreachable, finding.K3sStuck, finding.NodeUnregistered, finding.EtcdJoinBlocked, finding.EtcdNoQuorum) ||
+		foundationFault && isOneOf(f, finding.K3sStuck, finding.NodeUninitialized, finding.CNIMissing, finding.NodeNotReady)
+}
+
+func (e *Evidence) apiServer(serversHealthy int, explained bool) finding.List {
+	if e.Kubernetes.Up || !e.Founded() || e.Now.Sub(e.Kubernetes.Since) < blip {
+		return nil
+	}
+	members := len(e.Members())
+	switch {
+	case members > 1 && serversHealthy <= members/2 && (e.Now.Sub(e.Standing.Since) > reconnectWithin || e.membersLeft() <= members/2):
+		return one(finding.EtcdNoQuorum.Newf("only %d of %d control planes are known to run k3s, and etcd needs a majority", serversHealthy, members), e.Kubernetes.Error)
+	case explained || e.Now.Sub(e.Kubernetes.Since) < apiRestartWithin:
+		return nil
+	}
+	return one(finding.KubernetesDown.Newf("the Kubernetes API has not answered since %s", clock(e.Kubernetes.Since)), e.Kubernetes.Error)
+}
+
+// membersLeft counts those whose servers still exist. The others are not worth waiting for.
+func (e *Evidence) membersLeft() (n int) {
+	for _, member := range e.Members() {
+		if !member.GetGone() && e.Inventory.Status[member.GetServer().GetId()] != observed.StatusGone {
+			n++
+		}
+	}
+	return n
+}
+
+// apiRestartWithin is how long k3s may take to serve again after a restart or a reboot.
+const apiRestartWithin = time.Minute
+
+func one(f *hkctlv1.Finding, evidence ...string) finding.List {
+	f.Evidence = slices.DeleteFunc(slices.Clone(evidence), func(line string) bool { return line == "" })
+	return finding.List{f}
+}
+
+// clock gives a moment, not an age, so that a finding's text stays the same while it lasts.
+func clock(t time.Time) string { return t.UTC().Format("15:04:05 UTC") }
+
+func mebibytes(bytes uint64) string { return fmt.Sprintf("%d MiB", bytes>>20) }

@@ -1,0 +1,111 @@
+package hetznerdata
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// Pools lists the cluster's pools and, as a pool of one, its NAT server.
+func Pools(c *spec.Cluster) []spec.Pool {
+	pools := c.Pools()
+	if nat := c.Network.NAT; nat != nil {
+		pools = append(pools, spec.Pool{
+			Name: spec.NATPool, Role: RoleNAT, Type: nat.Type, Location: nat.Location, Count: 1,
+			PublicIPv4: spec.On, PublicIPv6: spec.On, PlacementGroup: spec.Off,
+		})
+	}
+	return pools
+}
+
+// Pool finds one of Pools by name.
+func Pool(c *spec.Cluster, name string) (spec.Pool, bool) {
+	pools := Pools(c)
+	if i := slices.IndexFunc(pools, func(p spec.Pool) bool { return p.Name == name }); i >= 0 {
+		return pools[i], true
+	}
+	return spec.Pool{}, false
+}
+
+// ImageName is the name under which a revision lists a pool's images.
+func ImageName(c *spec.Cluster, pool spec.Pool) string {
+	return cmp.Or(pool.Image, string(c.OSOf(pool)))
+}
+
+// Image returns the image of a name for an architecture, or nil.
+func Image(images []*hkctlv1.Image, name string, arch hkctlv1.Arch) *hkctlv1.Image {
+	for _, image := range images {
+		if image.GetName() == name && image.GetArch() == arch {
+			return image
+		}
+	}
+	return nil
+}
+
+// ArchName is Hetzner's word for an architecture.
+func ArchName(arch hkctlv1.Arch) string {
+	if arch == hkctlv1.Arch_ARCH_ARM64 {
+		return "arm"
+	}
+	return "x86"
+}
+
+// OwnsNetwork reports whether hkctl creates the cluster's private network.
+func OwnsNetwork(c *spec.Cluster) bool { return c.Network.Private.On() && c.Network.Existing == "" }
+
+// ControllerPorts lists the ports on which hkctl must reach a control plane.
+func ControllerPorts(c *spec.Cluster) []int {
+	if slices.ContainsFunc(c.ControlPlanes, func(p spec.Pool) bool { return c.OSOf(p).Stock() }) {
+		return []int{layout.ControllerPort, layout.UploadPort}
+	}
+	return []int{layout.ControllerPort}
+}
+
+// NetworkLimit is the most servers and load balancers that Hetzner allows in one network.
+const NetworkLimit = 100
+
+// MaxServers counts the cluster's servers with every autoscaled pool at its maximum.
+func MaxServers(c *spec.Cluster) int {
+	total := 0
+	for _, pool := range Pools(c) {
+		total += pool.MaxCount()
+	}
+	return total
+}
+
+// Balancers counts the load balancers for the API and the ingress.
+func Balancers(c *spec.Cluster) int {
+	total := 0
+	if c.API.LoadBalancer.Enabled {
+		total++
+	}
+	if !c.ServiceLB() {
+		total += len(c.IngressControllers())
+	}
+	return total
+}
+
+// APIBalancerName names the load balancer of a cluster's Kubernetes API.
+func APIBalancerName(cluster string) string { return cluster + "-api" }
+
+// IngressBalancerName names the load balancer of an ingress controller.
+// The CCM adopts any load balancer of the same name, so the name carries the cluster's ID.
+func IngressBalancerName(cluster string, addon spec.AddonName, clusterID string) string {
+	return cluster + "-" + string(addon) + "-" + clusterID[:min(len(clusterID), spec.ShortIDLength)]
+}
+
+// AbandonedBalancers names the ingress's load balancers that are hkctl's to delete, if they
+// exist. Beside k3s's ServiceLB the CCM serves no Services, so it never would.
+func AbandonedBalancers(c *spec.Cluster, clusterID string) []string {
+	if !c.ServiceLB() || !c.AddonEnabled(spec.AddonCCM) || !c.AddonManaged(spec.AddonCCM) {
+		return nil
+	}
+	var names []string
+	for _, addon := range spec.IngressAddons() {
+		names = append(names, IngressBalancerName(c.Name, addon, clusterID))
+	}
+	return names
+}

@@ -1,0 +1,74 @@
+package nodespec
+
+import (
+	"maps"
+	"sync"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Cache builds a node's state again only when something that it is made from
+// has changed. Otherwise each of a thousand enrolments would rebuild a thousand states.
+type Cache struct {
+	mu     sync.Mutex
+	view   *record.View
+	common string
+	built  map[string]built
+}
+
+type built struct {
+	common string
+	node   *hkctlv1.NodeRecord
+	state  *hkctlv1.DesiredState
+}
+
+// Of returns the desired state of a node, or nil if the view has no such node. It must not be changed.
+func (c *Cache) Of(view *record.View, name string) *hkctlv1.DesiredState {
+	node := view.Node(name)
+	if node == nil {
+		return nil
+	}
+	c.mu.Lock()
+	if c.view != nil && view.GetSequence() < c.view.GetSequence() {
+		view = c.view // A slow caller must not make the others build again.
+		node = view.Node(name)
+	} else if view != c.view {
+		c.advance(view)
+	}
+	entry, common := c.built[name], c.common
+	c.mu.Unlock()
+	switch {
+	case node == nil:
+		return nil
+	case entry.common == common && entry.node == node:
+		return entry.state
+	case entry.common != common || !proto.Equal(entry.node, node):
+		entry.state = Build(view, node)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.built[name] = built{common: common, node: node, state: entry.state}
+	return entry.state
+}
+
+func (c *Cache) advance(view *record.View) {
+	if c.built == nil {
+		c.built = map[string]built{}
+	}
+	maps.DeleteFunc(c.built, func(name string, _ built) bool { return view.Node(name) == nil })
+	// All that Build reads, other than the node itself.
+	common := &hkctlv1.Record{
+		Secrets: view.GetSecrets(), Endpoints: view.GetEndpoints(), Infrastructure: view.GetInfrastructure(),
+		Revisions: view.GetRevisions(), Founding: view.GetFounding(), Programs: view.GetPrograms(),
+		Peers: view.GetPeers(), Active: view.GetActive(), Nodes: map[string]*hkctlv1.NodeRecord{},
+	}
+	for name, node := range view.GetNodes() {
+		if record.IsControlPlane(node) {
+			common.Nodes[name] = node
+		}
+	}
+	c.view, c.common = view, digest(common)
+}

@@ -1,0 +1,194 @@
+package nodespec
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+
+	"golang.org/x/mod/semver"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/k3srelease"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// The settings are those of k3s's own installer. Restart=always matters, since
+// k3s exits with 0 on many fatal errors; KillMode=process keeps pods running.
+const k3sUnitText = `[Unit]
+Description=k3s %[1]s, managed by hkctl
+Documentation=https://k3s.io
+Wants=network-online.target
+After=network-online.target
+StartLimitIntervalSec=0
+
+[Service]
+Type=notify
+ExecStartPre=-/sbin/modprobe br_netfilter
+ExecStartPre=-/sbin/modprobe overlay
+%[2]sExecStart=` + layout.K3sBinary + ` %[1]s
+KillMode=process
+Delegate=yes
+LimitNOFILE=1048576
+LimitNPROC=infinity
+LimitCORE=infinity
+TasksMax=infinity
+TimeoutStartSec=0
+Restart=always
+RestartSec=5s
+
+[Install]
+WantedBy=multi-user.target
+`
+
+// k3s writes its passwords to this file at every start, and a changed agent-token
+// never to etcd. At the next start it would die of a file that is newer than etcd's copy.
+const forgetPasswords = "ExecStartPre=-/bin/rm -f " + layout.K3sDataDir + "/server/cred/passwd\n"
+
+// K3sUnit returns the name of a node's k3s unit.
+func K3sUnit(node *hkctlv1.NodeRecord) string {
+	if record.IsControlPlane(node) {
+		return layout.K3sServerUnit
+	}
+	return layout.K3sAgentUnit
+}
+
+func (b builder) addK3s(state *hkctlv1.DesiredState) {
+	release, arch := b.revision.GetK3S(), b.node.GetServer().GetArch()
+	sum := release.GetSha256Amd64()
+	if arch == hkctlv1.Arch_ARCH_ARM64 {
+		sum = release.GetSha256Arm64()
+	}
+	state.Binaries = append(state.Binaries, &hkctlv1.Binary{
+		Path: layout.K3sBinary, Sha256: sum, Version: release.GetVersion(),
+		Url:   k3srelease.Source{Downloads: b.view.GetEndpoints().GetK3SReleases()}.BinaryURL(release.GetVersion(), arch),
+		Links: []string{"/usr/local/bin/kubectl", "/usr/local/bin/crictl"},
+	})
+	state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sConfig, Content: b.k3sConfig().yaml(), Mode: 0o600})
+	// A control plane that is removed from etcd while it runs would restart and join again.
+	leaving := record.IsControlPlane(b.node) && b.node.GetRetiring()
+	if join := b.join(); join != nil && !leaving {
+		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sJoinDropIn, Content: join.yaml(), Mode: 0o600})
+	}
+	if text := registries(b.settings.Registries); text != nil {
+		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sRegistries, Content: text, Mode: 0o600})
+	}
+	state.Units = append(state.Units, b.k3sUnit())
+	if b.founds() {
+		state.Operations = append(state.Operations, &hkctlv1.Operation{
+			Id: "found-etcd", Stage: hkctlv1.Stage_STAGE_BEFORE_UNITS,
+			Action: &hkctlv1.Operation_FoundEtcd{FoundEtcd: &hkctlv1.FoundEtcd{}},
+		})
+	}
+}
+
+// founds is true of one node, and only until etcd is seen to exist.
+func (b builder) founds() bool {
+	founding := b.view.GetFounding()
+	return founding.GetFounder() == b.node.GetName() && founding.GetK3SCaHash() == ""
+}
+
+func (b builder) k3sConfig() config {
+	settings := startSettings(b.spec, b.pool)
+	// Labels and taints follow the newest revision at once, so a restart must not bring old ones back.
+	if pool, ok := b.view.Spec.Pool(b.pool.Name); ok {
+		addRegistration(settings, b.view.Spec, pool, b.node.GetNodeGroup())
+	} else {
+		addRegistration(settings, b.spec, b.pool, b.node.GetNodeGroup())
+	}
+	keepJournal(settings)
+	// Left to itself, k3s would use the address of the default route: the public one.
+	address := b.view.ClusterAddress(b.node)
+	settings.set("node-name", b.node.GetName())
+	settings.add("node-ip", address)
+	if record.IsControlPlane(b.node) {
+		balancer := b.view.GetInfrastructure().GetApiLoadBalancer()
+		settings.set("advertise-address", address)
+		settings.set("token", b.view.GetSecrets().GetK3SServerPassword())
+		settings.set("agent-token", b.view.K3sAgentPassword(b.node))
+		settings.add("tls-san", b.node.GetServer().GetPublicIpv4(), balancer.GetPublicIpv4(), balancer.GetPublicIpv6(), balancer.GetPrivateIp())
+	}
+	return settings
+}
+
+// join returns the drop-in that names a server to join, or nil if there is none.
+func (b builder) join() config {
+	token, via := b.view.K3sToken(b.node), b.view.JoinVia(b.node)
+	if token == "" || via == nil || b.node.GetDetached() {
+		return nil
+	}
+	join := config{}
+	join.set("server", "https://"+net.JoinHostPort(b.view.ClusterAddress(via), strconv.Itoa(layout.APIPort)))
+	join.set("token", token)
+	return join
+}
+
+func (b builder) k3sUnit() *hkctlv1.Unit {
+	unit := &hkctlv1.Unit{Name: K3sUnit(b.node), WaitingFor: b.waitingFor(), RestartKey: RecordedRestartKey(b.view, b.revision.GetNumber(), b.pool.Name)}
+	unit.Running = unit.GetWaitingFor() == ""
+	if !record.IsControlPlane(b.node) {
+		unit.Content = fmt.Sprintf(k3sUnitText, "agent", "")
+		return unit
+	}
+	// With none of these, k3s would silently start a new, empty cluster.
+	unit.StartConditions = []string{layout.K3sEtcdData, layout.K3sJoinDropIn, layout.K3sFoundDropIn}
+	beforeStart := ""
+	if b.view.Current().GetTokenEpoch() > 0 {
+		beforeStart = forgetPasswords
+	}
+	unit.Content = fmt.Sprintf(k3sUnitText, "server", beforeStart)
+	return unit
+}
+
+// waitingFor says why k3s may not start yet. Only a hold ever stops it on a node that has joined.
+func (b builder) waitingFor() string {
+	switch {
+	case b.node.GetHold() != "":
+		return b.node.GetHold()
+	case b.node.GetJoinedAt() != nil:
+		return ""
+	case b.view.ClusterAddress(b.node) == "":
+		return "its private address from Hetzner"
+	case slices.ContainsFunc(b.pool.Volumes, func(v spec.Volume) bool { return b.device(v.Name) == "" }):
+		return "its volumes to be attached"
+	case b.view.GetFounding().GetFounder() == b.node.GetName(), b.node.GetDetached():
+		return ""
+	case b.join() == nil:
+		return "the first control plane to start"
+	case !b.spec.Network.Private.On() && !slices.Contains(b.view.GetPeers(), record.Peer(b.node)):
+		return "the other nodes' firewalls to admit it"
+	case record.IsControlPlane(b.node) && !b.node.GetVoting() && b.predecessor() != "":
+		return b.predecessor() + " to leave etcd"
+	case !record.IsControlPlane(b.node) && b.outrunsServers():
+		return "the control planes to be upgraded"
+	}
+	return ""
+}
+
+// predecessor names a control plane that must leave etcd before another joins:
+// with a member down, etcd admits none. The last member cannot leave first.
+func (b builder) predecessor() string {
+	if len(b.view.Members()) == 1 && b.view.Members()[0].GetRetiring() {
+		return ""
+	}
+	for _, other := range b.view.SortedNodes() {
+		if !record.IsControlPlane(other) {
+			break
+		}
+		if other != b.node && other.GetRetiring() && other.GetEnrolment() != nil {
+			return other.GetName()
+		}
+	}
+	return ""
+}
+
+// outrunsServers reports whether the node's kubelet would be newer than an API server, which Kubernetes forbids.
+func (b builder) outrunsServers() bool {
+	own := semver.MajorMinor(b.revision.GetK3S().GetVersion())
+	return slices.ContainsFunc(b.view.ControlPlanes(), func(server *hkctlv1.NodeRecord) bool {
+		revision, _ := b.view.Revision(server.GetRevision())
+		return semver.Compare(own, semver.MajorMinor(revision.GetK3S().GetVersion())) > 0
+	})
+}

@@ -1,0 +1,174 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Fate is what becomes of a node that cannot stay as it is.
+type Fate struct {
+	Node *hkctlv1.NodeRecord
+	// Disruption is DELETE, REPLACE, or REBOOT for a sole control plane that gets its pool's type in place.
+	Disruption hkctlv1.Disruption
+	Reason     string
+	// Destructive is set if a server that exists is deleted.
+	Destructive bool
+}
+
+// Fates returns the nodes that are surplus or no longer fit under a revision
+// and its spec, in the record's order. A pool that shrinks loses its unhealthy
+// nodes first, then those that do not fit, then the highest-numbered. Nodes
+// that a plan has already marked as deletable go before all those, so that the
+// choice holds while health changes.
+func Fates(view *record.View, wanted *hkctlv1.Revision, cluster *spec.Cluster, unhealthy map[string]bool) []Fate {
+	j := judge{view: view, wanted: wanted, cluster: cluster, pools: map[string]spec.Pool{}, groups: cluster.NodeGroups(view.GetClusterId()), fates: map[string]Fate{}}
+	for _, pool := range hetznerdata.Pools(cluster) {
+		j.pools[pool.Name] = pool
+	}
+	members := map[string][]*hkctlv1.NodeRecord{}
+	for _, node := range view.SortedNodes() {
+		if j.member(node) {
+			members[node.GetPool()] = append(members[node.GetPool()], node)
+		}
+	}
+	for name, nodes := range members {
+		j.trim(j.pools[name], nodes, unhealthy)
+	}
+	var fates []Fate
+	for _, node := range view.SortedNodes() {
+		if fate, ok := j.fates[node.GetName()]; ok {
+			fates = append(fates, fate)
+		}
+	}
+	return fates
+}
+
+type judge struct {
+	view    *record.View
+	wanted  *hkctlv1.Revision
+	cluster *spec.Cluster
+	pools   map[string]spec.Pool
+	groups  []spec.NodeGroup
+	fates   map[string]Fate
+}
+
+func (j judge) decide(node *hkctlv1.NodeRecord, disruption hkctlv1.Disruption, reason string) {
+	j.fates[node.GetName()] = Fate{Node: node, Disruption: disruption, Reason: reason, Destructive: exists(node) && disruption != reboot}
+}
+
+func exists(node *hkctlv1.NodeRecord) bool { return node.GetServer() != nil && !node.GetGone() }
+
+func roleOf(pool spec.Pool) hkctlv1.Role {
+	switch pool.Role {
+	case spec.RoleControlPlane:
+		return hkctlv1.Role_ROLE_CONTROL_PLANE
+	case hetznerdata.RoleNAT:
+		return hkctlv1.Role_ROLE_NAT
+	}
+	return hkctlv1.Role_ROLE_WORKER
+}
+
+// member reports whether a node counts towards its pool, and decides what is wrong with the node itself.
+func (j judge) member(node *hkctlv1.NodeRecord) bool {
+	pool, listed := j.pools[node.GetPool()]
+	autoscaled := node.GetNodeGroup() != ""
+	switch {
+	case node.GetGone() && (autoscaled || node.GetRetiring()):
+	case !listed:
+		j.decide(node, remove, "its pool was removed")
+	case roleOf(pool) != node.GetRole():
+		j.decide(node, remove, "its pool has another role now")
+	case pool.Autoscaled() != autoscaled:
+		j.decide(node, remove, "its pool changes between a count and autoscaling")
+	case node.GetRetiring():
+		j.decide(node, remove, "its removal is under way")
+	case node.GetGone():
+		j.decide(node, replace, "its server no longer exists")
+		return true
+	default:
+		if exists(node) {
+			j.fit(node, pool)
+		}
+		return true
+	}
+	return false
+}
+
+func (j judge) fit(node *hkctlv1.NodeRecord, pool spec.Pool) {
+	server := node.GetServer()
+	at := spec.Placement{Type: server.GetType(), Location: server.GetLocation()}
+	listed := slices.Contains(pool.Placements(), at)
+	from, to := j.imageOf(node), hetznerdata.ImageName(j.cluster, pool)
+	sameImage := from == to || hetznerdata.Image(j.wanted.GetImages(), to, server.GetArch()).GetId() == server.GetImageId() && server.GetImageId() != 0
+	switch {
+	case !listed && !slices.ContainsFunc(pool.Placements(), func(p spec.Placement) bool { return p.Location == at.Location }):
+		j.decide(node, replace, "its pool is no longer in "+at.Location)
+	case !sameImage:
+		j.decide(node, replace, "image "+from+" to "+to)
+	case (server.GetPublicIpv4() != "") != pool.PublicIPv4.On(), (server.GetPublicIpv6() != "") != pool.PublicIPv6.On():
+		j.decide(node, replace, "its public addresses change")
+	case !listed && record.IsControlPlane(node) && j.sole():
+		j.decide(node, reboot, "type "+at.Type+" to "+pool.Type+", in place; the Kubernetes API is down meanwhile")
+	case !listed:
+		j.decide(node, replace, "type "+at.Type+" to "+pool.Type)
+	case pool.Autoscaled() && !j.scaled(node):
+		j.decide(node, replace, "its node group was removed, so the autoscaler would never scale it down")
+	}
+}
+
+// scaled reports whether the autoscaler still has a node's group. Groups are numbered, so dropping any fallback ends the last.
+func (j judge) scaled(node *hkctlv1.NodeRecord) bool {
+	return slices.ContainsFunc(j.groups, func(g spec.NodeGroup) bool { return g.Name == node.GetNodeGroup() })
+}
+
+func (j judge) sole() bool {
+	return len(j.view.ControlPlanes()) == 1 && j.cluster.ControlPlaneCount() == 1
+}
+
+// imageOf names the image that a server was made from. It goes by name, since
+// a newer snapshot of the same system is no reason to replace a server.
+func (j judge) imageOf(node *hkctlv1.NodeRecord) string {
+	name := ""
+	if _, then := j.view.Revision(node.GetRevision()); then != nil {
+		pool, _ := hetznerdata.Pool(then, node.GetPool())
+		name = hetznerdata.ImageName(then, pool)
+	}
+	other := ""
+	for _, revision := range j.view.GetRevisions() {
+		for _, image := range revision.GetImages() {
+			if image.GetId() != node.GetServer().GetImageId() {
+				continue
+			}
+			if other = image.GetName(); other == name {
+				return name
+			}
+		}
+	}
+	return cmp.Or(other, name)
+}
+
+func (j judge) trim(pool spec.Pool, nodes []*hkctlv1.NodeRecord, unhealthy map[string]bool) {
+	surplus := len(nodes) - pool.MaxCount()
+	if surplus <= 0 {
+		return
+	}
+	marked := map[string]bool{}
+	for _, name := range slices.Concat(j.wanted.GetDeletableNodes(), j.view.Current().GetDeletableNodes()) {
+		marked[name] = true
+	}
+	rank := func(node *hkctlv1.NodeRecord) int {
+		_, misfit := j.fates[node.GetName()]
+		return slices.Index([]bool{node.GetGone(), marked[node.GetName()], !exists(node), unhealthy[node.GetName()], misfit, true}, true)
+	}
+	slices.Reverse(nodes)
+	slices.SortStableFunc(nodes, func(a, b *hkctlv1.NodeRecord) int { return cmp.Compare(rank(a), rank(b)) })
+	for _, node := range nodes[:surplus] {
+		j.decide(node, remove, "its pool shrinks to "+strconv.Itoa(pool.MaxCount()))
+	}
+}

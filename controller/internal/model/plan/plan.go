@@ -1,0 +1,137 @@
+// Package plan works out what an apply would do: each change with its
+// disruption, what is refused, and the monthly cost. It is pure.
+package plan
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/firewall"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// KindServer is the kind of a change to a node, which is named after the node.
+const KindServer = "server"
+
+const (
+	create  = hkctlv1.Disruption_DISRUPTION_CREATE
+	live    = hkctlv1.Disruption_DISRUPTION_LIVE
+	restart = hkctlv1.Disruption_DISRUPTION_RESTART
+	reboot  = hkctlv1.Disruption_DISRUPTION_REBOOT
+	replace = hkctlv1.Disruption_DISRUPTION_REPLACE
+	remove  = hkctlv1.Disruption_DISRUPTION_DELETE
+)
+
+// Input is all that a plan is made from. Only Wanted is required.
+type Input struct {
+	// Record is nil before the first apply. A server counts as gone only if it says so.
+	Record *hkctlv1.Record
+	Wanted *hkctlv1.Revision
+	// Prices is nil for a plan with no cost.
+	Prices  *hetznerdata.Prices
+	Servers []*hetznerdata.Server
+	// Drift is what infra.Drift found.
+	Drift []*hkctlv1.Change
+	// Unhealthy nodes, by name, are the first to go when a pool shrinks.
+	Unhealthy map[string]bool
+	// Operator is the caller's address as the controller sees it, if known.
+	Operator netip.Addr
+	// Inherited is set if another version of hkctl planned the current revision.
+	Inherited *Inherited
+	// Restarts reports whether going from one revision to the other restarts k3s on a node.
+	Restarts func(from, to *hkctlv1.Revision, fromSpec, toSpec *spec.Cluster, node *hkctlv1.NodeRecord) bool
+}
+
+// Make returns the plan. What it refuses is among the plan's findings; an error means a spec that cannot be read.
+func Make(in Input) (*hkctlv1.Plan, error) {
+	wanted, err := spec.Unmarshal(in.Wanted.GetSpec())
+	if err != nil {
+		return nil, err
+	}
+	p := &planner{Input: in, wanted: wanted, fateByNode: map[string]Fate{}}
+	if in.Record != nil {
+		if p.view, err = record.NewView(in.Record, nil); err != nil {
+			return nil, err
+		}
+		p.old, p.nodes = p.view.Spec, p.view.SortedNodes()
+		p.fates = Fates(p.view, in.Wanted, wanted, in.Unhealthy)
+		for _, fate := range p.fates {
+			p.fateByNode[fate.Node.GetName()] = fate
+		}
+	}
+	p.refuse()
+	p.found = append(p.found, firewall.Lockout(wanted, in.Operator)...)
+	p.resources()
+	p.changes = append(p.changes, in.Drift...)
+	if err := p.settings(); err != nil {
+		return nil, err
+	}
+	p.k3s()
+	p.servers()
+	p.addons()
+	return &hkctlv1.Plan{Changes: p.changes, Cost: p.cost(), Findings: p.found}, nil
+}
+
+// Deletable returns the nodes whose servers a plan deletes.
+func Deletable(plan *hkctlv1.Plan) []string {
+	var names []string
+	for _, change := range plan.GetChanges() {
+		if change.GetKind() == KindServer && (change.GetDisruption() == replace || change.GetDisruption() == remove) {
+			names = append(names, change.GetName())
+		}
+	}
+	return names
+}
+
+type planner struct {
+	Input
+	// view, old and nodes are nil before the first apply.
+	view        *record.View
+	old, wanted *spec.Cluster
+	nodes       []*hkctlv1.NodeRecord
+	fates       []Fate
+	fateByNode  map[string]Fate
+	changes     []*hkctlv1.Change
+	found       finding.List
+}
+
+func (p *planner) add(disruption hkctlv1.Disruption, kind, name, format string, args ...any) *hkctlv1.Change {
+	change := &hkctlv1.Change{Disruption: disruption, Kind: kind, Name: name, Detail: fmt.Sprintf(format, args...)}
+	p.changes = append(p.changes, change)
+	return change
+}
+
+// resources plans what the cluster has at Hetzner besides servers.
+func (p *planner) resources() {
+	name, api := p.wanted.Name, p.wanted.API.LoadBalancer
+	rules := firewall.Rules(p.wanted, nil)
+	hadBalancer := p.old != nil && p.old.API.LoadBalancer.Enabled
+	if p.old == nil {
+		if hetznerdata.OwnsNetwork(p.wanted) {
+			p.add(create, "network", name, "%s", p.wanted.Network.CIDR)
+		}
+		p.add(create, "firewall", name, "%d rules", len(rules))
+		p.add(create, "ssh-key", name, "one that nobody holds, so that Hetzner sets no root password")
+	} else if diff := firewall.Diff(firewall.Rules(p.old, nil), rules); diff != "" {
+		p.add(live, "firewall", name, "%s", diff)
+	}
+	switch {
+	case api.Enabled && !hadBalancer:
+		p.add(create, "load-balancer", hetznerdata.APIBalancerName(name), "%s in %s", api.Type, api.Location)
+	case !api.Enabled && hadBalancer:
+		p.add(remove, "load-balancer", hetznerdata.APIBalancerName(name), "kubeconfigs that use its address stop working")
+	}
+	if p.old != nil && !p.old.ServiceLB() {
+		id := p.view.GetClusterId()
+		for _, addon := range p.old.IngressControllers() {
+			if balancer := hetznerdata.IngressBalancerName(name, addon, id); slices.Contains(hetznerdata.AbandonedBalancers(p.wanted, id), balancer) {
+				p.add(remove, "load-balancer", balancer, "the ingress moves to the nodes' own addresses")
+			}
+		}
+	}
+}

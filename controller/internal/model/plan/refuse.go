@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/k3srelease"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func (p *planner) object(path string, f *hkctlv1.Finding) *hkctlv1.Finding {
+	f.Path = path
+	p.found = append(p.found, f)
+	return f
+}
+
+func (p *planner) refuse() {
+	servers, balancers := hetznerdata.MaxServers(p.wanted), hetznerdata.Balancers(p.wanted)
+	if p.wanted.Network.Private.On() && servers+balancers > hetznerdata.NetworkLimit {
+		p.object("network.private", finding.NetworkFull.Newf("the file asks for up to %d servers and %d load balancer(s), and a private network holds %d in all", servers, balancers, hetznerdata.NetworkLimit))
+	}
+	if p.old == nil {
+		return
+	}
+	p.refuseFixed()
+	p.refuseVolumes()
+	p.refuseVersion()
+	p.refuseDeletions()
+}
+
+func (p *planner) refuseFixed() {
+	fixed := func(c *spec.Cluster) [][2]string {
+		n := c.Network
+		return [][2]string{
+			{"name", c.Name}, {"network.private", n.Private.String()}, {"network.existing", n.Existing},
+			{"network.cidr", n.CIDR.String()}, {"network.subnet", n.Subnet.String()},
+			{"network.pod_cidr", n.PodCIDR.String()}, {"network.service_cidr", n.ServiceCIDR.String()},
+			{"network.cluster_dns", n.ClusterDNS.String()}, {"network.cluster_domain", n.ClusterDomain},
+			{"network.cni", string(n.CNI)}, {"network.native_routing", fmt.Sprint(n.NativeRouting)},
+		}
+	}
+	wanted := fixed(p.wanted)
+	for i, was := range fixed(p.old) {
+		if path, now := was[0], wanted[i][1]; now != was[1] {
+			p.object(path, finding.SettingFixed.Newf("%s cannot change from %q to %q in a running cluster", path, was[1], now))
+		}
+	}
+	if was, now := p.old.API.LoadBalancer, p.wanted.API.LoadBalancer; was.Enabled && now.Enabled && was.Location != now.Location {
+		p.object("api.load_balancer.location", finding.SettingFixed.Newf("the API's load balancer cannot move from %s to %s", was.Location, now.Location)).Fix =
+			"Set `api.load_balancer.location: " + was.Location + "`, or switch the load balancer off, apply, and switch it on again."
+	}
+}
+
+func (p *planner) refuseVolumes() {
+	for path, pool := range p.wanted.PoolsByPath() {
+		old, _ := p.old.Pool(pool.Name)
+		for i, now := range pool.Volumes {
+			at := slices.IndexFunc(old.Volumes, func(v spec.Volume) bool { return v.Name == now.Name })
+			if at < 0 || old.Count == 0 {
+				continue
+			}
+			if was := old.Volumes[at]; now.Size < was.Size || now.Filesystem != was.Filesystem {
+				p.object(fmt.Sprintf("%s.volumes[%d]", path, i), finding.SettingFixed.Newf("volume %q of pool %q is %v of %s, and can only grow", now.Name, pool.Name, was.Size, was.Filesystem)).Fix =
+					"Put the old size and filesystem back, or add a volume of another name."
+			}
+		}
+	}
+}
+
+// refuseVersion goes by what the nodes run, so that an upgrade that stopped half way can be neither skipped past nor undone unsafely.
+func (p *planner) refuseVersion() {
+	name := p.Wanted.GetK3S().GetVersion()
+	wanted, ok := k3srelease.Parse(name)
+	if !ok {
+		return
+	}
+	for _, node := range p.nodes {
+		revision, _ := p.view.Revision(node.GetRevision())
+		running, ok := k3srelease.Parse(revision.GetK3S().GetVersion())
+		switch {
+		case !ok || !exists(node) || !record.RunsK3s(node):
+		case wanted.Major != running.Major || wanted.Minor > running.Minor+1:
+			p.object("k3s.version", finding.VersionStep.Newf("k3s cannot go from %s, which %s runs, straight to %s", revision.GetK3S().GetVersion(), node.GetName(), name)).Fix =
+				fmt.Sprintf("Apply `k3s.version: v%d.%d` first.", running.Major, running.Minor+1)
+			return
+		case wanted.Minor < running.Minor:
+			p.object("k3s.version", finding.VersionStep.Newf("k3s cannot go back from %s, which %s runs, to %s", revision.GetK3S().GetVersion(), node.GetName(), name))
+			return
+		}
+	}
+}
+
+func (p *planner) refuseDeletions() {
+	sole := len(p.view.ControlPlanes()) == 1 && p.wanted.ControlPlaneCount() == 1
+	for _, fate := range p.fates {
+		if !fate.Destructive {
+			continue
+		}
+		pool, listed := hetznerdata.Pool(p.wanted, fate.Node.GetPool())
+		if !listed {
+			pool, _ = hetznerdata.Pool(p.old, fate.Node.GetPool())
+		}
+		var f *hkctlv1.Finding
+		switch name := fate.Node.GetName(); {
+		case sole && record.IsControlPlane(fate.Node):
+			f = finding.SettingFixed.Newf("%s is the only control plane, so it cannot be replaced (%s)", name, fate.Reason)
+			f.Fix = "Grow to three control planes first, make the change, then shrink again."
+		case pool.DeleteProtection:
+			f = finding.ResourceProtected.Newf("%s would be deleted (%s), but pool %q has delete protection", name, fate.Reason, pool.Name)
+			f.Fix = "Set the pool's `delete_protection` to false and apply that first."
+		default:
+			continue
+		}
+		f.Node = fate.Node.GetName()
+		p.found = append(p.found, f)
+	}
+}

@@ -1,0 +1,126 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func (p *planner) fateOf(node *hkctlv1.NodeRecord) (Fate, bool) {
+	fate, ok := p.fateByNode[node.GetName()]
+	return fate, ok
+}
+
+// staying returns the nodes that fill a pool's count, those to be replaced included.
+func (p *planner) staying(pool spec.Pool) []*hkctlv1.NodeRecord {
+	var nodes []*hkctlv1.NodeRecord
+	for _, node := range p.nodes {
+		fate, fated := p.fateOf(node)
+		if node.GetPool() == pool.Name && fate.Disruption != remove && (fated || !node.GetGone()) {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// homeOf is where a pool's n-th server, from 1, goes unless that is sold out.
+func homeOf(pool spec.Pool, n int) hetznerdata.Placed {
+	locations := pool.AllLocations()
+	if len(locations) == 0 {
+		return hetznerdata.Placed{Type: pool.Type}
+	}
+	return hetznerdata.Placed{Type: pool.Type, Location: locations[max(n-1, 0)%len(locations)]}
+}
+
+func (p *planner) servers() {
+	for _, pool := range hetznerdata.Pools(p.wanted) {
+		p.grow(pool)
+	}
+	p.keep()
+	var standing []Fate
+	if p.view != nil {
+		standing = Fates(p.view, p.view.Current(), p.old, p.Unhealthy)
+	}
+	for _, fate := range p.fates {
+		detail := fate.Reason
+		if len(fate.Node.GetServer().GetVolumes()) > 0 && fate.Disruption != reboot {
+			detail += "; its volumes are kept, detached"
+		}
+		change := p.add(fate.Disruption, KindServer, fate.Node.GetName(), "%s", detail)
+		// What is wrong under the file that was applied, and was never planned, came from outside.
+		wrongBefore := slices.ContainsFunc(standing, func(f Fate) bool { return f.Node == fate.Node && f.Disruption == replace })
+		planned := slices.Contains(p.view.Current().GetDeletableNodes(), fate.Node.GetName())
+		change.Destructive, change.Drift = fate.Destructive, fate.Disruption == replace && wrongBefore && !planned
+	}
+}
+
+func (p *planner) grow(pool spec.Pool) {
+	if pool.Autoscaled() {
+		if p.old == nil {
+			p.add(create, "pool", pool.Name, "%d to %d of %v, made by the autoscaler", pool.Autoscale.Min, pool.Autoscale.Max, homeOf(pool, 1))
+		}
+		return
+	}
+	describe := func(n int) string {
+		detail := fmt.Sprintf("%v, %s", homeOf(pool, n), hetznerdata.ImageName(p.wanted, pool))
+		for _, volume := range pool.Volumes {
+			detail += fmt.Sprintf(", volume %s of %v", volume.Name, volume.Size)
+		}
+		if pool.FloatingIP {
+			detail += ", floating IP"
+		}
+		return detail
+	}
+	nodes := p.staying(pool)
+	for _, node := range nodes {
+		if _, fated := p.fateOf(node); !fated && node.GetServer() == nil {
+			n, _ := spec.ServerNumber(p.wanted.Name, pool.Name, node.GetName())
+			p.add(create, KindServer, node.GetName(), "%s", describe(n))
+		}
+	}
+	last := int(p.Record.GetLastIndex()[pool.Name])
+	for n := last + 1; n <= last+pool.Count-len(nodes); n++ {
+		p.add(create, KindServer, spec.ServerName(p.wanted.Name, pool.Name, n), "%s", describe(n))
+	}
+}
+
+// keep plans for the nodes that stay.
+func (p *planner) keep() {
+	off := map[int64]bool{}
+	for _, server := range p.Servers {
+		off[server.GetId()] = server.Status == hetznerdata.StatusOff
+	}
+	// The nodes of a pool that run one revision all restart or none does, and asking is costly.
+	type peers struct {
+		pool     string
+		revision uint64
+	}
+	restarts := map[peers]bool{}
+	for _, node := range p.nodes {
+		if _, fated := p.fateOf(node); fated || !exists(node) {
+			continue
+		}
+		if off[node.GetServer().GetId()] && node.GetJoinedAt() != nil {
+			p.add(live, KindServer, node.GetName(), "power it on").Drift = true
+		}
+		if !record.RunsK3s(node) {
+			continue
+		}
+		running, runningSpec := p.view.Revision(node.GetRevision())
+		if from, to := running.GetK3S().GetVersion(), p.Wanted.GetK3S().GetVersion(); from != to {
+			p.add(restart, KindServer, node.GetName(), "k3s %s to %s", from, to)
+			continue
+		}
+		group := peers{node.GetPool(), node.GetRevision()}
+		if _, asked := restarts[group]; !asked && p.Restarts != nil {
+			restarts[group] = p.Restarts(running, p.Wanted, runningSpec, p.wanted, node)
+		}
+		if restarts[group] {
+			p.add(restart, KindServer, node.GetName(), "its k3s configuration changes")
+		}
+	}
+}

@@ -1,0 +1,194 @@
+// Package record reads the cluster record: its parsed specs, its nodes by
+// server, and the addresses that follow from it.
+package record
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/version"
+)
+
+// Format is the newest version of the record that this build reads, and the one that it writes.
+const Format = 1
+
+// View is one version of the record. Nothing in it may be changed.
+type View struct {
+	*hkctlv1.Record
+	// Spec is the current revision's.
+	Spec *spec.Cluster
+
+	specs    map[uint64]*parsedSpec
+	sorted   []*hkctlv1.NodeRecord
+	byServer map[int64]*hkctlv1.NodeRecord
+}
+
+// NewView indexes a record, reusing the specs that the previous view, if any, has parsed.
+func NewView(r *hkctlv1.Record, previous *View) (*View, error) {
+	format := version.Format{Of: "the cluster record", Newest: Format, IfNewer: "use a newer hkctl", IfNone: "restore the cluster from a sound backup"}
+	if err := format.Check(int(r.GetFormat())); err != nil {
+		return nil, err
+	}
+	if len(r.GetRevisions()) == 0 {
+		return nil, errors.New("the cluster record has no revision")
+	}
+	v := &View{Record: r, specs: map[uint64]*parsedSpec{}, byServer: map[int64]*hkctlv1.NodeRecord{}}
+	for _, revision := range r.GetRevisions() {
+		parsed, err := previous.parse(revision)
+		if err != nil {
+			return nil, fmt.Errorf("read revision %d: %w", revision.GetNumber(), err)
+		}
+		v.specs[revision.GetNumber()], v.Spec = parsed, parsed.Cluster
+	}
+	v.sorted = slices.SortedFunc(maps.Values(r.GetNodes()), compareNodes)
+	for _, node := range v.sorted {
+		if node.GetServer() != nil && !node.GetGone() {
+			v.byServer[node.GetServer().GetId()] = node
+		}
+	}
+	return v, nil
+}
+
+// parsedSpec is shared by the views of a record for as long as its text stays.
+type parsedSpec struct {
+	*spec.Cluster
+	derived sync.Map
+}
+
+func (v *View) parse(revision *hkctlv1.Revision) (*parsedSpec, error) {
+	if v != nil {
+		if known, _ := v.Revision(revision.GetNumber()); bytes.Equal(known.GetSpec(), revision.GetSpec()) {
+			return v.specs[known.GetNumber()], nil
+		}
+	}
+	cluster, err := spec.Unmarshal(revision.GetSpec())
+	return &parsedSpec{Cluster: cluster}, err
+}
+
+// Derived works a value out from a revision's spec once. The key must name all else that it depends on.
+func (v *View) Derived(number uint64, key string, derive func() string) string {
+	revision, _ := v.Revision(number)
+	derived := &v.specs[revision.GetNumber()].derived
+	value, known := derived.Load(key)
+	if !known {
+		value, _ = derived.LoadOrStore(key, derive())
+	}
+	text, _ := value.(string)
+	return text
+}
+
+// compareNodes puts control planes first, and prod-cp-9 before prod-cp-10.
+func compareNodes(a, b *hkctlv1.NodeRecord) int {
+	return cmp.Or(cmp.Compare(a.GetRole(), b.GetRole()), cmp.Compare(a.GetPool(), b.GetPool()),
+		cmp.Compare(len(a.GetName()), len(b.GetName())), cmp.Compare(a.GetName(), b.GetName()))
+}
+
+// Current returns the newest revision of a record.
+func Current(r *hkctlv1.Record) *hkctlv1.Revision { return r.GetRevisions()[len(r.GetRevisions())-1] }
+
+// Current returns the newest revision.
+func (v *View) Current() *hkctlv1.Revision { return Current(v.Record) }
+
+// Revision returns a revision and its spec, or the current one if the record lacks that number.
+func (v *View) Revision(number uint64) (*hkctlv1.Revision, *spec.Cluster) {
+	for _, revision := range v.GetRevisions() {
+		if revision.GetNumber() == number {
+			return revision, v.specs[number].Cluster
+		}
+	}
+	return v.Current(), v.Spec
+}
+
+// SortedNodes returns all nodes: control planes first, then by pool and number.
+func (v *View) SortedNodes() []*hkctlv1.NodeRecord { return v.sorted }
+
+// Node returns the node of a name, or nil.
+func (v *View) Node(name string) *hkctlv1.NodeRecord { return v.GetNodes()[name] }
+
+// NodeOn returns the node on a server that still exists, or nil.
+func (v *View) NodeOn(serverID int64) *hkctlv1.NodeRecord { return v.byServer[serverID] }
+
+// ControlPlanes returns the control planes whose servers exist.
+func (v *View) ControlPlanes() []*hkctlv1.NodeRecord {
+	var found []*hkctlv1.NodeRecord
+	for _, node := range v.sorted {
+		if !IsControlPlane(node) {
+			break
+		}
+		if node.GetServer() != nil && !node.GetGone() {
+			found = append(found, node)
+		}
+	}
+	return found
+}
+
+// Members returns the control planes that have joined etcd and not left it, whether or not they still exist.
+func (v *View) Members() []*hkctlv1.NodeRecord {
+	var found []*hkctlv1.NodeRecord
+	for _, node := range v.sorted {
+		if !IsControlPlane(node) {
+			break
+		}
+		if node.GetJoinedAt() != nil {
+			found = append(found, node)
+		}
+	}
+	return found
+}
+
+// Founded reports whether etcd has been founded and its identity recorded.
+func (v *View) Founded() bool { return v.GetFounding().GetKubeSystemUid() != "" }
+
+// IsControlPlane reports whether a node is one.
+func IsControlPlane(node *hkctlv1.NodeRecord) bool {
+	return node.GetRole() == hkctlv1.Role_ROLE_CONTROL_PLANE
+}
+
+// RunsK3s reports whether a node is a Kubernetes node.
+func RunsK3s(node *hkctlv1.NodeRecord) bool { return node.GetRole() != hkctlv1.Role_ROLE_NAT }
+
+// NextSequence follows the clock, so that a record restored from a backup soon
+// outranks what agents hold from the time after it.
+func NextSequence(previous uint64, now time.Time) uint64 {
+	return max(previous+1, uint64(max(now.UnixMilli(), 0)))
+}
+
+// DropUnusedRevisions removes the earlier revisions that no node runs or may be put back to.
+func DropUnusedRevisions(r *hkctlv1.Record) {
+	used := map[uint64]bool{}
+	for _, node := range r.GetNodes() {
+		used[node.GetRevision()] = true
+	}
+	for _, task := range r.GetRollout().GetTasks() {
+		used[task.GetFromRevision()], used[task.GetToRevision()] = true, true
+	}
+	used[Current(r).GetNumber()] = true
+	r.Revisions = slices.DeleteFunc(r.Revisions, func(revision *hkctlv1.Revision) bool { return !used[revision.GetNumber()] })
+}
+
+// Named returns those of the named nodes that a record still has.
+func Named(r *hkctlv1.Record, names []string) []*hkctlv1.NodeRecord {
+	var nodes []*hkctlv1.NodeRecord
+	for _, name := range names {
+		if node := r.GetNodes()[name]; node != nil {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// Retry begins an attempt like an apply's, except that it powers no server on, and returns its number.
+func Retry(r *hkctlv1.Record) uint64 {
+	if r.Attempt++; r.GetPoweredAttempt() == r.GetAttempt()-1 {
+		r.PoweredAttempt++
+	}
+	return r.GetAttempt()
+}

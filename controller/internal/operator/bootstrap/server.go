@@ -1,0 +1,154 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/operator/client"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// offLimit outlasts the moment for which a new server is off before Hetzner starts it.
+const offLimit = 15 * time.Second
+
+// errVanished is for a server that Hetzner accepted and then took back.
+var errVanished = errors.New("the server no longer exists")
+
+// server returns the pool's first server once it runs and has its addresses, making it if need be.
+func (r *run) server(ctx context.Context, pool spec.Pool, data userData) (*hetznerapi.Server, error) {
+	return r.serverNamed(ctx, r.serverName(pool), pool, data)
+}
+
+func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data userData) (*hetznerapi.Server, error) {
+	r.Progress.Step("creating server %s", name)
+	server := r.made(name)
+	for tries := len(pool.Placements()); ; tries-- {
+		var err error
+		if server == nil {
+			server, err = r.creator.CreateServer(ctx, provision.Order{
+				Cluster: r.Cluster, Infrastructure: r.infrastructure, Images: r.Revision.GetImages(),
+				Pool: pool.Name, Name: name, UserDataFor: data, Stopped: len(r.privateIPs) > 0, PrimaryIPs: r.primaryIPs,
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+		if len(r.privateIPs) > 0 {
+			r.Progress.Detail("giving it the private address of a lost control plane")
+			if err := provision.StartAt(ctx, r.Hetzner, r.infrastructure.GetNetworkId(), server.GetId(), r.privateIPs, hetznerdata.CreationLimit+r.BootTimeout); err != nil {
+				return nil, err
+			}
+		}
+		running, err := r.awaitRunning(ctx, server)
+		if !errors.Is(err, errVanished) {
+			return running, err
+		}
+		// Hetzner may find only after the create call that it has no room.
+		cause := r.failedAction(ctx, server).Err
+		if tries == 0 {
+			return nil, hetznerapi.Explain(cmp.Or(cause, err), "create server %q", name)
+		}
+		if hetznerapi.IsSoldOut(cause) {
+			r.creator.NoteSoldOut(server.GetType(), server.GetLocation())
+		}
+		server = nil
+	}
+}
+
+// failedAction returns why Hetzner could not create or start the server, if it says.
+func (r *run) failedAction(ctx context.Context, server *hetznerapi.Server) hetznerapi.ServerAction {
+	failures, _ := r.Hetzner.FailedServerActions(ctx) // Only an explanation is lost with it.
+	return failures[server.GetId()]
+}
+
+func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server) (*hetznerapi.Server, error) {
+	start, onAt, nudged := time.Now(), time.Now(), false
+	var making time.Duration
+	for delay := 100 * time.Millisecond; ; delay = min(delay*3/2, 2*time.Second) {
+		addressed := r.infrastructure.GetNetworkId() == 0 || server.GetPrivateIp() != ""
+		if server.Status == hetznerdata.StatusRunning && addressed {
+			return server, nil
+		}
+		if server.Status != hetznerdata.StatusOff || server.Busy {
+			onAt = time.Now()
+		}
+		limit := r.BootTimeout
+		if server.Status == hetznerdata.StatusInitializing {
+			limit, making = max(limit, hetznerdata.CreationLimit), time.Since(start)
+		} else {
+			limit += making // The time that Hetzner takes to copy a snapshot is no part of the boot.
+		}
+		r.Progress.Detail("up to %s; Hetzner says %s", limit.Round(time.Second), server.Status)
+		stuck := time.Since(onAt) > offLimit
+		if time.Since(start) > limit || stuck && nudged {
+			return nil, r.silent(ctx, server, time.Since(start), "")
+		}
+		if stuck {
+			if err := r.nudge(ctx, server); err != nil {
+				return nil, err
+			}
+			onAt, nudged = time.Now(), true
+		}
+		if err := sleep.OrFail(ctx, delay); err != nil {
+			return nil, err
+		}
+		now, err := r.Hetzner.Server(ctx, server.GetId())
+		if err != nil {
+			return nil, err
+		} else if now == nil {
+			return nil, errVanished
+		}
+		server = now
+	}
+}
+
+// nudge deals with a server that stays off: it starts it or, if it never came to be, gives it back.
+func (r *run) nudge(ctx context.Context, server *hetznerapi.Server) error {
+	if r.failedAction(ctx, server).Command == "create_server" {
+		r.Progress.Step("giving back %s, which Hetzner failed to create", server.Name)
+		return provision.DeleteServer(ctx, r.Hetzner, r.Cluster, r.Saved.ID, &hkctlv1.NodeRecord{Name: server.Name, Server: server.Server})
+	}
+	r.Progress.Step("powering on %s, which stayed off", server.Name)
+	return provision.PowerOn(ctx, r.Hetzner, server.GetId())
+}
+
+// silent explains a server that does not answer. Attempt is what came of the last try, if there was one.
+func (r *run) silent(ctx context.Context, server *hetznerapi.Server, waited time.Duration, attempt string) error {
+	f := finding.FirstServerSilent.Newf("server %s has not answered in %s; Hetzner says that it is %s", server.Name, waited.Round(time.Second), server.Status)
+	f.Node = server.Name
+	f.Evidence = []string{fmt.Sprintf("server %d, %s in %s, image %d", server.GetId(), server.GetType(), server.GetLocation(), server.GetImageId())}
+	if attempt != "" {
+		f.Evidence = append(f.Evidence, attempt)
+	}
+	if r.infrastructure.GetNetworkId() != 0 && server.GetPrivateIp() == "" {
+		f.Evidence = append(f.Evidence, "it has no address in the private network")
+	}
+	if cause := r.failedAction(ctx, server).Err; cause != nil {
+		f.Evidence = append(f.Evidence, cause.Error())
+	}
+	if server.Status == hetznerdata.StatusOff {
+		f.Fix = fmt.Sprintf("Power it on with `hcloud server poweron %s`, or delete it, then run `hkctl apply` again.", server.Name)
+	} else {
+		f.Fix = fmt.Sprintf("Check that firewall.controller_sources has your address, and that your network lets you out to the port above. "+
+			"To see its screen, %s. `hkctl apply` waits again; --boot-timeout waits longer.", client.Console(server.Name))
+	}
+	if r.restored != nil {
+		f.Fix = strings.ReplaceAll(f.GetFix(), "hkctl apply", "hkctl restore")
+	}
+	return finding.List{f}.Err()
+}
+
+func nodeRecord(server *hetznerapi.Server, pool spec.Pool, role hkctlv1.Role, token string) *hkctlv1.NodeRecord {
+	return &hkctlv1.NodeRecord{Name: server.Name, Pool: pool.Name, Role: role, TokenHashes: [][]byte{pki.HashToken(token)}, Server: server.Server}
+}

@@ -1,0 +1,92 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// Console says how to see a server's screen.
+func Console(server string) string {
+	return fmt.Sprintf("open %s in the Hetzner Console and choose Actions > Console, or run `hcloud server request-console %s`", server, server)
+}
+
+// FromOutside returns what can be said of a cluster whose controllers did not
+// answer: its servers as Hetzner sees them, and the likeliest cause. Hetzner may be nil.
+func FromOutside(ctx context.Context, cluster *home.Cluster, hetzner *hetznerapi.Client, cause error) *hkctlv1.ClusterStatus {
+	why := finding.ControllerUnreachable.Newf("no controller of cluster %q answers", cluster.Name)
+	why.Evidence = []string{Reason(cause)}
+	if unreachable, ok := errors.AsType[*Unreachable](cause); ok {
+		why.Evidence = slices.Clone(unreachable.Attempts)
+	}
+	status := &hkctlv1.ClusterStatus{Name: cluster.Name, ClusterId: cluster.ID, Findings: finding.List{why}}
+	if hetzner == nil {
+		why.Fix = "Set HCLOUD_TOKEN, so that hkctl can ask Hetzner where the control planes are and how they stand."
+		return status
+	}
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	servers, err := hetzner.Servers(ctx, hetznerdata.Selector(cluster.ID))
+	if err != nil {
+		status.Findings = append(status.Findings, finding.Explain(err, finding.HetznerUnavailable)...)
+		return status
+	}
+	var controlPlanes []*hetznerapi.Server
+	for _, server := range servers {
+		node := nodeOf(server)
+		status.Nodes = append(status.Nodes, node)
+		if node.GetRole() == hkctlv1.Role_ROLE_CONTROL_PLANE {
+			controlPlanes = append(controlPlanes, server)
+			why.Evidence = append(why.Evidence, fmt.Sprintf("%s is %s", server.Name, node.GetDetail()))
+		}
+	}
+	blame(why, cluster, controlPlanes)
+	return status
+}
+
+func nodeOf(server *hetznerapi.Server) *hkctlv1.NodeStatus {
+	role := hkctlv1.Role_ROLE_WORKER
+	switch server.Labels[hetznerdata.LabelRole] {
+	case hetznerdata.RoleControlPlane:
+		role = hkctlv1.Role_ROLE_CONTROL_PLANE
+	case hetznerdata.RoleNAT:
+		role = hkctlv1.Role_ROLE_NAT
+	}
+	return &hkctlv1.NodeStatus{
+		Name: server.Name, Pool: server.Labels[hetznerdata.LabelPool], Role: role, ServerId: server.GetId(),
+		Detail: string(server.Status) + " at Hetzner", ServerType: server.GetType(), Location: server.GetLocation(),
+		PublicIp: server.GetPublicIpv4(), PrivateIp: server.GetPrivateIp(),
+	}
+}
+
+// blame narrows the finding to what the control planes' states show.
+func blame(why *hkctlv1.Finding, cluster *home.Cluster, controlPlanes []*hetznerapi.Server) {
+	running := slices.IndexFunc(controlPlanes, func(s *hetznerapi.Server) bool { return s.Status == hetznerdata.StatusRunning })
+	switch {
+	case cluster.Setup != nil:
+		why.Message += ": its first apply has not finished"
+		why.Fix = "Run `hkctl apply` to go on, or `hkctl destroy` to remove what exists."
+	case len(controlPlanes) == 0:
+		why.Message += ": this token's project has none of its control planes"
+		why.Fix = "Check that the token is for the cluster's project. If the servers are gone, bring the cluster back with `hkctl restore`, or remove the rest with `hkctl destroy`."
+	case running < 0:
+		first := controlPlanes[0]
+		why.Node = first.Name
+		why.Message += fmt.Sprintf(": no control plane is running, and %s is %s", first.Name, first.Status)
+		why.Fix = fmt.Sprintf("Power it on in the Hetzner Console, or with `hcloud server poweron %s`. The cluster then returns by itself.", first.Name)
+	default:
+		name := controlPlanes[running].Name
+		why.Message += fmt.Sprintf(", although Hetzner says that %s is running", name)
+		why.Fix = fmt.Sprintf("If your address has changed, add it to firewall.controller_sources and run `hkctl apply`. "+
+			"Check that this machine may connect to port %d. Otherwise %s.", layout.ControllerPort, Console(name))
+	}
+}

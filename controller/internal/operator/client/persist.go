@@ -1,0 +1,64 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"google.golang.org/grpc"
+
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+)
+
+// Patience says how long to do without a controller.
+type Patience struct {
+	// Limit is counted from the loss. Zero gives up at once.
+	Limit time.Duration
+	// OnLost, if set, is told of each loss once.
+	OnLost func(error)
+}
+
+// Persist runs work again whenever it loses the controller, so work must be safe to
+// repeat. Work calls progress when it hears from a controller, which renews the patience.
+func (p Patience) Persist(ctx context.Context, work func(progress func()) error) error {
+	const firstDelay, longestDelay = 200 * time.Millisecond, 4 * time.Second
+	var lostAt time.Time
+	delay := firstDelay
+	for {
+		err := work(func() { lostAt, delay = time.Time{}, firstDelay })
+		if !Lost(err) || p.Limit == 0 {
+			return err
+		}
+		if lostAt.IsZero() {
+			lostAt = time.Now()
+			if p.OnLost != nil {
+				p.OnLost(err)
+			}
+		}
+		if time.Since(lostAt) >= p.Limit {
+			return err
+		}
+		if err := sleep.OrFail(ctx, delay/2+rand.N(delay/2)); err != nil {
+			return err
+		}
+		delay = min(2*delay, longestDelay)
+	}
+}
+
+// Receive passes each message of a stream to handle, until the stream ends or either fails.
+func Receive[M any](stream grpc.ServerStreamingClient[M], handle func(*M) error) error {
+	for {
+		message, err := stream.Recv()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = handle(message)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

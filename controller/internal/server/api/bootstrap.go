@@ -1,0 +1,94 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/server/programs"
+	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+type bootstrapService struct {
+	hkctlv1.UnimplementedBootstrapServiceServer
+	Server
+}
+
+func (s *bootstrapService) Claim(ctx context.Context, in *hkctlv1.ClaimRequest) (*hkctlv1.ClaimResponse, error) {
+	owner := callerOf(ctx)
+	if view := s.Env.Store.View(); view != nil {
+		if kind, _, err := owner.standing(view, time.Now()); err != nil || kind != admin {
+			return nil, status.Error(codes.PermissionDenied, "this cluster has been claimed by another")
+		}
+		return &hkctlv1.ClaimResponse{}, nil
+	}
+	if in.GetClusterId() != owner.id.Cluster || !bytes.Equal(in.GetSecrets().GetCaCertificate(), []byte(s.Server.Claim.CA)) {
+		return nil, status.Error(codes.PermissionDenied, "this server was made for another cluster")
+	}
+	first, err := firstRecord(in, owner)
+	if err != nil {
+		return nil, status.Error(codes.InvalidArgument, err.Error())
+	}
+	first.Programs = programs.TakeLocal(s.Env, in.GetNodes()[0].GetServer().GetArch())
+	if in.GetRestored() == nil {
+		record.Current(first).PlannedBy = s.Env.Version
+	}
+	s.Env.SetSelf(first.GetWriter())
+	if err := s.Env.Store.Adopt(ctx, first); err != nil {
+		return nil, err
+	}
+	if in.GetRestored() == nil {
+		s.Env.Events.Auditf(owner.id.Name, "claimed", "", "the cluster %s was created", first.GetName())
+	} else {
+		s.Env.Events.Auditf(owner.id.Name, "rebuilt", first.GetWriter(), "%s has taken a backup's record, in place of the lost control planes", first.GetWriter())
+	}
+	// The caller goes straight on to calls that need an active controller.
+	return &hkctlv1.ClaimResponse{}, s.Env.Until(ctx, func(w core.World) (bool, error) { return w.Standing.Active, nil })
+}
+
+func firstRecord(in *hkctlv1.ClaimRequest, owner caller) (*hkctlv1.Record, error) {
+	if in.GetRestored() != nil {
+		return recovery.Rebuilt(in, &hkctlv1.Credential{Name: owner.id.Name, Access: hkctlv1.Access_ACCESS_ADMIN, KeyHash: owner.keyHash, ExpiresAt: timestamppb.New(owner.certificate.NotAfter)})
+	}
+	cluster, err := spec.Unmarshal(in.GetRevision().GetSpec())
+	if err != nil {
+		return nil, err
+	}
+	if len(in.GetNodes()) == 0 || !record.IsControlPlane(in.GetNodes()[0]) || in.GetNodes()[0].GetServer() == nil {
+		return nil, errors.New("the claim does not name its control plane's server")
+	}
+	self, revision := in.GetNodes()[0].GetName(), in.GetRevision()
+	revision.Number, revision.Author, revision.Time = 1, owner.id.Name, timestamppb.Now()
+	first := &hkctlv1.Record{
+		// Sequence 1 keeps a claim that raced this one from replacing it.
+		Format: record.Format, Sequence: 1, Attempt: 1,
+		ClusterId: in.GetClusterId(), Name: cluster.Name, Writer: self, Active: self,
+		Secrets: in.GetSecrets(), Endpoints: in.GetEndpoints(), Infrastructure: in.GetInfrastructure(),
+		Revisions:   []*hkctlv1.Revision{revision},
+		Founding:    &hkctlv1.Founding{Founder: self},
+		Credentials: []*hkctlv1.Credential{{Name: owner.id.Name, Access: hkctlv1.Access_ACCESS_ADMIN, KeyHash: owner.keyHash}},
+		Nodes:       map[string]*hkctlv1.NodeRecord{},
+		LastIndex:   map[string]uint32{},
+	}
+	for _, n := range in.GetNodes() {
+		n.Revision = revision.GetNumber()
+		if n.GetRequestedAt() == nil {
+			n.RequestedAt = n.GetServer().GetCreatedAt()
+		}
+		first.Nodes[n.GetName()] = n
+		if number, ok := spec.ServerNumber(cluster.Name, n.GetPool(), n.GetName()); ok {
+			first.LastIndex[n.GetPool()] = uint32(number)
+		}
+	}
+	_, err = record.CA(first)
+	return first, err
+}

@@ -1,0 +1,85 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+
+	yaml "go.yaml.in/yaml/v2"
+
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/workflow/access"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+type kubeconfig struct {
+	APIVersion     string         `yaml:"apiVersion"`
+	Kind           string         `yaml:"kind"`
+	CurrentContext string         `yaml:"current-context"`
+	Clusters       []namedCluster `yaml:"clusters"`
+	Contexts       []namedContext `yaml:"contexts"`
+	Users          []namedUser    `yaml:"users"`
+}
+
+type namedCluster struct {
+	Name    string `yaml:"name"`
+	Cluster struct {
+		Server string `yaml:"server"`
+		CA     string `yaml:"certificate-authority-data"`
+	} `yaml:"cluster"`
+}
+
+type namedContext struct {
+	Name    string `yaml:"name"`
+	Context struct {
+		Cluster string `yaml:"cluster"`
+		User    string `yaml:"user"`
+	} `yaml:"context"`
+}
+
+type namedUser struct {
+	Name string `yaml:"name"`
+	User user   `yaml:"user"`
+}
+
+type user struct {
+	Certificate string `yaml:"client-certificate-data,omitempty"`
+	Key         string `yaml:"client-key-data,omitempty"`
+	Token       string `yaml:"token,omitempty"`
+}
+
+// Kubeconfig returns k3s's own, named after the cluster and pointed at an address outside the node.
+// Only the founder keeps its certificate, which cannot be revoked; all others get a token in its place.
+func (s *clusterService) Kubeconfig(ctx context.Context, _ *hkctlv1.KubeconfigRequest) (*hkctlv1.KubeconfigResponse, error) {
+	data, err := s.Env.ReadFile(layout.K3sKubeconfig)
+	if err != nil {
+		return nil, finding.KubernetesDown.Errorf("k3s on %s has not written its kubeconfig yet", s.Env.Self())
+	}
+	var config kubeconfig
+	if err := yaml.Unmarshal(data, &config); err != nil || len(config.Clusters) != 1 || len(config.Users) != 1 {
+		return nil, fmt.Errorf("%s is not as k3s writes it", layout.K3sKubeconfig)
+	}
+	view := s.Env.Store.View()
+	credential := callerOf(ctx).credential(view)
+	if credential == nil {
+		return nil, credentialRefused("the credential %q has been revoked", callerOf(ctx).name)
+	}
+	if !access.IsFounder(credential) {
+		token, err := access.KubernetesToken(ctx, s.Env, credential)
+		if err != nil {
+			return nil, err
+		}
+		config.Users[0].User = user{Token: token}
+	}
+	name, host := view.GetName(), view.APIHost(view.Node(s.Env.Self()))
+	config.Clusters[0].Name, config.Users[0].Name, config.CurrentContext = name, name, name
+	config.Clusters[0].Cluster.Server = "https://" + net.JoinHostPort(host, strconv.Itoa(layout.APIPort))
+	config.Contexts = []namedContext{{Name: name}}
+	config.Contexts[0].Context.Cluster, config.Contexts[0].Context.User = name, name
+	actor := callerOf(ctx).name
+	s.Env.Events.Auditf(actor, "kubeconfig", "", "%s fetched a kubeconfig", actor)
+	data, err = yaml.Marshal(config)
+	return &hkctlv1.KubeconfigResponse{Kubeconfig: data}, err
+}

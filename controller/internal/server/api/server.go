@@ -1,0 +1,114 @@
+// Package api serves the controller's port: gRPC for agents and operators, and
+// the agent's binary for stock images.
+package api
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/server/enrol"
+	"github.com/hkctl/hkctl/controller/internal/server/overview"
+	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
+	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
+	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/identity"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+const (
+	maxMessageBytes         = 8 << 20
+	maxStreamsPerConnection = 128
+	// A silent agent counts as gone after the sum of these two.
+	pingInterval = 5 * time.Second
+	pingTimeout  = 10 * time.Second
+	// A connection with no call is closed after this, so strangers cannot hoard them.
+	idleTimeout = 2 * time.Minute
+	// There are buffers for each of a thousand agents. TLS has one for reading already.
+	readBufferBytes, writeBufferBytes = 0, 8 << 10
+)
+
+// Server is the API of one controller.
+type Server struct {
+	Env *core.Env
+	// Claim is nil on all but a cluster's first server.
+	Claim    *layout.Claim
+	Fleet    *machines.Fleet
+	Overview *overview.Board
+	Backups  *backup.Keeper
+	Recovery *recovery.Manager
+}
+
+// Serve answers on the listener until the context ends, and closes it.
+func (s Server) Serve(ctx context.Context, listener net.Listener) error {
+	gate := &gate{env: s.Env, claim: s.Claim, streams: map[*guardedStream]struct{}{}}
+	rpc := grpc.NewServer(
+		grpc.Creds(handshaken{credentials.NewTLS(nil)}),
+		grpc.UnaryInterceptor(gate.unary), grpc.StreamInterceptor(gate.stream),
+		grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreamsPerConnection),
+		grpc.ReadBufferSize(readBufferBytes), grpc.WriteBufferSize(writeBufferBytes),
+		grpc.ConnectionTimeout(handshakeTimeout), grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingTimeout, MaxConnectionIdle: idleTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval, PermitWithoutStream: true}),
+	)
+	calls := newSwitchboard()
+	hkctlv1.RegisterBootstrapServiceServer(rpc, &bootstrapService{Server: s})
+	hkctlv1.RegisterEnrolmentServiceServer(rpc, &enrolmentService{registrar: enrol.New(s.Env, s.Fleet.Refresh)})
+	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls, started: time.Now()})
+	hkctlv1.RegisterClusterServiceServer(rpc, &clusterService{Server: s, calls: calls})
+	hkctlv1.RegisterBackupServiceServer(rpc, &backupService{Server: s})
+	hkctlv1.RegisterAccessServiceServer(rpc, &accessService{env: s.Env})
+	web := &http.Server{
+		Handler: agentDownloads(s.Env), ErrorLog: slog.NewLogLogger(s.Env.Log.Handler(), slog.LevelDebug),
+		ReadTimeout: handshakeTimeout, WriteTimeout: 5 * time.Minute, IdleTimeout: handshakeTimeout,
+	}
+
+	grpcSide, httpSide := newQueue(listener.Addr()), newQueue(listener.Addr())
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return split(ctx, listener, s.tlsConfig(), grpcSide, httpSide) })
+	group.Go(func() error { return except(rpc.Serve(grpcSide), grpc.ErrServerStopped) })
+	group.Go(func() error { return except(web.Serve(httpSide), http.ErrServerClosed) })
+	group.Go(func() error {
+		gate.guard(ctx)
+		listener.Close()
+		rpc.Stop()
+		return web.Close()
+	})
+	return group.Wait()
+}
+
+func except(err, expected error) error {
+	if errors.Is(err, expected) {
+		return nil
+	}
+	return err
+}
+
+func (s Server) tlsConfig() *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13,
+		NextProtos: []string{"h2", "http/1.1"},
+		// The handshake proves that the caller holds its key. The gate verifies
+		// the certificate, where a refusal can give its reason.
+		ClientAuth:             tls.RequestClientCert,
+		SessionTicketsDisabled: true,
+		GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+			if hello.ServerName == identity.ClaimName && s.Claim != nil {
+				throwaway, err := tls.X509KeyPair([]byte(s.Claim.Certificate), []byte(s.Claim.Key))
+				return &throwaway, err
+			}
+			return s.Env.Certificate()
+		},
+	}
+}

@@ -1,0 +1,197 @@
+// Package change plans a new revision against the running cluster, and commits it.
+package change
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"net/netip"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/model/plan"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/server/overview"
+	"github.com/hkctl/hkctl/controller/internal/server/programs"
+	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
+	"github.com/hkctl/hkctl/controller/internal/workflow/rollout"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Desk takes operators' changes.
+type Desk struct {
+	Env   *core.Env
+	Fleet *machines.Fleet
+}
+
+// Operator is who asks.
+type Operator struct {
+	Name    string
+	Address netip.Addr
+}
+
+// Plan returns what applying a revision would do, with drift and cost, and the revision that it starts from.
+func (d Desk) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revision) (*hkctlv1.Plan, uint64, error) {
+	if err := d.Fleet.Refresh(ctx); err != nil {
+		return nil, 0, err
+	}
+	w, client := d.Env.World(), d.Env.Cloud()
+	input := d.input(w, who, wanted)
+	var err error
+	if input.Prices, err = client.Prices(ctx); err != nil {
+		return nil, 0, err
+	}
+	if input.Drift, err = provision.Drift(ctx, client, w.Spec, w.GetClusterId(), w.Record, input.Servers); err != nil {
+		return nil, 0, err
+	}
+	made, err := plan.Make(input)
+	return made, w.Current().GetNumber(), err
+}
+
+func (d Desk) input(w core.World, who Operator, wanted *hkctlv1.Revision) plan.Input {
+	wanted.TokenEpoch = w.Current().GetTokenEpoch()
+	unhealthy := map[string]bool{}
+	for _, node := range w.SortedNodes() {
+		if name := node.GetName(); !w.Agents[name].Connected || record.RunsK3s(node) && !w.Kubernetes.Serving(name) {
+			unhealthy[name] = true
+		}
+	}
+	// What a stopped rollout had begun to remove is open to choice again.
+	base := proto.CloneOf(w.Record)
+	reprieve(base, nil)
+	input := plan.Input{Record: base, Wanted: wanted, Servers: d.Fleet.Servers(), Unhealthy: unhealthy, Operator: who.Address, Restarts: nodespec.Restarts}
+	if w.Current().GetPlannedBy() != d.Env.Version {
+		input.Inherited = &plan.Inherited{Addons: w.Reports[overview.AddonsSource].Addons}
+	}
+	return input
+}
+
+// reprieve keeps the nodes whose removal stopped before it harmed them, other than those still to be deleted.
+func reprieve(r *hkctlv1.Record, deletable []string) {
+	if r.GetRollout().GetHalt() == nil {
+		return
+	}
+	for name, node := range r.GetNodes() {
+		busy := slices.ContainsFunc(r.GetRollout().GetTasks(), func(task *hkctlv1.Task) bool { return task.GetNode() == name })
+		if !busy && !node.GetGone() && node.GetHold() == "" && !slices.Contains(deletable, name) {
+			node.Retiring = false
+		}
+	}
+}
+
+// Apply commits a revision, if it does no more harm than the operator saw and allowed.
+func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyRequest) (*hkctlv1.ApplyResponse, error) {
+	w := d.Env.World()
+	if reply := earlierReply(w.Record, request); reply != nil {
+		return reply, nil
+	}
+	if err := checkBase(w.Record, request); err != nil {
+		return nil, err
+	}
+	if waitingFor := programs.Updating(w, d.Env.Version); waitingFor != "" {
+		return nil, finding.Refusal(finding.UpdateUnfinished.Newf("the update to hkctl %s still waits for %s", d.Env.Version, waitingFor))
+	}
+	made, err := plan.Make(d.input(w, who, request.GetRevision()))
+	if err != nil {
+		return nil, err
+	}
+	if refusals := slices.Concat(made.GetFindings(), checkDeletions(made, request)); refusals.HasError() {
+		return nil, finding.Refusal(refusals...)
+	}
+	var reply *hkctlv1.ApplyResponse
+	err = d.Env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		// The first try may still have been on its way.
+		if reply = earlierReply(r, request); reply != nil {
+			return nil
+		}
+		if err := checkBase(r, request); err != nil {
+			return err
+		}
+		commit(r, who, request, plan.Deletable(made))
+		// Every controller is now known to read this version's format.
+		r.Format, record.Current(r).PlannedBy = record.Format, d.Env.Version
+		reply = &hkctlv1.ApplyResponse{Revision: record.Current(r).GetNumber(), Attempt: r.GetAttempt()}
+		r.Applied = append(r.Applied[max(len(r.Applied)-rememberedApplies+1, 0):], &hkctlv1.Applied{Id: request.GetId(), Revision: reply.GetRevision(), Attempt: reply.GetAttempt()})
+		return rollout.MoveLive(r, w.View)
+	})
+	if err != nil {
+		return nil, err
+	}
+	d.Env.Events.Auditf(who.Name, "applied", "", "%s applied revision %d, with %d changes", who.Name, reply.GetRevision(), len(made.GetChanges()))
+	return reply, nil
+}
+
+// rememberedApplies is far more than can be committed while one caller looks for its reply.
+const rememberedApplies = 8
+
+// earlierReply returns nil unless this very request has been committed.
+func earlierReply(r *hkctlv1.Record, request *hkctlv1.ApplyRequest) *hkctlv1.ApplyResponse {
+	for _, applied := range r.GetApplied() {
+		if applied.GetId() != "" && applied.GetId() == request.GetId() {
+			return &hkctlv1.ApplyResponse{Revision: applied.GetRevision(), Attempt: applied.GetAttempt()}
+		}
+	}
+	return nil
+}
+
+func checkBase(r *hkctlv1.Record, request *hkctlv1.ApplyRequest) error {
+	if current := record.Current(r); current.GetNumber() != request.GetBaseRevision() {
+		return conflict("the plan was made from revision %d, and %s has since applied revision %d", request.GetBaseRevision(), current.GetAuthor(), current.GetNumber())
+	}
+	return nil
+}
+
+func conflict(format string, args ...any) error {
+	return &finding.Error{Code: codes.Aborted, Findings: finding.List{finding.ApplyConflict.Newf(format, args...)}}
+}
+
+func checkDeletions(made *hkctlv1.Plan, request *hkctlv1.ApplyRequest) finding.List {
+	var refusals finding.List
+	for _, change := range made.GetChanges() {
+		shown := slices.ContainsFunc(request.GetApproved().GetChanges(), func(seen *hkctlv1.Change) bool {
+			return seen.GetDestructive() && seen.GetKind() == change.GetKind() && seen.GetName() == change.GetName()
+		})
+		switch {
+		case !change.GetDestructive():
+		case !request.GetAllowDelete():
+			refusals = append(refusals, finding.DeleteNotAllowed.Newf("the plan deletes the %s %s", change.GetKind(), change.GetName()))
+		case !shown:
+			refusals = append(refusals, finding.ApplyConflict.Newf("the apply would now delete the %s %s, which its plan did not show", change.GetKind(), change.GetName()))
+		}
+	}
+	return refusals
+}
+
+func commit(r *hkctlv1.Record, who Operator, request *hkctlv1.ApplyRequest, deletable []string) {
+	wanted, current := request.GetRevision(), record.Current(r)
+	sameImages := slices.EqualFunc(wanted.GetImages(), current.GetImages(), func(a, b *hkctlv1.Image) bool { return proto.Equal(a, b) })
+	if !bytes.Equal(wanted.GetSpec(), current.GetSpec()) || !proto.Equal(wanted.GetK3S(), current.GetK3S()) || !sameImages {
+		current = &hkctlv1.Revision{
+			Number: current.GetNumber() + 1, Spec: wanted.GetSpec(), K3S: wanted.GetK3S(), Images: wanted.GetImages(),
+			Author: who.Name, Time: timestamppb.Now(), TokenEpoch: current.GetTokenEpoch(),
+		}
+		r.Revisions = append(r.Revisions, current)
+	}
+	current.DeletableNodes, current.AllowDelete, current.Unattended = deletable, request.GetAllowDelete(), false
+	reprieve(r, deletable)
+	if r.GetRollout() != nil {
+		r.Rollout.Halt = nil
+	}
+	r.Attempt++
+	r.Destroying = false
+	if given, kept := request.GetEndpoints(), r.GetEndpoints(); given != nil {
+		r.Endpoints = &hkctlv1.Endpoints{
+			Hetzner:     kept.GetHetzner(),
+			K3SReleases: cmp.Or(given.GetK3SReleases(), kept.GetK3SReleases()),
+			K3SChannels: cmp.Or(given.GetK3SChannels(), kept.GetK3SChannels()),
+			ChartMirror: cmp.Or(given.GetChartMirror(), kept.GetChartMirror()),
+		}
+	}
+}

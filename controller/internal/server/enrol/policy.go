@@ -1,0 +1,104 @@
+package enrol
+
+import (
+	"bytes"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Youth is how long after its creation a server may enrol without approval. Its
+// user data is readable by pods, so a token must not stay useful.
+const Youth = time.Hour
+
+// applicant is a caller that asks for a certificate.
+type applicant struct {
+	source  netip.Addr
+	keyHash []byte
+	// local is the node that the controller itself runs on.
+	local string
+}
+
+var (
+	errUnknownToken = errors.New("the join token is not one of this cluster's")
+	errSecondKey    = errors.New("this server has already enrolled with another key")
+	errTooLate      = fmt.Errorf("this server is more than %s old and has never enrolled", Youth)
+	errNotRecorded  = errors.New("this server's key is not the recorded one")
+)
+
+// owner returns the node that a token was made for, or the pool. Both are empty for a stranger's.
+func owner(view *record.View, token string, now time.Time) (*hkctlv1.NodeRecord, string) {
+	hash := pki.HashToken(token)
+	matches := func(known []byte) bool { return subtle.ConstantTimeCompare(known, hash) == 1 }
+	for pool, poolToken := range view.GetPoolTokens() {
+		if matches(pki.HashToken(poolToken)) {
+			return nil, pool
+		}
+	}
+	for _, retired := range view.GetRetiredPoolTokens() {
+		if matches(retired.GetHash()) && now.Before(retired.GetValidUntil().AsTime()) {
+			return nil, retired.GetPool()
+		}
+	}
+	for _, node := range view.SortedNodes() {
+		if !node.GetGone() && slices.ContainsFunc(node.GetTokenHashes(), matches) {
+			return node, ""
+		}
+	}
+	return nil, ""
+}
+
+// poolMember returns the autoscaled worker of a pool at an address. Hetzner
+// reuses addresses, so of several it is the newest.
+func poolMember(view *record.View, pool string, source netip.Addr) *hkctlv1.NodeRecord {
+	var found *hkctlv1.NodeRecord
+	for _, node := range view.SortedNodes() {
+		if !node.GetGone() && record.HasAddress(node.GetServer(), source) &&
+			(found == nil || node.GetServer().GetCreatedAt().AsTime().After(found.GetServer().GetCreatedAt().AsTime())) {
+			found = node
+		}
+	}
+	if found.GetPool() != pool || found.GetNodeGroup() == "" || found.GetRetiring() && found.GetEnrolment() == nil || found.GetRole() != hkctlv1.Role_ROLE_WORKER {
+		return nil
+	}
+	return found
+}
+
+// isAt reports whether the connection comes from the node's server. The first
+// server's agent can only know its controller as 127.0.0.1.
+func (a applicant) isAt(node *hkctlv1.NodeRecord) bool {
+	if a.source == netip.AddrFrom4([4]byte{127, 0, 0, 1}) && node.GetName() == a.local {
+		return true
+	}
+	return record.HasAddress(node.GetServer(), a.source)
+}
+
+func (a applicant) wrongAddress() error {
+	return fmt.Errorf("the connection comes from %s, which Hetzner does not give for a server that this token is for", a.source)
+}
+
+func (a applicant) holdsRecordedKey(node *hkctlv1.NodeRecord) bool {
+	return bytes.Equal(node.GetEnrolment().GetKeyHash(), a.keyHash)
+}
+
+// mayEnrol says why an applicant with a valid token may not be the node, if it may not.
+func (a applicant) mayEnrol(node *hkctlv1.NodeRecord, now time.Time) error {
+	switch {
+	case node == nil || !a.isAt(node):
+		return a.wrongAddress()
+	case a.holdsRecordedKey(node), now.Before(node.GetApprovedUntil().AsTime()):
+		return nil
+	case node.GetEnrolment() != nil:
+		return errSecondKey
+	case now.Sub(node.GetServer().GetCreatedAt().AsTime()) > Youth:
+		return errTooLate
+	}
+	return nil
+}

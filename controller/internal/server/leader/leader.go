@@ -1,0 +1,132 @@
+// Package leader decides which controller may change things.
+//
+// A cluster starts with a sole writer, which works from its own database. With
+// three control planes the record moves into a Kubernetes Secret, and only the
+// holder of a Lease is active. etcd provides the consensus.
+package leader
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	followEvery = time.Second
+	// A new controller has not copied the events yet, so it gives the others a turn at a free Lease first.
+	newcomerYields = 3 * followEvery
+	callTimeout    = 4 * time.Second
+)
+
+var errNoKubernetes = errors.New("the Kubernetes API does not answer")
+
+type elector struct {
+	env    *core.Env
+	lease  lease
+	mirror mirror
+	// blankAt is when it last had no record.
+	blankAt time.Time
+}
+
+// Run calls act for each term in which this controller is the active one, and
+// follows the active one in between. act must return when its context ends.
+func Run(ctx context.Context, env *core.Env, act func(context.Context)) {
+	e := &elector{env: env, lease: lease{env: env}, mirror: mirror{env: env}}
+	defer e.mirror.stop()
+	for ctx.Err() == nil {
+		changed := env.Store.Changed()
+		if t := e.campaign(ctx); t != nil {
+			e.mirror.stop()
+			t.serve(ctx, act)
+			continue
+		}
+		pause := followEvery
+		if env.Store.View() == nil {
+			pause = firstCopyEvery
+		}
+		select {
+		case <-changed:
+		case <-time.After(pause):
+		case <-ctx.Done():
+		}
+	}
+}
+
+// campaign returns a term if this controller may be active, and otherwise keeps up with the one that is.
+func (e *elector) campaign(ctx context.Context) *term {
+	self := e.env.Self()
+	if view := e.env.Store.View(); view != nil && view.GetWriter() == self {
+		return newTerm(e.env, &e.lease, &secret{env: e.env})
+	}
+	if self == "" {
+		return nil
+	}
+	if e.env.Store.View() == nil {
+		e.blankAt = time.Now()
+	}
+	shared := &secret{env: e.env}
+	holder, err := e.lease.observe(ctx)
+	if err == nil {
+		err = shared.pull(ctx)
+	}
+	view := e.env.Store.View()
+	var redirect []string
+	switch {
+	case view == nil:
+		return nil
+	case err != nil:
+		// Cut off from etcd, but perhaps not from the others.
+		redirect = activePeer(ctx, e.env, view)
+	case view.GetWriter() != "" && view.GetWriter() != self:
+		redirect = record.ControllerAddresses(view.Node(view.GetWriter()))
+	case holder != "" && holder != self:
+		redirect = record.ControllerAddresses(view.Node(holder))
+	case time.Since(e.blankAt) < newcomerYields:
+	case view.GetWriter() == "" && mayLead(view, self) && e.takeOver(ctx, shared):
+		return newTerm(e.env, &e.lease, shared)
+	}
+	e.env.Live.SetStanding(false, redirect)
+	e.mirror.follow(ctx, redirect)
+	return nil
+}
+
+// takeOver takes the Lease and then rewrites the record, which makes any write
+// that the previous holder still has under way fail.
+func (e *elector) takeOver(ctx context.Context, shared *secret) bool {
+	e.mirror.catchUp(ctx)
+	return e.lease.hold(ctx) == nil && shared.pull(ctx) == nil && e.env.Store.View().GetWriter() == "" &&
+		shared.push(ctx, e.env.Store.View().Record) == nil
+}
+
+// mayLead keeps a node that is on its way out from leading, if another can.
+func mayLead(view *record.View, self string) bool {
+	own := view.Node(self)
+	return own != nil && !own.GetGone() && (!own.GetRetiring() || len(settled(view)) == 0)
+}
+
+// settled returns the control planes that have joined and stay.
+func settled(view *record.View) []*hkctlv1.NodeRecord {
+	var nodes []*hkctlv1.NodeRecord
+	for _, node := range view.ControlPlanes() {
+		if node.GetJoinedAt() != nil && !node.GetRetiring() && node.GetHold() == "" {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// withCluster runs a call against the local API server, with a deadline.
+func withCluster(ctx context.Context, env *core.Env, call func(context.Context, kube.Cluster) error) error {
+	cluster := env.Live.Kubernetes().Cluster
+	if cluster == nil {
+		return errNoKubernetes
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	return call(ctx, cluster)
+}

@@ -1,0 +1,205 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/store"
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Source names this package's report. A sole writer waits in it until the
+// Secret names it as such, which no other control plane may join before.
+const Source observed.Source = "leader"
+
+// shareAt is the number of control planes from which etcd survives the loss of one.
+const shareAt = 3
+
+var (
+	errLeaseLost = errors.New("the Lease could not be renewed in time")
+	errHandOver  = errors.New("this node is leaving the cluster")
+	errReplaced  = errors.New("another controller has become the writer")
+)
+
+// term is one stretch as the active controller. It goes on while the record moves into or out of Kubernetes.
+type term struct {
+	env    *core.Env
+	lease  *lease
+	secret *secret
+	// pushing is held, as a semaphore, for any use of the secret.
+	pushing chan struct{}
+	end     context.CancelCauseFunc
+	// expiry ends a shared term whose Lease was not renewed.
+	expiry *time.Timer
+	// marked is the Kubernetes connection on which the Secret is known to name this sole writer.
+	marked kube.Cluster
+	// standbys asks each other controller, once, whether it holds the record.
+	standbys *core.Jobs
+}
+
+func newTerm(env *core.Env, lease *lease, secret *secret) *term {
+	return &term{env: env, lease: lease, secret: secret, pushing: make(chan struct{}, 1)}
+}
+
+func (t *term) serve(parent context.Context, act func(context.Context)) {
+	ctx, end := context.WithCancelCause(parent)
+	t.end, t.standbys = end, core.NewJobs(ctx, t.env, finding.RecordUnsaved)
+	t.expiry = time.AfterFunc(renewDeadline, func() {
+		if t.env.Store.View().GetWriter() == "" {
+			end(errLeaseLost)
+		}
+	})
+	t.armExpiry()
+	self := t.env.Self()
+	t.env.Store.SetCommit(func(previous, next *hkctlv1.Record) error { return t.commit(ctx, previous, next) })
+	if was := t.env.Store.View().GetActive(); was != self && t.env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Active = self; return nil }) == nil {
+		t.env.Events.Infof("controller-active", self, "the controller on %s has taken over from the one on %s", self, was)
+	}
+	t.env.Live.SetStanding(true, nil)
+
+	var work sync.WaitGroup
+	work.Go(func() { act(ctx) })
+	work.Go(func() { t.env.Loop(ctx, func(w core.World) { t.env.Live.Report(Source, t.tend(ctx, w)) }) })
+	<-ctx.Done()
+	t.env.Store.SetCommit(nil)
+	t.env.Live.SetStanding(false, nil)
+	work.Wait()
+	t.standbys.Wait()
+	t.expiry.Stop()
+	t.env.Live.Withdraw(Source)
+	if cause := context.Cause(ctx); parent.Err() == nil {
+		t.env.Log.Warn("this controller is no longer active", "why", cause)
+		if errors.Is(cause, errHandOver) {
+			t.lease.release(parent)
+		}
+	}
+}
+
+func (t *term) armExpiry() { t.expiry.Reset(time.Until(t.lease.heldAt.Add(renewDeadline))) }
+
+// commit makes a change count: at once for a sole writer, and otherwise once Kubernetes has it.
+func (t *term) commit(ctx context.Context, previous, next *hkctlv1.Record) error {
+	if ctx.Err() != nil || previous.GetWriter() != "" && previous.GetWriter() != t.env.Self() {
+		return store.ErrReadOnly
+	}
+	if previous.GetWriter() != "" {
+		return nil
+	}
+	return t.publish(ctx, next)
+}
+
+// publish writes the record to the Secret, and keeps trying for as long as the term lasts.
+func (t *term) publish(ctx context.Context, next *hkctlv1.Record) error {
+	t.pushing <- struct{}{}
+	defer func() { <-t.pushing }()
+	for next.GetSequence() > t.secret.sequence {
+		err := t.secret.push(ctx, next)
+		switch {
+		case err == nil, len(finding.In(err)) > 0:
+			return err
+		case t.secret.landed(ctx, next):
+			return nil
+		case errors.Is(err, kube.ErrConflict):
+			t.end(fmt.Errorf("write the record: %w", err))
+		}
+		if !sleep.For(ctx, renewEvery/4) {
+			return store.ErrReadOnly
+		}
+	}
+	return nil
+}
+
+// tend keeps the Lease, and moves the record to where the number of control planes asks for it.
+func (t *term) tend(ctx context.Context, w core.World) observed.Report {
+	self := t.env.Self()
+	leaving := w.Node(self).GetRetiring() && len(settled(w.View)) > 0
+	switch {
+	case w.GetWriter() == self:
+		return t.tendSole(ctx, w, !w.Recovering() && (len(settled(w.View)) >= shareAt || leaving))
+	case w.GetWriter() != "":
+		t.end(errReplaced)
+		return observed.Report{}
+	}
+	if w.Now.Sub(t.lease.heldAt) >= renewEvery {
+		if err := t.lease.hold(ctx); errors.Is(err, errLeaseTaken) {
+			t.end(err)
+		}
+		t.armExpiry()
+	}
+	var err error
+	switch {
+	case leaving:
+		t.end(errHandOver)
+	case staysSmall(w.View):
+		// It must be able to work while the loss of one k3s has etcd down.
+		err = t.env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = self; return nil })
+	}
+	report := observed.Report{Findings: finding.In(err)}
+	if !t.standbysReady(w) {
+		report.WaitingFor = []string{awaitsCopies}
+	}
+	return report
+}
+
+func (t *term) tendSole(ctx context.Context, w core.World, share bool) observed.Report {
+	waiting := observed.Report{WaitingFor: []string{awaitsCopies}}
+	if !w.Kubernetes.Up {
+		t.marked = nil // etcd may come back with older data.
+		return observed.Report{WaitingFor: []string{"the Kubernetes API"}}
+	}
+	if t.marked != w.Kubernetes.Cluster || share || w.Recovering() && t.secret.sequence < w.GetSequence() {
+		// After a recovery there must be a Secret, or a control plane that missed it would lead from its own copy.
+		if err := t.mark(ctx, share || w.GetRecovery() != nil); err != nil {
+			waiting.Findings = finding.In(err)
+			return waiting
+		}
+		t.marked = w.Kubernetes.Cluster
+	}
+	switch {
+	case share:
+	case w.Spec.ControlPlaneCount() >= shareAt:
+		return waiting // Said early, or the cluster would be ready for a moment when the last one joins.
+	default:
+		return observed.Report{}
+	}
+	// Giving up sole writing comes before sharing, so that a crash in between leaves no second writer.
+	if t.lease.hold(ctx) != nil || t.env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = ""; return nil }) != nil {
+		return waiting
+	}
+	t.armExpiry()
+	if err := t.publish(ctx, t.env.Store.View().Record); err != nil {
+		return waiting
+	}
+	t.env.Events.Infof("record-shared", "", "the cluster record now lives in Kubernetes, and any control plane can take over")
+	return waiting
+}
+
+// mark overwrites a Secret from an earlier time, as a restore brings back, so that no other controller leads from it.
+func (t *term) mark(ctx context.Context, create bool) error {
+	t.pushing <- struct{}{}
+	defer func() { <-t.pushing }()
+	stored, err := t.secret.get(ctx)
+	if err != nil || stored.Version == "" && !create {
+		return err
+	}
+	t.secret.version = stored.Version
+	return t.secret.push(ctx, t.env.Store.View().Record)
+}
+
+// staysSmall reports whether the cluster has settled at too few control planes to share the record.
+func staysSmall(view *record.View) bool {
+	members := view.Members()
+	return view.Spec.ControlPlaneCount() < shareAt && len(members) < shareAt && !slices.ContainsFunc(members, func(member *hkctlv1.NodeRecord) bool {
+		return member.GetRetiring() || slices.Contains(view.Current().GetDeletableNodes(), member.GetName())
+	})
+}

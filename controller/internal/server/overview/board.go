@@ -1,0 +1,107 @@
+// Package overview puts the record, the observations and the diagnosis together as the cluster's status.
+package overview
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/base/notify"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// AddonsSource names the report of the add-on workflow.
+const AddonsSource observed.Source = "addons"
+
+// Board holds the latest status.
+type Board struct {
+	env *core.Env
+	// workflows must all have reported before an active controller calls the cluster ready.
+	workflows []observed.Source
+	latest    atomic.Pointer[hkctlv1.ClusterStatus]
+	changed   notify.Signal
+	passed    notify.Signal
+
+	timelines map[string][]*hkctlv1.PhaseStart
+	raised    map[findingKey]*hkctlv1.Finding
+}
+
+type findingKey struct{ code, node, addon string }
+
+// New returns a board that is empty until it runs.
+func New(env *core.Env, workflows ...observed.Source) *Board {
+	return &Board{env: env, workflows: workflows, timelines: map[string][]*hkctlv1.PhaseStart{}}
+}
+
+// Run keeps the status current until the context ends.
+func (b *Board) Run(ctx context.Context) {
+	var told []byte
+	b.env.Loop(ctx, func(w core.World) {
+		status := b.compose(w)
+		if w.Standing.Active {
+			b.announce(status.GetFindings())
+		}
+		// For a thousand nodes, encoding takes a fraction of the time of proto.Equal.
+		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(status)
+		if err != nil || !bytes.Equal(encoded, told) {
+			told = encoded
+			b.latest.Store(status)
+			b.changed.Notify()
+		}
+		b.passed.Notify()
+	})
+}
+
+// Latest returns the status, which must not be changed; nil before the first pass.
+func (b *Board) Latest() *hkctlv1.ClusterStatus { return b.latest.Load() }
+
+// Changed returns a channel that the next change of the status closes.
+func (b *Board) Changed() <-chan struct{} { return b.changed.Next() }
+
+// Fresh returns a status that reflects all that happened before the call.
+func (b *Board) Fresh(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
+	for range 2 { // The first pass may have begun earlier.
+		passed := b.passed.Next()
+		b.env.Live.Wake()
+		select {
+		case <-passed:
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+	return b.Latest(), nil
+}
+
+// announce records an event for each finding that has appeared or gone.
+func (b *Board) announce(findings finding.List) {
+	now := map[findingKey]*hkctlv1.Finding{}
+	for _, f := range findings {
+		key := findingKey{f.GetCode(), f.GetNode(), f.GetAddon()}
+		if b.raised[key] == nil && now[key] == nil {
+			b.env.Events.Add(&hkctlv1.Event{Kind: "finding", Severity: f.GetSeverity(), Node: f.GetNode(), Message: f.GetCode() + ": " + f.GetMessage(), Evidence: f.GetEvidence()})
+		}
+		now[key] = f
+	}
+	maps.DeleteFunc(b.raised, func(key findingKey, _ *hkctlv1.Finding) bool { return now[key] != nil })
+	for _, f := range b.raised {
+		b.env.Events.Infof("finding-cleared", f.GetNode(), "no longer so: %s", f.GetMessage())
+	}
+	b.raised = now
+}
+
+// redacted returns copies of the findings with no secret in them, errors first.
+func (b *Board) redacted(findings finding.List) finding.List {
+	safe := make(finding.List, len(findings))
+	for i, f := range findings {
+		safe[i] = b.env.RedactFinding(finding.OfClusterToken(f))
+	}
+	slices.SortStableFunc(safe, func(a, b *hkctlv1.Finding) int { return int(b.GetSeverity() - a.GetSeverity()) })
+	return safe
+}

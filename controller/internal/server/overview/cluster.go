@@ -1,0 +1,96 @@
+package overview
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	// maxFindings keeps the status within one message when a thousand nodes share a fault.
+	maxFindings = 200
+	// namedWaits is how many nodes are named in what the cluster waits for.
+	namedWaits = 5
+)
+
+func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
+	status := &hkctlv1.ClusterStatus{
+		Name: w.GetName(), ClusterId: w.GetClusterId(), Revision: w.Current().GetNumber(), Attempt: w.GetAttempt(),
+		K3SVersion: w.Current().GetK3S().GetVersion(), ControllerVersion: b.env.Version,
+		Controller: b.env.Self(), ControllerActive: w.Standing.Active, ControllerAddresses: w.ControllersForOperators(),
+		Recovering: w.Recovering(),
+	}
+	busy := map[string]string{}
+	var reported finding.List
+	var waits []string
+	for _, source := range slices.Sorted(maps.Keys(w.Reports)) {
+		report := w.Reports[source]
+		maps.Copy(busy, report.Busy)
+		waits = append(waits, report.WaitingFor...)
+		status.Changing = status.GetChanging() || report.Changing
+		status.Addons = append(status.Addons, report.Addons...)
+		for _, f := range report.Findings {
+			// Several workflows meet the same revoked token.
+			if f.GetNode() != "" || f.GetAddon() != "" || !slices.ContainsFunc(reported, func(known *hkctlv1.Finding) bool { return known.GetCode() == f.GetCode() }) {
+				reported = append(reported, f)
+			}
+		}
+	}
+	addons, heard := w.Reports[AddonsSource]
+	status.AddonsSettled = heard && len(addons.WaitingFor) == 0
+	for _, source := range b.workflows {
+		if !w.Recovering() { // None of them runs then.
+			status.Attempt = min(status.GetAttempt(), w.Reports[source].Attempt)
+		}
+	}
+	if waiting := b.env.Cloud().Waiting(); waiting != nil {
+		reported = append(reported, waiting)
+	}
+
+	var unsettled []*hkctlv1.NodeStatus
+	for _, node := range w.SortedNodes() {
+		status.Changing = status.GetChanging() || node.GetJoinedAt() == nil && node.GetNodeGroup() == ""
+		described, settled := b.describe(w, node, busy[node.GetName()])
+		if status.Nodes = append(status.Nodes, described); !settled {
+			unsettled = append(unsettled, described)
+		}
+	}
+	maps.DeleteFunc(b.timelines, func(name string, _ []*hkctlv1.PhaseStart) bool { return w.Node(name) == nil })
+
+	findings := b.redacted(slices.Concat(b.env.Evidence(w).Cluster(reported, busy), standingFindings(w)))
+	status.Findings = findings[:min(len(findings), maxFindings)]
+	status.WaitingFor = slices.Concat(nodeWaits(unsettled), waits)
+	if len(status.GetWaitingFor()) == 0 && (!w.Standing.Active || w.Recovering() || status.GetAttempt() != w.GetAttempt()) {
+		status.WaitingFor = []string{"the controller to look at the last apply"}
+	}
+	if len(status.GetWaitingFor()) == 0 && w.Short() {
+		status.WaitingFor = []string{"new servers to be ordered"}
+	}
+	status.Ready = len(status.GetWaitingFor()) == 0 && !findings.HasError()
+	return status
+}
+
+func standingFindings(w core.World) finding.List {
+	switch {
+	case w.GetDestroying():
+		return finding.List{finding.Frozen.Newf("the cluster is being destroyed")}
+	case !w.Standing.Active && w.Now.Sub(w.Standing.Changed) > takeoverWithin:
+		return finding.List{finding.NoActiveController.Newf("no controller is active, so the cluster can be looked at but not changed")}
+	}
+	return nil
+}
+
+func nodeWaits(nodes []*hkctlv1.NodeStatus) []string {
+	var waits []string
+	for _, node := range nodes[:min(len(nodes), namedWaits)] {
+		waits = append(waits, node.GetName()+": "+node.GetDetail())
+	}
+	if more := len(nodes) - namedWaits; more > 0 {
+		waits = append(waits, fmt.Sprintf("%d more nodes", more))
+	}
+	return waits
+}

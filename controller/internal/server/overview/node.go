@@ -1,0 +1,155 @@
+package overview
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
+)
+
+// takeoverWithin is the longest that a healthy cluster is without an active controller.
+const takeoverWithin = 30 * time.Second
+
+// describe returns a node's status, and whether nothing more is to happen to it.
+func (b *Board) describe(w core.World, node *hkctlv1.NodeRecord, busy string) (*hkctlv1.NodeStatus, bool) {
+	name, server := node.GetName(), node.GetServer()
+	agent := w.Agents[name]
+	status := &hkctlv1.NodeStatus{
+		Name: name, Pool: node.GetPool(), Role: node.GetRole(), ServerId: server.GetId(), Autoscaled: node.GetNodeGroup() != "",
+		ServerType: server.GetType(), Location: server.GetLocation(), PublicIp: server.GetPublicIpv4(), PrivateIp: server.GetPrivateIp(),
+		Connected: agent.Connected, AgentVersion: agent.Health.GetAgentVersion(), JournalDropped: agent.Dropped,
+		K3SVersion: w.Kubernetes.Nodes[name].KubeletVersion,
+		// Kubernetes takes most of a minute to notice a kubelet that has stopped.
+		Ready: !node.GetGone() && w.Kubernetes.Up && w.Kubernetes.Serving(name) && (!agent.Connected || w.K3sUp(name, w.Now)),
+	}
+	if !record.RunsK3s(node) {
+		status.Ready = agent.Connected && node.GetJoinedAt() != nil
+	}
+	status.Phase, status.Detail = b.phase(w, node, status.GetReady())
+	if busy != "" {
+		if status.Detail = busy; !node.GetRetiring() {
+			status.Phase = hkctlv1.Phase_PHASE_UPDATING
+		}
+	}
+	status.Timeline = b.extendTimeline(w, node, status.GetPhase())
+	return status, status.GetPhase() == hkctlv1.Phase_PHASE_READY && status.GetDetail() == ""
+}
+
+func (b *Board) phase(w core.World, node *hkctlv1.NodeRecord, ready bool) (hkctlv1.Phase, string) {
+	agent := w.Agents[node.GetName()]
+	switch {
+	case node.GetRetiring():
+		return hkctlv1.Phase_PHASE_LEAVING, "waiting for its turn to be removed"
+	case node.GetServer() == nil:
+		return hkctlv1.Phase_PHASE_CREATING, "ordering its server"
+	case node.GetGone():
+		return hkctlv1.Phase_PHASE_DOWN, "its server no longer exists"
+	case !agent.Connected && node.GetJoinedAt() == nil:
+		return hkctlv1.Phase_PHASE_BOOTING, "waiting for its agent to dial"
+	case !agent.Connected:
+		return hkctlv1.Phase_PHASE_DOWN, "waiting for its agent to reconnect"
+	}
+	pending := b.pending(w, node)
+	if ready && node.GetJoinedAt() != nil {
+		return hkctlv1.Phase_PHASE_READY, pending
+	}
+	phase, detail := starting(w, node, pending)
+	if node.GetJoinedAt() != nil {
+		phase = hkctlv1.Phase_PHASE_DOWN
+	}
+	return phase, detail
+}
+
+// starting tells how far a connected node is on its way to Ready.
+func starting(w core.World, node *hkctlv1.NodeRecord, pending string) (hkctlv1.Phase, string) {
+	agent := w.Agents[node.GetName()]
+	object, registered := w.Kubernetes.Nodes[node.GetName()]
+	unit := agent.K3s()
+	switch started := unit.GetActiveState() == "activating" || unit.GetActiveState() == "active"; {
+	case !started && (unit.GetWaitingFor() == "" || agent.Health.GetActivity() != ""):
+		return hkctlv1.Phase_PHASE_PREPARING, cmp.Or(pending, "preparing the machine")
+	case !started:
+		return hkctlv1.Phase_PHASE_WAITING, "waiting for " + unit.GetWaitingFor()
+	case agent.K3sFailing(w.Now):
+		return hkctlv1.Phase_PHASE_STARTING, "waiting for k3s to stay up"
+	case registered && !object.Initialised():
+		return hkctlv1.Phase_PHASE_JOINING, "waiting for the cloud controller manager"
+	case registered && !agent.K3sActive(): // A worker's unit turns active only after the CCM's work.
+		return hkctlv1.Phase_PHASE_JOINING, "waiting for k3s to start"
+	case !agent.K3sActive():
+		return hkctlv1.Phase_PHASE_STARTING, "starting k3s"
+	case !w.Kubernetes.Up:
+		return hkctlv1.Phase_PHASE_JOINING, "waiting for the Kubernetes API"
+	case !registered:
+		return hkctlv1.Phase_PHASE_JOINING, "waiting for its kubelet to register"
+	default:
+		return hkctlv1.Phase_PHASE_JOINING, "waiting for Kubernetes to call it Ready"
+	}
+}
+
+// pending says what of its desired state a connected node has yet to do.
+func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
+	agent, desired := w.Agents[node.GetName()], b.env.Desired.Of(w.View, node.GetName())
+	health := agent.Health
+	if health.GetAppliedDigest() != desired.GetDigest() {
+		return cmp.Or(health.GetActivity(), "applying its desired state")
+	}
+	if update := desired.GetAgent().GetVersion(); update != "" && update != health.GetAgentVersion() && update != health.GetRejectedAgentVersion() {
+		return "updating its agent to " + update
+	}
+	for _, operation := range desired.GetOperations() {
+		if hook := operation.GetRunHook(); hook != nil && agent.Result(operation.GetId()).GetState() != hkctlv1.OperationState_OPERATION_STATE_SUCCEEDED {
+			if agent.Result(operation.GetId()) == nil && w.AwaitsReport(node.GetName(), w.Now) {
+				return "waiting for k3s to finish starting, to run the hook " + hook.GetName()
+			}
+			return "running the hook " + hook.GetName()
+		}
+	}
+	if waitingFor := controllerUpdate(w, health.GetControllerUpdate()); waitingFor != "" {
+		return waitingFor
+	}
+	// This controller is running, whatever its unit says.
+	if !record.IsControlPlane(node) || node.GetName() == b.env.Self() {
+		return ""
+	}
+	if agent.Unit(layout.ControllerUnit).GetActiveState() != "active" {
+		return "starting its controller"
+	}
+	return ""
+}
+
+// controllerUpdate describes an update of a node's controller, unless that has stopped.
+func controllerUpdate(w core.World, update *hkctlv1.ControllerUpdate) string {
+	if update == nil || slices.ContainsFunc(w.ControlPlanes(), func(node *hkctlv1.NodeRecord) bool {
+		return w.Agents[node.GetName()].Health.GetControllerUpdate().GetStep() == hkctlv1.ControllerUpdateStep_CONTROLLER_UPDATE_STEP_PUT_BACK
+	}) {
+		return ""
+	}
+	if update.GetDetail() != "" {
+		return "waiting for " + update.GetDetail() + ", to update its own controller"
+	}
+	return "updating its controller to " + update.GetVersion()
+}
+
+// extendTimeline notes the first time that a node reaches each phase up to Ready.
+func (b *Board) extendTimeline(w core.World, node *hkctlv1.NodeRecord, phase hkctlv1.Phase) []*hkctlv1.PhaseStart {
+	timeline := b.timelines[node.GetName()]
+	switch {
+	case len(timeline) == 0 && node.GetJoinedAt() != nil:
+		// It joined under another controller.
+		timeline = []*hkctlv1.PhaseStart{{Phase: hkctlv1.Phase_PHASE_READY, Time: node.GetJoinedAt()}}
+	case len(timeline) == 0:
+		timeline = []*hkctlv1.PhaseStart{{Phase: min(phase, hkctlv1.Phase_PHASE_BOOTING), Time: node.GetRequestedAt()}}
+	}
+	if phase > timeline[len(timeline)-1].GetPhase() && phase <= hkctlv1.Phase_PHASE_READY {
+		timeline = append(slices.Clip(timeline), &hkctlv1.PhaseStart{Phase: phase, Time: timestamppb.New(w.Now)})
+	}
+	b.timelines[node.GetName()] = timeline
+	return timeline
+}

@@ -1,0 +1,133 @@
+package addons
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strconv"
+
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func secretKey(name string) string             { return "secret/" + name }
+func releaseKey(namespace, name string) string { return "release/" + namespace + "/" + name }
+func manifestKey(name string) string           { return "manifest/" + name }
+
+// digest fits a label's value.
+func digest(parts ...string) string {
+	hash := sha256.New()
+	for _, part := range parts {
+		fmt.Fprintf(hash, "%d:%s", len(part), part)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:16])
+}
+
+// plan lists the jobs that the inputs ask for.
+func (w *Workflow) plan(in Inputs) []job {
+	var revision *hkctlv1.Revision
+	if all := in.Record.GetRevisions(); len(all) > 0 {
+		revision = all[len(all)-1]
+	}
+	facts := catalogue.Facts{
+		ClusterID: in.Record.GetClusterId(), K3sVersion: revision.GetK3S().GetVersion(),
+		HetznerEndpoint: in.Record.GetEndpoints().GetHetzner(), ChartMirror: in.Record.GetEndpoints().GetChartMirror(),
+	}
+	releases := catalogue.Releases(in.Spec, facts)
+	keysOf := func(addons []spec.AddonName) (keys []string) {
+		for _, r := range releases {
+			for _, name := range addons {
+				if r.Addon && r.Name == string(name) {
+					keys = append(keys, releaseKey(r.Namespace, r.Name))
+				}
+			}
+		}
+		return keys
+	}
+
+	jobs := []job{hetznerSecretJob(in), w.autoscalerSecretJob(in, facts, revision)}
+	for _, release := range releases {
+		next := w.releaseJob(release, facts.K3sVersion, in.Spec.ServiceLB())
+		if revision.GetPlannedBy() != w.options.Version && release.Addon && release.Managed && !release.BuiltIn() {
+			next = inherit(next, release, in.Spec.ServiceLB())
+		}
+		next.after = keysOf(release.After)
+		if release.Secret != "" {
+			next.after = append(next.after, secretKey(release.Secret))
+		}
+		jobs = append(jobs, next)
+	}
+	if dns, deployed := catalogue.CoreDNS(in.Spec); deployed {
+		next := w.releaseJob(dns, facts.K3sVersion, false)
+		next.key = "k3s/" + dns.Name // A chart of the user's may have the name.
+		jobs = append(jobs, next)
+	}
+	// A chart may need a manifest's Secret, and a manifest a chart's kinds, so neither waits for the other.
+	for _, manifest := range in.Spec.Manifests {
+		next := manifestJob(manifest, revision.GetAllowDelete())
+		if in.Spec.Network.CNI != spec.NoCNI {
+			next.after = keysOf(catalogue.Foundation(in.Spec))
+		}
+		jobs = append(jobs, next)
+	}
+	if in.Spec.AddonEnabled(spec.AddonAutoscaler) {
+		jobs = append(jobs, minimumJob(in))
+	}
+	return append(jobs, pruneJob(in.Spec, jobs, releases, revision.GetAllowDelete()))
+}
+
+func (w *Workflow) releaseJob(release catalogue.Release, k3sVersion string, serviceLB bool) job {
+	j := job{key: releaseKey(release.Namespace, release.Name), name: release.Name, version: release.Chart.Version, listed: true}
+	values, err := json.Marshal(release.Values)
+	switch {
+	case !release.Managed:
+		j.version, j.fingerprint = "", "handed over"
+		j.run = func(_ context.Context, r *run) { r.report(state{ready: true, detail: "handed over"}) }
+	case release.BuiltIn():
+		j.version, j.fingerprint = k3sVersion, "built in"
+		j.run = func(ctx context.Context, r *run) { r.watch(ctx, newObserver(r, release, serviceLB)) }
+	case err != nil:
+		return failedJob(j, finding.AddonRejected.Errorf("the values of %s cannot be encoded: %v", release.Name, err))
+	default:
+		// The repository is left out, so that a new mirror or password upgrades nothing.
+		request := kube.ReleaseRequest{
+			Namespace: release.Namespace, Name: release.Name, Chart: release.Chart, Kinds: release.Kinds, Values: values,
+			Fingerprint: digest(release.Chart.Name, release.Chart.Version, string(values)),
+		}
+		j.fingerprint = digest(request.Fingerprint, release.Chart.Repository, release.Chart.Username, release.Chart.Password, strconv.FormatBool(serviceLB))
+		j.run = func(ctx context.Context, r *run) {
+			r.keep(ctx, releaseInstaller{r.cluster, request}, newObserver(r, release, serviceLB))
+		}
+	}
+	return j
+}
+
+func manifestJob(manifest spec.Manifest, allowDelete bool) job {
+	request := kube.ManifestRequest{Name: manifest.Name, YAML: []byte(manifest.Content), Fingerprint: digest(manifest.Content), DeleteData: allowDelete}
+	return job{
+		key: manifestKey(manifest.Name), name: manifest.Name, listed: true,
+		fingerprint: digest(request.Fingerprint, strconv.FormatBool(allowDelete)),
+		run: func(ctx context.Context, r *run) {
+			r.keep(ctx, manifestInstaller{r.cluster, request}, newObserver(r, catalogue.Release{}, false))
+		},
+	}
+}
+
+// failedJob only reports why the job cannot be done with these inputs.
+func failedJob(j job, err error) job {
+	j.fingerprint = digest("failed", err.Error())
+	j.run = func(ctx context.Context, r *run) {
+		found := cloned(finding.In(err))
+		r.report(state{detail: err.Error(), findings: found})
+		if len(found) == 0 && sleep.For(ctx, deadline) {
+			r.report(state{detail: err.Error(), findings: finding.List{finding.AddonNotReady.Newf("%s is not ready: %v", j.name, err)}})
+		}
+	}
+	return j
+}

@@ -1,0 +1,154 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/robfig/cron/v3"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Source names the schedule's report.
+const Source observed.Source = "backup"
+
+const (
+	retryAfter = 5 * time.Minute
+	// rolloutGrace is how long a backup waits for a rollout, so that no drained node's cordon is in it.
+	rolloutGrace = time.Hour
+)
+
+// Run keeps the schedule, the bucket and the retention until the context ends. Only the active controller runs it.
+func (k *Keeper) Run(ctx context.Context) {
+	defer k.env.Live.Withdraw(Source)
+	var failure atomic.Pointer[hkctlv1.Finding]
+	var working sync.WaitGroup
+	defer working.Wait()
+	working.Go(func() { k.work(ctx, &failure) })
+	k.env.Loop(ctx, func(w core.World) {
+		report := observed.Report{Attempt: w.GetAttempt()}
+		if w.Spec.Backup.S3 == nil && w.Founded() {
+			report.Findings = finding.List{finding.BackupLocalOnly.Newf("the cluster keeps no backup off its own disks")}
+		}
+		if f := failure.Load(); f != nil {
+			report.Findings = append(report.Findings, f)
+		}
+		k.env.Live.Report(Source, report)
+	})
+}
+
+// work tries again after a pause, or as soon as an apply or a new backup may have changed the outcome.
+func (k *Keeper) work(ctx context.Context, failure *atomic.Pointer[hkctlv1.Finding]) {
+	var retryAt time.Time
+	var seen occasion
+	var unmade error
+	k.env.Loop(ctx, func(w core.World) {
+		// A bucket that fails does not hold the schedule up.
+		wanted := occasionOf(w) != seen || failure.Load() != nil && w.Now.After(retryAt) || unmade == nil && due(w)
+		if !w.Founded() || !wanted {
+			return
+		}
+		unmade = k.makeIfDue(ctx, w)
+		seen = occasionOf(k.env.World())
+		failure.Store(overdue(errors.Join(unmade, k.tend(ctx))))
+		retryAt = time.Now().Add(retryAfter)
+		k.env.Live.Wake()
+	})
+}
+
+// occasion is what makes another look worth while.
+type occasion struct {
+	attempt uint64
+	newest  string
+}
+
+func occasionOf(w core.World) occasion {
+	o := occasion{attempt: w.GetAttempt()}
+	if local := w.GetBackups().GetLocal(); len(local) > 0 {
+		o.newest = local[len(local)-1].GetName()
+	}
+	return o
+}
+
+func overdue(err error) *hkctlv1.Finding {
+	if err == nil {
+		return nil
+	}
+	cause := finding.Explain(err, finding.BackupFailed)[0]
+	f := finding.BackupOverdue.Newf("backups are behind: %s", cause.GetMessage())
+	f.Evidence, f.Fix = cause.GetEvidence(), cause.GetFix()+" `hkctl backup create` tries at once."
+	return f
+}
+
+// due reports whether the schedule asks for a backup. A cluster with a bucket makes its first at once, which proves the settings.
+func due(w core.World) bool {
+	since := w.GetBackups().GetScheduledAt()
+	schedule, err := cron.ParseStandard(w.Spec.Backup.Schedule)
+	if err != nil || since == nil || !w.Spec.Backup.Enabled.On() {
+		return false
+	}
+	if w.Spec.Backup.S3 != nil && len(w.GetBackups().GetLocal()) == 0 && settled(w) {
+		return true
+	}
+	late := w.Now.Sub(schedule.Next(since.AsTime()))
+	return late >= 0 && (len(w.GetRollout().GetTasks()) == 0 || late > rolloutGrace)
+}
+
+func settled(w core.World) bool {
+	for _, report := range w.Reports {
+		if report.Changing || len(report.WaitingFor) > 0 {
+			return false
+		}
+	}
+	return w.Kubernetes.Up && !slices.ContainsFunc(w.ControlPlanes(), func(n *hkctlv1.NodeRecord) bool { return n.GetJoinedAt() == nil })
+}
+
+func (k *Keeper) makeIfDue(ctx context.Context, w core.World) error {
+	if due(w) {
+		if _, err := k.Create(ctx, "", archive.Scheduled); err != nil {
+			return err
+		}
+	} else if w.GetBackups().GetScheduledAt() != nil {
+		return nil
+	}
+	return k.env.Store.Update(ctx, func(r *hkctlv1.Record) error { stateOf(r).ScheduledAt = timestamppb.Now(); return nil })
+}
+
+// tend drops the backups that are past the retention, and copies the others to the bucket.
+func (k *Keeper) tend(ctx context.Context) error {
+	view := k.env.Store.View()
+	keep := view.Spec.Backup.Retention
+	if expired := archive.Expired(namesOf(view.GetBackups().GetLocal()), keep); len(expired) > 0 {
+		if err := k.forget(ctx, expired); err != nil {
+			return err
+		}
+	}
+	remote, err := k.bucket()
+	if remote == nil || err != nil {
+		return err
+	}
+	for _, b := range slices.Backward(k.env.Store.View().GetBackups().GetLocal()) {
+		if !k.fetch(ctx, b.GetSha256()) {
+			continue // It was lost with its only disk.
+		}
+		if _, err := k.Upload(ctx, b.GetName()); err != nil {
+			return err
+		}
+	}
+	stored, err := remote.List(ctx)
+	for _, name := range archive.Expired(namesOf(stored), keep) {
+		if err := remote.Delete(ctx, name); err != nil {
+			return err
+		}
+	}
+	return err
+}

@@ -1,0 +1,98 @@
+package rollout
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/mod/semver"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	// A server reports ready before its kubelet has read its arguments, so a node must stay up for a while.
+	settleFor       = 2 * time.Second
+	canarySettleFor = 10 * time.Second
+	// An error that waiting might cure fails the task once it has lasted this long.
+	errorPatience = 30 * time.Second
+)
+
+func (w work) verify(ctx context.Context) error {
+	settle := settleFor
+	if change := w.task.GetChange(); change != "" && !slices.Contains(w.Env.Store.View().GetRollout().GetProven(), change) {
+		settle = canarySettleFor
+	}
+	return w.awaitHealthy(ctx, max(settle, w.Env.Store.View().Spec.Rollout.Soak.Std()), errorPatience)
+}
+
+// awaitHealthy waits until the node has run its desired state for a while, or diagnosis says why it will not.
+func (w work) awaitHealthy(ctx context.Context, settle, patience time.Duration) error {
+	var healthySince, faultySince time.Time
+	limit := 2*w.bootTimeout() + w.Env.Store.View().Spec.Rollout.Soak.Std()
+	overdue, err := w.await(ctx, limit, func(world core.World, node *hkctlv1.NodeRecord) (string, error) {
+		waitingFor := w.unsettled(world, node)
+		if waitingFor == "" {
+			if faultySince = (time.Time{}); healthySince.IsZero() {
+				healthySince = world.Now
+			}
+			if world.Now.Sub(healthySince) >= settle {
+				return "", nil
+			}
+			return "it to stay healthy", nil
+		}
+		healthySince = time.Time{}
+		faults := slices.DeleteFunc(w.Env.Evidence(world).OfNode(node), func(f *hkctlv1.Finding) bool {
+			// A node that is rebooting, or whose controller has just moved, is silent for good reason.
+			return f.GetSeverity() != hkctlv1.Severity_SEVERITY_ERROR || finding.NodeUnreachable.Is(f) || finding.NodeNotReady.Is(f)
+		})
+		if len(faults) == 0 {
+			faultySince = time.Time{}
+		} else if faultySince.IsZero() {
+			faultySince = world.Now
+		}
+		if len(faults) > 0 && (faults[0].GetBlocking() && w.task.GetFailure() == nil || world.Now.Sub(faultySince) > patience) {
+			return "", faults.Err()
+		}
+		return waitingFor, nil
+	})
+	if err == nil && overdue != "" {
+		f := finding.RolloutFailed.Newf("after %s it still waits for %s", limit, overdue)
+		f.Evidence = w.Env.Live.Agent(w.name).Tail
+		return finding.List{f}.Err()
+	}
+	return err
+}
+
+// unsettled says what a node has yet to do, or returns "".
+func (w work) unsettled(world core.World, node *hkctlv1.NodeRecord) string {
+	agent, object := world.Agents[w.name], world.Kubernetes.Nodes[w.name]
+	revision, _ := world.Revision(node.GetRevision())
+	release, _, _ := strings.Cut(revision.GetK3S().GetVersion(), "+")
+	switch {
+	case !agent.Connected:
+		return "its agent to reconnect"
+	case agent.Health.GetAppliedDigest() != w.Env.Desired.Of(world.View, w.name).GetDigest():
+		return "its agent to apply the change"
+	case !record.RunsK3s(node):
+		return ""
+	case agent.K3sFailing(world.Now):
+		return "k3s to stay up"
+	case !world.K3sUp(w.name, world.Now) || agent.K3s().GetRestartKey() != nodespec.RecordedRestartKey(world.View, node.GetRevision(), node.GetPool()):
+		return "k3s to start"
+	case !world.Kubernetes.Up:
+		return "the Kubernetes API"
+	// Until its kubelet reports again, Kubernetes shows the node as it was before.
+	case !healthy(world, node) || semver.Compare(object.KubeletVersion, release) != 0 ||
+		object.BootID != "" && !strings.EqualFold(bare(object.BootID), bare(agent.Health.GetBootId())):
+		return "Kubernetes to call it Ready"
+	}
+	return ""
+}
+
+func bare(bootID string) string { return strings.ReplaceAll(bootID, "-", "") }
