@@ -11,7 +11,6 @@ import (
 	"github.com/hkctl/hkctl/agent/internal/observe"
 	"github.com/hkctl/hkctl/agent/internal/state"
 	"github.com/hkctl/hkctl/agent/internal/status"
-	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // Run is the agent. No fault of the machine or the controller ends it: it
@@ -24,7 +23,7 @@ func Run(ctx context.Context, options Options) error {
 	if alive == nil {
 		alive = func() {}
 	}
-	store := state.Open(options.StateDir, options.NoSync)
+	store := state.Open(options.StateDir)
 	board := status.NewBoard(options.Version, options.Host.OS, store, log)
 	observer := observe.New(options.Host, store, board)
 	server := calls.Server{Host: options.Host, Log: log, ExecAllowed: func() bool { return store.Desired().GetExecAllowed() }}
@@ -48,10 +47,4 @@ func Run(ctx context.Context, options Options) error {
 		return ErrUpdated
 	}
 	return nil
-}
-
-// Seed puts a desired state in the state folder of an agent that is not
-// running, as if a controller had sent it.
-func Seed(stateDir string, desired *pb.DesiredState) error {
-	return state.Open(stateDir, false).SetDesired(desired)
 }

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/hkctl/hkctl/agent"
 	"github.com/hkctl/hkctl/agent/agenttest"
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -131,11 +130,11 @@ func TestACorruptDatabaseCostsNeitherIdentityNorContactNorHistory(t *testing.T) 
 	})
 }
 
-func TestConvergesFromASeedWithNoController(t *testing.T) {
+func TestConvergesFromItsStoredStateWithNoController(t *testing.T) {
 	inWorld(t, func(w *world) {
 		desired := &pb.DesiredState{}
 		server(desired)
-		w.must(agent.Seed(w.stateDir, desired))
+		w.must(agenttest.StoreDesired(w.stateDir, desired))
 		w.RemoveAll(layout.JoinPath)
 		w.Boot()
 		w.within(time.Second, "k3s runs", func() bool { return w.active(k3sUnit) })

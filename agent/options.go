@@ -17,8 +17,6 @@ type Options struct {
 	Host host.Host
 	// StateDir is a folder of the real file system, for the database, key and certificate.
 	StateDir string
-	// NoSync skips waiting for the disk in StateDir, for simulations.
-	NoSync bool
 	// Dial connects to a controller; network is "tcp".
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// HTTP downloads releases.

@@ -89,7 +89,7 @@ func (w *world) runAgent(ctx context.Context, p *memhost.Process) int {
 		return 0
 	}
 	err := agent.Run(ctx, agent.Options{
-		Host: w.Host(), StateDir: w.stateDir, NoSync: true, Dial: w.dial, HTTP: w, Version: version,
+		Host: w.Host(), StateDir: w.stateDir, Dial: w.dial, HTTP: w, Version: version,
 		Log: slog.New(slog.NewTextHandler(io.MultiWriter(p, w.Output()), nil)),
 	})
 	if err != nil && !errors.Is(err, agent.ErrUpdated) {

@@ -29,12 +29,11 @@ import (
 
 // Run is the controller, until the context ends.
 func Run(ctx context.Context, options Options) error {
-	records, err := store.Open(options.StateDir, options.NoSync)
+	records, err := store.Open(options.Records)
 	if err != nil {
 		return err
 	}
 	defer records.Close()
-	records.AroundSave = options.AroundSave
 	env := &core.Env{
 		Version: options.Version, StateDir: options.StateDir, Root: options.Root,
 		Transport: options.Transport, Dial: options.Dial, Log: options.Logger,

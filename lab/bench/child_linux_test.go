@@ -48,7 +48,8 @@ func runChild(text string) error {
 		return conn, err
 	}}
 	return controller.Run(context.Background(), controller.Options{
-		Root: c, StateDir: c.StateDir, Version: c.Version, Listen: c.listen, Dial: c.dial, Transport: transport, Kube: c,
+		Root: c, StateDir: c.StateDir, Records: controller.RecordsIn(c.StateDir), Version: c.Version,
+		Listen: c.listen, Dial: c.dial, Transport: transport, Kube: c,
 		Logger: slog.New(slog.NewJSONHandler(os.Stdout, nil)),
 	})
 }

@@ -24,6 +24,8 @@ type controllers struct {
 	// failed is told of a process that ended by itself.
 	failed  func(...any)
 	commits commits
+	// disk holds their state. The simulation keeps its own in memory, where a sync costs nothing.
+	disk string
 
 	mu sync.Mutex
 	// firstDir is the state folder of the first one to start, and latest the last process that had it.
@@ -47,7 +49,7 @@ func (c *controllers) run(ctx context.Context, options controller.Options) error
 	}
 	defer os.RemoveAll(sockets)
 	settings := childSettings{
-		StateDir: options.StateDir, Version: options.Version,
+		StateDir: filepath.Join(c.disk, options.StateDir), Version: options.Version,
 		Bridge: filepath.Join(sockets, "bridge"), Port: filepath.Join(sockets, "port"),
 	}
 	options.Kube = notingConnector{options.Kube, &c.commits}

@@ -78,7 +78,7 @@ const patience = "--timeout=10m"
 const firstServer = "bench-cp-1"
 
 func startCluster(b testing.TB, nodes int) *cluster {
-	c := &cluster{b: b, controllers: &controllers{failed: b.Error}}
+	c := &cluster{b: b, controllers: &controllers{failed: b.Error, disk: b.TempDir()}}
 	// Kubernetes' own grace, so that a busy host does not pass for dead nodes.
 	c.Lab = labtest.Start(b, lab.Options{Controller: c.controllers.run, Delays: lab.Delays{NodeGrace: 50 * time.Second}})
 	began := time.Now()

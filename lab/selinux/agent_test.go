@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hkctl/hkctl/agent"
+	"github.com/hkctl/hkctl/agent/agenttest"
 	"github.com/hkctl/hkctl/images/packer"
 	"github.com/hkctl/hkctl/lab/assets"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -92,7 +92,7 @@ func writeScenario(t *testing.T) string {
 		os.CopyFS(dir, os.DirFS("testdata")),
 		os.WriteFile(filepath.Join(dir, "k3s"), []byte(k3sProgram), 0o755),
 		os.WriteFile(filepath.Join(dir, layout.K3sServerUnit), []byte(k3sUnit), 0o644),
-		agent.Seed(filepath.Join(dir, "state"), &hkctlv1.DesiredState{
+		agenttest.StoreDesired(filepath.Join(dir, "state"), &hkctlv1.DesiredState{
 			Generation: 1, Digest: "seeded", NodeName: "guest",
 			Binaries: []*hkctlv1.Binary{{Path: layout.K3sBinary, Sha256: fmt.Sprintf("%x", sha256.Sum256([]byte(k3sProgram)))}},
 			Units:    []*hkctlv1.Unit{{Name: layout.K3sServerUnit, Content: k3sUnit, Running: true}},

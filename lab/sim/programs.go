@@ -90,7 +90,7 @@ func withoutTime(_ []string, a slog.Attr) slog.Attr {
 func (g *guest) runAgent(ctx context.Context, p *memhost.Process) int {
 	return g.runProgram(p, layout.AgentProgram, func(self process) error {
 		err := agent.Run(ctx, agent.Options{
-			Host: g.host.Host(), StateDir: self.stateDir, NoSync: true, Log: self.log, Version: self.version, HTTP: downloads{g},
+			Host: g.host.Host(), StateDir: self.stateDir, Log: self.log, Version: self.version, HTTP: downloads{g},
 			Dial: func(ctx context.Context, _, address string) (net.Conn, error) { return g.dialController(ctx, address) },
 		})
 		if errors.Is(err, agent.ErrUpdated) {
@@ -103,8 +103,9 @@ func (g *guest) runAgent(ctx context.Context, p *memhost.Process) int {
 func (g *guest) runController(ctx context.Context, p *memhost.Process) int {
 	return g.runProgram(p, layout.ControllerProgram, func(self process) error {
 		return g.backend.options.Controller(ctx, controller.Options{
-			Root: rootFS{g.host}, StateDir: self.stateDir, NoSync: true, Logger: self.log, Version: self.version,
-			Listen: g.listen, Dial: g.net.Dial, Transport: mortal{ctx, g}, Kube: mortal{ctx, g}, AroundSave: mortal{ctx, g}.save,
+			Root: rootFS{g.host}, StateDir: self.stateDir, Logger: self.log, Version: self.version,
+			Listen: g.listen, Dial: g.net.Dial, Transport: mortal{ctx, g}, Kube: mortal{ctx, g},
+			Records: tappedRecords{controller.RecordsIn(self.stateDir), mortal{ctx, g}},
 		})
 	})
 }

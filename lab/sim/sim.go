@@ -58,6 +58,8 @@ type Backend struct {
 	tap     atomic.Pointer[Tap]
 	// proxy is the URL of the way into the network, or empty if its addresses have sockets.
 	proxy string
+	// disks holds a folder for each machine, with its programs' databases.
+	disks string
 
 	mu     sync.RWMutex
 	guests map[int64]*guest
@@ -79,6 +81,7 @@ func New(options Options) (*Backend, error) {
 	if err := b.startNetwork(); err != nil {
 		return nil, err
 	}
+	b.disks = disksFolder(options)
 	b.k3s = k3smodel.NewWorld(k3smodel.Timing{Start: options.K3sStart, NodeGrace: cmp.Or(options.NodeGrace, defaultNodeGrace)})
 	return b, nil
 }
@@ -97,7 +100,18 @@ func (b *Backend) Close() error {
 	stopping.Wait()
 	b.k3s.Close()
 	b.network.Close()
-	return nil
+	return os.RemoveAll(b.disks)
+}
+
+// disksFolder is in memory where it can be. The programs sync every write, as on
+// a server, and a simulation would spend most of its time waiting for a slow disk.
+func disksFolder(options Options) string {
+	if options.InMemory {
+		if dir, err := os.MkdirTemp("/dev/shm", "hk-lab-"); err == nil {
+			return dir
+		}
+	}
+	return filepath.Join(options.Dir, "machines")
 }
 
 func (b *Backend) guest(id int64) (*guest, error) {
@@ -131,7 +145,7 @@ func (b *Backend) Datastores() []k3smodel.Datastore { return b.k3s.Datastores() 
 
 // Create implements machine.Machines.
 func (b *Backend) Create(_ context.Context, s machine.Server) error {
-	dir := filepath.Join(b.options.Dir, "machines", strconv.FormatInt(s.ID, 10))
+	dir := filepath.Join(b.disks, strconv.FormatInt(s.ID, 10))
 	g := newGuest(b, s, dir)
 	b.mu.Lock()
 	defer b.mu.Unlock()

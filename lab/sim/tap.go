@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"syscall"
 
+	"github.com/hkctl/hkctl/controller"
 	"github.com/hkctl/hkctl/controller/kube"
 	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -56,11 +57,17 @@ func (m mortal) write(write Write, do func() error) error {
 	return errKilled
 }
 
-func (m mortal) save(record *hkctlv1.Record, save func() error) error {
-	if m.guest.host.DiskFull() {
+// tappedRecords is a controller's real storage, behind the tap and the machine's disk.
+type tappedRecords struct {
+	controller.RecordStorage
+	process mortal
+}
+
+func (r tappedRecords) Save(record *hkctlv1.Record) error {
+	if r.process.guest.host.DiskFull() {
 		return syscall.ENOSPC
 	}
-	return m.write(Write{Record: record}, save)
+	return r.process.write(Write{Record: record}, func() error { return r.RecordStorage.Save(record) })
 }
 
 func (m mortal) RoundTrip(r *http.Request) (response *http.Response, err error) {

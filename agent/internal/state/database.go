@@ -40,7 +40,7 @@ func (s *Store) transact(name string, write bool, do func(*bbolt.Tx) error) (err
 		}
 	}()
 	db, err := bbolt.Open(filepath.Join(s.dir, name), 0o600, &bbolt.Options{
-		ReadOnly: !write, Timeout: 5 * time.Second, NoSync: s.noSync, NoGrowSync: s.noSync,
+		ReadOnly: !write, Timeout: 5 * time.Second,
 		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 			file, err = os.OpenFile(name, flag, mode)
 			return file, err

@@ -17,7 +17,7 @@ func (s *Store) writeFile(name string, data []byte) error {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, s.syncAndClose(file)); err != nil {
+	if err = errors.Join(err, syncAndClose(file)); err != nil {
 		_ = os.Remove(file.Name())
 		return err
 	}
@@ -28,12 +28,9 @@ func (s *Store) writeFile(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
-	return s.syncAndClose(dir)
+	return syncAndClose(dir)
 }
 
-func (s *Store) syncAndClose(file *os.File) error {
-	if s.noSync {
-		return file.Close()
-	}
+func syncAndClose(file *os.File) error {
 	return errors.Join(file.Sync(), file.Close())
 }

@@ -55,7 +55,7 @@ func TestReleasedStateOpensWhole(t *testing.T) {
 		if lost != "" {
 			must(t, os.Remove(filepath.Join(dir, lost)))
 		}
-		s := Open(dir, true)
+		s := Open(dir)
 		if diff := cmp.Diff(want, contents{s.Desired(), s.EventsAfter(0), s.Ledger(), s.Essentials()}, protocmp.Transform()); diff != "" {
 			t.Errorf("%s (-written +read):\n%s", name, diff)
 		}
@@ -75,7 +75,7 @@ func TestEssentialsOfANewerFormatOrNoneAreKeptAndNotRead(t *testing.T) {
 		dir := t.TempDir()
 		last := fill(t, dir).EventsAfter(0)[0].GetSequence()
 		must(t, os.WriteFile(filepath.Join(dir, essentialsFile), []byte(text), 0o600))
-		s := Open(dir, true)
+		s := Open(dir)
 		kept, _ := os.ReadFile(filepath.Join(dir, essentialsFile+".unusable"))
 		if events := s.EventsAfter(last); !hasEssentials(s) || string(kept) != text || !strings.Contains(fmt.Sprint(events), want) {
 			t.Errorf("%s: kept %q, with the events %v", text, kept, events)

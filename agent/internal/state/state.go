@@ -33,8 +33,7 @@ func checkFormat(found int) error {
 // Store is an agent's memory. It is safe for concurrent use, and what it
 // returns must not be changed, except for the ledger, which is a copy.
 type Store struct {
-	dir    string
-	noSync bool
+	dir string
 
 	mu         sync.Mutex
 	desired    *pb.DesiredState
@@ -48,8 +47,8 @@ type Store struct {
 
 // Open reads a folder's state. A database that it cannot use, or a file of a
 // format that it does not know, is set aside, and an event says so.
-func Open(dir string, noSync bool) *Store {
-	s := &Store{dir: dir, noSync: noSync, unsaved: map[part]bool{}}
+func Open(dir string) *Store {
+	s := &Store{dir: dir, unsaved: map[part]bool{}}
 	if err := s.load(); err != nil {
 		s.desired, s.ledger, s.events = nil, Ledger{}, nil
 		s.setAside(databaseFile, "database", err)

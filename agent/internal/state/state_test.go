@@ -26,7 +26,7 @@ func must(t *testing.T, err error) {
 
 func fill(t *testing.T, dir string) *Store {
 	t.Helper()
-	s := Open(dir, true)
+	s := Open(dir)
 	must(t, s.SetDesired(&pb.DesiredState{
 		Generation: 7, Digest: "seven", Controllers: []string{"10.0.0.2:7443"}, Files: []*pb.File{{Path: "/etc/a", Content: []byte("content")}},
 	}))
@@ -66,7 +66,7 @@ func TestOpensTheSampleOfEachFormat(t *testing.T) {
 	for _, sample := range samples {
 		dir := t.TempDir()
 		must(t, os.CopyFS(dir, os.DirFS(sample)))
-		if !isWhole(Open(dir, true)) {
+		if !isWhole(Open(dir)) {
 			t.Errorf("%s is misread", sample)
 		}
 	}
@@ -91,14 +91,14 @@ func TestDamageIsHarmlessOrNoticedAndNeverFatal(t *testing.T) {
 		dir := t.TempDir()
 		must(t, os.CopyFS(dir, os.DirFS(source)))
 		must(t, os.WriteFile(filepath.Join(dir, databaseFile), damaged, 0o600))
-		s := Open(dir, true)
+		s := Open(dir)
 		if s.Desired() == nil {
 			noticed++
 		} else if string(s.Desired().GetFiles()[0].GetContent()) != "content" {
 			t.Fatalf("round %d: a damaged state was believed", round)
 		}
 		must(t, s.SetDesired(&pb.DesiredState{Generation: 8}))
-		if again := Open(dir, true); !hasEssentials(again) || again.Desired().GetGeneration() != 8 {
+		if again := Open(dir); !hasEssentials(again) || again.Desired().GetGeneration() != 8 {
 			t.Fatalf("round %d: no recovery: %v", round, again.EventsAfter(0))
 		}
 	}
@@ -114,7 +114,7 @@ func TestANewerFormatIsKeptAndNotRead(t *testing.T) {
 	must(t, err)
 	must(t, errors.Join(db.Update(func(tx *bbolt.Tx) error { return tx.Bucket([]byte(bucketName)).Put([]byte(formatKey), []byte("99")) }), db.Close()))
 
-	s := Open(dir, true)
+	s := Open(dir)
 	events := s.EventsAfter(last)
 	if s.Desired() != nil || len(events) != 1 || !strings.Contains(events[0].GetEvidence()[0], "format 99") {
 		t.Errorf("got %v and %v", s.Desired(), events)
@@ -131,7 +131,7 @@ func TestEitherFileMendsTheOther(t *testing.T) {
 		if name == databaseFile {
 			must(t, running.SetLedger(running.Ledger()))
 		}
-		if s := Open(dir, true); !hasEssentials(s) || s.Desired().GetDigest() != "seven" {
+		if s := Open(dir); !hasEssentials(s) || s.Desired().GetDigest() != "seven" {
 			t.Errorf("junk in %s lost something", name)
 		}
 	}
@@ -139,7 +139,7 @@ func TestEitherFileMendsTheOther(t *testing.T) {
 
 func TestAFailedSaveHoldsInMemoryAndIsMadeLater(t *testing.T) {
 	blocker := filepath.Join(t.TempDir(), "file")
-	s := Open(filepath.Join(blocker, "state"), true)
+	s := Open(filepath.Join(blocker, "state"))
 	must(t, os.WriteFile(blocker, nil, 0o600))
 	if s.SetDesired(&pb.DesiredState{Digest: "new"}) == nil || s.Flush() == nil || s.Desired().GetDigest() != "new" {
 		t.Fatal("the failure was hidden, or the state lost")
@@ -148,7 +148,7 @@ func TestAFailedSaveHoldsInMemoryAndIsMadeLater(t *testing.T) {
 		t.Error("got a key that is not on the disk")
 	}
 	must(t, errors.Join(os.Remove(blocker), s.Flush()))
-	if Open(s.Dir(), true).Desired().GetDigest() != "new" {
+	if Open(s.Dir()).Desired().GetDigest() != "new" {
 		t.Error("it was not saved later")
 	}
 }

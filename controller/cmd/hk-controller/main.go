@@ -41,6 +41,7 @@ func run(logger *slog.Logger) error {
 	return controller.Run(ctx, controller.Options{
 		Root:     os.DirFS("/"),
 		StateDir: layout.ControllerStateDir,
+		Records:  controller.RecordsIn(layout.ControllerStateDir),
 		Listen: func(ctx context.Context, address string) (net.Listener, error) {
 			return new(net.ListenConfig).Listen(ctx, "tcp", address)
 		},

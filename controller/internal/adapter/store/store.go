@@ -3,12 +3,11 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
-
-	bolt "go.etcd.io/bbolt"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/hkctl/hkctl/controller/internal/base/notify"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
@@ -16,24 +15,31 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-const (
-	fileName = "record.db"
-	// lockTimeout outlasts the exit of the previous controller.
-	lockTimeout = 10 * time.Second
-)
+// Storage keeps the record from one start of a controller to the next.
+type Storage interface {
+	// Open comes before any other call.
+	Open() (Stored, error)
+	// Save returns once the record would survive a power cut. It does not change the record.
+	Save(*hkctlv1.Record) error
+	Close() error
+}
 
-var bucket, key = []byte("cluster"), []byte("record")
+// Stored is what a Storage held when it was opened.
+type Stored struct {
+	// Record is nil if there was none.
+	Record *hkctlv1.Record
+	// Source names the storage in messages.
+	Source string
+	// Damage is why a database was set aside, if one was.
+	Damage error
+}
 
 // Store holds the record. It refuses changes until it is given a Commit.
 type Store struct {
-	// AroundSave, if set before the first change, wraps each write to disk.
-	AroundSave func(record *hkctlv1.Record, save func() error) error
-
 	// Damage is why Open set the database aside, if it did.
 	Damage error
 
-	db      *bolt.DB
-	spare   spare
+	storage Storage
 	current atomic.Pointer[record.View]
 	changed notify.Signal
 	// writing is held, as a semaphore, from reading the record to replacing it.
@@ -46,8 +52,25 @@ type Store struct {
 	queue  []*update
 }
 
-// Close closes the database.
-func (s *Store) Close() error { return s.db.Close() }
+// Open reads the record from storage. If there is none, it has to come from Adopt.
+func Open(storage Storage) (*Store, error) {
+	stored, err := storage.Open()
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{Damage: stored.Damage, storage: storage, writing: make(chan struct{}, 1)}
+	if stored.Record != nil {
+		view, err := record.NewView(stored.Record, nil)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("read %s: %w", stored.Source, err), storage.Close())
+		}
+		s.current.Store(view)
+	}
+	return s, nil
+}
+
+// Close closes the storage.
+func (s *Store) Close() error { return s.storage.Close() }
 
 // View returns the current record, or nil before there is one.
 func (s *Store) View() *record.View { return s.current.Load() }
@@ -79,31 +102,10 @@ func (s *Store) Adopt(ctx context.Context, next *hkctlv1.Record) error {
 }
 
 func (s *Store) save(next *hkctlv1.Record) error {
-	var err error
-	if s.AroundSave != nil {
-		err = s.AroundSave(next, func() error { return s.put(next) })
-	} else {
-		err = s.put(next)
-	}
-	if err != nil {
+	if err := s.storage.Save(next); err != nil {
 		return finding.RecordUnsaved.Errorf("the controller cannot save the cluster record: %v", err)
 	}
 	return nil
-}
-
-func (s *Store) put(next *hkctlv1.Record) error {
-	data, err := proto.Marshal(next)
-	if err != nil {
-		return err
-	}
-	s.spare.write(data)
-	return s.db.Update(func(tx *bolt.Tx) error {
-		b, err := tx.CreateBucketIfNotExists(bucket)
-		if err != nil {
-			return err
-		}
-		return b.Put(key, data)
-	})
 }
 
 func (s *Store) publish(view *record.View) {

@@ -19,7 +19,7 @@ const clusterJSON = `{"version":1,"name":"prod","control_planes":[{"name":"cp","
 
 func open(t *testing.T, dir string) *Store {
 	t.Helper()
-	s, err := Open(dir, true)
+	s, err := Open(InFolder(dir))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -30,7 +30,7 @@ func (c *oneSecret) GetSecret(_ context.Context, namespace, name string) (kube.S
 func TestReleasedSecretIsAdoptedWhole(t *testing.T) {
 	cluster := new(oneSecret)
 	data, err := os.ReadFile("testdata/dadc4d0/record-secret-v1.json")
-	empty, openErr := store.Open(t.TempDir(), true)
+	empty, openErr := store.Open(store.InFolder(t.TempDir()))
 	if err := errors.Join(err, openErr, json.Unmarshal(data, &cluster.held)); err != nil {
 		t.Fatal(err)
 	}

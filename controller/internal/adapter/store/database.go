@@ -9,53 +9,82 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"syscall"
+	"time"
 
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// spareName carries the format's version: the record's SHA-256, then the record.
-const spareName = "record-v1.spare"
+const (
+	fileName = "record.db"
+	// spareName carries the format's version: the record's SHA-256, then the record.
+	spareName = "record-v1.spare"
+	// lockTimeout outlasts the exit of the previous controller.
+	lockTimeout = 10 * time.Second
+)
 
-var errDamaged = errors.New("it is damaged")
+var (
+	bucket, key = []byte("cluster"), []byte("record")
+	errDamaged  = errors.New("it is damaged")
+)
 
-// Open opens or creates the store in a folder. A damaged database is set aside,
-// and the record comes from its spare copy or, failing that, from Adopt.
-func Open(dir string, noSync bool) (*Store, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, err
+// database is a Storage in a folder: bbolt, and a spare copy beside it.
+type database struct {
+	dir   string
+	db    *bolt.DB
+	spare spare
+}
+
+// InFolder returns the storage in a folder, which is made if it is missing.
+func InFolder(dir string) Storage {
+	return &database{dir: dir, spare: spare{filepath.Join(dir, spareName)}}
+}
+
+// Open sets a damaged database aside, and then takes the record from its spare copy.
+func (d *database) Open() (Stored, error) {
+	if err := os.MkdirAll(d.dir, 0o700); err != nil {
+		return Stored{}, err
 	}
-	path := filepath.Join(dir, fileName)
-	s := &Store{spare: spare{filepath.Join(dir, spareName), noSync}, writing: make(chan struct{}, 1)}
-	stored, err := s.open(path, noSync)
+	path := filepath.Join(d.dir, fileName)
+	var damage error
+	stored, err := d.open(path)
 	if errors.Is(err, errDamaged) {
-		s.Damage = fmt.Errorf("%s: %w", path, err)
+		damage = fmt.Errorf("%s: %w", path, err)
 		if err = os.Rename(path, path+".damaged"); err == nil {
-			stored, err = s.open(path, noSync)
+			stored, err = d.open(path)
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open %s: %w", path, err)
+		return Stored{}, fmt.Errorf("open %s: %w", path, err)
 	}
 	if stored == nil {
-		stored = s.spare.read()
+		stored = d.spare.read()
 	}
-	if stored != nil {
-		view, err := record.NewView(stored, nil)
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("read %s: %w", path, err), s.db.Close())
-		}
-		s.current.Store(view)
-	}
-	return s, nil
+	return Stored{Record: stored, Source: path, Damage: damage}, nil
 }
 
+func (d *database) Save(next *hkctlv1.Record) error {
+	data, err := proto.Marshal(next)
+	if err != nil {
+		return err
+	}
+	d.spare.write(data)
+	return d.db.Update(func(tx *bolt.Tx) error {
+		b, err := tx.CreateBucketIfNotExists(bucket)
+		if err != nil {
+			return err
+		}
+		return b.Put(key, data)
+	})
+}
+
+func (d *database) Close() error { return d.db.Close() }
+
 // open returns the database's record, or nil if it has none.
-func (s *Store) open(path string, noSync bool) (stored *hkctlv1.Record, err error) {
+func (d *database) open(path string) (stored *hkctlv1.Record, err error) {
 	var file *os.File
 	// bbolt meets a damaged page with a panic or a fault.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
@@ -65,8 +94,8 @@ func (s *Store) open(path string, noSync bool) (stored *hkctlv1.Record, err erro
 			err = fmt.Errorf("%w: %v", errDamaged, reason)
 		}
 	}()
-	s.db, err = bolt.Open(path, 0o600, &bolt.Options{
-		Timeout: lockTimeout, NoSync: noSync, NoGrowSync: noSync,
+	d.db, err = bolt.Open(path, 0o600, &bolt.Options{
+		Timeout: lockTimeout,
 		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
 			file, err = os.OpenFile(name, flag, mode)
 			return file, err
@@ -77,7 +106,7 @@ func (s *Store) open(path string, noSync bool) (stored *hkctlv1.Record, err erro
 	} else if err != nil {
 		return nil, fmt.Errorf("%w: %w", errDamaged, err)
 	}
-	err = s.db.View(func(tx *bolt.Tx) error {
+	err = d.db.View(func(tx *bolt.Tx) error {
 		b := tx.Bucket(bucket)
 		if b == nil {
 			return nil
@@ -86,25 +115,18 @@ func (s *Store) open(path string, noSync bool) (stored *hkctlv1.Record, err erro
 		return proto.Unmarshal(b.Get(key), stored)
 	})
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%w: %w", errDamaged, err), s.db.Close())
+		return nil, errors.Join(fmt.Errorf("%w: %w", errDamaged, err), d.db.Close())
 	}
 	return stored, nil
 }
 
 // spare is a second copy of the record. A sole writer has nowhere else to take it from.
-type spare struct {
-	path   string
-	noSync bool
-}
+type spare struct{ path string }
 
 // write comes before the database's, so the spare is never the older. One that cannot be kept up is removed.
 func (s spare) write(data []byte) {
 	sum := sha256.Sum256(data)
-	flags := os.O_WRONLY | os.O_CREATE | os.O_TRUNC
-	if !s.noSync {
-		flags |= os.O_SYNC
-	}
-	file, err := os.OpenFile(s.path, flags, 0o600)
+	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC|os.O_SYNC, 0o600)
 	if err == nil {
 		_, err = file.Write(append(sum[:], data...))
 		err = errors.Join(err, file.Close())
