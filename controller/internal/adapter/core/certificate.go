@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/proto/identity"
 )
 
@@ -21,7 +21,7 @@ func (e *Env) Certificate() (*tls.Certificate, error) {
 	if view == nil || e.self == "" {
 		return nil, errors.New("this controller does not have the cluster's record yet")
 	}
-	ca, err := record.CA(view.Record)
+	ca, err := pki.ClusterCA(view.Record)
 	if err != nil {
 		return nil, err
 	}

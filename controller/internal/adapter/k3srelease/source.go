@@ -17,12 +17,12 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 const (
-	defaultChannels  = "https://update.k3s.io/v1-release/channels"
-	defaultDownloads = "https://github.com/k3s-io/k3s/releases/download"
+	defaultChannels = "https://update.k3s.io/v1-release/channels"
 
 	requestTimeout = 10 * time.Second
 	attempts       = 2
@@ -45,15 +45,15 @@ type Source struct {
 func (s Source) Resolve(ctx context.Context, requested string) (*hkctlv1.K3SRelease, error) {
 	release := &hkctlv1.K3SRelease{Requested: requested, Version: requested}
 	var err error
-	if _, exact := Parse(requested); !exact {
+	if _, exact := k3sversion.Parse(requested); !exact {
 		if release.Version, err = s.Channel(ctx, requested); err != nil {
 			return nil, err
 		}
 	}
-	if release.Sha256Amd64, err = s.checksum(ctx, release.Version, "sha256sum-amd64.txt", binary(hkctlv1.Arch_ARCH_AMD64)); err != nil {
+	if release.Sha256Amd64, err = s.checksum(ctx, release.Version, "sha256sum-amd64.txt", k3sversion.Binary(hkctlv1.Arch_ARCH_AMD64)); err != nil {
 		return nil, err
 	}
-	if release.Sha256Arm64, err = s.checksum(ctx, release.Version, "sha256sum-arm64.txt", binary(hkctlv1.Arch_ARCH_ARM64)); err != nil {
+	if release.Sha256Arm64, err = s.checksum(ctx, release.Version, "sha256sum-arm64.txt", k3sversion.Binary(hkctlv1.Arch_ARCH_ARM64)); err != nil {
 		return nil, err
 	}
 	return release, nil
@@ -65,7 +65,7 @@ func (s Source) Channel(ctx context.Context, channel string) (string, error) {
 	client := s.client()
 	// A mirror may redirect more than once. The release's own page is not needed.
 	client.CheckRedirect = func(next *http.Request, via []*http.Request) error {
-		if _, found := Parse(path.Base(next.URL.Path)); found || len(via) > 5 {
+		if _, found := k3sversion.Parse(path.Base(next.URL.Path)); found || len(via) > 5 {
 			return http.ErrUseLastResponse
 		}
 		return nil
@@ -75,33 +75,15 @@ func (s Source) Channel(ctx context.Context, channel string) (string, error) {
 		return "", finding.K3sReleaseUnreachable.Errorf("cannot look up the k3s channel %q: %v", channel, err)
 	}
 	if target, err := url.Parse(header.Get("Location")); err == nil {
-		if _, found := Parse(path.Base(target.Path)); found {
+		if _, found := k3sversion.Parse(path.Base(target.Path)); found {
 			return path.Base(target.Path), nil
 		}
 	}
 	return "", finding.K3sReleaseUnknown.Errorf("k3s has no channel %q", channel)
 }
 
-// BinaryURL returns the address of a release's program.
-func (s Source) BinaryURL(version string, arch hkctlv1.Arch) string {
-	return s.assetURL(version, binary(arch))
-}
-
-func binary(arch hkctlv1.Arch) string {
-	if arch == hkctlv1.Arch_ARCH_ARM64 {
-		return "k3s-arm64"
-	}
-	return "k3s"
-}
-
-func (s Source) assetURL(version, asset string) string {
-	// PathEscape leaves a plus sign alone.
-	escaped := strings.ReplaceAll(url.PathEscape(version), "+", "%2B")
-	return strings.TrimRight(cmp.Or(s.Downloads, defaultDownloads), "/") + "/" + escaped + "/" + asset
-}
-
 func (s Source) checksum(ctx context.Context, version, file, asset string) (string, error) {
-	_, body, err := get(ctx, s.client(), s.assetURL(version, file))
+	_, body, err := get(ctx, s.client(), k3sversion.FileURL(s.Downloads, version, file))
 	if errors.Is(err, errNotFound) {
 		return "", finding.K3sReleaseUnknown.Errorf("k3s has no release %s (%s is missing)", version, file)
 	} else if err != nil {

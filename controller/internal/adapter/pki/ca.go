@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"time"
 
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 )
 
@@ -148,4 +149,9 @@ func ClaimTLS(throwaway, operator Pair) (*tls.Config, error) {
 			return nil
 		},
 	}, nil
+}
+
+// ClusterCA returns the CA that a cluster's record holds.
+func ClusterCA(r *hkctlv1.Record) (*CA, error) {
+	return ParseCA(Pair{Certificate: r.GetSecrets().GetCaCertificate(), Key: r.GetSecrets().GetCaKey()})
 }

@@ -11,6 +11,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -113,7 +114,7 @@ func TestOpensFormat1(t *testing.T) {
 	}
 	view := open(t, dir).View()
 	worker := view.Node("prod-general-1")
-	if _, err := record.CA(view.Record); err != nil || !view.Founded() || len(view.Members()) != 3 || len(view.GetCredentials()) != 1 ||
+	if _, err := pki.ClusterCA(view.Record); err != nil || !view.Founded() || len(view.Members()) != 3 || len(view.GetCredentials()) != 1 ||
 		view.Spec.Workers[0].Labels["tier"] != "web" || worker.GetEnrolment() == nil || view.ClusterAddress(worker) == "" || view.K3sToken(worker) == "" {
 		t.Errorf("the sample is not whole (%v): %v", err, view.Record)
 	}

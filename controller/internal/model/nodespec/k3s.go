@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/mod/semver"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/k3srelease"
+	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -63,7 +63,7 @@ func (b builder) addK3s(state *hkctlv1.DesiredState) {
 	}
 	state.Binaries = append(state.Binaries, &hkctlv1.Binary{
 		Path: layout.K3sBinary, Sha256: sum, Version: release.GetVersion(),
-		Url:   k3srelease.Source{Downloads: b.view.GetEndpoints().GetK3SReleases()}.BinaryURL(release.GetVersion(), arch),
+		Url:   k3sversion.FileURL(b.view.GetEndpoints().GetK3SReleases(), release.GetVersion(), k3sversion.Binary(arch)),
 		Links: []string{"/usr/local/bin/kubectl", "/usr/local/bin/crictl"},
 	})
 	state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sConfig, Content: b.k3sConfig().yaml(), Mode: 0o600})

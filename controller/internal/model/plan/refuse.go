@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/k3srelease"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -74,13 +74,13 @@ func (p *planner) refuseVolumes() {
 // refuseVersion goes by what the nodes run, so that an upgrade that stopped half way can be neither skipped past nor undone unsafely.
 func (p *planner) refuseVersion() {
 	name := p.Wanted.GetK3S().GetVersion()
-	wanted, ok := k3srelease.Parse(name)
+	wanted, ok := k3sversion.Parse(name)
 	if !ok {
 		return
 	}
 	for _, node := range p.nodes {
 		revision, _ := p.view.Revision(node.GetRevision())
-		running, ok := k3srelease.Parse(revision.GetK3S().GetVersion())
+		running, ok := k3sversion.Parse(revision.GetK3S().GetVersion())
 		switch {
 		case !ok || !exists(node) || !record.RunsK3s(node):
 		case wanted.Major != running.Major || wanted.Minor > running.Minor+1:

@@ -1,6 +1,7 @@
 package record
 
 import (
+	"crypto/tls"
 	"fmt"
 	"strings"
 	"testing"
@@ -15,7 +16,7 @@ func TestReadsEveryFormatUpToItsOwn(t *testing.T) {
 		if err != nil {
 			t.Fatalf("format %d: %v", r.GetFormat(), err)
 		}
-		if _, err := CA(r); err != nil || view.Spec.Workers[0].Labels["tier"] != "web" || len(view.ControlPlanes()) != 1 {
+		if _, err := tls.X509KeyPair(r.GetSecrets().GetCaCertificate(), r.GetSecrets().GetCaKey()); err != nil || view.Spec.Workers[0].Labels["tier"] != "web" || len(view.ControlPlanes()) != 1 {
 			t.Errorf("format %d is misread: %v", r.GetFormat(), err)
 		}
 	}

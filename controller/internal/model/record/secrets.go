@@ -1,14 +1,8 @@
 package record
 
 import (
-	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
-
-// CA returns the cluster's CA.
-func CA(r *hkctlv1.Record) (*pki.CA, error) {
-	return pki.ParseCA(pki.Pair{Certificate: r.GetSecrets().GetCaCertificate(), Key: r.GetSecrets().GetCaKey()})
-}
 
 // K3sToken returns the full token that a node joins with, which pins k3s's CA.
 // Only control planes get the server's. It is empty until etcd is founded.

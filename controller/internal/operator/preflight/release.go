@@ -1,17 +1,17 @@
 package preflight
 
 import (
-	"github.com/hkctl/hkctl/controller/internal/adapter/k3srelease"
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/config/rules"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // release checks what a channel turned out to be. A file that names the minor was checked when it was read.
 func (c *check) release(release *hkctlv1.K3SRelease) {
 	channel, name := release.GetRequested(), release.GetVersion()
-	version, _ := k3srelease.Parse(name)
+	version, _ := k3sversion.Parse(name)
 	named := rules.K3sMinor(channel)
 	switch {
 	case named == version.Minor:

@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/server/programs"
@@ -89,6 +90,6 @@ func firstRecord(in *hkctlv1.ClaimRequest, owner caller) (*hkctlv1.Record, error
 			first.LastIndex[n.GetPool()] = uint32(number)
 		}
 	}
-	_, err = record.CA(first)
+	_, err = pki.ClusterCA(first)
 	return first, err
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/core"
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
-	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 )
@@ -107,7 +106,7 @@ func (r *Registrar) Renew(source netip.Addr, serverID int64, request pki.Request
 
 func (r *Registrar) certify(node *hkctlv1.NodeRecord, request pki.Request) ([]byte, error) {
 	view := r.env.Store.View()
-	ca, err := record.CA(view.Record)
+	ca, err := pki.ClusterCA(view.Record)
 	if err != nil {
 		return nil, status.Error(codes.Internal, err.Error())
 	}

@@ -58,7 +58,7 @@ func Grant(ctx context.Context, env *core.Env, actor string, in *hkctlv1.GrantRe
 		credential.ExpiresAt = timestamppb.New(now.Add(in.GetLifetime().AsDuration()))
 		until = "until " + credential.GetExpiresAt().AsTime().Format(time.RFC3339)
 	}
-	ca, err := record.CA(view.Record)
+	ca, err := pki.ClusterCA(view.Record)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/core"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
@@ -61,7 +62,7 @@ func Rebuilt(in *hkctlv1.ClaimRequest, claimant *hkctlv1.Credential) (*hkctlv1.R
 	waiting.Fix = "Run `hkctl restore NAME` again."
 	r.Recovery = &hkctlv1.Recovery{Id: strings.ToLower(rand.Text()), Step: stepStop, Rebuilt: true, Failure: waiting}
 	holdAll(r)
-	_, err = record.CA(r)
+	_, err = pki.ClusterCA(r)
 	return r, err
 }
 

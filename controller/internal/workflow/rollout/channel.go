@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/k3srelease"
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -18,13 +19,13 @@ import (
 func (r *run) followChannel(ctx context.Context) error {
 	view := r.Env.Store.View()
 	current := view.Current().GetK3S()
-	running, _ := k3srelease.Parse(current.GetVersion())
-	if _, pinned := k3srelease.Parse(current.GetRequested()); pinned {
+	running, _ := k3sversion.Parse(current.GetVersion())
+	if _, pinned := k3sversion.Parse(current.GetRequested()); pinned {
 		return nil
 	}
 	source := k3srelease.Source{Channels: view.GetEndpoints().GetK3SChannels(), Downloads: view.GetEndpoints().GetK3SReleases(), Transport: r.Env.Transport}
 	release, err := source.Resolve(ctx, current.GetRequested())
-	target, _ := k3srelease.Parse(release.GetVersion())
+	target, _ := k3sversion.Parse(release.GetVersion())
 	// etcd may need the newest patch of this minor before the next minor.
 	for _, minor := range []int{running.Minor, running.Minor + 1} {
 		if err != nil || target.Minor <= minor {
@@ -32,7 +33,7 @@ func (r *run) followChannel(ctx context.Context) error {
 		}
 		var step *hkctlv1.K3SRelease
 		if step, err = source.Resolve(ctx, fmt.Sprintf("v%d.%d", running.Major, minor)); err == nil {
-			if version, _ := k3srelease.Parse(step.GetVersion()); version.Compare(running) > 0 {
+			if version, _ := k3sversion.Parse(step.GetVersion()); version.Compare(running) > 0 {
 				release, target = step, version
 			}
 		}

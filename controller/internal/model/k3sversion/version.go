@@ -1,4 +1,5 @@
-package k3srelease
+// Package k3sversion reads and orders the names of k3s's releases, and gives the addresses of their files.
+package k3sversion
 
 import (
 	"cmp"
