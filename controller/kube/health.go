@@ -12,6 +12,8 @@ type Workloads interface {
 	Health(ctx context.Context, objects []Object) (Health, error)
 	// LoadBalancers returns every Service of that type, in any namespace, that the default controller serves.
 	LoadBalancers(ctx context.Context) ([]Service, error)
+	// AnnotateService sets one annotation, and returns ErrNotFound for a Service that does not exist.
+	AnnotateService(ctx context.Context, namespace, name, key, value string) error
 	// RunningPods returns a few of a Deployment's running pods, each with the end of its log.
 	RunningPods(ctx context.Context, deployment Object) ([]Pod, error)
 	// RestartConsumers rolls each workload in the namespace whose pods read the

@@ -74,6 +74,11 @@ func (r *remoteCluster) LoadBalancers(ctx context.Context) ([]kube.Service, erro
 	return call[[]kube.Service](ctx, r, "LoadBalancers")
 }
 
+func (r *remoteCluster) AnnotateService(ctx context.Context, namespace, name, key, value string) error {
+	_, err := call[struct{}](ctx, r, "AnnotateService", namespace, name, key, value)
+	return err
+}
+
 func (r *remoteCluster) RunningPods(ctx context.Context, deployment kube.Object) ([]kube.Pod, error) {
 	return call[[]kube.Pod](ctx, r, "RunningPods", deployment)
 }

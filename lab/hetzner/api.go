@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -73,6 +74,7 @@ type API struct {
 	work     sync.WaitGroup
 	// fabric orders the changes to networks and load balancers.
 	fabric turn
+	before atomic.Pointer[func(*http.Request)]
 
 	mu          sync.Mutex
 	main        *project

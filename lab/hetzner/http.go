@@ -73,12 +73,18 @@ func (r routes) match(method, path string) (handler, []int64) {
 	return r[method+" "+strings.Join(parts, "/")], ids
 }
 
+// BeforeRequest shows hook every request from now on. The request has no effect until hook returns.
+func (a *API) BeforeRequest(hook func(*http.Request)) { a.before.Store(&hook) }
+
 // ServeHTTP answers one API request.
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
 		return
+	}
+	if hook := a.before.Load(); hook != nil {
+		(*hook)(r)
 	}
 	status, data := a.answer(w.Header(), r, body)
 	if !broadcast.Sleep(r.Context(), a.options.Delays.Request) {

@@ -59,6 +59,20 @@ func (client *Client) LoadBalancers(ctx context.Context) ([]kube.Service, error)
 	})
 }
 
+// AnnotateService implements kube.Workloads.
+func (client *Client) AnnotateService(ctx context.Context, namespace, name, key, value string) error {
+	return client.do(ctx, func(c *Cluster) error {
+		s := c.Services[serviceObject(namespace, name).String()]
+		if s == nil {
+			return notFound("service", name)
+		}
+		annotations := map[string]string{} // The CCM still holds the old map.
+		maps.Copy(annotations, s.Annotations)
+		annotations[key], s.Annotations = value, annotations
+		return nil
+	})
+}
+
 func (c *Cluster) statusOf(s *service) kube.Service {
 	status := kube.Service{Namespace: s.Object.Namespace, Name: s.Object.Name, UID: s.UID, Addresses: s.Addresses}
 	if c.ServiceLB {

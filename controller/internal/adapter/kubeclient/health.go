@@ -3,6 +3,7 @@ package kubeclient
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -176,6 +177,14 @@ func (c *cluster) LoadBalancers(ctx context.Context) ([]kube.Service, error) {
 		}
 	}
 	return services, nil
+}
+
+func (c *cluster) AnnotateService(ctx context.Context, namespace, name, key, value string) error {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: value}}})
+	if err == nil {
+		_, err = c.typed.CoreV1().Services(namespace).Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
+	}
+	return failed("annotate Service", namespace+"/"+name, err)
 }
 
 func (c *cluster) serviceOf(ctx context.Context, s *corev1.Service) kube.Service {

@@ -61,6 +61,20 @@ func TestReplacedSpecIsNotReadyYet(t *testing.T) {
 	}
 }
 
+func TestAnnotatingAServiceKeepsTheRestOfIt(t *testing.T) {
+	client := fake.NewClientset(&corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "web", Name: "front", Annotations: map[string]string{"a": "1"}},
+		Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer},
+	})
+	if err := newCluster(t.Context(), client, nil, nil).AnnotateService(t.Context(), "web", "front", "b", "2"); err != nil {
+		t.Fatal(err)
+	}
+	got, err := client.CoreV1().Services("web").Get(t.Context(), "front", metav1.GetOptions{})
+	if err != nil || fmt.Sprint(got.Annotations) != "map[a:1 b:2]" || got.Spec.Type != corev1.ServiceTypeLoadBalancer {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 // After a restore the Deployment's status, the pod and the Node all say what they said at the backup.
 func TestPodOnADeletedNodeIsNotReady(t *testing.T) {
 	for name, finalizers := range map[string][]string{"node is gone": nil, "node is held by k3s": {"wrangler.cattle.io/node"}} {

@@ -118,6 +118,11 @@ func (f *fakeCluster) RestartConsumers(_ context.Context, _, secret, mark string
 	return restarted, nil
 }
 
+func (f *fakeCluster) AnnotateService(_ context.Context, _, name, _, _ string) error {
+	defer f.lock()()
+	return f.write("annotate " + name)
+}
+
 func (f *fakeCluster) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
 	defer f.lock()()
 	if err := f.write("install " + request.Name); err != nil {

@@ -3,6 +3,7 @@ package addons
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -20,6 +21,10 @@ type nodeSummary struct {
 	changedAt     time.Time
 	// settledAt is when the last node became usable, and zero while one is not.
 	settledAt time.Time
+
+	// balanced counts the nodes that belong behind a load balancer, as they have since balancedAt.
+	balanced   int
+	balancedAt time.Time
 }
 
 func (n *nodeSummary) settle(now time.Time) {
@@ -44,15 +49,29 @@ func usable(node kube.Node) bool {
 	return node.Ready && node.Initialised() && !node.Unschedulable && !passing
 }
 
+// balanced follows Kubernetes' service controller, to which it does not matter whether a node is ready.
+func balanced(node kube.Node) bool {
+	label, labelled := node.Labels["node.kubernetes.io/exclude-from-external-load-balancers"]
+	excluded, err := strconv.ParseBool(label)
+	leaving := slices.ContainsFunc(node.Taints, func(t kube.Taint) bool { return t.Key == "ToBeDeletedByClusterAutoscaler" })
+	return node.ProviderID != "" && !leaving && (!labelled || err == nil && !excluded)
+}
+
 func (w *Workflow) watchNodes(ctx context.Context, cluster kube.Cluster) {
 	summarise := func(nodes []kube.Node) {
-		count := 0
+		count, targets := 0, 0
 		for _, node := range nodes {
 			if usable(node) {
 				count++
 			}
+			if balanced(node) {
+				targets++
+			}
 		}
 		w.mu.Lock()
+		if w.nodes.balanced != targets {
+			w.nodes.balanced, w.nodes.balancedAt = targets, time.Now()
+		}
 		changed := w.nodes.total != len(nodes) || w.nodes.usable != count
 		if changed {
 			w.nodes.total, w.nodes.usable, w.nodes.changedAt = len(nodes), count, time.Now()

@@ -34,6 +34,8 @@ type observer struct {
 	// since holds when each current symptom began, and seen those of the look under way.
 	since, seen map[string]time.Time
 	targets     map[string]targetsAt
+	// resynced holds, by a Service's UID, the change of nodes that the CCM was last reminded of.
+	resynced map[string]time.Time
 
 	// These are set for each look.
 	now      time.Time
@@ -42,7 +44,7 @@ type observer struct {
 }
 
 func newObserver(r *run, release catalogue.Release, serviceLB bool) *observer {
-	o := &observer{run: r, release: release, serviceLB: serviceLB}
+	o := &observer{run: r, release: release, serviceLB: serviceLB, resynced: map[string]time.Time{}}
 	o.restart(installed{})
 	return o
 }

@@ -11,6 +11,9 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
+// resyncAnnotation means nothing to the CCM, which goes over a Service again when any annotation changes.
+const resyncAnnotation = "hkctl/nodes-changed-at"
+
 // targetsAt is Hetzner's last answer about a load balancer.
 type targetsAt struct {
 	Targets
@@ -32,6 +35,7 @@ func (o *observer) judgeService(ctx context.Context, v *verdict, service kube.Se
 		return
 	}
 	targets := o.targetsOf(ctx, service.UID)
+	o.resyncMissingTargets(ctx, service, targets)
 	switch {
 	case targets.err != nil:
 		v.waitFor("the load balancer of %s cannot be read: %v", name, targets.err)
@@ -46,6 +50,23 @@ func (o *observer) judgeService(ctx context.Context, v *verdict, service kube.Se
 		f := finding.LoadBalancerUnhealthy.Newf("%s: %d targets of the load balancer of %s are unhealthy", o.run.job.name, len(targets.Unhealthy), name)
 		f.Evidence = slices.Clone(targets.Unhealthy)
 		v.add(warning(f))
+	}
+}
+
+// resyncMissingTargets has the CCM add the nodes that it missed. It drops the update for a node
+// that joins while it creates the load balancer, and would not look again until the nodes change.
+// Once for each change is enough: a node selector or the type's limit may leave nodes out for good.
+func (o *observer) resyncMissingTargets(ctx context.Context, service kube.Service, targets targetsAt) {
+	changedAt := o.nodes.balancedAt
+	missing := o.nodes.balanced - targets.Healthy - len(targets.Unhealthy)
+	if missing <= 0 || targets.err != nil || targets.time.Sub(changedAt) < newTargetGrace || o.resynced[service.UID].Equal(changedAt) {
+		return
+	}
+	// After a failure, the next look tries again.
+	if o.run.cluster.AnnotateService(ctx, service.Namespace, service.Name, resyncAnnotation, changedAt.UTC().Format(time.RFC3339Nano)) == nil {
+		o.resynced[service.UID] = changedAt
+		o.run.event("load-balancer-resynced", "the load balancer of Service %s/%s lacks %d of %d nodes, so the CCM was asked to go over it again",
+			service.Namespace, service.Name, missing, o.nodes.balanced)
 	}
 }
 

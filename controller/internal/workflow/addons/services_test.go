@@ -2,6 +2,7 @@ package addons
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +53,28 @@ func TestServiceLBAsksHetznerNothing(t *testing.T) {
 		w.converge()
 		if w.targetCalls > 0 {
 			w.Errorf("asked %d times", w.targetCalls)
+		}
+	})
+}
+
+func TestMissingTargetIsPointedOutOnceForEachChangeOfNodes(t *testing.T) {
+	inWorld(t, func(w *world) {
+		expectAnnotations := func(want int) {
+			t.Helper()
+			w.pass(10 * time.Minute)
+			defer w.lock()()
+			if got := strings.Count(strings.Join(w.writes, "\n"), "annotate traefik"); got != want {
+				w.Fatalf("the Service was annotated %d times, want %d", got, want)
+			}
+		}
+		w.apply()
+		expectAnnotations(0)
+		w.setNodes(3)
+		expectAnnotations(0)
+		for missed := 1; missed <= 2; missed++ {
+			w.setNodes(3 + missed)
+			w.change(func() { w.targets.Healthy = 3 })
+			expectAnnotations(missed)
 		}
 	})
 }

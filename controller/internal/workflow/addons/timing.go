@@ -37,6 +37,8 @@ const (
 	bootGrace = time.Minute
 	// persistentAfter covers three tries by a kubelet. What fails for longer stops an apply.
 	persistentAfter = 45 * time.Second
+	// newTargetGrace is for the CCM to add a new node to a load balancer by itself.
+	newTargetGrace = 5 * time.Second
 	// targetGrace covers several of Hetzner's health checks, at their default of 15 seconds.
 	targetGrace = 90 * time.Second
 	// addressGrace is for a load balancer to be created, while the CCM reports no trouble.

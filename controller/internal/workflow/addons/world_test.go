@@ -37,7 +37,7 @@ type world struct {
 
 func inWorld(t *testing.T, test func(*world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{T: t, fakeCluster: newFakeCluster(), targets: Targets{Healthy: 1}, userData: "#cloud-config"}
+		w := &world{T: t, fakeCluster: newFakeCluster(), userData: "#cloud-config"}
 		w.spec = &spec.Cluster{
 			Name:          "prod",
 			ControlPlanes: []spec.Pool{{Name: "cp", Type: "cx23", Location: "fsn1", Count: 1}},
@@ -85,6 +85,7 @@ func (w *world) change(f func()) {
 
 func (w *world) setNodes(count int) {
 	w.change(func() { w.nodes = slices.Repeat([]kube.Node{{Ready: true, ProviderID: "hcloud://1"}}, count) })
+	w.change(func() { w.targets = Targets{Healthy: max(count, 1)} }) // As the CCM would.
 	w.nodesChanged.Notify()
 }
 
