@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,11 +8,13 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"filippo.io/age"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
+	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 )
 
@@ -63,11 +64,11 @@ func (b *rebuilding) readKeys() ([]age.Identity, error) {
 	} else if err != nil {
 		return nil, finding.BackupKeyMissing.Errorf("read the backup key: %v", err)
 	}
-	var lines [][]byte
-	for line := range bytes.Lines(bytes.TrimPrefix(text, []byte("\ufeff"))) {
-		lines = append(lines, bytes.TrimSpace(line))
+	var lines []string
+	for line := range strings.Lines(plaintext.Decode(text)) {
+		lines = append(lines, strings.TrimSpace(line))
 	}
-	keys, err := age.ParseIdentities(bytes.NewReader(bytes.Join(lines, []byte("\n"))))
+	keys, err := age.ParseIdentities(strings.NewReader(strings.Join(lines, "\n")))
 	if err != nil { // Its message may quote a key.
 		return nil, finding.BackupKeyMissing.Errorf("%s does not hold a private age key (AGE-SECRET-KEY-1...)", path)
 	}

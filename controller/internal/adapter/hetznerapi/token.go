@@ -1,7 +1,6 @@
 package hetznerapi
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 )
 
@@ -29,12 +29,12 @@ func FindToken(getenv func(string) string) (string, error) {
 		return CleanToken(token, "HCLOUD_TOKEN")
 	}
 	if path := getenv("HCLOUD_TOKEN_FILE"); path != "" {
-		data, err := readSmall(path)
+		text, err := readSmall(path)
 		if failed, ok := errors.AsType[*fs.PathError](err); ok {
 			// The path is left out: it is the token itself if the two variables were mixed up.
 			return "", finding.TokenMissing.Errorf("cannot read the file that HCLOUD_TOKEN_FILE names: %v", failed.Err)
 		}
-		return CleanToken(string(data), "the file "+strconv.Quote(path))
+		return CleanToken(text, "the file "+strconv.Quote(path))
 	}
 	return contextToken(getenv)
 }
@@ -78,9 +78,8 @@ func describe(r rune) string {
 	return "character " + strconv.QuoteRuneToASCII(r)
 }
 
-func trim(token string) string {
-	return strings.TrimFunc(token, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' })
-}
+// trim also drops the byte order mark that $(cat file) carries into a variable.
+func trim(token string) string { return strings.TrimSpace(plaintext.Decode([]byte(token))) }
 
 func contextToken(getenv func(string) string) (string, error) {
 	missing := finding.TokenMissing.Errorf("no Hetzner token: HCLOUD_TOKEN and HCLOUD_TOKEN_FILE are not set, and the hcloud CLI has no active context")
@@ -92,7 +91,7 @@ func contextToken(getenv func(string) string) (string, error) {
 		// The hcloud CLI uses this path on macOS too, and ignores XDG_CONFIG_HOME.
 		path = filepath.Join(getenv("HOME"), ".config", "hcloud", "cli.toml")
 	}
-	data, err := readSmall(path)
+	text, err := readSmall(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", missing
 	} else if err != nil {
@@ -102,7 +101,7 @@ func contextToken(getenv func(string) string) (string, error) {
 		Active   string `toml:"active_context"`
 		Contexts []struct{ Name, Token string }
 	}
-	if err := toml.Unmarshal(data, &config); err != nil {
+	if _, err := toml.Decode(text, &config); err != nil {
 		// The parser's message may quote the token.
 		where := ""
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
@@ -122,12 +121,12 @@ func contextToken(getenv func(string) string) (string, error) {
 	return "", finding.TokenMissing.Errorf("the hcloud CLI's configuration %q has no context %q", path, name)
 }
 
-func readSmall(path string) ([]byte, error) {
+func readSmall(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, maxTokenFile))
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
+	return plaintext.Decode(data), err
 }

@@ -33,6 +33,7 @@ func TestFindToken(t *testing.T) {
 		says string
 	}{
 		"variable with white space": {env{"HCLOUD_TOKEN": " " + token + "\r\n", "HCLOUD_TOKEN_FILE": "unread"}, ""},
+		"file from PowerShell":      {env{"HCLOUD_TOKEN": "", "HCLOUD_TOKEN_FILE": write("wide", "\xff\xfe"+strings.Join(strings.Split(token+"\r\n", ""), "\x00")+"\x00")}, ""},
 		"file with a BOM":           {env{"HCLOUD_TOKEN": "", "HCLOUD_TOKEN_FILE": write("token", "\ufeff"+token+"\r\n")}, ""},
 		"active context":            {env{"HOME": home}, ""},
 		"chosen context":            {env{"HCLOUD_CONFIG": write("other.toml", contexts("old")), "HCLOUD_CONTEXT": "work"}, ""},

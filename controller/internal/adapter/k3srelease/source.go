@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -89,7 +90,7 @@ func (s Source) checksum(ctx context.Context, version, file, asset string) (stri
 	} else if err != nil {
 		return "", finding.K3sReleaseUnreachable.Errorf("cannot read %s of k3s %s: %v", file, version, err)
 	}
-	for line := range strings.Lines(strings.TrimPrefix(body, "\ufeff")) {
+	for line := range strings.Lines(body) {
 		if fields := strings.Fields(line); len(fields) == 2 && strings.TrimPrefix(fields[1], "*") == asset {
 			if sum, err := hex.DecodeString(fields[0]); err == nil && len(sum) == sha256.Size {
 				return hex.EncodeToString(sum), nil
@@ -129,5 +130,5 @@ func getOnce(ctx context.Context, client *http.Client, address string) (http.Hea
 		return nil, "", fmt.Errorf("%s answered with status %d", request.URL.Host, reply.StatusCode)
 	}
 	body, err := io.ReadAll(io.LimitReader(reply.Body, maxChecksums))
-	return reply.Header, string(body), err
+	return reply.Header, plaintext.Decode(body), err
 }

@@ -1,7 +1,6 @@
 package kubeclient
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -20,6 +19,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/helm"
+	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -166,7 +166,7 @@ func parse(stream []byte) ([]*unstructured.Unstructured, error) {
 		}
 		return unstructured.SetNestedField(object.Object, "true", "metadata", "annotations", appliedAnnotation)
 	}
-	decoder := yaml.NewYAMLToJSONDecoder(bytes.NewReader(bytes.TrimPrefix(stream, []byte("\ufeff"))))
+	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(plaintext.Decode(stream)))
 	for number := 1; ; number++ {
 		var raw runtime.RawExtension
 		err := decoder.Decode(&raw)

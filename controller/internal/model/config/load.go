@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 	"github.com/hkctl/hkctl/controller/internal/model/config/rules"
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
@@ -46,7 +47,7 @@ func Name(path string) (string, error) {
 	return c.Name, nil
 }
 
-var nameLine = regexp.MustCompile(`(?m)^\x{feff}?name:.*$`)
+var nameLine = regexp.MustCompile(`(?m)^name:.*$`)
 
 // Lenient reads as much of a cluster file as it can. It fails only if that does not include a valid name.
 func Lenient(path string) (*spec.Cluster, error) {
@@ -56,8 +57,8 @@ func Lenient(path string) (*spec.Cluster, error) {
 	}
 	doc := parse(path, data)
 	// Broken YAML gives nothing at all, but its one line with the name may be sound.
-	if lines := nameLine.FindAll(data, 2); doc.cluster == nil && len(lines) == 1 {
-		if alone := parse(path, lines[0]); alone.cluster != nil {
+	if lines := nameLine.FindAllString(plaintext.Decode(data), 2); doc.cluster == nil && len(lines) == 1 {
+		if alone := parse(path, []byte(lines[0])); alone.cluster != nil {
 			doc = alone
 		}
 	}

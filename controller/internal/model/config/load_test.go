@@ -221,3 +221,10 @@ func BenchmarkParse(b *testing.B) {
 		mustParse(b, text)
 	}
 }
+
+func TestUTF16ThatIsCutShortIsRefused(t *testing.T) {
+	text := utf16Text(binary.LittleEndian, "\ufeff"+minimal)
+	if _, found := Parse("cluster.yaml", []byte(text[:len(text)-1])); !found.Has(finding.FileUnreadable) {
+		t.Errorf("got %v, want %s", found, finding.FileUnreadable.Code)
+	}
+}

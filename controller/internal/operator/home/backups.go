@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 )
 
 // Shelf is the folder of a cluster's backup key and of copies of its backups.
@@ -27,14 +29,15 @@ func (s Shelf) KeyPath() string { return s.Path("key.txt") }
 
 // SaveKey adds a key, and keeps any other that is there.
 func (s Shelf) SaveKey(key string) error {
-	known, err := os.ReadFile(s.KeyPath())
+	data, err := os.ReadFile(s.KeyPath())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return unusable("read the backup key", err)
 	}
-	if strings.Contains(string(known), key) {
+	known := plaintext.Decode(data)
+	if strings.Contains(known, key) {
 		return nil
 	}
-	return unusable("save the backup key", s.Save(s.KeyPath(), strings.NewReader(strings.TrimSpace(string(known)+"\n"+key)+"\n")))
+	return unusable("save the backup key", s.Save(s.KeyPath(), strings.NewReader(strings.TrimSpace(known+"\n"+key)+"\n")))
 }
 
 // Save makes the shelf if need be, and writes a file on it.

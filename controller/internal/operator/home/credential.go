@@ -5,7 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"strings"
-	"unicode"
+
+	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 )
 
 // credentialPrefix lets people and secret scanners recognise a credential. The format's version is inside.
@@ -20,7 +21,7 @@ func (c Cluster) Credential() string {
 
 // ParseCredential reads a credential, even one that was quoted or wrapped on its way. Its errors never quote it.
 func ParseCredential(text string) (*Cluster, error) {
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || r == '\ufeff' }), "")
+	text = strings.Join(strings.Fields(plaintext.Decode([]byte(text))), "")
 	encoded, ok := strings.CutPrefix(strings.Trim(text, `"'`), credentialPrefix)
 	if !ok {
 		return nil, errors.New("it does not start with `" + credentialPrefix + "`")

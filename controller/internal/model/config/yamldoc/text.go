@@ -2,7 +2,6 @@ package yamldoc
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,9 +11,9 @@ import (
 	"regexp"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -49,14 +48,13 @@ func unreadable(path string, err error) error {
 // Text decodes a file as editors save it: UTF-8 or UTF-16, with or without a
 // byte order mark, with any line ending. The result has only \n.
 func Text(data []byte) (string, *hkctlv1.Finding) {
-	if order := utf16Order(data); order != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = order.Uint16(data[2*i:])
-		}
-		data = []byte(string(utf16.Decode(units)))
+	text := plaintext.Decode(append(impliedMark(data), data...))
+	if replaced := string(utf8.RuneError); strings.HasSuffix(text, replaced) && !bytes.HasSuffix(data, []byte(replaced)) {
+		f := finding.FileUnreadable.Newf("the file is UTF-16, and ends in the middle of a character")
+		f.Fix = "Save the file as UTF-8."
+		return "", f
 	}
-	text := strings.TrimRight(strings.TrimLeft(string(data), "\ufeff"), "\x1a") // DOS ends a file with Ctrl-Z.
+	text = strings.TrimRight(text, "\x1a") // DOS ends a file with Ctrl-Z.
 	text = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(text)
 	if utf8.ValidString(text) && !strings.Contains(text, "\x00") {
 		return text, nil
@@ -74,16 +72,16 @@ func Text(data []byte) (string, *hkctlv1.Finding) {
 	return strings.Join(lines, "\n"), nil
 }
 
-// utf16Order goes by the byte order mark, or by the zero half of two ASCII characters.
-func utf16Order(data []byte) binary.ByteOrder {
-	if len(data) < 4 || len(data)%2 != 0 {
-		return nil
-	}
+// impliedMark returns the mark that UTF-16 was saved without. The cluster file's reference promises
+// that such a file reads; as in YAML, the zero halves of its first characters give the byte order.
+func impliedMark(data []byte) []byte {
 	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), data[0] != 0 && data[1] == 0 && data[3] == 0:
-		return binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), data[0] == 0 && data[1] != 0 && data[2] == 0:
-		return binary.BigEndian
+	case len(data) < 4:
+		return nil
+	case data[0] != 0 && data[1] == 0 && data[3] == 0:
+		return []byte{0xff, 0xfe}
+	case data[0] == 0 && data[1] != 0 && data[2] == 0:
+		return []byte{0xfe, 0xff}
 	default:
 		return nil
 	}
