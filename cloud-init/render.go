@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -42,7 +42,7 @@ func (u UserData) Render() (string, error) {
 		// The last partition of MicroOS is /var, and cloud-init grows only / unless told.
 		doc.Growpart = &growpart{Devices: []string{"/var"}}
 	}
-	body, err := yaml.MarshalWithOptions(doc, yaml.UseLiteralStyleIfMultiline(true))
+	body, err := yaml.Dump(doc, yaml.WithLineWidth(-1), yaml.WithQuotePreference(yaml.QuoteLegacy))
 	if err != nil {
 		return "", fmt.Errorf("user data: %w", err)
 	}

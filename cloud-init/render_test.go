@@ -6,11 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/goccy/go-yaml"
 	"github.com/google/go-cmp/cmp"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -52,8 +53,7 @@ func elide(text string) string {
 		contents = append(contents, unit.Text)
 	}
 	for _, content := range contents {
-		indented := "    " + strings.ReplaceAll(strings.TrimSuffix(content, "\n"), "\n", "\n    ") + "\n"
-		text = strings.Replace(text, strings.ReplaceAll(indented, "\n    \n", "\n\n"), "    (embedded)\n", 1)
+		indented := regexp.MustCompile(`(?m)^.`).ReplaceAllString(content, "    $0")
 		text = strings.Replace(text, indented, "    (embedded)\n", 1)
 	}
 	return text

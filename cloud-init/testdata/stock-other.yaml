@@ -31,7 +31,7 @@ write_files:
     Description=Install hkctl's programs
     After=network.target
     StartLimitIntervalSec=0
-    
+
     [Service]
     Type=oneshot
     ExecStart=/usr/bin/python3 -I -u /usr/local/lib/hkctl/install.py /etc/hkctl /usr/local/bin
@@ -39,7 +39,7 @@ write_files:
     ExecStartPost=systemctl disable hk-install.service
     Restart=on-failure
     RestartSec=2
-    
+
     [Install]
     WantedBy=multi-user.target
 - path: /etc/systemd/system/hk-agent.service

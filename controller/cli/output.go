@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
@@ -57,7 +57,7 @@ func (a *app) yamlResult(content []byte) error {
 	var document any
 	if a.json() {
 		if err := yaml.Unmarshal(content, &document); err != nil {
-			return fmt.Errorf("convert the result to JSON: %s", yaml.FormatError(err, false, false))
+			return fmt.Errorf("convert the result to JSON: %w", err)
 		}
 	}
 	return a.result(document, func(out *display.Printer) { out.Document(content) })

@@ -1,8 +1,8 @@
 package cli
 
 import (
-	"github.com/goccy/go-yaml"
 	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
@@ -12,15 +12,15 @@ import (
 
 // rendered is the result of render.
 type rendered struct {
-	Pools  []renderedPool       `json:"pools"`
-	Addons []catalogue.Rendered `json:"addons"`
+	Pools  []renderedPool       `json:"pools" yaml:"pools"`
+	Addons []catalogue.Rendered `json:"addons" yaml:"addons"`
 }
 
 type renderedPool struct {
-	Name string    `json:"name"`
-	Role spec.Role `json:"role"`
+	Name string    `json:"name" yaml:"name"`
+	Role spec.Role `json:"role" yaml:"role"`
 	// K3sConfig has each value in the type that k3s's config file gives it.
-	K3sConfig spec.Values `json:"k3s_config"`
+	K3sConfig spec.Values `json:"k3s_config" yaml:"k3s_config"`
 }
 
 func (a *app) renderCommand() *cobra.Command {
@@ -41,7 +41,7 @@ Each node adds its own name, addresses and token to its pool's config.`,
 			if err != nil {
 				return err
 			}
-			text, err := yaml.MarshalWithOptions(document, yaml.UseLiteralStyleIfMultiline(true), yaml.IndentSequence(true), yaml.AutoInt())
+			text, err := yaml.Dump(document, yaml.WithV2Defaults(), yaml.WithLineWidth(-1))
 			if err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 	"helm.sh/helm/v4/pkg/chart/common/util"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 	"helm.sh/helm/v4/pkg/engine"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/hkctl/hkctl/controller/pins"
 )
@@ -44,8 +44,8 @@ func render(t *testing.T, name, values string) string {
 	must(err)
 	var objects strings.Builder
 	for document := range strings.SplitSeq(files[name+"/templates/objects.yaml"], "\n---\n") {
-		object, err := yaml.YAMLToJSONStrict([]byte(document))
-		must(err)
+		var object json.RawMessage
+		must(yaml.UnmarshalStrict([]byte(document), &object))
 		objects.WriteString(string(object) + "\n")
 	}
 	return objects.String()

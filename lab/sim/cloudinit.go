@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/agent/host"
 )
@@ -30,14 +30,13 @@ type cloudConfig struct {
 // commandLine is a list of arguments, or a line of plain words.
 type commandLine []string
 
-// UnmarshalYAML implements yaml.BytesUnmarshaler.
-func (c *commandLine) UnmarshalYAML(data []byte) error {
-	var line string
-	if yaml.Unmarshal(data, &line) == nil {
-		*c = strings.Fields(line)
+// UnmarshalYAML implements yaml.Unmarshaler.
+func (c *commandLine) UnmarshalYAML(node *yaml.Node) error {
+	if node.Kind == yaml.ScalarNode {
+		*c = strings.Fields(node.Value)
 		return nil
 	}
-	return yaml.Unmarshal(data, (*[]string)(c))
+	return node.Decode((*[]string)(c))
 }
 
 // parseCloudConfig, like cloud-init, takes nothing from a document with one mistake.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/goccy/go-yaml"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/controller/kube"
 	"github.com/hkctl/hkctl/lab/autoscaler"

@@ -9,14 +9,14 @@ import (
 
 // Rendered is a release as `hkctl render` shows it.
 type Rendered struct {
-	Name       string `json:"name"`
-	Namespace  string `json:"namespace"`
-	Repository string `json:"repository,omitempty"`
+	Name       string `json:"name" yaml:"name"`
+	Namespace  string `json:"namespace" yaml:"namespace"`
+	Repository string `json:"repository,omitempty" yaml:"repository,omitempty"`
 	// Chart and Version are empty for an add-on that ships with k3s.
-	Chart   string      `json:"chart,omitempty"`
-	Version string      `json:"version,omitempty"`
-	Managed bool        `json:"managed"`
-	Values  spec.Values `json:"values,omitempty"`
+	Chart   string      `json:"chart,omitempty" yaml:"chart,omitempty"`
+	Version string      `json:"version,omitempty" yaml:"version,omitempty"`
+	Managed bool        `json:"managed" yaml:"managed"`
+	Values  spec.Values `json:"values,omitempty" yaml:"values,omitempty"`
 }
 
 // Render returns each add-on and each of the user's charts with its final values, and no secret.

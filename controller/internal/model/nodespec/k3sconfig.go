@@ -5,7 +5,8 @@ import (
 	"slices"
 	"strings"
 
-	yaml "go.yaml.in/yaml/v2" // The YAML 1.1 that k3s reads, where an unquoted "no" is false.
+	// k3s reads with this version. Restart keys hash its output, and v4 orders keys and breaks lines differently.
+	yaml "go.yaml.in/yaml/v2"
 
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"

@@ -6,7 +6,7 @@ import (
 	"net"
 	"strconv"
 
-	yaml "go.yaml.in/yaml/v2"
+	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/workflow/access"
@@ -80,6 +80,6 @@ func (s *clusterService) Kubeconfig(ctx context.Context, _ *hkctlv1.KubeconfigRe
 	config.Contexts[0].Context.Cluster, config.Contexts[0].Context.User = name, name
 	actor := callerOf(ctx).name
 	s.Env.Events.Auditf(actor, "kubeconfig", "", "%s fetched a kubeconfig", actor)
-	data, err = yaml.Marshal(config)
+	data, err = yaml.Dump(config, yaml.WithLineWidth(-1))
 	return &hkctlv1.KubeconfigResponse{Kubeconfig: data}, err
 }
