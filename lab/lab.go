@@ -77,6 +77,8 @@ type Delays struct {
 	Boot, K3sStart time.Duration
 	// NodeGrace is how long the Kubernetes of sim machines keeps a silent node Ready; 10 seconds if zero.
 	NodeGrace time.Duration
+	// Seed, unless zero, has Hetzner and the Kubernetes of sim machines take a varying time to connect and to answer.
+	Seed uint64
 }
 
 // Lab is a running lab.
@@ -172,7 +174,7 @@ func (l *Lab) startServices(context.Context) error {
 	l.API = hetzner.New(hetzner.Options{
 		Machines: l.waiting, PublicRange: l.backend.PublicRange(), RateLimit: l.options.RateLimit, NoSnapshots: l.options.NoSnapshots,
 		SnapshotVersion: l.options.SnapshotVersion,
-		Delays:          hetzner.Delays{Request: l.options.Delays.Request, Create: l.options.Delays.Create, Action: l.options.Delays.Action},
+		Delays:          hetzner.Delays{Request: l.options.Delays.Request, Create: l.options.Delays.Create, Action: l.options.Delays.Action, Seed: l.options.Delays.Seed},
 	})
 	l.onClose(func() error { l.API.Close(); return nil })
 	repository, err := charts.Handler()

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/kube"
 	"github.com/hkctl/hkctl/lab/machine"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -124,6 +125,22 @@ func (r *run) unleash(faults []fault) {
 			})
 		}
 	}
+}
+
+// blockDrains lasts until the run is healed, or any one of its machines.
+func (r *run) blockDrains() {
+	for _, server := range r.ourServers() {
+		if _, joined := r.kubeNode(server.Name); joined {
+			r.inject("stuck-drain", server.Name)
+		}
+	}
+}
+
+func (r *run) kubeNode(name string) (node kube.Node, exists bool) {
+	if etcd := r.datastores(); len(etcd) > 0 {
+		node, exists = etcd[0].Kubernetes.Node(name)
+	}
+	return node, exists
 }
 
 func (r *run) strike(f fault) {

@@ -35,6 +35,7 @@ const (
 	noSecretShows
 	destroyLeavesNothing
 	everyWaitEnds
+	drainsFirst
 )
 
 // noticedWithin is how long a controller may take to learn of a control plane's fault.
@@ -265,6 +266,12 @@ func (r *run) seeOutcome(command string, o outcome) {
 	}
 	if current(r.record()).GetNumber() < uint64(o.Revision) && !r.isNewerThanEveryDisk(o.Controller) {
 		r.breach(changesSurvive, "revision %d was reported, and is on no disk", o.Revision)
+	}
+}
+
+func (r *run) checkDisruptions() {
+	for _, disruption := range r.Undrained() {
+		r.breach(drainsFirst, "%s", disruption)
 	}
 }
 

@@ -48,7 +48,7 @@ func (r *run) note(format string, args ...any) {
 }
 
 func play(t *testing.T, s schedule, verbose bool) {
-	l := labtest.Start(t, lab.Options{Delays: lab.Delays{Boot: time.Second, K3sStart: time.Second}})
+	l := labtest.Start(t, lab.Options{Delays: lab.Delays{Boot: time.Second, K3sStart: time.Second, Seed: s.seed}})
 	r := &run{Lab: l, t: t, transport: l.Transport(), began: time.Now(), memory: newMemory(l.API.Token(), registryPassword)}
 	defer func() {
 		if t.Failed() || verbose {
@@ -60,6 +60,7 @@ func play(t *testing.T, s schedule, verbose bool) {
 	r.moveIn(s.stranger, s.rounds[0].file)
 	l.Sim().SetTap(r.tap)
 	defer r.watchEtcd()()
+	defer r.checkDisruptions()
 
 	var wanted file
 	for i, round := range s.rounds {
@@ -86,6 +87,9 @@ func (r *run) perform(round round) {
 	if round.verb == blackout {
 		r.blackout()
 		return
+	}
+	if round.drainsBlocked {
+		r.blockDrains()
 	}
 	r.unleash(round.faults)
 	switch server, exists := r.choose(round.node, false); {
@@ -118,6 +122,9 @@ func (r *run) heal() {
 	r.faults.Wait()
 	r.locked(func() { r.armed = nil })
 	r.API.Heal()
+	for _, etcd := range r.datastores() {
+		etcd.Kubernetes.Heal()
+	}
 	r.note("healed")
 }
 

@@ -35,6 +35,8 @@ type round struct {
 	node     int
 	patience time.Duration
 	faults   []fault
+	// drainsBlocked puts a pod that a disruption budget holds on every node.
+	drainsBlocked bool
 }
 
 type verb string
@@ -74,6 +76,7 @@ api: {load_balancer: {enabled: %t}}
 network: {private: %t}
 node: {registries: {registry.example: {username: robot, password: %s}}}
 controller: {boot_timeout: 1m}
+rollout: {drain_timeout: 30s}
 addons: {hcloud-csi: {enabled: false}, metrics-server: {enabled: false}, traefik: {enabled: false}}
 `, name, f.controlPlaneType, f.controlPlanes, f.workerType, f.workers, f.tier, volumes, f.maxPods, f.balancer, !f.public, registryPassword)
 }
@@ -114,6 +117,15 @@ func newSchedule(seed uint64) schedule {
 		}
 		s.finale = append(s.finale, f)
 	}
+	for i := 1; i < len(s.rounds); i++ {
+		if r := &s.rounds[i]; r.verb != blackout && d.chance(35) {
+			r.drainsBlocked = true
+			// A drain that is blocked lasts long enough to lose its controller.
+			if d.chance(70) {
+				r.faults = append(r.faults, fault{at: 5*time.Second + d.upTo(20*time.Second), name: oneOf(d, "kill-controller", "reset"), onServer: true, onActive: true})
+			}
+		}
+	}
 	return s
 }
 
@@ -151,6 +163,9 @@ func (s schedule) String() string {
 		}
 	}
 	for _, r := range s.rounds {
+		if r.drainsBlocked {
+			lines = append(lines, "block every drain")
+		}
 		switch r.verb {
 		case apply:
 			add(fmt.Sprintf("apply %+v, allow-delete %t, for %s", r.file, r.allowDelete, r.patience), r.faults)

@@ -21,6 +21,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/hkctl/hkctl/lab/internal/inproc"
+	"github.com/hkctl/hkctl/lab/internal/latency"
 	"github.com/hkctl/hkctl/lab/machine"
 )
 
@@ -54,6 +55,8 @@ type Delays struct {
 	Create time.Duration
 	// Action is the time that every other action takes.
 	Action time.Duration
+	// Seed, unless zero, adds a varying time before each request's effect, and another before its reply.
+	Seed uint64
 }
 
 // Stats counts what clients other than the lab's own have asked for.
@@ -69,6 +72,7 @@ type API struct {
 	options  Options
 	machines machine.Machines
 	routes   routes
+	latency  *latency.Source
 	ctx      context.Context
 	cancel   context.CancelFunc
 	work     sync.WaitGroup
@@ -109,6 +113,7 @@ func New(options Options) *API {
 	}
 	a := &API{
 		options:   options,
+		latency:   latency.New(options.Delays.Seed),
 		machines:  options.Machines,
 		routes:    newRoutes(),
 		fabric:    newTurn(),

@@ -9,8 +9,10 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
+	"github.com/hkctl/hkctl/lab/internal/latency"
 )
 
 const (
@@ -73,6 +75,11 @@ func (r routes) match(method, path string) (handler, []int64) {
 	return r[method+" "+strings.Join(parts, "/")], ids
 }
 
+var (
+	connectTime = latency.Range{Min: 5 * time.Millisecond, Max: 100 * time.Millisecond}
+	replyTime   = latency.Range{Min: 20 * time.Millisecond, Max: 400 * time.Millisecond}
+)
+
 // BeforeRequest shows hook every request from now on. The request has no effect until hook returns.
 func (a *API) BeforeRequest(hook func(*http.Request)) { a.before.Store(&hook) }
 
@@ -83,11 +90,12 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusRequestEntityTooLarge)
 		return
 	}
+	a.latency.Wait(r.Context(), connectTime) // A request that was sent has its effect, even if the client has gone.
 	if hook := a.before.Load(); hook != nil {
 		(*hook)(r)
 	}
 	status, data := a.answer(w.Header(), r, body)
-	if !broadcast.Sleep(r.Context(), a.options.Delays.Request) {
+	if !broadcast.Sleep(r.Context(), a.options.Delays.Request+a.latency.Draw(replyTime)) {
 		return
 	}
 	if data != nil {

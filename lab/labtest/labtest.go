@@ -7,13 +7,16 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/cli"
 	"github.com/hkctl/hkctl/lab"
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
+	"github.com/hkctl/hkctl/lab/sim"
 )
 
 const (
@@ -36,6 +39,8 @@ type Lab struct {
 	Version string
 
 	t testing.TB
+	// restoredAt is when hkctl was first run to restore or recover.
+	restoredAt *atomic.Pointer[time.Time]
 }
 
 // Start starts a lab that ends with the test. It is in memory unless options name
@@ -47,7 +52,7 @@ func Start(t testing.TB, options lab.Options) *Lab {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &Lab{Lab: started, Dir: t.TempDir(), Overrides: map[string]string{}, t: t}
+	l := &Lab{Lab: started, Dir: t.TempDir(), Overrides: map[string]string{}, t: t, restoredAt: new(atomic.Pointer[time.Time])}
 	t.Cleanup(func() {
 		if t.Failed() {
 			l.showJournals()
@@ -91,11 +96,23 @@ type Result struct {
 
 // Hkctl runs hkctl in this process until it ends, or ctx does.
 func (l *Lab) Hkctl(ctx context.Context, args ...string) Result {
+	if slices.Contains(args, "restore") || slices.Contains(args, "recover") {
+		l.restoredAt.CompareAndSwap(nil, new(time.Now()))
+	}
 	var stdout, stderr bytes.Buffer
 	status := cli.Main(ctx, cli.Environment{
 		Args: args, Stdout: &stdout, Stderr: &stderr, Dir: l.Dir, Dial: l.Dial, Transport: l.Transport(), LookupEnv: l.lookupEnv, Version: l.Version,
 	})
 	return Result{status, stdout.String(), stderr.String()}
+}
+
+// Undrained returns the sim machines' undrained disruptions. It leaves out the stops
+// of k3s from the first restore or recovery on, since those restart it everywhere.
+func (l *Lab) Undrained() []sim.Disruption {
+	restored := l.restoredAt.Load()
+	return slices.DeleteFunc(l.Sim().Undrained(), func(d sim.Disruption) bool {
+		return d.Kind == sim.K3sStopped && restored != nil && !d.At.Before(*restored)
+	})
 }
 
 func (l *Lab) lookupEnv(name string) (string, bool) {

@@ -69,6 +69,7 @@ func (b *Backend) Faults() []machine.Fault {
 		all = append(all, machine.Fault{Name: f.name, Args: f.args, Summary: f.summary, Inject: func(ctx context.Context, id int64, args []string) error {
 			g, err := b.guest(id)
 			if err == nil {
+				defer g.meddle()()
 				err = f.inject(strike{g, ctx, args})
 			}
 			return err

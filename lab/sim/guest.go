@@ -24,6 +24,8 @@ type guest struct {
 	net     *vnet.Host
 	k3s     *k3smodel.Node
 	powered atomic.Bool
+	// meddlers counts the lab's own faults and commands that are under way.
+	meddlers atomic.Int32
 	// work is the current boot, and whatever ends with it.
 	work sync.WaitGroup
 
@@ -57,12 +59,15 @@ func newGuest(b *Backend, s machine.Server, dir string) *guest {
 	})
 	g.installImage(s.Image)
 	g.installTools()
-	g.serve(layout.K3sServerUnit, g.k3s.Service)
-	g.serve(layout.K3sAgentUnit, g.k3s.Service)
+	g.serve(layout.K3sServerUnit, g.runK3s)
+	g.serve(layout.K3sAgentUnit, g.runK3s)
 	g.serve(layout.AgentUnit, g.runAgent)
 	g.serve(layout.ControllerUnit, g.runController)
 	g.serve(installUnit, g.runInstaller)
-	g.host.OnReboot(func() { g.press(machine.Reboot) })
+	g.host.OnReboot(func() {
+		g.judge(Rebooted)()
+		g.press(machine.Reboot)
+	})
 	g.configure(s)
 	return g
 }

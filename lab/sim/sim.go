@@ -25,6 +25,7 @@ import (
 	"github.com/hkctl/hkctl/agent/host"
 	"github.com/hkctl/hkctl/agent/host/memhost"
 	"github.com/hkctl/hkctl/controller"
+	"github.com/hkctl/hkctl/lab/internal/latency"
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/sim/k3smodel"
 	"github.com/hkctl/hkctl/lab/sim/vnet"
@@ -45,6 +46,8 @@ type Options struct {
 	Boot, K3sStart time.Duration
 	// NodeGrace is how long Kubernetes keeps a silent node Ready; 10 seconds if zero.
 	NodeGrace time.Duration
+	// LatencySeed, unless zero, has Kubernetes take a varying time to connect and to answer.
+	LatencySeed uint64
 	// Controller, if set, is run in place of controller.Run.
 	Controller func(context.Context, controller.Options) error
 }
@@ -65,6 +68,8 @@ type Backend struct {
 	guests map[int64]*guest
 	// volumes holds the file system of each volume that is not attached.
 	volumes map[int64]string
+	// undrained is what Undrained returns.
+	undrained []Disruption
 }
 
 var _ machine.Backend = (*Backend)(nil)
@@ -82,7 +87,7 @@ func New(options Options) (*Backend, error) {
 		return nil, err
 	}
 	b.disks = disksFolder(options)
-	b.k3s = k3smodel.NewWorld(k3smodel.Timing{Start: options.K3sStart, NodeGrace: cmp.Or(options.NodeGrace, defaultNodeGrace)})
+	b.k3s = k3smodel.NewWorld(k3smodel.Timing{Start: options.K3sStart, NodeGrace: cmp.Or(options.NodeGrace, defaultNodeGrace), Latency: latency.New(options.LatencySeed)})
 	return b, nil
 }
 
@@ -131,6 +136,9 @@ func (b *Backend) Host(id int64) *memhost.Machine {
 	return nil
 }
 
+// StateDir returns the folder where a server's programs keep their state.
+func (b *Backend) StateDir(id int64) string { return filepath.Join(b.disks, strconv.FormatInt(id, 10)) }
+
 // DialFrom connects from a server's machine, as any process on it could.
 func (b *Backend) DialFrom(ctx context.Context, id int64, address string) (net.Conn, error) {
 	g, err := b.guest(id)
@@ -145,8 +153,7 @@ func (b *Backend) Datastores() []k3smodel.Datastore { return b.k3s.Datastores() 
 
 // Create implements machine.Machines.
 func (b *Backend) Create(_ context.Context, s machine.Server) error {
-	dir := filepath.Join(b.disks, strconv.FormatInt(s.ID, 10))
-	g := newGuest(b, s, dir)
+	g := newGuest(b, s, b.StateDir(s.ID))
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.guests[s.ID] = g
@@ -261,6 +268,9 @@ func (b *Backend) Exec(ctx context.Context, id int64, c machine.Command) (int, e
 	}
 	if !g.host.Running() {
 		return 0, fmt.Errorf("%s is not running", g.name)
+	}
+	if c.Args[0] == "systemctl" {
+		defer g.meddle()()
 	}
 	status, err := g.host.Host().Commands.Run(ctx, host.Command{Argv: c.Args, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr})
 	if errors.Is(err, fs.ErrNotExist) {

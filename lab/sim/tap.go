@@ -75,7 +75,7 @@ func (m mortal) RoundTrip(r *http.Request) (response *http.Response, err error) 
 		return m.guest.Transport().RoundTrip(r)
 	}
 	err = m.write(Write{Request: r}, func() (err error) {
-		response, err = m.guest.Transport().RoundTrip(r) //nolint:bodyclose // By the caller, or below.
+		response, err = m.guest.sendJudged(r) //nolint:bodyclose // By the caller, or below.
 		return err
 	})
 	if err != nil && response != nil {

@@ -26,7 +26,8 @@ func TestJournalFloodDelaysNoHealthAndFillsNoDisk(t *testing.T) {
 			return len(nodes) == 2 && nodes[1].Dropped > 0
 		})
 		var kept int64
-		err := filepath.WalkDir(filepath.Dir(w.Home()), func(path string, entry fs.DirEntry, _ error) error {
+		controlPlane, _ := w.API.Server("prod-cp-1")
+		err := filepath.WalkDir(w.Sim().StateDir(controlPlane.ID), func(path string, entry fs.DirEntry, _ error) error {
 			if info, err := entry.Info(); err == nil && strings.Contains(path, "journals/prod-general-1/") {
 				kept += info.Size()
 			}

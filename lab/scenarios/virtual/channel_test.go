@@ -4,11 +4,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hkctl/hkctl/lab"
-	"github.com/hkctl/hkctl/lab/labtest"
 	"github.com/hkctl/hkctl/lab/scenarios"
 )
 
@@ -18,9 +16,7 @@ func TestAReleaseThatAnAddonRefusesIsNeverInstalled(t *testing.T) {
 		rancher           = "addons: {rancher: {enabled: true, values: {hostname: rancher.example.com}}}"
 		follow            = "rollout: {follow_channel: true}"
 	)
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		w := world{labtest.Start(t, lab.Options{SimReleases: []string{accepted, refused}}), t}
+	inLab(t, lab.Options{SimReleases: []string{accepted, refused}}, func(w world) {
 		w.WriteFile("cluster.yaml", cluster(1, 1, rancher, follow))
 		w.fails(2, "addon-needs", "apply", "--yes")
 		w.expectServers()

@@ -4,11 +4,9 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hkctl/hkctl/lab"
-	"github.com/hkctl/hkctl/lab/labtest"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -24,13 +22,10 @@ func (w world) expectNoErrorEver() {
 
 // asSlowAsHetzner runs a scenario with the delays of real servers.
 func asSlowAsHetzner(t *testing.T, scenario func(w world)) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		scenario(world{labtest.Start(t, lab.Options{Delays: lab.Delays{
-			Request: 200 * time.Millisecond, Action: 3 * time.Second, Create: 25 * time.Second,
-			Boot: 30 * time.Second, K3sStart: 25 * time.Second, NodeGrace: 50 * time.Second,
-		}}), t})
-	})
+	inLab(t, lab.Options{Delays: lab.Delays{
+		Request: 200 * time.Millisecond, Action: 3 * time.Second, Create: 25 * time.Second,
+		Boot: 30 * time.Second, K3sStart: 25 * time.Second, NodeGrace: 50 * time.Second,
+	}}, scenario)
 }
 
 func TestHealthyClusterRaisesNoError(t *testing.T) {

@@ -1,9 +1,15 @@
 package virtual
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/hkctl/hkctl/lab"
+	"github.com/hkctl/hkctl/lab/labtest"
+	"github.com/hkctl/hkctl/lab/sim"
 )
 
 func TestEmptyListingRevokesAndReplacesNothing(t *testing.T) {
@@ -50,5 +56,27 @@ func TestCutOffControllerStopsBeforeAnotherStarts(t *testing.T) {
 		if !logged("prod-cp-1", "no longer active") {
 			w.t.Error("two controllers are active")
 		}
+	})
+}
+
+// The file may turn draining off, which shows that the lab sees each kind of undrained disruption.
+func TestLabSeesUndrainedDisruptions(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const undrained = "rollout: {drain: false}"
+		w := world{labtest.Start(t, lab.Options{}), t}
+		w.Apply(cluster(1, 2, undrained))
+		expect := func(kind sim.DisruptionKind, work func()) {
+			t.Helper()
+			time.Sleep(time.Minute)
+			before := len(w.Undrained())
+			work()
+			if got := w.Undrained()[before:]; !slices.ContainsFunc(got, func(d sim.Disruption) bool { return d.Kind == kind }) {
+				t.Errorf("got %v, want a node of which %s", got, kind)
+			}
+		}
+		expect(sim.Rebooted, func() { w.Must("node", "reboot", "prod-general-1", "--yes") })
+		expect(sim.K3sStopped, func() { w.Apply(cluster(1, 2, undrained, morePods)) })
+		expect(sim.ServerDeleted, func() { w.Apply(cluster(1, 1, undrained, morePods), "--allow-delete") })
 	})
 }

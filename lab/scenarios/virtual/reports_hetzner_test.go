@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hkctl/hkctl/lab"
 	"github.com/hkctl/hkctl/lab/scenarios"
 )
 
@@ -76,7 +77,8 @@ func TestKH1473QuotaIsNamedAndNotRetried(t *testing.T) {
 }
 
 func TestHK64ForbiddenIsNotTakenForARateLimit(t *testing.T) {
-	inWorld(t, func(w world) {
+	// With no latency, any time that passes is hkctl's own waiting.
+	inExactLab(t, lab.Options{}, func(w world) {
 		w.Fault("read-only-token")
 		w.WriteFile("cluster.yaml", cluster(1, 1))
 		began := time.Now()

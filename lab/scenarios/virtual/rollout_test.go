@@ -6,11 +6,9 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hkctl/hkctl/lab"
-	"github.com/hkctl/hkctl/lab/labtest"
 )
 
 const morePods = "k3s: {kubelet_args: [max-pods=200]}"
@@ -159,10 +157,8 @@ func TestPauseAndResume(t *testing.T) {
 }
 
 func TestOfTwoConcurrentAppliesOneIsRefused(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		// A plan then takes time, so both are made from the same revision.
-		w := world{Lab: labtest.Start(t, lab.Options{Delays: lab.Delays{Request: 200 * time.Millisecond}}), t: t}
+	// A plan then takes time, so both are made from the same revision.
+	inLab(t, lab.Options{Delays: lab.Delays{Request: 200 * time.Millisecond}}, func(w world) {
 		w.Apply(cluster(1, 1))
 		w.WriteFile("a.yaml", cluster(1, 2))
 		w.WriteFile("b.yaml", cluster(1, 3))

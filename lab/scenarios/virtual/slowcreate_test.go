@@ -3,20 +3,15 @@ package virtual
 import (
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hkctl/hkctl/lab"
 	"github.com/hkctl/hkctl/lab/hetzner"
-	"github.com/hkctl/hkctl/lab/labtest"
 )
 
 // inSlowWorld runs a scenario in a lab where Hetzner takes this long to create a server.
 func inSlowWorld(t *testing.T, create time.Duration, scenario func(w world)) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		scenario(world{labtest.Start(t, lab.Options{Delays: lab.Delays{Create: create, Boot: 90 * time.Second}}), t})
-	})
+	inLab(t, lab.Options{Delays: lab.Delays{Create: create, Boot: 90 * time.Second}}, scenario)
 }
 
 func TestCopyingASnapshotIsNoPartOfTheBoot(t *testing.T) {

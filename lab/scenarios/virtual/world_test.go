@@ -3,6 +3,8 @@ package virtual
 import (
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -25,9 +27,29 @@ type world struct {
 
 // inWorld runs a scenario in a fresh lab where k3s takes a few seconds to start.
 func inWorld(t *testing.T, scenario func(w world)) {
+	inLab(t, lab.Options{Delays: lab.Delays{Boot: 2 * time.Second, K3sStart: 2 * time.Second}}, scenario)
+}
+
+// seedVariable gives every scenario other latencies. Any text will do.
+const seedVariable = "HKCTL_LATENCY_SEED"
+
+// inLab runs a scenario with latencies that follow from its name.
+func inLab(t *testing.T, options lab.Options, scenario func(w world)) {
+	options.Delays.Seed = 1 + uint64(crc32.ChecksumIEEE([]byte(t.Name()+os.Getenv(seedVariable))))
+	inExactLab(t, options, scenario)
+}
+
+// inExactLab runs a scenario with no delays but those of options, and holds it to invariant 16.
+func inExactLab(t *testing.T, options lab.Options, scenario func(w world)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		scenario(world{labtest.Start(t, lab.Options{Delays: lab.Delays{Boot: 2 * time.Second, K3sStart: 2 * time.Second}}), t})
+		w := world{labtest.Start(t, options), t}
+		defer func() {
+			for _, disruption := range w.Undrained() {
+				t.Errorf("invariant 16: %s", disruption)
+			}
+		}()
+		scenario(w)
 	})
 }
 

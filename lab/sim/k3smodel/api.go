@@ -28,7 +28,7 @@ const etcdTimeout = 2 * time.Second
 
 // Client returns a connection to the API server on this machine.
 func (n *Node) Client(kubeconfig []byte) *kubemodel.Client {
-	return &kubemodel.Client{Machine: n.machine, Reach: func(ctx context.Context) (*kubemodel.Cluster, error) {
+	return &kubemodel.Client{Machine: n.machine, Latency: n.world.timing.Latency, Reach: func(ctx context.Context) (*kubemodel.Cluster, error) {
 		s := n.serving.Load()
 		switch {
 		case ctx.Err() != nil:

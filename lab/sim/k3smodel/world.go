@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/agent/host/memhost"
+	"github.com/hkctl/hkctl/lab/internal/latency"
 	"github.com/hkctl/hkctl/lab/k3s/config"
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/sim/kubemodel"
@@ -28,6 +29,8 @@ type Timing struct {
 	Start time.Duration
 	// NodeGrace is how long a silent node stays Ready.
 	NodeGrace time.Duration
+	// Latency is that of the API servers. It may be nil.
+	Latency *latency.Source
 }
 
 // World is every k3s cluster of a lab.

@@ -6,13 +6,24 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/kube"
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
+	"github.com/hkctl/hkctl/lab/internal/latency"
 )
 
 const maxSecretBytes = 1 << 20
+
+// These are of an API server on the same machine, which may be busy or have just started.
+var (
+	connectTime = latency.Range{Min: 20 * time.Millisecond, Max: time.Second}
+	// legTime passes before a request's effect, and again before its answer.
+	legTime = latency.Range{Min: time.Millisecond, Max: 20 * time.Millisecond}
+	// listTime is for an informer to fill its cache, at its start and after an outage.
+	listTime = latency.Range{Min: 500 * time.Millisecond, Max: 3 * time.Second}
+)
 
 // Client is a connection to an API server. It implements kube.Cluster.
 type Client struct {
@@ -20,15 +31,36 @@ type Client struct {
 	Reach func(context.Context) (*Cluster, error)
 	// Machine is where the client runs.
 	Machine Machine
+	// Latency may be nil.
+	Latency *latency.Source
+
+	connected atomic.Bool
 }
 
 var _ kube.Cluster = (*Client)(nil)
 
+// send takes a request to the API server. A refusal comes at once, and the next request must connect again.
+func (client *Client) send(ctx context.Context) (*Cluster, error) {
+	c, err := client.Reach(ctx)
+	if err == nil && client.Latency != nil {
+		if !client.connected.Load() {
+			client.Latency.Wait(ctx, connectTime)
+		}
+		client.Latency.Wait(ctx, legTime)
+		c, err = client.Reach(ctx)
+	}
+	if ctx.Err() == nil {
+		client.connected.Store(err == nil)
+	}
+	return c, err
+}
+
 // get runs one request under the cluster's lock.
 func get[T any](ctx context.Context, client *Client, request func(*Cluster) (T, error)) (result T, err error) {
-	c, err := client.Reach(ctx)
+	c, err := client.send(ctx)
 	if err == nil {
 		c.read(func() { result, err = request(c) })
+		client.Latency.Wait(ctx, legTime)
 	}
 	return result, err
 }
@@ -131,16 +163,22 @@ func (client *Client) PutLease(ctx context.Context, lease kube.Lease) (kube.Leas
 func (client *Client) WatchNodes(ctx context.Context, changed func([]kube.Node)) error {
 	var told *Cluster
 	var revision int64
-	for running := true; running; {
+	for running, listed := true, false; running; {
 		var wake <-chan struct{}
-		nodes, err := get(ctx, client, func(c *Cluster) ([]kube.Node, error) {
-			if wake = c.Changed(); c == told && c.nodeRevision == revision {
-				return nil, nil
-			}
-			told, revision = c, c.nodeRevision
-			return c.sortedNodes(), nil
-		})
-		if err == nil && nodes != nil {
+		var nodes []kube.Node
+		c, err := client.Reach(ctx)
+		if err == nil && !listed {
+			client.Latency.Wait(ctx, listTime)
+			c, err = client.Reach(ctx)
+		}
+		if listed = err == nil; listed {
+			c.read(func() {
+				if wake = c.Changed(); c != told || c.nodeRevision != revision {
+					told, revision, nodes = c, c.nodeRevision, c.sortedNodes()
+				}
+			})
+		}
+		if nodes != nil {
 			changed(nodes)
 		}
 		running = broadcast.Sleep(ctx, 2*settle) && broadcast.Wait(ctx, tick, wake)
@@ -167,7 +205,7 @@ func (client *Client) UpdateNode(ctx context.Context, name string, change kube.N
 
 // DeleteNode implements kube.Nodes.
 func (client *Client) DeleteNode(ctx context.Context, name string) error {
-	c, err := client.Reach(ctx)
+	c, err := client.send(ctx)
 	if err == nil {
 		c.RemoveNode(name)
 	}
@@ -179,6 +217,7 @@ func (client *Client) setCordon(ctx context.Context, name string, cordoned bool)
 		next := n.Node
 		next.Unschedulable = cordoned
 		c.replace(n, next)
+		n.duty.nowhereToGo = cordoned && (n.duty.nowhereToGo || !c.podsFitElsewhere(n))
 		return nil
 	})
 }
@@ -210,11 +249,12 @@ func (client *Client) Drain(ctx context.Context, name string, options kube.Drain
 	}
 	for started := time.Now(); ; {
 		stuck := false
-		err := client.onNode(ctx, name, func(c *Cluster, _ *node) error {
+		err := client.onNode(ctx, name, func(c *Cluster, n *node) error {
 			for _, w := range c.Workloads {
 				w.Pods = slices.DeleteFunc(w.Pods, func(p *pod) bool { return p.Node == name })
 			}
 			stuck = c.faults.StuckDrains[name]
+			n.duty.drained = !stuck && n.Node.Unschedulable
 			return nil
 		})
 		switch {
@@ -230,6 +270,6 @@ func (client *Client) Drain(ctx context.Context, name string, options kube.Drain
 
 // LastReplicas implements kube.Nodes. The model has no Longhorn volumes.
 func (client *Client) LastReplicas(ctx context.Context, _ string) ([]string, error) {
-	_, err := client.Reach(ctx)
+	_, err := client.send(ctx)
 	return nil, err
 }

@@ -44,6 +44,7 @@ type node struct {
 	kubelet   *Kubelet
 	// revision is the cluster's nodeRevision at its last change.
 	revision int64
+	duty     duty
 }
 
 // Kubelet is one run of k3s on a machine.
@@ -107,6 +108,9 @@ func (c *Cluster) Heartbeat(k *Kubelet, pressure Pressure) (kube.Node, bool) {
 
 func (c *Cluster) report(n *node, k *Kubelet, pressure Pressure) {
 	same := n.kubelet == k && n.Down.IsZero() && n.pressure() == pressure
+	if n.kubelet != nil && n.kubelet != k {
+		n.duty.noteReturn(n.Node)
+	}
 	n.seen, n.kubelet, n.Down = time.Now(), k, time.Time{}
 	ready := k.Flannel || c.hasCNI()
 	if same && n.Node.Ready == ready && time.Now().Before(n.reportDue) {
@@ -156,6 +160,7 @@ func (c *Cluster) replace(n *node, next kube.Node) {
 		}
 	}
 	if !reflect.DeepEqual(n.Node, next) {
+		n.duty.note(n.Node, next)
 		n.Node = next
 		c.nodeRevision++
 		n.revision = c.nodeRevision
