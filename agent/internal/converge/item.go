@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/agent/internal/fault"
@@ -74,6 +75,7 @@ type track struct {
 	problem *pb.Problem
 	// failingSince and retryAt are by the monotonic clock.
 	failingSince, retryAt time.Time
+	retries               *backoff.ExponentialBackOff
 }
 
 // task is a slow fix.
@@ -228,6 +230,7 @@ func (e *Engine) fail(it *item, t *track, err error, limit time.Duration) outcom
 	problem.Since, problem.Attempts = t.problem.GetSince(), t.problem.GetAttempts()+1
 	if t.problem == nil {
 		problem.Since, t.failingSince = timestamppb.New(e.Host.OS.Now()), time.Now()
+		t.retries = pause.Doubling(firstRetry, limit)
 	}
 	if problem.GetError() != t.problem.GetError() {
 		e.Log.Warn("a step is failing", "step", problem.GetStep(), "subject", it.subject, "err", err, "output", problem.GetOutput())
@@ -235,7 +238,8 @@ func (e *Engine) fail(it *item, t *track, err error, limit time.Duration) outcom
 	if problem.GetCause() == pb.Cause_CAUSE_CHECKSUM {
 		limit = lastChecksumRetry
 	}
-	t.problem, t.retryAt = problem, time.Now().Add(pause.Doubling(firstRetry, limit, int(problem.GetAttempts())))
+	t.retries.MaxInterval = limit // The cause may have changed.
+	t.problem, t.retryAt = problem, time.Now().Add(min(t.retries.NextBackOff(), limit))
 	e.passBy(t.retryAt)
 	return failing
 }

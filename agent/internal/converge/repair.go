@@ -45,7 +45,12 @@ func (e *Engine) mayRepair(it *item, d *drift) bool {
 	if r == nil {
 		return true
 	}
-	due := r.times[len(r.times)-1].Add(pause.Doubling(time.Second, lastRepairGap, len(r.times)))
+	// Only the repeats within the window count, so the gap shrinks again as they age.
+	gaps := pause.Doubling(time.Second, lastRepairGap)
+	var due time.Time
+	for _, at := range r.times {
+		due = at.Add(gaps.NextBackOff())
+	}
 	if !time.Now().Before(due) {
 		return true
 	}

@@ -110,15 +110,15 @@ func (l *Link) ask(ctx context.Context, client pb.EnrolmentServiceClient, reques
 
 // renew keeps the certificate young while a session lasts.
 func (l *Link) renew(ctx context.Context, to endpoint) {
-	for failures := 0; ; {
-		wait := max(time.Until(l.credential.Load().renewAt), pause.Jitter(pause.Doubling(time.Second, 5*time.Minute, failures+1)))
+	retries := pause.Jittered(time.Second, 5*time.Minute, 2)
+	for {
+		wait := max(time.Until(l.credential.Load().renewAt), retries.NextBackOff())
 		if !pause.For(ctx, wait) {
 			return
 		}
 		if err := l.certify(ctx, to); err == nil {
-			failures = 0
+			retries.Reset()
 		} else if ctx.Err() == nil {
-			failures++
 			l.Log.Warn("the certificate is not renewed", "err", err)
 		}
 	}

@@ -55,24 +55,19 @@ type Job struct {
 const (
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 5 * time.Second
+	// retryGrowth is slow, so that the time lost to waiting stays a small share
+	// of an outage: a first server is claimed some seconds after it boots.
+	retryGrowth = 1.05
+	// refusedRetry is added when a controller answers, and turns the agent away.
+	refusedRetry = 500 * time.Millisecond
 	// A session that lasted this long was progress.
 	settled = 2 * time.Second
 )
 
-// retryDelay grows with the outage, so that the time lost to waiting stays a
-// small share of it: a first server is claimed some seconds after it boots.
-func retryDelay(outage time.Duration, err error) time.Duration {
-	least := firstRetry
-	if code := grpcstatus.Code(err); code == codes.ResourceExhausted || code == codes.PermissionDenied {
-		least = time.Second
-	}
-	return pause.Jitter(min(max(outage/16, least), lastRetry))
-}
-
 // Run returns only when ctx ends.
 func (l *Link) Run(ctx context.Context) {
 	l.credential.Store(loaded(l.Store.Certificate(), l.Host.OS.Now()))
-	lost := time.Now()
+	retries := pause.Jittered(firstRetry, lastRetry, retryGrowth)
 	var logged string
 	var loggedAt time.Time
 	for {
@@ -81,14 +76,19 @@ func (l *Link) Run(ctx context.Context) {
 			return
 		}
 		if lasted >= settled {
-			lost, logged = time.Now(), ""
+			retries.Reset()
+			logged = ""
 		}
 		// An error's text may vary with each attempt, by a port number, say.
 		if since := time.Since(loggedAt); logged == "" || since > time.Minute || err.Error() != logged && since > lastRetry {
 			l.Log.Warn("no controller", "err", err)
 			logged, loggedAt = err.Error(), time.Now()
 		}
-		if !pause.For(ctx, retryDelay(time.Since(lost), err)) {
+		delay := retries.NextBackOff()
+		if code := grpcstatus.Code(err); code == codes.ResourceExhausted || code == codes.PermissionDenied {
+			delay = min(delay+refusedRetry, lastRetry)
+		}
+		if !pause.For(ctx, delay) {
 			return
 		}
 	}

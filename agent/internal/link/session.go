@@ -53,14 +53,15 @@ func (l *Link) session(ctx context.Context, to endpoint, as *credential) (answer
 }
 
 func (l *Link) keep(ctx context.Context, client pb.NodeServiceClient, job Job) {
-	for failures := 1; ; failures++ {
+	retries := pause.Jittered(time.Second, 30*time.Second, 2)
+	for {
 		began := time.Now()
 		err := job.Run(ctx, client)
 		if time.Since(began) > time.Minute {
-			failures = 1
+			retries.Reset()
 		}
 		// If the whole session is ending, this wait spares the log a line for each stream.
-		if !pause.For(ctx, pause.Jitter(pause.Doubling(time.Second, 30*time.Second, failures))) {
+		if !pause.For(ctx, retries.NextBackOff()) {
 			return
 		}
 		l.Log.Warn("reopening a stream", "stream", job.Name, "err", err)

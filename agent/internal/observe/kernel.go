@@ -45,10 +45,11 @@ type kill struct {
 }
 
 func (k *kernelLog) follow(ctx context.Context) {
-	for failures := 1; ; failures++ {
+	retries := pause.Doubling(time.Second, time.Minute)
+	for {
 		query := host.JournalQuery{Kernel: true, Since: k.host.OS.Now().Add(-window), Follow: true}
 		_ = k.host.Journal.Read(ctx, query, k.take)
-		if !pause.For(ctx, pause.Doubling(time.Second, time.Minute, failures)) {
+		if !pause.For(ctx, retries.NextBackOff()) {
 			return
 		}
 	}

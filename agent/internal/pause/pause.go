@@ -3,7 +3,6 @@ package pause
 
 import (
 	"context"
-	"math/rand/v2"
 	"time"
 )
 
@@ -34,12 +33,4 @@ func (s Signal) Raise() {
 	case s <- struct{}{}:
 	default:
 	}
-}
-
-// Jitter returns between half of d and d.
-func Jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }
-
-// Doubling returns first for attempt 1, and twice as much for each later one, up to limit.
-func Doubling(first, limit time.Duration, attempt int) time.Duration {
-	return min(first<<min(max(attempt-1, 0), 20), limit)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"time"
@@ -22,7 +21,8 @@ const (
 	attemptTimeout = 30 * time.Second
 	budgetTimeout  = 10 * time.Minute
 	// busyTimeout outlasts the usual action that holds a resource.
-	busyTimeout = 2 * time.Minute
+	busyTimeout           = 2 * time.Minute
+	firstRetry, lastRetry = 625 * time.Millisecond, 10 * time.Second
 	// maxFailures names an outage within about five seconds.
 	maxFailures = 4
 	maxInFlight = 100
@@ -59,7 +59,8 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(request.Context(), budgetTimeout, errNoBudget)
 	defer cancel()
-	var failures, refusals int
+	whenBusy, whenFailed := sleep.Doubling(firstRetry, lastRetry), sleep.Doubling(firstRetry, lastRetry)
+	var failures int
 	var busyFor time.Duration
 	for {
 		if err := t.budget.take(ctx, request.Method != http.MethodGet); err != nil {
@@ -74,11 +75,10 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		case result == limited:
 			delay = trickle
 		case result == busy && busyFor < busyTimeout:
-			delay = backoff(refusals)
-			refusals++
+			delay = whenBusy.NextBackOff()
 			busyFor += delay
 		case failures+1 < maxFailures && (result == unsent || result == unknown && request.Method != http.MethodPost):
-			delay = backoff(failures)
+			delay = whenFailed.NextBackOff()
 			failures++
 		default:
 			return reply, err
@@ -155,10 +155,4 @@ func readError(body []byte) errorBody {
 	}
 	_ = json.Unmarshal(body, &reply) // A proxy's page has no code, which is an answer too.
 	return reply.Error
-}
-
-// backoff doubles from half a second to eight, with jitter.
-func backoff(attempt int) time.Duration {
-	delay := time.Second / 2 << min(attempt, 4)
-	return delay + rand.N(delay/2)
 }

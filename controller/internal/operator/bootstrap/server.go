@@ -75,7 +75,8 @@ func (r *run) failedAction(ctx context.Context, server *hetznerapi.Server) hetzn
 func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server) (*hetznerapi.Server, error) {
 	start, onAt, nudged := time.Now(), time.Now(), false
 	var making time.Duration
-	for delay := 100 * time.Millisecond; ; delay = min(delay*3/2, 2*time.Second) {
+	polls := sleep.Doubling(100*time.Millisecond, 2*time.Second)
+	for {
 		addressed := r.infrastructure.GetNetworkId() == 0 || server.GetPrivateIp() != ""
 		if server.Status == hetznerdata.StatusRunning && addressed {
 			return server, nil
@@ -100,7 +101,7 @@ func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server) (*het
 			}
 			onAt, nudged = time.Now(), true
 		}
-		if err := sleep.OrFail(ctx, delay); err != nil {
+		if err := sleep.OrFail(ctx, polls.NextBackOff()); err != nil {
 			return nil, err
 		}
 		now, err := r.Hetzner.Server(ctx, server.GetId())

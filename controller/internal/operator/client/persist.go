@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"time"
 
 	"google.golang.org/grpc"
@@ -23,11 +22,13 @@ type Patience struct {
 // Persist runs work again whenever it loses the controller, so work must be safe to
 // repeat. Work calls progress when it hears from a controller, which renews the patience.
 func (p Patience) Persist(ctx context.Context, work func(progress func()) error) error {
-	const firstDelay, longestDelay = 200 * time.Millisecond, 4 * time.Second
 	var lostAt time.Time
-	delay := firstDelay
+	retries := sleep.Doubling(150*time.Millisecond, 3*time.Second)
 	for {
-		err := work(func() { lostAt, delay = time.Time{}, firstDelay })
+		err := work(func() {
+			lostAt = time.Time{}
+			retries.Reset()
+		})
 		if !Lost(err) || p.Limit == 0 {
 			return err
 		}
@@ -40,10 +41,9 @@ func (p Patience) Persist(ctx context.Context, work func(progress func()) error)
 		if time.Since(lostAt) >= p.Limit {
 			return err
 		}
-		if err := sleep.OrFail(ctx, delay/2+rand.N(delay/2)); err != nil {
+		if err := sleep.OrFail(ctx, retries.NextBackOff()); err != nil {
 			return err
 		}
-		delay = min(2*delay, longestDelay)
 	}
 }
 

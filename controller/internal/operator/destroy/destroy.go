@@ -81,7 +81,7 @@ func (d *demolition) say(format string, args ...any) {
 }
 
 func (d *demolition) run(ctx context.Context) error {
-	pause, clean := minPause, 0
+	pauses, clean := sleep.Doubling(minPause, maxPause), 0
 	for range maxRounds {
 		found, err := list(ctx, d.client, d.survey)
 		if err != nil {
@@ -106,13 +106,12 @@ func (d *demolition) run(ctx context.Context) error {
 			return err
 		}
 		if acted || len(stage) == 0 {
-			pause = minPause
+			pauses.Reset()
 		} else {
 			d.say("waiting for Hetzner to delete %s", count(stage))
-			pause = min(2*pause, maxPause)
 		}
 		// A listing costs more in a large cluster, and its deletions take longer.
-		if err := sleep.OrFail(ctx, min(pause*time.Duration(1+len(found.servers)/25), maxPause)); err != nil {
+		if err := sleep.OrFail(ctx, min(pauses.NextBackOff()*time.Duration(1+len(found.servers)/25), maxPause)); err != nil {
 			return err
 		}
 	}
