@@ -155,7 +155,7 @@ func (r *applying) carryOut(ctx context.Context) error {
 		return err
 	}
 	r.saveBackupKey(ctx, r.session)
-	if err := r.await(ctx, attempt); err != nil || !first {
+	if r.status, err = r.session.await(ctx, r.progress, clusterReady, attempt); err != nil || !first {
 		return err
 	}
 	return r.checkFirstServer()

@@ -22,22 +22,76 @@ func lateness(last *hkctlv1.ClusterStatus, tracker *progress.Tracker, format str
 	return append(finding.List(last.GetFindings()), late).Err()
 }
 
+// settleLimit is how long the rest of a cluster is waited for, once a goal is good enough.
+const settleLimit = 5 * time.Minute
+
+// statusTest asks one question of a status. A nil one answers no.
+type statusTest func(*hkctlv1.ClusterStatus) bool
+
+func (t statusTest) holds(s *hkctlv1.ClusterStatus) bool { return t != nil && t(s) }
+
 // goal is what a command waits for once the controller has taken its request.
 type goal struct {
 	// late says what is undone at the timeout.
 	late string
-	// stale, if set, tells a status whose findings the request may be about to cure.
-	stale func(*hkctlv1.ClusterStatus) bool
-	// concerns tells the blocking findings that fail the command. The others are only shown.
-	concerns func(*hkctlv1.ClusterStatus, *hkctlv1.Finding) bool
-	reached  func(*hkctlv1.ClusterStatus) bool
+	// hidden tells a status that would mislead, and is not even shown.
+	hidden statusTest
+	// stale tells a status whose findings the request may be about to cure.
+	stale statusTest
+	// failed tells a status whose findings fail the command. Other findings are only shown.
+	failed  statusTest
+	reached statusTest
+	// Once goodEnough has held, the wait also ends, and well, at a status that is stuck or after settleLimit.
+	goodEnough, stuck statusTest
 }
+
+// blockedBy tells a status with a blocking error that concerns the command.
+func blockedBy(concerns func(*hkctlv1.ClusterStatus, *hkctlv1.Finding) bool) statusTest {
+	return func(s *hkctlv1.ClusterStatus) bool {
+		return slices.ContainsFunc(s.GetFindings(), func(f *hkctlv1.Finding) bool { return blocks(f) && concerns(s, f) })
+	}
+}
+
+func blocked(s *hkctlv1.ClusterStatus) bool { return slices.ContainsFunc(s.GetFindings(), blocks) }
+
+// await shows progress until the controller has brought an attempt to a goal. It returns the last status shown, even with an error.
+func (s *session) await(ctx context.Context, tracker *progress.Tracker, g goal, attempt uint64) (last *hkctlv1.ClusterStatus, err error) {
+	watching, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var settling *time.Timer
+	err = s.Watch(watching, patience(tracker), func(current *hkctlv1.ClusterStatus) (bool, error) {
+		if g.hidden.holds(current) {
+			return false, nil
+		}
+		last = current
+		tracker.Status(current)
+		// The findings of an earlier attempt may be what this one cures.
+		if current.GetAttempt() < attempt || g.stale.holds(current) {
+			return false, nil
+		}
+		if g.failed.holds(current) {
+			return false, finding.List(current.GetFindings()).Err()
+		}
+		tracker.Findings(current.GetFindings()...)
+		if settling == nil && g.goodEnough.holds(current) {
+			settling = time.AfterFunc(settleLimit, cancel)
+		}
+		return g.reached(current) || settling != nil && g.stuck.holds(current), nil
+	})
+	if settling != nil && !settling.Stop() && ctx.Err() == nil {
+		err = nil
+	}
+	return last, err
+}
+
+// clusterReady is what apply waits for. Any fault that waiting cannot cure fails it.
+var clusterReady = goal{failed: blocked, reached: (*hkctlv1.ClusterStatus).GetReady}
 
 // rolloutDone is reached when the rollout has nothing left to do, and every new node has joined.
 var rolloutDone = goal{
-	late:     "the rollout has not finished",
-	concerns: func(s *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool { return !joinedAndIdle(s, f) },
-	reached:  func(s *hkctlv1.ClusterStatus) bool { return !s.GetChanging() },
+	late:    "the rollout has not finished",
+	failed:  blockedBy(func(s *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool { return !joinedAndIdle(s, f) }),
+	reached: func(s *hkctlv1.ClusterStatus) bool { return !s.GetChanging() },
 }
 
 // addonsRestarted is reached when the add-ons run on the secrets that the record now holds.
@@ -48,30 +102,17 @@ var addonsRestarted = goal{
 		found := finding.List(s.GetFindings())
 		return found.Has(finding.AddonTokenRefused) || found.Has(finding.TokenRejected)
 	},
-	concerns: func(_ *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool { return f.GetAddon() != "" },
-	reached:  (*hkctlv1.ClusterStatus).GetAddonsSettled,
+	failed:  blockedBy(func(_ *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool { return f.GetAddon() != "" }),
+	reached: (*hkctlv1.ClusterStatus).GetAddonsSettled,
 }
 
-// awaitGoal shows progress until the controller has brought an attempt to a goal.
+// awaitGoal is await for a command that has no progress or deadline of its own.
 func (a *app) awaitGoal(ctx context.Context, s *session, g goal, attempt uint64, timeout time.Duration) (*hkctlv1.ClusterStatus, error) {
 	tracker, stop := a.track()
 	defer stop()
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	var last *hkctlv1.ClusterStatus
-	err := s.Watch(limited, patience(tracker), func(current *hkctlv1.ClusterStatus) (bool, error) {
-		last = current
-		tracker.Status(current)
-		if current.GetAttempt() < attempt || g.stale != nil && g.stale(current) {
-			return false, nil
-		}
-		found := finding.List(current.GetFindings())
-		if slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool { return blocks(f) && g.concerns(current, f) }) {
-			return false, found.Err()
-		}
-		tracker.Findings(found...)
-		return g.reached(current), nil
-	})
+	last, err := s.await(limited, tracker, g, attempt)
 	if err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
 		return nil, lateness(last, tracker, "%s after %s", g.late, timeout)
 	}

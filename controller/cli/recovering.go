@@ -16,9 +16,6 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// settleLimit is how long a cluster whose control planes are back is given to become ready.
-const settleLimit = 5 * time.Minute
-
 // recovering is one run of restore or recover.
 type recovering struct {
 	*app
@@ -86,7 +83,7 @@ func (r *recovering) carryOut(ctx context.Context) (*hkctlv1.ClusterStatus, erro
 		return nil, err
 	}
 	r.progress.Findings(reply.GetFindings()...)
-	return r.await(ctx, reply.GetAttempt())
+	return r.session.await(ctx, r.progress, controlPlanesBack(reply.GetAttempt()), reply.GetAttempt())
 }
 
 func (r *recovering) begin(ctx context.Context, id string) (_ *hkctlv1.RecoverResponse, err error) {
@@ -104,36 +101,22 @@ func (r *recovering) begin(ctx context.Context, id string) (_ *hkctlv1.RecoverRe
 	return r.session.backups().Recover(ctx, request)
 }
 
-// await watches until the control planes are back. The faults of workers and add-ons are shown, and do not fail it.
-func (r *recovering) await(ctx context.Context, attempt uint64) (last *hkctlv1.ClusterStatus, err error) {
-	watching, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var settling *time.Timer
-	err = r.session.Watch(watching, patience(r.progress), func(current *hkctlv1.ClusterStatus) (bool, error) {
-		if current.GetAttempt() < attempt || !current.GetControllerActive() {
-			return false, nil
-		}
-		last = current
-		r.progress.Status(current)
-		found := finding.List(current.GetFindings())
-		if current.GetRecovering() && !found.Has(finding.RecoveryStopped) {
-			return false, nil
-		}
-		if current.GetRecovering() || slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool { return blocks(f) && keepsControlPlaneOut(current, f) }) {
-			return false, found.Err()
-		}
-		r.progress.Findings(found...)
-		if settling == nil && !slices.ContainsFunc(current.GetNodes(), controlPlaneAway) {
-			settling = time.AfterFunc(settleLimit, cancel)
-		}
+// controlPlanesBack is what a recovery waits for. The faults of workers and add-ons are shown, and do not fail it.
+func controlPlanesBack(attempt uint64) goal {
+	return goal{
+		// A controller that has not taken part may still describe the cluster as it was.
+		hidden: func(s *hkctlv1.ClusterStatus) bool { return s.GetAttempt() < attempt || !s.GetControllerActive() },
+		stale: func(s *hkctlv1.ClusterStatus) bool {
+			return s.GetRecovering() && !finding.List(s.GetFindings()).Has(finding.RecoveryStopped)
+		},
+		failed:     func(s *hkctlv1.ClusterStatus) bool { return s.GetRecovering() || blockedBy(keepsControlPlaneOut)(s) },
+		reached:    (*hkctlv1.ClusterStatus).GetReady,
+		goodEnough: func(s *hkctlv1.ClusterStatus) bool { return !slices.ContainsFunc(s.GetNodes(), controlPlaneAway) },
 		// A rollout that has stopped has nodes to change for as long as it stays so.
-		stuck := !current.GetChanging() && slices.ContainsFunc(found, blocks) || slices.ContainsFunc(found, finding.StopsRollout)
-		return current.GetReady() || settling != nil && stuck, nil
-	})
-	if settling != nil && !settling.Stop() && ctx.Err() == nil {
-		err = nil
+		stuck: func(s *hkctlv1.ClusterStatus) bool {
+			return !s.GetChanging() && blocked(s) || slices.ContainsFunc(s.GetFindings(), finding.StopsRollout)
+		},
 	}
-	return last, err
 }
 
 func controlPlaneAway(node *hkctlv1.NodeStatus) bool {

@@ -17,22 +17,6 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// await watches until the cluster is ready, or has a fault that waiting cannot cure.
-func (r *applying) await(ctx context.Context, attempt uint64) error {
-	return r.session.Watch(ctx, patience(r.progress), func(current *hkctlv1.ClusterStatus) (bool, error) {
-		r.status = current
-		r.progress.Status(current)
-		if current.GetAttempt() < attempt {
-			return false, nil // Its findings are about an earlier apply, and may be what this one cures.
-		}
-		if slices.ContainsFunc(current.GetFindings(), blocks) {
-			return false, finding.List(current.GetFindings()).Err()
-		}
-		r.progress.Findings(current.GetFindings()...)
-		return current.GetReady(), nil
-	})
-}
-
 // stopped explains an apply that did not finish, and says what it leaves behind.
 func (r *applying) stopped(ctx context.Context, err error, timedOut bool) error {
 	if r.session != nil && !timedOut {
