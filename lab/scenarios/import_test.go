@@ -20,7 +20,8 @@ func readSample(t *testing.T, path string) string {
 	return string(data)
 }
 
-func TestKH1089ImportsAndApplies(t *testing.T) {
+// Reported in kube-hetzner #1089.
+func TestImportedLonghornLabelsApply(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l := labtest.Start(t, lab.Options{})
 		l.WriteFile("kube.tf", readSample(t, "controller/internal/operator/importer/testdata/cases/kh-longhorn/kube.tf"))

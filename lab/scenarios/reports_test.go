@@ -6,7 +6,8 @@ import (
 )
 
 // The real kubelet refuses the label here, and Kubernetes itself runs and restarts the CCM's pod.
-func TestKH1089AndKO1588OnSystemdMachines(t *testing.T) {
+// Reported in kube-hetzner #1089, KubeOne #1588.
+func TestRealKubeletRefusesABadLabelAndARevokedTokenNamesTheCCM(t *testing.T) {
 	w := kubernetes(t)
 	const worker = `  - {name: disks, type: cx23, location: fsn1, count: 1, node: {files: [{path: /etc/rancher/k3s/config.yaml.d/99-own.yaml, content: "%s"}]}}` + "\n"
 	file := func(dropIn string) string { return clusterFile("bad", 1, 0) + strings.Replace(worker, "%s", dropIn, 1) }

@@ -7,7 +7,8 @@ import (
 	"time"
 )
 
-func TestKH1886HK237KH1335KH411AddingANodeFetchesNoAddon(t *testing.T) {
+// Reported in kube-hetzner #1886, hetzner-k3s #237, kube-hetzner #1335, kube-hetzner #411.
+func TestAddingANodeFetchesNoAddon(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.mentions(w.refusesFile(cluster(1, 1, "addons: {traefik: {version: latest}}"), "version-invalid"), "exact")
 		// The lab has no GitHub API. Up to three workers, add-ons would gain replicas.
@@ -24,7 +25,8 @@ func TestKH1886HK237KH1335KH411AddingANodeFetchesNoAddon(t *testing.T) {
 	})
 }
 
-func TestKH1880AddonsOutwaitALateWorker(t *testing.T) {
+// Reported in kube-hetzner #1880.
+func TestAddonsWaitForALateWorker(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Fault("late-interface", "prod-general-1", "55s")
 		w.Apply(cluster(1, 1, "network: {cni: cilium}"))
@@ -32,7 +34,8 @@ func TestKH1880AddonsOutwaitALateWorker(t *testing.T) {
 	})
 }
 
-func TestCCM147CCM50NodesThatTheCCMIgnoresAreNamed(t *testing.T) {
+// Reported in hcloud-cloud-controller-manager #147, hcloud-cloud-controller-manager #50.
+func TestNodesThatTheCCMIgnoresAreNamed(t *testing.T) {
 	inWorld(t, func(w world) {
 		// The CCM runs, and does not know the nodes' private addresses.
 		w.mentions(w.stops(cluster(1, 1, "addons: {hcloud-ccm: {values: {networking: {enabled: false}}}}"), "node-uninitialized", 150*time.Second), "provider ID")
@@ -45,7 +48,8 @@ func TestCCM147CCM50NodesThatTheCCMIgnoresAreNamed(t *testing.T) {
 	})
 }
 
-func TestCCM167ServiceWithNoLoadBalancerShowsItsEvents(t *testing.T) {
+// Reported in hcloud-cloud-controller-manager #167.
+func TestServiceWithNoLoadBalancerShowsItsEvents(t *testing.T) {
 	inWorld(t, func(w world) {
 		const nowhere = "addons: {traefik: {values: {service: {annotations: {load-balancer.hetzner.cloud/location: atlantis}}}}}"
 		w.mentions(w.stops(cluster(1, 1, nowhere), "service-no-load-balancer", 90*time.Second), "SyncLoadBalancerFailed")

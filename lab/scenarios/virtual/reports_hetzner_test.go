@@ -9,7 +9,8 @@ import (
 	"github.com/hkctl/hkctl/lab/scenarios"
 )
 
-func TestKH104UnderscoreInAPoolName(t *testing.T) {
+// Reported in kube-hetzner #104.
+func TestUnderscoreInAPoolNameIsRefused(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.mentions(w.refusesFile(strings.Replace(cluster(1, 1), "general", "big_ones", 1), "name-invalid"), "big-ones")
 		// Each part is short enough, and the name of a server would not be.
@@ -18,7 +19,8 @@ func TestKH104UnderscoreInAPoolName(t *testing.T) {
 	})
 }
 
-func TestHK609RoleLabelIsSetThroughTheAPI(t *testing.T) {
+// Reported in hetzner-k3s #609.
+func TestRoleLabelIsSetThroughTheAPI(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(workersWith(1, `labels: {node-role.kubernetes.io/db: "true"}`))
 		if labels := w.kubeNode("prod-general-1").Labels; labels["node-role.kubernetes.io/db"] != "true" {
@@ -27,14 +29,16 @@ func TestHK609RoleLabelIsSetThroughTheAPI(t *testing.T) {
 	})
 }
 
-func TestCCM52RangesAreCheckedTogether(t *testing.T) {
+// Reported in hcloud-cloud-controller-manager #52.
+func TestNetworkRangesAreCheckedTogether(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.mentions(w.refusesFile(cluster(1, 1, "network: {cidr: 10.0.0.0/12, pod_cidr: 10.8.0.0/16}"), "range-invalid"), "overlaps")
 		w.refusesFile(cluster(1, 4, "network: {pod_cidr: 10.42.0.0/22}"), "range-invalid")
 	})
 }
 
-func TestKH1157EleventhServerGetsAnotherPlacementGroup(t *testing.T) {
+// Reported in kube-hetzner #1157.
+func TestEleventhServerGetsAnotherPlacementGroup(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 11))
 		groups, err := w.API.Client().PlacementGroup.All(w.t.Context())
@@ -48,7 +52,8 @@ func TestKH1157EleventhServerGetsAnotherPlacementGroup(t *testing.T) {
 	})
 }
 
-func TestHK429WithdrawnTypeNamesASuccessor(t *testing.T) {
+// Reported in hetzner-k3s #429.
+func TestWithdrawnTypeNamesASuccessor(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.mentions(w.refusesFile(strings.Replace(cluster(1, 1), "cx33", "cx32", 1), "type-unknown"), "cx33")
 		w.Fault("deprecate", "cx33")
@@ -60,7 +65,8 @@ func TestHK429WithdrawnTypeNamesASuccessor(t *testing.T) {
 	})
 }
 
-func TestKH1473QuotaIsNamedAndNotRetried(t *testing.T) {
+// Reported in kube-hetzner #1473.
+func TestQuotaIsNamedAndNotRetried(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Fault("quota", "2")
 		w.mentions(w.stops(cluster(1, 3), "quota-exceeded", 10*time.Second), "server")
@@ -76,7 +82,8 @@ func TestKH1473QuotaIsNamedAndNotRetried(t *testing.T) {
 	})
 }
 
-func TestHK64ForbiddenIsNotTakenForARateLimit(t *testing.T) {
+// Reported in hetzner-k3s #64.
+func TestForbiddenIsNotTakenForARateLimit(t *testing.T) {
 	// With no latency, any time that passes is hkctl's own waiting.
 	inExactLab(t, lab.Options{}, func(w world) {
 		w.Fault("read-only-token")
@@ -89,7 +96,8 @@ func TestHK64ForbiddenIsNotTakenForARateLimit(t *testing.T) {
 	})
 }
 
-func TestHK704CA7038SoldOutStopsOrFallsBack(t *testing.T) {
+// Reported in hetzner-k3s #704, cluster-autoscaler #7038.
+func TestSoldOutTypeStopsOrFallsBack(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Fault("sold-out-unlisted", "cx33", "fsn1")
 		w.mentions(w.stops(cluster(1, 1), "sold-out", 10*time.Second), "cx33", "nbg1")
@@ -100,7 +108,8 @@ func TestHK704CA7038SoldOutStopsOrFallsBack(t *testing.T) {
 	})
 }
 
-func TestCCM308SpentRateLimitIsWaitedOutAndSaid(t *testing.T) {
+// Reported in hcloud-cloud-controller-manager #308.
+func TestSpentRateLimitIsWaitedOutAndSaid(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 1))
 		w.Fault("rate-limit", "2m")

@@ -18,7 +18,8 @@ func (w world) fileOn(node, path string) string {
 	return text
 }
 
-func TestKH2023KH99PrivateInterfaceIsFoundAwaitedOrReported(t *testing.T) {
+// Reported in kube-hetzner #2023, kube-hetzner #99.
+func TestPrivateInterfaceIsFoundAwaitedOrReported(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Fault("late-interface", "prod-general-1", "40s")
 		w.Fault("no-lease", "prod-general-2")
@@ -34,7 +35,8 @@ func TestKH2023KH99PrivateInterfaceIsFoundAwaitedOrReported(t *testing.T) {
 	})
 }
 
-func TestK3s3551ServersAdvertisePrivateAddresses(t *testing.T) {
+// Reported in k3s #3551.
+func TestServersAdvertisePrivateAddresses(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 0))
 		config, private := w.fileOn("prod-cp-1", layout.K3sConfig), w.server("prod-cp-1").Private[0].IP.String()
@@ -46,7 +48,8 @@ func TestK3s3551ServersAdvertisePrivateAddresses(t *testing.T) {
 	})
 }
 
-func TestKH1652BusySELinuxLockIsRetriedThenNamed(t *testing.T) {
+// Reported in kube-hetzner #1652.
+func TestBusySELinuxLockIsRetriedThenNamed(t *testing.T) {
 	inWorld(t, func(w world) {
 		file := cluster(1, 1, `node: {selinux: {modules: [{name: own, content: "(type own_t)"}]}}`)
 		w.Fault("selinux-busy", "prod-general-1")
@@ -56,7 +59,8 @@ func TestKH1652BusySELinuxLockIsRetriedThenNamed(t *testing.T) {
 	})
 }
 
-func TestKH528BadOSUpdateIsRolledBackOnTheCanary(t *testing.T) {
+// Reported in kube-hetzner #528.
+func TestBadOSUpdateIsRolledBackOnTheCanary(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 3))
 		workers := []string{"prod-general-1", "prod-general-2", "prod-general-3"}
@@ -74,7 +78,8 @@ func TestKH528BadOSUpdateIsRolledBackOnTheCanary(t *testing.T) {
 	})
 }
 
-func TestKO2399UnregisteredNodeIsRestartedOnceThenNamed(t *testing.T) {
+// Reported in KubeOne #2399.
+func TestUnregisteredNodeIsRestartedOnceThenNamed(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 1))
 		// A kubelet registers only as it starts.
@@ -97,14 +102,16 @@ func TestKO2399UnregisteredNodeIsRestartedOnceThenNamed(t *testing.T) {
 	})
 }
 
-func TestKH469BlockedRegistryNamesTheNode(t *testing.T) {
+// Reported in kube-hetzner #469.
+func TestBlockedRegistryNamesTheNode(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Fault("unreachable-registry", "prod-general-1")
 		w.mentions(w.stops(cluster(1, 1), "addon-registry-unreachable", time.Minute), "node prod-general-1", "registry-1.docker.io", "node.registries")
 	})
 }
 
-func TestKH1459OutboundIsOpenUnlessAsked(t *testing.T) {
+// Reported in kube-hetzner #1459.
+func TestOutboundTrafficIsOpenByDefault(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 1, `firewall: {rules: [{direction: in, protocol: tcp, port: "443", cidrs: [0.0.0.0/0]}]}`))
 		for _, server := range w.API.Servers() {

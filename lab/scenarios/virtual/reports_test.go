@@ -10,8 +10,7 @@ import (
 	"github.com/hkctl/hkctl/lab/scenarios"
 )
 
-// Tests are named after the public report, against another tool, that they must not repeat:
-// KH is kube-hetzner, HK hetzner-k3s, KO KubeOne, CCM Hetzner's cloud controller manager and CA cluster-autoscaler.
+// The tests in the reports files each show that hkctl does not repeat a public report against another tool.
 
 // workersWith returns a file whose pool of workers has further keys.
 func workersWith(workers int, keys string, more ...string) string {
@@ -77,7 +76,8 @@ func (w world) repairs(node string) (repairs []scenarios.Event) {
 	return slices.DeleteFunc(w.events(), func(e scenarios.Event) bool { return e.Kind != "repaired" || e.Node != node })
 }
 
-func TestKH1148WrongLabelIsRepairedWithItsDenial(t *testing.T) {
+// Reported in kube-hetzner #1148.
+func TestWrongLabelIsRepairedWithItsDenial(t *testing.T) {
 	inWorld(t, func(w world) {
 		// The machines refuse to execute a file that has kept the label of a temp folder.
 		w.Apply(cluster(1, 1) + autoscaled + "k3s: {version: v1.33}")
@@ -101,7 +101,8 @@ func TestKH1148WrongLabelIsRepairedWithItsDenial(t *testing.T) {
 	})
 }
 
-func TestKH1089BadLabelsAreRefusedOrNamed(t *testing.T) {
+// Reported in kube-hetzner #1089.
+func TestBadLabelsAreRefusedOrNamed(t *testing.T) {
 	inWorld(t, func(w world) {
 		quoted := w.refusesFile(workersWith(1, `labels: {node.longhorn.io/create-default-disk: "'config'"}`), "label-invalid")
 		if w.mentions(quoted, "create-default-disk"); quoted.Line != 6 {
@@ -116,7 +117,8 @@ func TestKH1089BadLabelsAreRefusedOrNamed(t *testing.T) {
 	})
 }
 
-func TestKH1376NoUserTextInUserDataAndASilentServerIsNamed(t *testing.T) {
+// Reported in kube-hetzner #1376.
+func TestNoUserTextInUserDataAndASilentServerIsNamed(t *testing.T) {
 	inWorld(t, func(w world) {
 		const text = `node: {files: [{path: /etc/motd, content: "ssh-ed25519 AAAA\nmarker@laptop: [\n"}], hooks: {before_k3s: ["echo marker"]}}`
 		w.Fault("never-dials", "prod-general-2")
@@ -133,7 +135,8 @@ func TestKH1376NoUserTextInUserDataAndASilentServerIsNamed(t *testing.T) {
 	})
 }
 
-func TestKO1588StrayQuoteIsRefusedAndARevokedTokenNamesTheCCM(t *testing.T) {
+// Reported in KubeOne #1588.
+func TestStrayQuoteIsRefusedAndARevokedTokenNamesTheCCM(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Overrides["HCLOUD_TOKEN"] = w.API.Token() + `"`
 		stray := w.refusesFile(cluster(1, 1), "token-malformed")
@@ -163,7 +166,8 @@ func TestKO1588StrayQuoteIsRefusedAndARevokedTokenNamesTheCCM(t *testing.T) {
 	})
 }
 
-func TestKH429AnAddonThatCannotRunIsRefusedOrExplained(t *testing.T) {
+// Reported in kube-hetzner #429.
+func TestAnAddonThatCannotRunIsRefusedOrExplained(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.mentions(w.refusesFile(strings.Replace(cluster(1, 1), "general", "General", 1), "name-invalid"), `"general"`)
 		w.refusesFile(workersWith(1, `taints: ["db=only:NoSchedule"]`), "addon-nowhere-to-run")

@@ -104,7 +104,7 @@ func TestChangeOfTypeCreatesBeforeDraining(t *testing.T) {
 	})
 }
 
-// KH 1507, KH 992.
+// Reported in kube-hetzner #1507, kube-hetzner #992.
 func TestBlockedDrainNamesItsBlockerAndUncordons(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 2, "rollout: {drain_timeout: 30s}"))

@@ -44,26 +44,28 @@ func outboundRules(count int) string {
 
 func TestReportedFailuresAreRefusedOffline(t *testing.T) {
 	checkMistakes(t, hkctlv1.Severity_SEVERITY_ERROR, []mistake{
-		{"KH 1089 quoted label", worker + "    labels:\n      node.longhorn.io/create-default-disk: \"'config'\"\n", "label-invalid", 10, "create-default-disk: config"},
-		{"KH 1089 JSON label", worker + "    labels:\n      node.longhorn.io/default-disks-config: '[{\"path\":\"/var/longhorn\"}]'\n", "label-invalid", 10, "annotations"},
-		{"KH 1089 unquoted JSON", worker + "    labels:\n      disks: [{\"path\": \"/var/longhorn\"}]\n", "label-invalid", 10, "annotations"},
-		{"KH 1089 through k3s", minimal + "k3s:\n  agent_config:\n    node-label: [\"disk='config'\"]\n", "label-invalid", 7, "disk: config"},
-		{"KH 429 upper case", edit("name: cp", "name: Control"), "name-invalid", 4, `"control"`},
-		{"KH 104 underscore", edit("name: cp", "name: c_p"), "name-invalid", 4, `"c-p"`},
-		{"HK 609 role given to the kubelet", minimal + "k3s:\n  agent_config: {node-label: [node-role.kubernetes.io/db=1]}\n", "label-invalid", 6, "`labels`"},
-		{"CCM 52 pods in the network", minimal + "network:\n  cidr: 10.0.0.0/12\n  pod_cidr: 10.8.0.0/16\n", "range-invalid", 7, "overlaps"},
-		{"CCM 52 routes outside the network", minimal + "network: {cni: cilium, native_routing: true}\n", "range-invalid", 5, "inside"},
+		{"quoted label", worker + "    labels:\n      node.longhorn.io/create-default-disk: \"'config'\"\n", "label-invalid", 10, "create-default-disk: config"},    // kube-hetzner #1089
+		{"JSON label", worker + "    labels:\n      node.longhorn.io/default-disks-config: '[{\"path\":\"/var/longhorn\"}]'\n", "label-invalid", 10, "annotations"}, // kube-hetzner #1089
+		{"unquoted JSON", worker + "    labels:\n      disks: [{\"path\": \"/var/longhorn\"}]\n", "label-invalid", 10, "annotations"},                               // kube-hetzner #1089
+		{"through k3s", minimal + "k3s:\n  agent_config:\n    node-label: [\"disk='config'\"]\n", "label-invalid", 7, "disk: config"},                               // kube-hetzner #1089
+		{"upper case", edit("name: cp", "name: Control"), "name-invalid", 4, `"control"`},                                                                           // kube-hetzner #429
+		{"underscore", edit("name: cp", "name: c_p"), "name-invalid", 4, `"c-p"`},                                                                                   // kube-hetzner #104
+		{"role given to the kubelet", minimal + "k3s:\n  agent_config: {node-label: [node-role.kubernetes.io/db=1]}\n", "label-invalid", 6, "`labels`"},             // hetzner-k3s #609
+		{"pods in the network", minimal + "network:\n  cidr: 10.0.0.0/12\n  pod_cidr: 10.8.0.0/16\n", "range-invalid", 7, "overlaps"},                               // hcloud-cloud-controller-manager #52
+		{"routes outside the network", minimal + "network: {cni: cilium, native_routing: true}\n", "range-invalid", 5, "inside"},                                    // hcloud-cloud-controller-manager #52
 	})
 }
 
-func TestHK609RoleLabelIsAccepted(t *testing.T) {
+// Reported in hetzner-k3s #609.
+func TestRoleLabelIsAccepted(t *testing.T) {
 	c := mustParse(t, worker+"    labels: {node-role.kubernetes.io/worker: }\n")
 	if _, ok := c.Workers[0].Labels["node-role.kubernetes.io/worker"]; !ok {
 		t.Errorf("labels: %v", c.Workers[0].Labels)
 	}
 }
 
-func TestKH429TaintsThatLeaveAddonsNowhereToRun(t *testing.T) {
+// Reported in kube-hetzner #429.
+func TestTaintsThatLeaveAddonsNowhereToRunAreRefused(t *testing.T) {
 	_, found := Parse("cluster.yaml", []byte(worker+"    taints: [db=only:NoSchedule]\n"))
 	if !found.HasError() || found[0].GetLine() != 9 || !strings.Contains(found[0].GetMessage(), "nowhere to run") {
 		t.Errorf("got %v", found)
@@ -138,7 +140,7 @@ func TestMistakesInMeaning(t *testing.T) {
 		{"slip in a k3s key", minimal + "k3s:\n  agent_config: {kubelet-args: [a=b]}\n", "k3s-key-invalid", 6, `"kubelet-arg"`},
 		{"k3s type", minimal + "k3s:\n  server_config: {debug: loud}\n", "k3s-key-invalid", 6, "true or false"},
 		{"owned kubelet flag", minimal + "k3s: {kubelet_args: [node-ip=1.2.3.4]}\n", "k3s-key-invalid", 5, "node-ip"},
-		{"KH 1886 floating add-on", minimal + "addons: {traefik: {version: latest}}\n", "version-invalid", 5, "exact"},
+		{"floating add-on", minimal + "addons: {traefik: {version: latest}}\n", "version-invalid", 5, "exact"}, // kube-hetzner #1886
 		{"empty secret", minimal + "addons: {traefik: {secret_values: {a.b: ''}}}\n", "value-invalid", 5, "is empty"},
 		{"CNI as an add-on", minimal + "addons: {cilium: {enabled: true}}\n", "settings-conflict", 5, "network.cni"},
 		{"packages on MicroOS", minimal + "node: {packages: [htop]}\n", "settings-conflict", 5, "debian"},

@@ -125,7 +125,8 @@ func TestBOMAndCRLFChangeNothing(t *testing.T) {
 	}
 }
 
-func TestKH1089GivesOneLabelAndOneAnnotation(t *testing.T) {
+// Reported in kube-hetzner #1089.
+func TestLonghornLabelsBecomeOneLabelAndOneAnnotation(t *testing.T) {
 	p := imported(t, fixture("kh-longhorn/kube.tf"), Options{}).Workers[0]
 	got := fmt.Sprint(p.Labels, p.Annotations)
 	want := `map[node.longhorn.io/create-default-disk:config] map[node.longhorn.io/default-disks-config:[ { "path":"/var/longhorn","allowScheduling":true, "tags":[ "ssd" ] } ]]`
