@@ -6,7 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/history"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
@@ -16,9 +18,9 @@ import (
 const tidyEvery = 10 * time.Minute
 
 // tidy drops what departed nodes and past releases left on this controller.
-func tidy(ctx context.Context, env *core.Env) {
+func tidy(ctx context.Context, shared *clusterstate.Shared, journals *history.Journals, files blobs.Store) {
 	for sleep.For(ctx, tidyEvery) {
-		view := env.Store.View()
+		view := shared.Store.View()
 		if view == nil {
 			continue
 		}
@@ -26,11 +28,11 @@ func tidy(ctx context.Context, env *core.Env) {
 		needed := func(sum string) bool {
 			return backup.Needs(view.Record, sum) ||
 				slices.ContainsFunc(view.GetPrograms().GetPrograms(), func(p *hkctlv1.Program) bool { return p.GetSha256() == sum }) ||
-				slices.ContainsFunc(view.ControlPlanes(), func(n *hkctlv1.NodeRecord) bool { return nodespec.Names(env.Desired.Of(view, n.GetName()), sum) })
+				slices.ContainsFunc(view.ControlPlanes(), func(n *hkctlv1.NodeRecord) bool { return nodespec.Names(shared.Desired(n.GetName()), sum) })
 		}
-		env.Live.Forget(member)
-		if err := errors.Join(env.Journals.Prune(member, time.Now()), env.Blobs.Prune(needed, time.Now())); err != nil {
-			env.Log.Warn("tidy the state folder", "err", err)
+		shared.Observed.Forget(member)
+		if err := errors.Join(journals.Prune(member, time.Now()), files.Prune(needed, time.Now())); err != nil {
+			shared.Log.Warn("tidy the state folder", "err", err)
 		}
 	}
 }

@@ -2,63 +2,66 @@ package controller
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"sync"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
-	"github.com/hkctl/hkctl/controller/internal/workflow/access"
-	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
-	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
-	"github.com/hkctl/hkctl/controller/internal/workflow/membership"
-	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
-	"github.com/hkctl/hkctl/controller/internal/workflow/rollout"
-	"github.com/hkctl/hkctl/controller/internal/workflow/rotation"
 )
 
-// workflowSet is what only the active controller does, by the name of each one's report.
-type workflowSet map[observed.Source]func(context.Context)
-
-func workflows(env *core.Env, servers *machines.Fleet, recoveries *recovery.Manager) workflowSet {
-	return workflowSet{
-		machines.Source:          servers.Run,
-		membership.Source:        func(ctx context.Context) { membership.Run(ctx, env) },
-		rollout.Source:           rollout.Engine{Env: env, Snapshot: recoveries.Backups.BeforeUpgrade}.Run,
-		backup.Source:            recoveries.Backups.Run,
-		recovery.Source:          recoveries.Tend,
-		access.Source:            func(ctx context.Context) { access.Run(ctx, env) },
-		rotation.Source:          func(ctx context.Context) { rotation.Run(ctx, env) },
-		machines.BalancersSource: servers.WatchBalancers,
-		addonsSource:             func(ctx context.Context) { runAddons(ctx, env) },
-	}
+// workflows is what only the active controller does.
+type workflows struct {
+	*clusterstate.Shared
+	// usual are by the name of each one's report. A recovery runs in their place.
+	usual    map[observed.Source]func(context.Context)
+	recovery func(context.Context)
+	// running is held, as a semaphore, from reading the mode until all its work has returned.
+	running chan struct{}
 }
-
-func (set workflowSet) sources() []observed.Source { return slices.Collect(maps.Keys(set)) }
 
 // mode is what a cluster is going through.
 type mode struct{ destroying, recovering bool }
 
 func modeOf(view *record.View) mode { return mode{view.GetDestroying(), view.Recovering()} }
 
-// run runs them all until the context ends. A recovery runs in their place, and nothing runs while the cluster is being destroyed.
-func (set workflowSet) run(ctx context.Context, env *core.Env, recoveries *recovery.Manager) {
+// run runs them all until the context ends. Nothing runs while the cluster is being destroyed.
+func (f workflows) run(ctx context.Context) {
 	for ctx.Err() == nil {
-		current := modeOf(env.Store.View())
+		f.running <- struct{}{}
+		current := modeOf(f.Store.View())
 		working, stop := context.WithCancel(ctx)
-		var running sync.WaitGroup
-		switch {
-		case current.destroying:
-		case current.recovering:
-			running.Go(func() { recoveries.Run(working) })
-		default:
-			for _, workflow := range set {
-				running.Go(func() { workflow(working) })
-			}
-		}
-		_ = env.Until(ctx, func(w core.World) (bool, error) { return modeOf(w.View) != current, nil }) // If the context has ended, so does the loop.
+		var started sync.WaitGroup
+		started.Go(func() {
+			defer func() { <-f.running }()
+			f.runIn(working, current)
+		})
+		_ = f.Until(ctx, func(w clusterstate.World) (bool, error) { return modeOf(w.View) != current, nil }) // If the context has ended, so does the loop.
 		stop()
-		running.Wait()
+		started.Wait()
+	}
+}
+
+func (f workflows) runIn(ctx context.Context, current mode) {
+	switch {
+	case current.destroying:
+	case current.recovering:
+		f.recovery(ctx)
+	default:
+		var all sync.WaitGroup
+		for _, workflow := range f.usual {
+			all.Go(func() { workflow(ctx) })
+		}
+		all.Wait()
+	}
+}
+
+// awaitStopped returns at a moment when no workflow runs.
+func (f workflows) awaitStopped(ctx context.Context) error {
+	select {
+	case f.running <- struct{}{}:
+		<-f.running
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }

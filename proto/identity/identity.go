@@ -31,7 +31,7 @@ const (
 )
 
 // Identity is the holder of a certificate, written in it as the URI
-// hkctl://CLUSTER/KIND/NAME. A node's name is its server ID.
+// hkctl://CLUSTER/KIND/NAME. A node's name is its ID, which on Hetzner Cloud is its server's.
 type Identity struct {
 	Cluster string
 	Kind    Kind

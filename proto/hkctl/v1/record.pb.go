@@ -1144,7 +1144,9 @@ type NodeRecord struct {
 	// It may have enrolled after the backup that this record came from, so its certificate vouches for its key, once.
 	Readmit bool `protobuf:"varint,20,opt,name=readmit,proto3" json:"readmit,omitempty"`
 	// Its k3s server came up before it had joined, so etcd's quorum may rest on it already.
-	Voting        bool `protobuf:"varint,21,opt,name=voting,proto3" json:"voting,omitempty"`
+	Voting bool `protobuf:"varint,21,opt,name=voting,proto3" json:"voting,omitempty"`
+	// When it was found dead, if dead workers are replaced and it has not been seen alive since.
+	DeadSince     *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=dead_since,json=deadSince,proto3" json:"dead_since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1303,6 +1305,13 @@ func (x *NodeRecord) GetVoting() bool {
 		return x.Voting
 	}
 	return false
+}
+
+func (x *NodeRecord) GetDeadSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.DeadSince
+	}
+	return nil
 }
 
 // A server as Hetzner's API gave it.
@@ -1962,7 +1971,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\x95\x05\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xd0\x05\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -1986,7 +1995,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x04gone\x18\x0f \x01(\bR\x04gone\x12\x1a\n" +
 	"\bdetached\x18\x10 \x01(\bR\bdetached\x12\x18\n" +
 	"\areadmit\x18\x14 \x01(\bR\areadmit\x12\x16\n" +
-	"\x06voting\x18\x15 \x01(\bR\x06voting\"\xc9\x03\n" +
+	"\x06voting\x18\x15 \x01(\bR\x06voting\x129\n" +
+	"\n" +
+	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\"\xc9\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -2119,21 +2130,22 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	26, // 26: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
 	26, // 27: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
 	29, // 28: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	27, // 29: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	26, // 30: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	14, // 31: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	26, // 32: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	18, // 33: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	27, // 34: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 35: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	26, // 36: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 37: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	12, // 38: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	26, // 29: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	27, // 30: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	26, // 31: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	14, // 32: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	26, // 33: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	18, // 34: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	27, // 35: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 36: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	26, // 37: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 38: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	12, // 39: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }

@@ -76,7 +76,7 @@ func NewCreator(client *hetznerapi.Client, clusterID string) *Creator {
 
 // CreateServer creates a server with one request, or returns the one that an
 // earlier attempt made. It does not wait: the server may lack its private
-// address until a later listing, and may yet fail (see FailedServerActions).
+// address until a later listing, and may yet fail (see WhyFailed).
 func (c *Creator) CreateServer(ctx context.Context, order Order) (server *hetznerapi.Server, err error) {
 	defer func() { err = forNode(err, order.Name) }()
 	pool, ok := hetznerdata.Pool(order.Cluster, order.Pool)
@@ -136,12 +136,6 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *hetzne
 		}
 	}
 	return nil, c.soldOut(ctx, pool, candidates)
-}
-
-// NoteSoldOut makes the next creates try this type and location last. It is for
-// a server whose create call succeeded and whose action then found no capacity.
-func (c *Creator) NoteSoldOut(serverType, location string) {
-	c.stock.markSoldOut(spec.Placement{Type: serverType, Location: location})
 }
 
 // candidates begins with the pool's location that has the fewest of its servers,

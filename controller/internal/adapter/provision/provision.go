@@ -18,6 +18,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -39,11 +40,11 @@ func Drift(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster
 		return nil, err
 	}
 	for _, server := range servers {
-		node := record.GetNodes()[server.Name]
-		pool, ok := hetznerdata.Pool(cluster, node.GetPool())
+		n := record.GetNodes()[server.Name]
+		pool, ok := hetznerdata.Pool(cluster, n.GetPool())
 		// A server that has yet to join is still being set up, which is not drift.
-		if ok && node.GetServer().GetId() == server.GetId() && node.GetJoinedAt() != nil && !node.GetRetiring() {
-			if _, err := p.ensureServer(ctx, record.GetInfrastructure(), pool, server, node.GetServer()); err != nil {
+		if ok && n.GetServer().GetId() == server.GetId() && node.HasJoined(n) && !node.IsLeaving(n) {
+			if _, err := p.ensureServer(ctx, record.GetInfrastructure(), pool, server, n.GetServer()); err != nil {
 				return nil, err
 			}
 		}

@@ -8,6 +8,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -62,11 +63,11 @@ func (s *Store) Update(ctx context.Context, change func(*hkctlv1.Record) error) 
 // UpdateNode is Update for one node.
 func (s *Store) UpdateNode(ctx context.Context, name string, change func(*hkctlv1.NodeRecord)) error {
 	return s.Update(ctx, func(r *hkctlv1.Record) error {
-		node, ok := r.GetNodes()[name]
+		n, ok := r.GetNodes()[name]
 		if !ok {
 			return ErrNoSuchNode
 		}
-		change(node)
+		change(n)
 		return nil
 	})
 }
@@ -119,21 +120,8 @@ func applyAll(previous *hkctlv1.Record, batch []*update) (*hkctlv1.Record, []*up
 	}
 }
 
-// shareUnchanged gives next the very nodes of previous that it left as they were,
-// so that readers can tell so by pointer. It reports whether the two differ at all.
-func shareUnchanged(previous, next *hkctlv1.Record) (differ bool) {
-	for name, node := range next.GetNodes() {
-		if old := previous.GetNodes()[name]; proto.Equal(old, node) {
-			next.Nodes[name] = old
-		} else {
-			differ = true
-		}
-	}
-	return differ || !proto.Equal(previous, next)
-}
-
 func (s *Store) write(previous *record.View, next *hkctlv1.Record, commit Commit) error {
-	if !shareUnchanged(previous.Record, next) {
+	if !node.ShareUnchanged(previous.Record, next) && proto.Equal(previous.Record, next) {
 		return nil
 	}
 	record.DropUnusedRevisions(next)

@@ -12,7 +12,7 @@ const jitter = 0.2
 // Backoff gives the pauses between the tries of one thing.
 type Backoff = backoff.ExponentialBackOff
 
-// Doubling returns pauses that double from first to longest, each varied by a fifth.
+// Doubling returns pauses that double from first, each varied by a fifth and none over longest.
 func Doubling(first, longest time.Duration) *Backoff {
-	return &Backoff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: jitter}
+	return &Backoff{InitialInterval: first, MaxInterval: time.Duration(float64(longest) / (1 + jitter)), Multiplier: 2, RandomizationFactor: jitter}
 }

@@ -6,35 +6,28 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 )
 
 const (
-	// reconnectWithin is how long agents have to find a controller that has just started or taken over.
-	reconnectWithin = 30 * time.Second
-	// startWithin leaves time for Hetzner, and then the fleet, to start a new server.
+	// startWithin leaves time for Hetzner, and then the controller, to start a new server.
 	startWithin = time.Minute
 )
-
-// stoppedAtHetzner reports whether a listing made since the agent last spoke has its server off or gone.
-// A cut in power closes no connection, so the agent seems connected for some time yet.
-func (s subject) stoppedAtHetzner() bool {
-	state := s.Inventory.Status[s.node.GetServer().GetId()]
-	return (state == hetznerdata.StatusOff || state == observed.StatusGone) && s.Inventory.At.After(s.agent.HeardAt)
-}
 
 // absence explains why a node's agent is not connected, once that is overdue.
 func (s subject) absence() finding.List {
 	server := s.node.GetServer()
-	state, enrolled := s.Inventory.Status[server.GetId()], s.node.GetEnrolment() != nil
-	atHetzner := fmt.Sprintf("server %d at Hetzner, as of %s: %s", server.GetId(), clock(s.Inventory.At), state)
+	machine := s.Listing.Machines[s.name]
+	state, enrolled := machine.Status, node.HasEnrolled(s.node)
+	atHetzner := fmt.Sprintf("server %d at Hetzner, as of %s: %s", server.GetId(), clock(s.Listing.At), state)
 	if state == "" {
 		atHetzner = ""
 	}
 	requested, deadline := s.node.GetRequestedAt().AsTime(), s.Spec.Controller.BootTimeout.Std()
 	// The time that Hetzner takes to copy a snapshot is no part of the boot.
-	if made := s.Inventory.Made[server.GetId()]; made.After(requested) {
-		requested = made
+	if machine.Made.After(requested) {
+		requested = machine.Made
 	}
 	if state == hetznerdata.StatusInitializing {
 		deadline = max(deadline, hetznerdata.CreationLimit)
@@ -42,12 +35,12 @@ func (s subject) absence() finding.List {
 	switch {
 	case server == nil:
 		return nil
-	case s.node.GetGone() || state == observed.StatusGone:
-		if !enrolled || s.node.GetNodeGroup() != "" {
-			return nil // The fleet orders another, or the autoscaler meant it.
+	case node.IsGone(s.node) || state == observed.StatusGone:
+		if !enrolled || node.IsAutoscaled(s.node) {
+			return nil // Its pool orders another, or the autoscaler meant it.
 		}
 		return one(finding.NodeGone.Newf("the server of %s (%d) no longer exists", s.name, server.GetId()))
-	case state == hetznerdata.StatusOff && s.Inventory.At.After(s.agent.HeardAt) && (enrolled || s.Inventory.At.Sub(requested) > min(startWithin, deadline)):
+	case state == hetznerdata.StatusOff && s.Listing.At.After(s.agent.HeardAt) && (enrolled || s.Listing.At.Sub(requested) > min(startWithin, deadline)):
 		return one(finding.NodeOff.Newf("the server of %s is powered off", s.name), atHetzner)
 	case state == hetznerdata.StatusDeleting:
 		return nil
@@ -60,7 +53,7 @@ func (s subject) absence() finding.List {
 		return nil
 	case s.agent.Since.After(s.Standing.Since) && s.Now.Sub(s.agent.Since) > blip:
 		return s.withConsole(one(finding.NodeUnreachable.Newf("the agent on %s has been silent since %s", s.name, clock(s.agent.Since)), append([]string{atHetzner}, s.lastLines(3)...)...))
-	case s.Now.Sub(s.Standing.Since) > reconnectWithin && s.Now.Sub(s.node.GetEnrolment().GetTime().AsTime()) > reconnectWithin && !s.agent.Since.After(s.Standing.Since):
+	case s.Now.Sub(s.Standing.Since) > node.ReconnectWithin && s.Now.Sub(s.node.GetEnrolment().GetTime().AsTime()) > node.ReconnectWithin && !s.agent.Since.After(s.Standing.Since):
 		return s.withConsole(one(finding.NodeUnreachable.Newf("the agent on %s has not reached this controller, which has served since %s", s.name, clock(s.Standing.Since)), atHetzner))
 	}
 	return nil

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
@@ -27,6 +28,7 @@ const (
 type Evidence struct {
 	*record.View
 	observed.Snapshot
+	*node.Roster
 	Now time.Time
 	// Desired returns a node's desired state.
 	Desired func(name string) *hkctlv1.DesiredState
@@ -41,17 +43,17 @@ type subject struct {
 }
 
 // joined reports whether the node has ever been Ready. Until then, more is excused and less is waited out.
-func (s subject) joined() bool { return s.node.GetJoinedAt() != nil }
+func (s subject) joined() bool { return node.HasJoined(s.node) }
 
 // OfNode returns what is wrong with one node: its warnings, and the errors of the lowest layer that has any.
-func (e *Evidence) OfNode(node *hkctlv1.NodeRecord) finding.List {
-	s := subject{Evidence: e, node: node, name: node.GetName(), agent: e.Agents[node.GetName()]}
-	if !s.agent.Connected || s.stoppedAtHetzner() {
+func (e *Evidence) OfNode(n *hkctlv1.NodeRecord) finding.List {
+	s := subject{Evidence: e, node: n, name: n.GetName(), agent: e.Agents[n.GetName()]}
+	if !s.agent.Connected || e.IsOff(n) {
 		return s.label(s.absence())
 	}
 	var found finding.List
 	for _, layer := range []func() finding.List{s.system, s.k3s, s.kubernetes} {
-		if found = append(found, layer()...); found.HasError() || !record.RunsK3s(node) {
+		if found = append(found, layer()...); found.HasError() || !node.RunsK3s(n) {
 			break
 		}
 	}
@@ -68,7 +70,7 @@ func (s subject) label(findings finding.List) finding.List {
 	for _, f := range findings {
 		f.Node = s.name
 		f.Fix = finding.Fill(f.GetFix(), s.name, nodespec.K3sUnit(s.node))
-		f.Blocking = f.GetBlocking() && (!pending || !s.agent.Connected) && s.node.GetNodeGroup() == "" && !slices.Contains(s.Current().GetDeletableNodes(), s.name)
+		f.Blocking = f.GetBlocking() && (!pending || !s.agent.Connected) && !node.IsAutoscaled(s.node) && !slices.Contains(s.Current().GetDeletableNodes(), s.name)
 	}
 	return findings
 }
@@ -78,21 +80,21 @@ func (s subject) label(findings finding.List) finding.List {
 func (e *Evidence) Cluster(reported finding.List, busy map[string]string) finding.List {
 	var found finding.List
 	serversHealthy := 0
-	for _, node := range e.SortedNodes() {
-		if node.GetRetiring() {
+	for _, n := range e.SortedNodes() {
+		if node.IsLeaving(n) {
 			continue
 		}
-		if _, worked := busy[node.GetName()]; worked {
-			found = append(found, e.failureDuringWork(node)...)
+		if _, worked := busy[n.GetName()]; worked {
+			found = append(found, e.failureDuringWork(n)...)
 			continue
 		}
-		own := e.OfNode(node)
-		if found = append(found, own...); record.IsControlPlane(node) && e.Agents[node.GetName()].K3sActive() {
+		own := e.OfNode(n)
+		if found = append(found, own...); node.IsControlPlane(n) && e.Agents[n.GetName()].K3sActive() {
 			serversHealthy++
 		}
 	}
 	serverFault := slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool {
-		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && record.IsControlPlane(e.Node(f.GetNode())) && !follows(f, true, true)
+		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && node.IsControlPlane(e.Node(f.GetNode())) && !follows(f, true, true)
 	})
 	foundation := reported.Has(finding.TokenRejected) || slices.ContainsFunc(reported, func(f *hkctlv1.Finding) bool {
 		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && slices.Contains([]spec.AddonName{spec.AddonCCM, spec.AddonCilium, spec.AddonCalico}, spec.AddonName(f.GetAddon()))
@@ -126,7 +128,7 @@ func (e *Evidence) apiServer(serversHealthy int, explained bool) finding.List {
 	}
 	members := len(e.Members())
 	switch {
-	case members > 1 && serversHealthy <= members/2 && (e.Now.Sub(e.Standing.Since) > reconnectWithin || e.membersLeft() <= members/2):
+	case members > 1 && serversHealthy < node.Quorum(members) && (e.Now.Sub(e.Standing.Since) > node.ReconnectWithin || e.membersLeft() < node.Quorum(members)):
 		return one(finding.EtcdNoQuorum.Newf("only %d of %d control planes are known to run k3s, and etcd needs a majority", serversHealthy, members), e.Kubernetes.Error)
 	case explained || e.Now.Sub(e.Kubernetes.Since) < apiRestartWithin:
 		return nil
@@ -137,7 +139,7 @@ func (e *Evidence) apiServer(serversHealthy int, explained bool) finding.List {
 // membersLeft counts those whose servers still exist. The others are not worth waiting for.
 func (e *Evidence) membersLeft() (n int) {
 	for _, member := range e.Members() {
-		if !member.GetGone() && e.Inventory.Status[member.GetServer().GetId()] != observed.StatusGone {
+		if !node.IsGone(member) && e.Listing.Machines[member.GetName()].Status != observed.StatusGone {
 			n++
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
-	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/signature"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -103,7 +103,7 @@ func (s subject) mayBeMended(began, seen time.Time) bool {
 }
 
 func (s subject) lostEtcd() finding.List {
-	if !record.IsControlPlane(s.node) || s.node.GetJoinedAt() == nil || s.agent.Health.GetHasEtcdData() || s.agent.K3sActive() || s.node.GetHold() != "" {
+	if !node.IsControlPlane(s.node) || !node.HasJoined(s.node) || s.agent.Health.GetHasEtcdData() || s.agent.K3sActive() || node.HoldOf(s.node) != node.NoHold {
 		return nil
 	}
 	if slices.ContainsFunc(s.Desired(s.name).GetFiles(), func(file *hkctlv1.File) bool { return file.GetPath() == layout.K3sJoinDropIn }) {

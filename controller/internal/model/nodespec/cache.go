@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -63,12 +64,11 @@ func (c *Cache) advance(view *record.View) {
 	common := &hkctlv1.Record{
 		Secrets: view.GetSecrets(), Endpoints: view.GetEndpoints(), Infrastructure: view.GetInfrastructure(),
 		Revisions: view.GetRevisions(), Founding: view.GetFounding(), Programs: view.GetPrograms(),
-		Peers: view.GetPeers(), Active: view.GetActive(), Nodes: map[string]*hkctlv1.NodeRecord{},
+		Peers: view.GetPeers(), Active: view.GetActive(),
 	}
-	for name, node := range view.GetNodes() {
-		if record.IsControlPlane(node) {
-			common.Nodes[name] = node
-		}
+	digests := digest(common)
+	for _, n := range node.ControlPlanes(view.SortedNodes(), func(*hkctlv1.NodeRecord) bool { return true }) {
+		digests += digest(n)
 	}
-	c.view, c.common = view, digest(common)
+	c.view, c.common = view, digests
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/mod/semver"
 
 	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -48,11 +49,16 @@ WantedBy=multi-user.target
 const forgetPasswords = "ExecStartPre=-/bin/rm -f " + layout.K3sDataDir + "/server/cred/passwd\n"
 
 // K3sUnit returns the name of a node's k3s unit.
-func K3sUnit(node *hkctlv1.NodeRecord) string {
-	if record.IsControlPlane(node) {
+func K3sUnit(n *hkctlv1.NodeRecord) string {
+	if node.IsControlPlane(n) {
 		return layout.K3sServerUnit
 	}
 	return layout.K3sAgentUnit
+}
+
+// RestartK3s returns the operation that restarts a node's k3s.
+func RestartK3s(id string, n *hkctlv1.NodeRecord) *hkctlv1.Operation {
+	return &hkctlv1.Operation{Id: id, Action: &hkctlv1.Operation_RestartUnit{RestartUnit: &hkctlv1.RestartUnit{Name: K3sUnit(n)}}}
 }
 
 func (b builder) addK3s(state *hkctlv1.DesiredState) {
@@ -68,7 +74,7 @@ func (b builder) addK3s(state *hkctlv1.DesiredState) {
 	})
 	state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sConfig, Content: b.k3sConfig().yaml(), Mode: 0o600})
 	// A control plane that is removed from etcd while it runs would restart and join again.
-	leaving := record.IsControlPlane(b.node) && b.node.GetRetiring()
+	leaving := node.IsControlPlane(b.node) && node.IsLeaving(b.node)
 	if join := b.join(); join != nil && !leaving {
 		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sJoinDropIn, Content: join.yaml(), Mode: 0o600})
 	}
@@ -103,7 +109,7 @@ func (b builder) k3sConfig() config {
 	address := b.view.ClusterAddress(b.node)
 	settings.set("node-name", b.node.GetName())
 	settings.add("node-ip", address)
-	if record.IsControlPlane(b.node) {
+	if node.IsControlPlane(b.node) {
 		balancer := b.view.GetInfrastructure().GetApiLoadBalancer()
 		settings.set("advertise-address", address)
 		settings.set("token", b.view.GetSecrets().GetK3SServerPassword())
@@ -116,7 +122,7 @@ func (b builder) k3sConfig() config {
 // join returns the drop-in that names a server to join, or nil if there is none.
 func (b builder) join() config {
 	token, via := b.view.K3sToken(b.node), b.view.JoinVia(b.node)
-	if token == "" || via == nil || b.node.GetDetached() {
+	if token == "" || via == nil || node.IsDetached(b.node) {
 		return nil
 	}
 	join := config{}
@@ -128,7 +134,7 @@ func (b builder) join() config {
 func (b builder) k3sUnit() *hkctlv1.Unit {
 	unit := &hkctlv1.Unit{Name: K3sUnit(b.node), WaitingFor: b.waitingFor(), RestartKey: RecordedRestartKey(b.view, b.revision.GetNumber(), b.pool.Name)}
 	unit.Running = unit.GetWaitingFor() == ""
-	if !record.IsControlPlane(b.node) {
+	if !node.IsControlPlane(b.node) {
 		unit.Content = fmt.Sprintf(k3sUnitText, "agent", "")
 		return unit
 	}
@@ -145,23 +151,23 @@ func (b builder) k3sUnit() *hkctlv1.Unit {
 // waitingFor says why k3s may not start yet. Only a hold ever stops it on a node that has joined.
 func (b builder) waitingFor() string {
 	switch {
-	case b.node.GetHold() != "":
-		return b.node.GetHold()
-	case b.node.GetJoinedAt() != nil:
+	case node.HoldOf(b.node) != node.NoHold:
+		return string(node.HoldOf(b.node))
+	case node.HasJoined(b.node):
 		return ""
 	case b.view.ClusterAddress(b.node) == "":
 		return "its private address from Hetzner"
 	case slices.ContainsFunc(b.pool.Volumes, func(v spec.Volume) bool { return b.device(v.Name) == "" }):
 		return "its volumes to be attached"
-	case b.view.GetFounding().GetFounder() == b.node.GetName(), b.node.GetDetached():
+	case b.view.GetFounding().GetFounder() == b.node.GetName(), node.IsDetached(b.node):
 		return ""
 	case b.join() == nil:
 		return "the first control plane to start"
 	case !b.spec.Network.Private.On() && !slices.Contains(b.view.GetPeers(), record.Peer(b.node)):
 		return "the other nodes' firewalls to admit it"
-	case record.IsControlPlane(b.node) && !b.node.GetVoting() && b.predecessor() != "":
+	case node.IsControlPlane(b.node) && !node.HasVoted(b.node) && b.predecessor() != "":
 		return b.predecessor() + " to leave etcd"
-	case !record.IsControlPlane(b.node) && b.outrunsServers():
+	case !node.IsControlPlane(b.node) && b.outrunsServers():
 		return "the control planes to be upgraded"
 	}
 	return ""
@@ -170,14 +176,14 @@ func (b builder) waitingFor() string {
 // predecessor names a control plane that must leave etcd before another joins:
 // with a member down, etcd admits none. The last member cannot leave first.
 func (b builder) predecessor() string {
-	if len(b.view.Members()) == 1 && b.view.Members()[0].GetRetiring() {
+	if len(b.view.Members()) == 1 && node.IsLeaving(b.view.Members()[0]) {
 		return ""
 	}
 	for _, other := range b.view.SortedNodes() {
-		if !record.IsControlPlane(other) {
+		if !node.IsControlPlane(other) {
 			break
 		}
-		if other != b.node && other.GetRetiring() && other.GetEnrolment() != nil {
+		if other != b.node && node.IsLeaving(other) && node.HasEnrolled(other) {
 			return other.GetName()
 		}
 	}

@@ -2,7 +2,7 @@ package nodespec
 
 import (
 	"github.com/hkctl/hkctl/controller/internal/model/firewall"
-	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -16,7 +16,7 @@ func (b builder) network() *hkctlv1.Network {
 	network := &hkctlv1.Network{
 		PublicAddress:    server.GetPublicIpv4(),
 		FloatingIps:      server.GetFloatingIps(),
-		FlannelInterface: record.RunsK3s(b.node) && b.spec.Network.CNI == spec.Flannel,
+		FlannelInterface: node.RunsK3s(b.node) && b.spec.Network.CNI == spec.Flannel,
 		Nat:              b.node.GetRole() == hkctlv1.Role_ROLE_NAT,
 	}
 	for _, address := range b.settings.DNSServers {

@@ -13,11 +13,15 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
+
+// ManagedAnnotation lists, on each Node, what hkctl put there. Only that is ever removed.
+const ManagedAnnotation = "hkctl/managed-v1"
 
 // builder has what one node's state is made from. The spec is that of the
 // node's own revision, which a rollout moves on; the view's is the newest.
@@ -31,27 +35,27 @@ type builder struct {
 }
 
 // Build returns a node's desired state.
-func Build(view *record.View, node *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
-	b := builder{view: view, node: node}
-	b.revision, b.spec = view.Revision(node.GetRevision())
-	b.pool, _ = b.spec.Pool(node.GetPool())
-	if record.RunsK3s(node) {
+func Build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
+	b := builder{view: view, node: n}
+	b.revision, b.spec = view.Revision(n.GetRevision())
+	b.pool, _ = b.spec.Pool(n.GetPool())
+	if node.RunsK3s(n) {
 		b.settings = b.spec.NodeSettings(b.pool)
 	}
 	state := &hkctlv1.DesiredState{
-		NodeName:    node.GetName(),
-		Role:        node.GetRole(),
+		NodeName:    n.GetName(),
+		Role:        n.GetRole(),
 		Controllers: view.ControllersForAgents(),
 		Network:     b.network(),
 		ExecAllowed: view.Spec.Controller.Exec.On(),
 	}
-	if sum := record.Program(view.GetPrograms(), layout.AgentProgram, node.GetServer().GetArch()); sum != "" {
+	if sum := record.Program(view.GetPrograms(), layout.AgentProgram, n.GetServer().GetArch()); sum != "" {
 		state.Agent = &hkctlv1.AgentUpdate{Version: view.GetPrograms().GetVersion(), Sha256: sum}
 	}
-	if record.IsControlPlane(node) {
+	if node.IsControlPlane(n) {
 		b.addController(state)
 	}
-	if record.RunsK3s(node) {
+	if node.RunsK3s(n) {
 		b.addSystem(state)
 		b.addHooks(state, "before-k3s", hkctlv1.Stage_STAGE_BEFORE_UNITS, b.settings.Hooks.BeforeK3s)
 		b.addK3s(state)
@@ -63,7 +67,7 @@ func Build(view *record.View, node *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
 	if b.spec.OSOf(b.pool).Stock() {
 		addTools(state)
 	}
-	state.Operations = append(state.Operations, node.GetOperations()...)
+	state.Operations = append(state.Operations, n.GetOperations()...)
 	state.Digest = digest(state)
 	state.Generation = view.GetSequence()
 	return state

@@ -3,19 +3,14 @@
 package observed
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
-	"google.golang.org/protobuf/proto"
-
 	"github.com/hkctl/hkctl/controller/internal/base/notify"
-	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/kube"
-	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // State is safe for concurrent use. What it returns must not be changed.
@@ -33,8 +28,10 @@ type Snapshot struct {
 	Standing   Standing
 	Agents     map[string]Agent
 	Kubernetes Kubernetes
-	Inventory  Inventory
-	Reports    map[Source]Report
+	Listing    Listing
+	// HetznerChecked is the last apply for which this term has made, or failed to make, the network, the firewall and the load balancer.
+	HetznerChecked uint64
+	Reports        map[Source]Report
 }
 
 // Standing is a controller's place among its peers.
@@ -61,57 +58,23 @@ type Kubernetes struct {
 	Nodes map[string]kube.Node
 }
 
-// Inventory is the last listing of the cluster's servers.
-type Inventory struct {
-	// Status is Hetzner's word for each server's state, by ID.
-	Status map[int64]hetznerdata.Status
-	// Made is when a server that was seen initializing was first seen not to be, by ID.
-	Made map[int64]time.Time
+// Listing is the last look at the cluster's machines.
+type Listing struct {
+	// Machines are by their nodes' names.
+	Machines map[string]Machine
 	// At is when the listing began.
 	At time.Time
 }
 
-// StatusGone is in an Inventory for a server that Hetzner says no longer exists.
+// Machine is one node's, as its provider last showed it.
+type Machine struct {
+	Status hetznerdata.Status
+	// Made is when one that was seen initializing was first seen not to be.
+	Made time.Time
+}
+
+// StatusGone is in a Listing for a machine that is known to exist no longer.
 const StatusGone hetznerdata.Status = "gone"
-
-// Source names a workflow.
-type Source string
-
-// Report is a workflow's own account of itself.
-type Report struct {
-	// Attempt is the last apply that it has looked at; 0 if applies do not concern it.
-	Attempt    uint64
-	Findings   finding.List
-	WaitingFor []string
-	Addons     []*hkctlv1.AddonStatus
-	// Busy says what it is doing to each node that it has taken out of service, by name.
-	Busy map[string]string
-	// Changing is set while it has nodes to create, change or remove.
-	Changing bool
-
-	// readySince holds when each of Addons that is ready became so.
-	readySince map[string]time.Time
-}
-
-// AddonReadyFor returns how long an add-on has been ready, and whether any workflow reports on it.
-func (s Snapshot) AddonReadyFor(name string, now time.Time) (_ time.Duration, watched bool) {
-	for _, report := range s.Reports {
-		if since, ready := report.readySince[name]; ready {
-			return now.Sub(since), true
-		}
-		watched = watched || slices.ContainsFunc(report.Addons, func(addon *hkctlv1.AddonStatus) bool { return addon.GetName() == name })
-	}
-	return 0, watched
-}
-
-func (r Report) equal(other Report) bool {
-	return r.Attempt == other.Attempt && r.Changing == other.Changing && slices.Equal(r.WaitingFor, other.WaitingFor) && maps.Equal(r.Busy, other.Busy) &&
-		equalMessages(r.Findings, other.Findings) && equalMessages(r.Addons, other.Addons)
-}
-
-func equalMessages[M proto.Message](a, b []M) bool {
-	return slices.EqualFunc(a, b, func(x, y M) bool { return proto.Equal(x, y) })
-}
 
 // New returns an empty state.
 func New() *State {
@@ -204,46 +167,20 @@ func (s *State) SetKubernetesNodes(nodes []kube.Node) {
 	})
 }
 
-// SetInventory records a listing of the servers.
-func (s *State) SetInventory(inventory Inventory) {
+// SetListing records a look at the machines.
+func (s *State) SetListing(listing Listing) {
 	s.edit(func(n *Snapshot) bool {
-		n.Inventory = inventory
+		n.Listing = listing
 		return true
 	})
 }
 
-// Report replaces a workflow's report.
-func (s *State) Report(source Source, report Report) {
+// SetHetznerChecked records Snapshot.HetznerChecked.
+func (s *State) SetHetznerChecked(attempt uint64) {
 	s.edit(func(n *Snapshot) bool {
-		old, known := n.Reports[source]
-		report.readySince = map[string]time.Time{}
-		for _, addon := range report.Addons {
-			if addon.GetReady() {
-				report.readySince[addon.GetName()] = cmp.Or(old.readySince[addon.GetName()], time.Now())
-			}
-		}
-		n.Reports[source] = report
-		return !known || !old.equal(report)
-	})
-}
-
-// Reported reports whether any workflow has a finding of a kind.
-func (s *State) Reported(kind finding.Kind) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, report := range s.snapshot.Reports {
-		if report.Findings.Has(kind) {
-			return true
-		}
-	}
-	return false
-}
-
-// Withdraw removes the report of a workflow that has stopped.
-func (s *State) Withdraw(source Source) {
-	s.edit(func(n *Snapshot) bool {
-		delete(n.Reports, source)
-		return true
+		changed := n.HetznerChecked != attempt
+		n.HetznerChecked = attempt
+		return changed
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -14,15 +15,15 @@ func (p *planner) cost() *hkctlv1.Cost {
 		return nil
 	}
 	before, after := p.balancers(p.old), p.balancers(p.wanted)
-	for _, node := range p.nodes {
-		if !exists(node) {
+	for _, n := range p.nodes {
+		if !node.HasMachine(n) {
 			continue
 		}
-		old, _ := hetznerdata.Pool(p.old, node.GetPool())
-		pool, _ := hetznerdata.Pool(p.wanted, node.GetPool())
-		before += p.price(old, placeOf(node))
+		old, _ := hetznerdata.Pool(p.old, n.GetPool())
+		pool, _ := hetznerdata.Pool(p.wanted, n.GetPool())
+		before += p.price(old, placeOf(n))
 		// Volumes outlive both their server and their entry in the file.
-		fate, _ := p.fateOf(node)
+		fate, _ := p.fateOf(n)
 		for _, volume := range old.Volumes {
 			if fate.Destructive || !slices.ContainsFunc(pool.Volumes, func(v spec.Volume) bool { return v.Name == volume.Name }) {
 				after += p.Prices.Volume(volume.Size.GB())
@@ -38,7 +39,7 @@ func (p *planner) cost() *hkctlv1.Cost {
 		}
 		for i := range max(pool.MaxCount(), len(nodes)) {
 			at := homeOf(pool, i+1)
-			if i < len(nodes) && exists(nodes[i]) {
+			if i < len(nodes) && node.HasMachine(nodes[i]) {
 				if _, fated := p.fateOf(nodes[i]); !fated {
 					at = placeOf(nodes[i])
 				}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -58,67 +59,55 @@ type judge struct {
 	fates   map[string]Fate
 }
 
-func (j judge) decide(node *hkctlv1.NodeRecord, disruption hkctlv1.Disruption, reason string) {
-	j.fates[node.GetName()] = Fate{Node: node, Disruption: disruption, Reason: reason, Destructive: exists(node) && disruption != reboot}
-}
-
-func exists(node *hkctlv1.NodeRecord) bool { return node.GetServer() != nil && !node.GetGone() }
-
-func roleOf(pool spec.Pool) hkctlv1.Role {
-	switch pool.Role {
-	case spec.RoleControlPlane:
-		return hkctlv1.Role_ROLE_CONTROL_PLANE
-	case hetznerdata.RoleNAT:
-		return hkctlv1.Role_ROLE_NAT
-	}
-	return hkctlv1.Role_ROLE_WORKER
+func (j judge) decide(n *hkctlv1.NodeRecord, disruption hkctlv1.Disruption, reason string) {
+	j.fates[n.GetName()] = Fate{Node: n, Disruption: disruption, Reason: reason, Destructive: node.HasMachine(n) && disruption != reboot}
 }
 
 // member reports whether a node counts towards its pool, and decides what is wrong with the node itself.
-func (j judge) member(node *hkctlv1.NodeRecord) bool {
-	pool, listed := j.pools[node.GetPool()]
-	autoscaled := node.GetNodeGroup() != ""
+func (j judge) member(n *hkctlv1.NodeRecord) bool {
+	pool, listed := j.pools[n.GetPool()]
+	autoscaled := node.IsAutoscaled(n)
 	switch {
-	case node.GetGone() && (autoscaled || node.GetRetiring()):
+	case node.IsGone(n) && (autoscaled || node.IsLeaving(n)):
 	case !listed:
-		j.decide(node, remove, "its pool was removed")
-	case roleOf(pool) != node.GetRole():
-		j.decide(node, remove, "its pool has another role now")
+		j.decide(n, remove, "its pool was removed")
+	case node.RoleOf(pool) != n.GetRole():
+		j.decide(n, remove, "its pool has another role now")
 	case pool.Autoscaled() != autoscaled:
-		j.decide(node, remove, "its pool changes between a count and autoscaling")
-	case node.GetRetiring():
-		j.decide(node, remove, "its removal is under way")
-	case node.GetGone():
-		j.decide(node, replace, "its server no longer exists")
+		j.decide(n, remove, "its pool changes between a count and autoscaling")
+	case node.IsLeaving(n):
+		j.decide(n, remove, "its removal is under way")
+	case node.IsGone(n):
+		j.decide(n, replace, "its server no longer exists")
 		return true
 	default:
-		if exists(node) {
-			j.fit(node, pool)
+		if node.HasMachine(n) {
+			j.fit(n, pool)
 		}
 		return true
 	}
 	return false
 }
 
-func (j judge) fit(node *hkctlv1.NodeRecord, pool spec.Pool) {
-	server := node.GetServer()
+func (j judge) fit(n *hkctlv1.NodeRecord, pool spec.Pool) {
+	server := n.GetServer()
 	at := spec.Placement{Type: server.GetType(), Location: server.GetLocation()}
 	listed := slices.Contains(pool.Placements(), at)
-	from, to := j.imageOf(node), hetznerdata.ImageName(j.cluster, pool)
+	from, to := j.imageOf(n), hetznerdata.ImageName(j.cluster, pool)
 	sameImage := from == to || hetznerdata.Image(j.wanted.GetImages(), to, server.GetArch()).GetId() == server.GetImageId() && server.GetImageId() != 0
 	switch {
 	case !listed && !slices.ContainsFunc(pool.Placements(), func(p spec.Placement) bool { return p.Location == at.Location }):
-		j.decide(node, replace, "its pool is no longer in "+at.Location)
+		j.decide(n, replace, "its pool is no longer in "+at.Location)
 	case !sameImage:
-		j.decide(node, replace, "image "+from+" to "+to)
+		j.decide(n, replace, "image "+from+" to "+to)
 	case (server.GetPublicIpv4() != "") != pool.PublicIPv4.On(), (server.GetPublicIpv6() != "") != pool.PublicIPv6.On():
-		j.decide(node, replace, "its public addresses change")
-	case !listed && record.IsControlPlane(node) && j.sole():
-		j.decide(node, reboot, "type "+at.Type+" to "+pool.Type+", in place; the Kubernetes API is down meanwhile")
+		j.decide(n, replace, "its public addresses change")
+	case !listed && node.IsControlPlane(n) && j.sole():
+		j.decide(n, reboot, "type "+at.Type+" to "+pool.Type+", in place; the Kubernetes API is down meanwhile")
 	case !listed:
-		j.decide(node, replace, "type "+at.Type+" to "+pool.Type)
-	case pool.Autoscaled() && !j.scaled(node):
-		j.decide(node, replace, "its node group was removed, so the autoscaler would never scale it down")
+		j.decide(n, replace, "type "+at.Type+" to "+pool.Type)
+	case pool.Autoscaled() && !j.scaled(n):
+		j.decide(n, replace, "its node group was removed, so the autoscaler would never scale it down")
 	}
 }
 
@@ -162,13 +151,13 @@ func (j judge) trim(pool spec.Pool, nodes []*hkctlv1.NodeRecord, unhealthy map[s
 	for _, name := range slices.Concat(j.wanted.GetDeletableNodes(), j.view.Current().GetDeletableNodes()) {
 		marked[name] = true
 	}
-	rank := func(node *hkctlv1.NodeRecord) int {
-		_, misfit := j.fates[node.GetName()]
-		return slices.Index([]bool{node.GetGone(), marked[node.GetName()], !exists(node), unhealthy[node.GetName()], misfit, true}, true)
+	rank := func(n *hkctlv1.NodeRecord) int {
+		_, misfit := j.fates[n.GetName()]
+		return slices.Index([]bool{node.IsGone(n), marked[n.GetName()], !node.HasMachine(n), unhealthy[n.GetName()], misfit, true}, true)
 	}
 	slices.Reverse(nodes)
 	slices.SortStableFunc(nodes, func(a, b *hkctlv1.NodeRecord) int { return cmp.Compare(rank(a), rank(b)) })
-	for _, node := range nodes[:surplus] {
-		j.decide(node, remove, "its pool shrinks to "+strconv.Itoa(pool.MaxCount()))
+	for _, n := range nodes[:surplus] {
+		j.decide(n, remove, "its pool shrinks to "+strconv.Itoa(pool.MaxCount()))
 	}
 }

@@ -35,7 +35,7 @@ type Input struct {
 	// Prices is nil for a plan with no cost.
 	Prices  *hetznerdata.Prices
 	Servers []*hetznerdata.Server
-	// Drift is what infra.Drift found.
+	// Drift is what provision.Drift found.
 	Drift []*hkctlv1.Change
 	// Unhealthy nodes, by name, are the first to go when a pool shrinks.
 	Unhealthy map[string]bool

@@ -7,7 +7,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
-	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -78,24 +78,23 @@ func (p *planner) refuseVersion() {
 	if !ok {
 		return
 	}
-	for _, node := range p.nodes {
-		revision, _ := p.view.Revision(node.GetRevision())
+	for _, n := range p.nodes {
+		revision, _ := p.view.Revision(n.GetRevision())
 		running, ok := k3sversion.Parse(revision.GetK3S().GetVersion())
 		switch {
-		case !ok || !exists(node) || !record.RunsK3s(node):
+		case !ok || !node.HasMachine(n) || !node.RunsK3s(n):
 		case wanted.Major != running.Major || wanted.Minor > running.Minor+1:
-			p.object("k3s.version", finding.VersionStep.Newf("k3s cannot go from %s, which %s runs, straight to %s", revision.GetK3S().GetVersion(), node.GetName(), name)).Fix =
+			p.object("k3s.version", finding.VersionStep.Newf("k3s cannot go from %s, which %s runs, straight to %s", revision.GetK3S().GetVersion(), n.GetName(), name)).Fix =
 				fmt.Sprintf("Apply `k3s.version: v%d.%d` first.", running.Major, running.Minor+1)
 			return
 		case wanted.Minor < running.Minor:
-			p.object("k3s.version", finding.VersionStep.Newf("k3s cannot go back from %s, which %s runs, to %s", revision.GetK3S().GetVersion(), node.GetName(), name))
+			p.object("k3s.version", finding.VersionStep.Newf("k3s cannot go back from %s, which %s runs, to %s", revision.GetK3S().GetVersion(), n.GetName(), name))
 			return
 		}
 	}
 }
 
 func (p *planner) refuseDeletions() {
-	sole := len(p.view.ControlPlanes()) == 1 && p.wanted.ControlPlaneCount() == 1
 	for _, fate := range p.fates {
 		if !fate.Destructive {
 			continue
@@ -106,7 +105,7 @@ func (p *planner) refuseDeletions() {
 		}
 		var f *hkctlv1.Finding
 		switch name := fate.Node.GetName(); {
-		case sole && record.IsControlPlane(fate.Node):
+		case p.wanted.ControlPlaneCount() == 1 && len(p.view.ControlPlanes()) == 1 && node.HasOnlyCopy(p.nodes, fate.Node):
 			f = finding.SettingFixed.Newf("%s is the only control plane, so it cannot be replaced (%s)", name, fate.Reason)
 			f.Fix = "Grow to three control planes first, make the change, then shrink again."
 		case pool.DeleteProtection:

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
-	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -18,10 +18,10 @@ func (p *planner) fateOf(node *hkctlv1.NodeRecord) (Fate, bool) {
 // staying returns the nodes that fill a pool's count, those to be replaced included.
 func (p *planner) staying(pool spec.Pool) []*hkctlv1.NodeRecord {
 	var nodes []*hkctlv1.NodeRecord
-	for _, node := range p.nodes {
-		fate, fated := p.fateOf(node)
-		if node.GetPool() == pool.Name && fate.Disruption != remove && (fated || !node.GetGone()) {
-			nodes = append(nodes, node)
+	for _, n := range p.nodes {
+		fate, fated := p.fateOf(n)
+		if n.GetPool() == pool.Name && fate.Disruption != remove && (fated || !node.IsGone(n)) {
+			nodes = append(nodes, n)
 		}
 	}
 	return nodes
@@ -100,27 +100,27 @@ func (p *planner) keep() {
 		revision uint64
 	}
 	restarts := map[peers]bool{}
-	for _, node := range p.nodes {
-		if _, fated := p.fateOf(node); fated || !exists(node) {
+	for _, n := range p.nodes {
+		if _, fated := p.fateOf(n); fated || !node.HasMachine(n) {
 			continue
 		}
-		if off[node.GetServer().GetId()] && node.GetJoinedAt() != nil {
-			p.add(live, KindServer, node.GetName(), "power it on").Drift = true
+		if off[n.GetServer().GetId()] && node.HasJoined(n) {
+			p.add(live, KindServer, n.GetName(), "power it on").Drift = true
 		}
-		if !record.RunsK3s(node) {
+		if !node.RunsK3s(n) {
 			continue
 		}
-		running, runningSpec := p.view.Revision(node.GetRevision())
+		running, runningSpec := p.view.Revision(n.GetRevision())
 		if from, to := running.GetK3S().GetVersion(), p.Wanted.GetK3S().GetVersion(); from != to {
-			p.add(restart, KindServer, node.GetName(), "k3s %s to %s", from, to)
+			p.add(restart, KindServer, n.GetName(), "k3s %s to %s", from, to)
 			continue
 		}
-		group := peers{node.GetPool(), node.GetRevision()}
+		group := peers{n.GetPool(), n.GetRevision()}
 		if _, asked := restarts[group]; !asked && p.Restarts != nil {
-			restarts[group] = p.Restarts(running, p.Wanted, runningSpec, p.wanted, node)
+			restarts[group] = p.Restarts(running, p.Wanted, runningSpec, p.wanted, n)
 		}
 		if restarts[group] {
-			p.add(restart, KindServer, node.GetName(), "its k3s configuration changes")
+			p.add(restart, KindServer, n.GetName(), "its k3s configuration changes")
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -67,16 +68,6 @@ func withPort(hosts []string, port int) []string {
 	return addresses
 }
 
-// HasAddress reports whether Hetzner's API gives the address for the server.
-func HasAddress(server *hkctlv1.Server, address netip.Addr) bool {
-	text := address.Unmap().String()
-	if text == server.GetPrivateIp() || text == server.GetPublicIpv4() {
-		return true
-	}
-	prefix, err := netip.ParsePrefix(server.GetPublicIpv6())
-	return err == nil && prefix.Contains(address)
-}
-
 // Peer returns a node's public IPv4 address as the host firewall takes it, or 0.
 func Peer(node *hkctlv1.NodeRecord) uint32 {
 	address, err := netip.ParseAddr(node.GetServer().GetPublicIpv4())
@@ -88,12 +79,12 @@ func Peer(node *hkctlv1.NodeRecord) uint32 {
 
 // JoinVia returns the server that a node joins through, or nil. It prefers the active controller's
 // node, whose k3s is known to be up, unless only others have restarted with the current tokens.
-func (v *View) JoinVia(node *hkctlv1.NodeRecord) *hkctlv1.NodeRecord {
+func (v *View) JoinVia(n *hkctlv1.NodeRecord) *hkctlv1.NodeRecord {
 	var via *hkctlv1.NodeRecord
 	best := 0
 	for _, other := range v.ControlPlanes() {
 		active := other.GetName() == v.GetActive()
-		if other.GetName() == node.GetName() || other.GetHold() != "" || !active && other.GetJoinedAt() == nil {
+		if other.GetName() == n.GetName() || node.HoldOf(other) != node.NoHold || !active && !node.HasJoined(other) {
 			continue
 		}
 		rank := 1

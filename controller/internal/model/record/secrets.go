@@ -1,19 +1,20 @@
 package record
 
 import (
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // K3sToken returns the full token that a node joins with, which pins k3s's CA.
 // Only control planes get the server's. It is empty until etcd is founded.
-func (v *View) K3sToken(node *hkctlv1.NodeRecord) string {
+func (v *View) K3sToken(n *hkctlv1.NodeRecord) string {
 	switch hash := v.GetFounding().GetK3SCaHash(); {
 	case hash == "":
 		return ""
-	case IsControlPlane(node):
+	case node.IsControlPlane(n):
 		return "K10" + hash + "::server:" + v.GetSecrets().GetK3SServerPassword()
 	default:
-		return "K10" + hash + "::node:" + v.K3sAgentPassword(v.JoinVia(node))
+		return "K10" + hash + "::node:" + v.K3sAgentPassword(v.JoinVia(n))
 	}
 }
 
@@ -38,4 +39,22 @@ func Program(programs *hkctlv1.Programs, name string, arch hkctlv1.Arch) string 
 		}
 	}
 	return ""
+}
+
+// TokenRotationPrefix starts the ID of the operation that rotates k3s's token.
+const TokenRotationPrefix = "rotate-token-"
+
+// DropTokenRotations takes that operation from every node.
+func DropTokenRotations(r *hkctlv1.Record) {
+	for _, n := range r.GetNodes() {
+		node.DropOperations(n, TokenRotationPrefix)
+	}
+}
+
+// AbandonTokenRotation forgets a rotation that is not known to have changed etcd, for a restore that replaces that etcd.
+func AbandonTokenRotation(r *hkctlv1.Record) {
+	if r.GetSecrets().GetK3SRotation().GetNextServerPassword() != "" {
+		r.Secrets.K3SRotation = nil
+	}
+	DropTokenRotations(r)
 }

@@ -1,10 +1,9 @@
 // Package record reads the cluster record: its parsed specs, its nodes by
-// server, and the addresses that follow from it.
+// ID, and the addresses that follow from it.
 package record
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/version"
@@ -26,9 +26,9 @@ type View struct {
 	// Spec is the current revision's.
 	Spec *spec.Cluster
 
-	specs    map[uint64]*parsedSpec
-	sorted   []*hkctlv1.NodeRecord
-	byServer map[int64]*hkctlv1.NodeRecord
+	specs  map[uint64]*parsedSpec
+	sorted []*hkctlv1.NodeRecord
+	byID   map[node.ID]*hkctlv1.NodeRecord
 }
 
 // NewView indexes a record, reusing the specs that the previous view, if any, has parsed.
@@ -40,7 +40,7 @@ func NewView(r *hkctlv1.Record, previous *View) (*View, error) {
 	if len(r.GetRevisions()) == 0 {
 		return nil, errors.New("the cluster record has no revision")
 	}
-	v := &View{Record: r, specs: map[uint64]*parsedSpec{}, byServer: map[int64]*hkctlv1.NodeRecord{}}
+	v := &View{Record: r, specs: map[uint64]*parsedSpec{}, byID: map[node.ID]*hkctlv1.NodeRecord{}}
 	for _, revision := range r.GetRevisions() {
 		parsed, err := previous.parse(revision)
 		if err != nil {
@@ -48,10 +48,10 @@ func NewView(r *hkctlv1.Record, previous *View) (*View, error) {
 		}
 		v.specs[revision.GetNumber()], v.Spec = parsed, parsed.Cluster
 	}
-	v.sorted = slices.SortedFunc(maps.Values(r.GetNodes()), compareNodes)
-	for _, node := range v.sorted {
-		if node.GetServer() != nil && !node.GetGone() {
-			v.byServer[node.GetServer().GetId()] = node
+	v.sorted = slices.SortedFunc(maps.Values(r.GetNodes()), node.Compare)
+	for _, n := range v.sorted {
+		if node.HasMachine(n) {
+			v.byID[node.IDOf(n)] = n
 		}
 	}
 	return v, nil
@@ -85,12 +85,6 @@ func (v *View) Derived(number uint64, key string, derive func() string) string {
 	return text
 }
 
-// compareNodes puts control planes first, and prod-cp-9 before prod-cp-10.
-func compareNodes(a, b *hkctlv1.NodeRecord) int {
-	return cmp.Or(cmp.Compare(a.GetRole(), b.GetRole()), cmp.Compare(a.GetPool(), b.GetPool()),
-		cmp.Compare(len(a.GetName()), len(b.GetName())), cmp.Compare(a.GetName(), b.GetName()))
-}
-
 // Current returns the newest revision of a record.
 func Current(r *hkctlv1.Record) *hkctlv1.Revision { return r.GetRevisions()[len(r.GetRevisions())-1] }
 
@@ -113,47 +107,19 @@ func (v *View) SortedNodes() []*hkctlv1.NodeRecord { return v.sorted }
 // Node returns the node of a name, or nil.
 func (v *View) Node(name string) *hkctlv1.NodeRecord { return v.GetNodes()[name] }
 
-// NodeOn returns the node on a server that still exists, or nil.
-func (v *View) NodeOn(serverID int64) *hkctlv1.NodeRecord { return v.byServer[serverID] }
+// NodeWithID returns the node of an ID, or nil unless its machine still exists.
+func (v *View) NodeWithID(id node.ID) *hkctlv1.NodeRecord { return v.byID[id] }
 
-// ControlPlanes returns the control planes whose servers exist.
+// ControlPlanes returns the control planes whose machines exist.
 func (v *View) ControlPlanes() []*hkctlv1.NodeRecord {
-	var found []*hkctlv1.NodeRecord
-	for _, node := range v.sorted {
-		if !IsControlPlane(node) {
-			break
-		}
-		if node.GetServer() != nil && !node.GetGone() {
-			found = append(found, node)
-		}
-	}
-	return found
+	return node.ControlPlanes(v.sorted, node.HasMachine)
 }
 
 // Members returns the control planes that have joined etcd and not left it, whether or not they still exist.
-func (v *View) Members() []*hkctlv1.NodeRecord {
-	var found []*hkctlv1.NodeRecord
-	for _, node := range v.sorted {
-		if !IsControlPlane(node) {
-			break
-		}
-		if node.GetJoinedAt() != nil {
-			found = append(found, node)
-		}
-	}
-	return found
-}
+func (v *View) Members() []*hkctlv1.NodeRecord { return node.ControlPlanes(v.sorted, node.HasJoined) }
 
 // Founded reports whether etcd has been founded and its identity recorded.
 func (v *View) Founded() bool { return v.GetFounding().GetKubeSystemUid() != "" }
-
-// IsControlPlane reports whether a node is one.
-func IsControlPlane(node *hkctlv1.NodeRecord) bool {
-	return node.GetRole() == hkctlv1.Role_ROLE_CONTROL_PLANE
-}
-
-// RunsK3s reports whether a node is a Kubernetes node.
-func RunsK3s(node *hkctlv1.NodeRecord) bool { return node.GetRole() != hkctlv1.Role_ROLE_NAT }
 
 // NextSequence follows the clock, so that a record restored from a backup soon
 // outranks what agents hold from the time after it.
@@ -172,17 +138,6 @@ func DropUnusedRevisions(r *hkctlv1.Record) {
 	}
 	used[Current(r).GetNumber()] = true
 	r.Revisions = slices.DeleteFunc(r.Revisions, func(revision *hkctlv1.Revision) bool { return !used[revision.GetNumber()] })
-}
-
-// Named returns those of the named nodes that a record still has.
-func Named(r *hkctlv1.Record, names []string) []*hkctlv1.NodeRecord {
-	var nodes []*hkctlv1.NodeRecord
-	for _, name := range names {
-		if node := r.GetNodes()[name]; node != nil {
-			nodes = append(nodes, node)
-		}
-	}
-	return nodes
 }
 
 // Retry begins an attempt like an apply's, except that it powers no server on, and returns its number.

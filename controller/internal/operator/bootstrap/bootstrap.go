@@ -13,9 +13,11 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	"github.com/hkctl/hkctl/controller/internal/operator/home"
@@ -90,7 +92,7 @@ func (j Job) Run(ctx context.Context) (address string, err error) {
 	if err != nil {
 		return "", err
 	}
-	nodes := []*hkctlv1.NodeRecord{nodeRecord(first, pool, hkctlv1.Role_ROLE_CONTROL_PLANE, j.Saved.Setup.FirstToken)}
+	nodes := []*hkctlv1.NodeRecord{node.OnServer(first, pool, pki.HashToken(j.Saved.Setup.FirstToken))}
 	// A controller with no public address cannot reach Hetzner to make its own way out.
 	if natPool, ok := hetznerdata.Pool(j.Cluster, spec.NATPool); ok && j.Cluster.Network.NAT != nil && pool.PrivateOnly() {
 		nat, err := r.server(ctx, natPool, r.natUserData(natPool, first))
@@ -100,7 +102,7 @@ func (j Job) Run(ctx context.Context) (address string, err error) {
 		if err := provision.EnsureNATRoute(ctx, j.Hetzner, j.Saved.ID, r.infrastructure, nat.GetPrivateIp()); err != nil {
 			return "", err
 		}
-		nodes = append(nodes, nodeRecord(nat, natPool, hkctlv1.Role_ROLE_NAT, j.Saved.Setup.NATToken))
+		nodes = append(nodes, node.OnServer(nat, natPool, pki.HashToken(j.Saved.Setup.NATToken)))
 	}
 	host := cmp.Or(client.PublicHost(first.Server), r.infrastructure.GetApiLoadBalancer().GetPublicIpv4(), first.GetPrivateIp())
 	if err := r.handOver(ctx, first, host, pool, nodes); err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
@@ -85,7 +86,7 @@ func (j Job) Rebuild(ctx context.Context, view *record.View) (address string, kn
 		return "", false, err
 	}
 	host := cmp.Or(client.PublicHost(server.Server), r.infrastructure.GetApiLoadBalancer().GetPublicIpv4(), server.GetPrivateIp())
-	nodes := []*hkctlv1.NodeRecord{nodeRecord(server, pool, hkctlv1.Role_ROLE_CONTROL_PLANE, successor.Token)}
+	nodes := []*hkctlv1.NodeRecord{node.OnServer(server, pool, pki.HashToken(successor.Token))}
 	if err := r.handOver(ctx, server, host, pool, nodes); err != nil {
 		return "", false, err
 	}

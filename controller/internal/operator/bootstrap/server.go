@@ -9,18 +9,15 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
-	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
-
-// offLimit outlasts the moment for which a new server is off before Hetzner starts it.
-const offLimit = 15 * time.Second
 
 // errVanished is for a server that Hetzner accepted and then took back.
 var errVanished = errors.New("the server no longer exists")
@@ -50,30 +47,26 @@ func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data
 				return nil, err
 			}
 		}
-		running, err := r.awaitRunning(ctx, server)
+		running, err := r.awaitRunning(ctx, server, pool)
 		if !errors.Is(err, errVanished) {
 			return running, err
 		}
-		// Hetzner may find only after the create call that it has no room.
-		cause := r.failedAction(ctx, server).Err
+		cause := r.whyFailed(ctx, server)
 		if tries == 0 {
 			return nil, hetznerapi.Explain(cmp.Or(cause, err), "create server %q", name)
-		}
-		if hetznerapi.IsSoldOut(cause) {
-			r.creator.NoteSoldOut(server.GetType(), server.GetLocation())
 		}
 		server = nil
 	}
 }
 
-// failedAction returns why Hetzner could not create or start the server, if it says.
-func (r *run) failedAction(ctx context.Context, server *hetznerapi.Server) hetznerapi.ServerAction {
-	failures, _ := r.Hetzner.FailedServerActions(ctx) // Only an explanation is lost with it.
-	return failures[server.GetId()]
+// whyFailed returns why Hetzner could not create or start the server, if it says.
+func (r *run) whyFailed(ctx context.Context, server *hetznerapi.Server) error {
+	action, _ := r.creator.WhyFailed(ctx, server.Server) // Only an explanation is lost with it.
+	return action.Err
 }
 
-func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server) (*hetznerapi.Server, error) {
-	start, onAt, nudged := time.Now(), time.Now(), false
+func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server, pool spec.Pool) (*hetznerapi.Server, error) {
+	start, onAt, unstuck := time.Now(), time.Now(), false
 	var making time.Duration
 	polls := sleep.Doubling(100*time.Millisecond, 2*time.Second)
 	for {
@@ -91,15 +84,15 @@ func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server) (*het
 			limit += making // The time that Hetzner takes to copy a snapshot is no part of the boot.
 		}
 		r.Progress.Detail("up to %s; Hetzner says %s", limit.Round(time.Second), server.Status)
-		stuck := time.Since(onAt) > offLimit
-		if time.Since(start) > limit || stuck && nudged {
+		stuck := time.Since(onAt) > provision.OffLimit
+		if time.Since(start) > limit || stuck && unstuck {
 			return nil, r.silent(ctx, server, time.Since(start), "")
 		}
 		if stuck {
-			if err := r.nudge(ctx, server); err != nil {
+			if err := r.unstick(ctx, node.OnServer(server, pool)); err != nil {
 				return nil, err
 			}
-			onAt, nudged = time.Now(), true
+			onAt, unstuck = time.Now(), true
 		}
 		if err := sleep.OrFail(ctx, polls.NextBackOff()); err != nil {
 			return nil, err
@@ -114,14 +107,16 @@ func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server) (*het
 	}
 }
 
-// nudge deals with a server that stays off: it starts it or, if it never came to be, gives it back.
-func (r *run) nudge(ctx context.Context, server *hetznerapi.Server) error {
-	if r.failedAction(ctx, server).Command == "create_server" {
-		r.Progress.Step("giving back %s, which Hetzner failed to create", server.Name)
-		return provision.DeleteServer(ctx, r.Hetzner, r.Cluster, r.Saved.ID, &hkctlv1.NodeRecord{Name: server.Name, Server: server.Server})
+func (r *run) unstick(ctx context.Context, n *hkctlv1.NodeRecord) error {
+	givenBack, err := r.creator.Unstick(ctx, r.Cluster, n)
+	switch {
+	case err != nil:
+	case givenBack:
+		r.Progress.Step("giving back %s, which Hetzner failed to create", n.GetName())
+	default:
+		r.Progress.Step("powering on %s, which stayed off", n.GetName())
 	}
-	r.Progress.Step("powering on %s, which stayed off", server.Name)
-	return provision.PowerOn(ctx, r.Hetzner, server.GetId())
+	return err
 }
 
 // silent explains a server that does not answer. Attempt is what came of the last try, if there was one.
@@ -135,7 +130,7 @@ func (r *run) silent(ctx context.Context, server *hetznerapi.Server, waited time
 	if r.infrastructure.GetNetworkId() != 0 && server.GetPrivateIp() == "" {
 		f.Evidence = append(f.Evidence, "it has no address in the private network")
 	}
-	if cause := r.failedAction(ctx, server).Err; cause != nil {
+	if cause := r.whyFailed(ctx, server); cause != nil {
 		f.Evidence = append(f.Evidence, cause.Error())
 	}
 	if server.Status == hetznerdata.StatusOff {
@@ -148,8 +143,4 @@ func (r *run) silent(ctx context.Context, server *hetznerapi.Server, waited time
 		f.Fix = strings.ReplaceAll(f.GetFix(), "hkctl apply", "hkctl restore")
 	}
 	return finding.List{f}.Err()
-}
-
-func nodeRecord(server *hetznerapi.Server, pool spec.Pool, role hkctlv1.Role, token string) *hkctlv1.NodeRecord {
-	return &hkctlv1.NodeRecord{Name: server.Name, Pool: pool.Name, Role: role, TokenHashes: [][]byte{pki.HashToken(token)}, Server: server.Server}
 }

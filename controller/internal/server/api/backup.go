@@ -30,7 +30,7 @@ func (s *backupService) BackupKey(ctx context.Context, _ *hkctlv1.BackupKeyReque
 
 func (s *backupService) CreateBackup(ctx context.Context, _ *hkctlv1.CreateBackupRequest) (*hkctlv1.CreateBackupResponse, error) {
 	made, err := s.Backups.Create(ctx, callerOf(ctx).name, archive.Manual)
-	if errors.Is(err, store.ErrReadOnly) || err != nil && !s.Env.Live.Standing().Active {
+	if errors.Is(err, store.ErrReadOnly) || err != nil && !s.Observed.Standing().Active {
 		return nil, status.Error(codes.Unavailable, "this controller stopped being the active one while it made the backup")
 	} else if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func (s *backupService) CreateBackup(ctx context.Context, _ *hkctlv1.CreateBacku
 func (s *backupService) bucketFindings(err error) finding.List {
 	var found finding.List
 	for _, f := range finding.Explain(err, finding.BucketFailing) {
-		found = append(found, s.Env.RedactFinding(f))
+		found = append(found, s.Redactor.Finding(f))
 	}
 	return found
 }
@@ -64,7 +64,7 @@ func (s *backupService) ReadBackup(in *hkctlv1.ReadBackupRequest, stream grpc.Se
 	}
 	defer content.Close()
 	actor := callerOf(stream.Context()).name
-	s.Env.Events.Auditf(actor, "backup-downloaded", "", "%s downloaded the backup %s", actor, in.GetName())
+	s.Events.Auditf(actor, "backup-downloaded", "", "%s downloaded the backup %s", actor, in.GetName())
 	for {
 		chunk := make([]byte, chunkBytes)
 		n, err := content.Read(chunk)

@@ -4,17 +4,18 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
-	"github.com/hkctl/hkctl/controller/internal/server/programs"
 	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -26,7 +27,7 @@ type bootstrapService struct {
 
 func (s *bootstrapService) Claim(ctx context.Context, in *hkctlv1.ClaimRequest) (*hkctlv1.ClaimResponse, error) {
 	owner := callerOf(ctx)
-	if view := s.Env.Store.View(); view != nil {
+	if view := s.Store.View(); view != nil {
 		if kind, _, err := owner.standing(view, time.Now()); err != nil || kind != admin {
 			return nil, status.Error(codes.PermissionDenied, "this cluster has been claimed by another")
 		}
@@ -39,21 +40,21 @@ func (s *bootstrapService) Claim(ctx context.Context, in *hkctlv1.ClaimRequest) 
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	first.Programs = programs.TakeLocal(s.Env, in.GetNodes()[0].GetServer().GetArch())
+	first.Programs = s.programs().TakeLocal(in.GetNodes()[0].GetServer().GetArch())
 	if in.GetRestored() == nil {
-		record.Current(first).PlannedBy = s.Env.Version
+		record.Current(first).PlannedBy = s.Version
 	}
-	s.Env.SetSelf(first.GetWriter())
-	if err := s.Env.Store.Adopt(ctx, first); err != nil {
+	s.SetSelf(first.GetWriter())
+	if err := s.Store.Adopt(ctx, first); err != nil {
 		return nil, err
 	}
 	if in.GetRestored() == nil {
-		s.Env.Events.Auditf(owner.id.Name, "claimed", "", "the cluster %s was created", first.GetName())
+		s.Events.Auditf(owner.id.Name, "claimed", "", "the cluster %s was created", first.GetName())
 	} else {
-		s.Env.Events.Auditf(owner.id.Name, "rebuilt", first.GetWriter(), "%s has taken a backup's record, in place of the lost control planes", first.GetWriter())
+		s.Events.Auditf(owner.id.Name, "rebuilt", first.GetWriter(), "%s has taken a backup's record, in place of the lost control planes", first.GetWriter())
 	}
 	// The caller goes straight on to calls that need an active controller.
-	return &hkctlv1.ClaimResponse{}, s.Env.Until(ctx, func(w core.World) (bool, error) { return w.Standing.Active, nil })
+	return &hkctlv1.ClaimResponse{}, s.Until(ctx, func(w clusterstate.World) (bool, error) { return w.Standing.Active, nil })
 }
 
 func firstRecord(in *hkctlv1.ClaimRequest, owner caller) (*hkctlv1.Record, error) {
@@ -64,7 +65,7 @@ func firstRecord(in *hkctlv1.ClaimRequest, owner caller) (*hkctlv1.Record, error
 	if err != nil {
 		return nil, err
 	}
-	if len(in.GetNodes()) == 0 || !record.IsControlPlane(in.GetNodes()[0]) || in.GetNodes()[0].GetServer() == nil {
+	if len(in.GetNodes()) == 0 || !node.IsControlPlane(in.GetNodes()[0]) || in.GetNodes()[0].GetServer() == nil {
 		return nil, errors.New("the claim does not name its control plane's server")
 	}
 	self, revision := in.GetNodes()[0].GetName(), in.GetRevision()
@@ -77,17 +78,10 @@ func firstRecord(in *hkctlv1.ClaimRequest, owner caller) (*hkctlv1.Record, error
 		Revisions:   []*hkctlv1.Revision{revision},
 		Founding:    &hkctlv1.Founding{Founder: self},
 		Credentials: []*hkctlv1.Credential{{Name: owner.id.Name, Access: hkctlv1.Access_ACCESS_ADMIN, KeyHash: owner.keyHash}},
-		Nodes:       map[string]*hkctlv1.NodeRecord{},
-		LastIndex:   map[string]uint32{},
 	}
 	for _, n := range in.GetNodes() {
-		n.Revision = revision.GetNumber()
-		if n.GetRequestedAt() == nil {
-			n.RequestedAt = n.GetServer().GetCreatedAt()
-		}
-		first.Nodes[n.GetName()] = n
-		if number, ok := spec.ServerNumber(cluster.Name, n.GetPool(), n.GetName()); ok {
-			first.LastIndex[n.GetPool()] = uint32(number)
+		if !node.Adopt(first, n, revision.GetNumber()) {
+			return nil, fmt.Errorf("the claim's %s is not a new node with a server", n.GetName())
 		}
 	}
 	_, err = pki.ClusterCA(first)

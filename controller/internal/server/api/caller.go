@@ -14,6 +14,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
@@ -73,6 +74,9 @@ func (c *caller) verify(caPEM []byte) error {
 	return nil
 }
 
+// nodeID is for a caller whose certificate is a node's.
+func (c caller) nodeID() node.ID { return node.ID(c.id.Name) }
+
 // standing says what the record makes of a verified caller now. A certificate
 // counts only while its key is recorded, so a revocation needs no list.
 func (c caller) standing(view *record.View, now time.Time) (party, string, error) {
@@ -80,8 +84,8 @@ func (c caller) standing(view *record.View, now time.Time) (party, string, error
 	case identity.Controller:
 		return peer, c.id.Name, nil
 	case identity.Node:
-		if n := view.NodeOn(c.id.ServerID()); bytes.Equal(n.GetEnrolment().GetKeyHash(), c.keyHash) {
-			return node, n.GetName(), nil
+		if n := view.NodeWithID(c.nodeID()); node.HasKey(n, c.keyHash) {
+			return nodeAgent, n.GetName(), nil
 		}
 		return 0, "", status.Error(codes.Unauthenticated, "this server's key is not the recorded one")
 	case identity.Operator:

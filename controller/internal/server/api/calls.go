@@ -20,8 +20,8 @@ const answerTimeout = 10 * time.Second
 
 type answerStream = grpc.BidiStreamingServer[hkctlv1.AnswerRequest, hkctlv1.AnswerResponse]
 
-// switchboard joins an operator's request to a stream that the agent opens, since agents listen on no port.
-type switchboard struct {
+// agentCalls joins an operator's request to a stream that the agent opens, since agents listen on no port.
+type agentCalls struct {
 	mu      sync.Mutex
 	lines   map[string]chan *hkctlv1.WatchCallsResponse
 	waiting map[string]*call
@@ -55,12 +55,12 @@ func (a *answer) Next() (*hkctlv1.AnswerRequest, error) {
 	return message, nil
 }
 
-func newSwitchboard() *switchboard {
-	return &switchboard{lines: map[string]chan *hkctlv1.WatchCallsResponse{}, waiting: map[string]*call{}}
+func newAgentCalls() *agentCalls {
+	return &agentCalls{lines: map[string]chan *hkctlv1.WatchCallsResponse{}, waiting: map[string]*call{}}
 }
 
-// ring calls a node's agent. The call lasts until the context ends.
-func (b *switchboard) ring(ctx context.Context, name string, request *hkctlv1.WatchCallsResponse) (*answer, error) {
+// place calls a node's agent. The call lasts until the context ends.
+func (b *agentCalls) place(ctx context.Context, name string, request *hkctlv1.WatchCallsResponse) (*answer, error) {
 	request.CallId = rand.Text()
 	placed := &call{node: name, answered: make(chan *answer, 1), over: ctx.Done()}
 	b.mu.Lock()
@@ -91,7 +91,7 @@ func (b *switchboard) ring(ctx context.Context, name string, request *hkctlv1.Wa
 }
 
 // take removes a waiting call, if it is for that node.
-func (b *switchboard) take(id, name string) *call {
+func (b *agentCalls) take(id, name string) *call {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	placed := b.waiting[id]

@@ -9,33 +9,31 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/server/change"
 	"github.com/hkctl/hkctl/controller/internal/server/enrol"
 	"github.com/hkctl/hkctl/controller/internal/server/programs"
-	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// freshenTimeout keeps the status prompt while Hetzner is slow or down.
-const freshenTimeout = 3 * time.Second
+// listingTimeout keeps the status prompt while Hetzner is slow or down.
+const listingTimeout = 3 * time.Second
 
 type clusterService struct {
 	hkctlv1.UnimplementedClusterServiceServer
 	Server
-	calls *switchboard
+	calls *agentCalls
 }
 
 func (s *clusterService) Info(ctx context.Context, _ *hkctlv1.InfoRequest) (*hkctlv1.InfoResponse, error) {
-	w := s.Env.World()
+	w := s.World()
 	info := &hkctlv1.InfoResponse{
-		ClusterId: w.GetClusterId(), Version: s.Env.Version, Node: s.Env.Self(), Active: w.Standing.Active,
+		ClusterId: w.GetClusterId(), Version: s.Version, Node: s.Self(), Active: w.Standing.Active,
 		Revision: w.Current().GetNumber(), Sequence: w.GetSequence(), ControllerAddresses: w.ControllersForOperators(),
-		Standby: len(w.Standing.Redirect) > 0, ProgramsVersion: w.GetPrograms().GetVersion(), Updating: programs.Updating(w, s.Env.Version),
+		Standby: len(w.Standing.Redirect) > 0, ProgramsVersion: w.GetPrograms().GetVersion(), Updating: programs.Updating(w, s.Version),
 	}
 	for _, agent := range w.Agents {
 		if agent.Connected {
@@ -57,13 +55,15 @@ func operatorOf(ctx context.Context) change.Operator {
 	return change.Operator{Name: c.name, Address: c.source}
 }
 
-func (s *clusterService) desk() change.Desk { return change.Desk{Env: s.Env, Fleet: s.Fleet} }
+func (s *clusterService) planner() change.Planner {
+	return change.Planner{Shared: s.Shared, Cloud: s.Cloud, Version: s.Version}
+}
 
 func (s *clusterService) Plan(ctx context.Context, in *hkctlv1.PlanRequest) (*hkctlv1.PlanResponse, error) {
 	if in.GetRevision() == nil {
 		return nil, errNoRevision
 	}
-	plan, base, err := s.desk().Plan(ctx, operatorOf(ctx), in.GetRevision())
+	plan, base, err := s.planner().Plan(ctx, operatorOf(ctx), in.GetRevision())
 	return &hkctlv1.PlanResponse{Plan: plan, BaseRevision: base}, withClusterToken(err)
 }
 
@@ -83,7 +83,7 @@ func (s *clusterService) Apply(ctx context.Context, in *hkctlv1.ApplyRequest) (*
 	if in.GetRevision() == nil {
 		return nil, errNoRevision
 	}
-	return s.desk().Apply(ctx, operatorOf(ctx), in)
+	return s.planner().Apply(ctx, operatorOf(ctx), in)
 }
 
 var errNoRevision = status.Error(codes.InvalidArgument, "the request has no revision")
@@ -91,8 +91,8 @@ var errNoRevision = status.Error(codes.InvalidArgument, "the request has no revi
 func (s *clusterService) Status(in *hkctlv1.StatusRequest, stream grpc.ServerStreamingServer[hkctlv1.StatusResponse]) error {
 	ctx := stream.Context()
 	if !in.GetWatch() {
-		limited, cancel := context.WithTimeout(ctx, freshenTimeout)
-		_ = s.Fleet.Freshen(limited) // A failed listing is among the findings.
+		limited, cancel := context.WithTimeout(ctx, listingTimeout)
+		_ = s.Cloud.ObserveUnlessRecent(limited) // A failed listing is among the findings.
 		cancel()
 	}
 	if _, err := s.Overview.Fresh(ctx); err != nil {
@@ -113,8 +113,8 @@ func (s *clusterService) Status(in *hkctlv1.StatusRequest, stream grpc.ServerStr
 
 func (s *clusterService) Events(in *hkctlv1.EventsRequest, stream grpc.ServerStreamingServer[hkctlv1.EventsResponse]) error {
 	for after := in.GetAfter(); ; {
-		changed := s.Env.Events.Changed()
-		events, err := s.Env.Events.After(after)
+		changed := s.Shared.Events.Changed()
+		events, err := s.Shared.Events.After(after)
 		if err != nil {
 			return err
 		}
@@ -137,10 +137,10 @@ func (s *clusterService) Events(in *hkctlv1.EventsRequest, stream grpc.ServerStr
 
 func (s *clusterService) Describe(ctx context.Context, in *hkctlv1.DescribeRequest) (*hkctlv1.DescribeResponse, error) {
 	// Without the text it is the start of a plan, which an older hkctl would give up on for the wrong reason.
-	if err := refuseOlder(ctx, s.Env.Version); err != nil && !in.GetWithText() {
+	if err := refuseOlder(ctx, s.Version); err != nil && !in.GetWithText() {
 		return nil, err
 	}
-	view := s.Env.Store.View()
+	view := s.Store.View()
 	revision := proto.CloneOf(view.Current())
 	shown := view.Spec.Redacted
 	if kind, _, _ := callerOf(ctx).standing(view, time.Now()); kind == admin && in.GetWithText() {
@@ -156,23 +156,20 @@ func (s *clusterService) ApproveNode(ctx context.Context, in *hkctlv1.ApproveNod
 	if _, err := s.node(name); err != nil {
 		return nil, err
 	}
-	until := timestamppb.New(time.Now().Add(enrol.Youth))
-	if err := s.Env.Store.UpdateNode(ctx, name, func(n *hkctlv1.NodeRecord) { n.ApprovedUntil = until }); err != nil {
+	until := time.Now().Add(enrol.Window)
+	if err := s.Store.UpdateNode(ctx, name, func(n *hkctlv1.NodeRecord) { node.Approve(n, until) }); err != nil {
 		return nil, err
 	}
-	s.Env.Live.Refuse(name, "")
-	s.Env.Events.Auditf(actor, "approved", name, "%s let %s enrol once more, within %s", actor, name, spec.Duration(enrol.Youth))
+	s.Observed.Refuse(name, "")
+	s.Shared.Events.Auditf(actor, "approved", name, "%s let %s enrol once more, within %s", actor, name, spec.Duration(enrol.Window))
 	return &hkctlv1.ApproveNodeResponse{}, nil
 }
 
 func (s *clusterService) Freeze(ctx context.Context, _ *hkctlv1.FreezeRequest) (*hkctlv1.FreezeResponse, error) {
-	if err := s.Env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Destroying = true; return nil }); err != nil {
+	if err := s.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Destroying = true; return nil }); err != nil {
 		return nil, err
 	}
 	actor := callerOf(ctx).name
-	s.Env.Events.Auditf(actor, "frozen", "", "%s began to destroy the cluster", actor)
-	return &hkctlv1.FreezeResponse{}, s.Env.Until(ctx, func(w core.World) (bool, error) {
-		_, creating := w.Reports[machines.Source]
-		return !creating, nil
-	})
+	s.Shared.Events.Auditf(actor, "frozen", "", "%s began to destroy the cluster", actor)
+	return &hkctlv1.FreezeResponse{}, s.AwaitWorkflowsStopped(ctx)
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/server/enrol"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -30,6 +31,6 @@ func (s *enrolmentService) Renew(ctx context.Context, in *hkctlv1.RenewRequest) 
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	certificate, err := s.registrar.Renew(callerOf(ctx).source, in.GetServerId(), request)
+	certificate, err := s.registrar.Renew(callerOf(ctx).source, node.IDOfServer(in.GetServerId()), request)
 	return &hkctlv1.RenewResponse{Certificate: certificate}, err
 }

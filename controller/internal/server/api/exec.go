@@ -26,13 +26,13 @@ func (s *clusterService) Exec(stream grpc.BidiStreamingServer[hkctlv1.ExecReques
 	if argv := first.GetStart().GetArgv(); len(argv) > 0 {
 		command = fmt.Sprintf("%q", argv)
 	}
-	if !s.Env.Store.View().Spec.Controller.Exec.On() {
-		s.Env.Events.Auditf(actor, "exec-refused", name, "%s was refused %s on %s", actor, command, name)
+	if !s.Store.View().Spec.Controller.Exec.On() {
+		s.Shared.Events.Auditf(actor, "exec-refused", name, "%s was refused %s on %s", actor, command, name)
 		return finding.ExecDisabled.Errorf("running commands on nodes is switched off for this cluster")
 	}
-	s.Env.Events.Auditf(actor, "exec", name, "%s ran %s on %s", actor, command, name)
+	s.Shared.Events.Auditf(actor, "exec", name, "%s ran %s on %s", actor, command, name)
 
-	agent, err := s.calls.ring(ctx, name, &hkctlv1.WatchCallsResponse{Call: &hkctlv1.WatchCallsResponse_Exec{Exec: first.GetStart()}})
+	agent, err := s.calls.place(ctx, name, &hkctlv1.WatchCallsResponse{Call: &hkctlv1.WatchCallsResponse_Exec{Exec: first.GetStart()}})
 	if err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (s *clusterService) Exec(stream grpc.BidiStreamingServer[hkctlv1.ExecReques
 			return nil
 		}
 		if output.ExitStatus != nil {
-			s.Env.Events.Auditf(actor, "exec-ended", name, "%s on %s exited with status %d", command, name, output.GetExitStatus())
+			s.Shared.Events.Auditf(actor, "exec-ended", name, "%s on %s exited with status %d", command, name, output.GetExitStatus())
 		}
 		return stream.Send(&hkctlv1.ExecResponse{Output: output})
 	})

@@ -11,11 +11,11 @@ import (
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
-	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
+	"github.com/hkctl/hkctl/controller/internal/server/enrol"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -24,7 +24,9 @@ import (
 
 // gate holds every call to the policy, and open streams for as long as they last.
 type gate struct {
-	env *core.Env
+	*clusterstate.Shared
+	version   string
+	registrar *enrol.Registrar
 	// claim is nil on all but a cluster's first server.
 	claim *layout.Claim
 
@@ -55,7 +57,7 @@ func (g *gate) admit(ctx context.Context, method string) (context.Context, rule,
 	if !listed {
 		return nil, rule, status.Errorf(codes.PermissionDenied, "nobody may call %s", method)
 	}
-	c, view := connection(ctx), g.env.Store.View()
+	c, view := connection(ctx), g.Store.View()
 	var err error
 	switch {
 	case rule.callers == claimant:
@@ -63,16 +65,16 @@ func (g *gate) admit(ctx context.Context, method string) (context.Context, rule,
 	case view == nil:
 		err = status.Error(codes.Unavailable, "this controller does not have the cluster's record yet")
 	case rule.callers == anonymous:
-		err = answerable(rule.scope, g.env.Live.Standing())
+		err = answerable(rule.scope, g.Observed.Standing())
 	default:
 		if err = c.verify(view.GetSecrets().GetCaCertificate()); err == nil {
 			if c.id.Kind == identity.Node {
-				recovery.Readmit(ctx, g.env, c.id.ServerID(), c.keyHash)
+				g.registrar.Readmit(ctx, c.nodeID(), c.keyHash)
 			}
-			c.name, err = allowed(c, rule, g.env.Store.View(), g.env.Live.Standing())
+			c.name, err = allowed(c, rule, g.Store.View(), g.Observed.Standing())
 		}
 		if err == nil && c.id.Kind == identity.Operator && !slices.Contains(looksOnly, method) {
-			err = refuseOlder(ctx, g.env.Version)
+			err = refuseOlder(ctx, g.version)
 		}
 	}
 	return context.WithValue(ctx, callerKey{}, c), rule, err
@@ -165,11 +167,11 @@ func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamSer
 
 // guard ends the streams of callers that were revoked, and those that another controller should serve.
 func (g *gate) guard(ctx context.Context) {
-	g.env.Loop(ctx, func(w core.World) {
+	g.Loop(ctx, func(w clusterstate.World) {
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		// Read again under the lock: a stream may be newer than the world given.
-		view := g.env.Store.View()
+		view := g.Store.View()
 		now := checkpoint{view, w.Standing.Active, len(w.Standing.Redirect) > 0}
 		for s := range g.streams {
 			// Nothing of a node's runs out with time, and there are thousands of their streams.

@@ -53,33 +53,33 @@ type user struct {
 // Kubeconfig returns k3s's own, named after the cluster and pointed at an address outside the node.
 // Only the founder keeps its certificate, which cannot be revoked; all others get a token in its place.
 func (s *clusterService) Kubeconfig(ctx context.Context, _ *hkctlv1.KubeconfigRequest) (*hkctlv1.KubeconfigResponse, error) {
-	data, err := s.Env.ReadFile(layout.K3sKubeconfig)
+	data, err := s.Files.Read(layout.K3sKubeconfig)
 	if err != nil {
-		return nil, finding.KubernetesDown.Errorf("k3s on %s has not written its kubeconfig yet", s.Env.Self())
+		return nil, finding.KubernetesDown.Errorf("k3s on %s has not written its kubeconfig yet", s.Self())
 	}
 	var config kubeconfig
 	if err := yaml.Unmarshal(data, &config); err != nil || len(config.Clusters) != 1 || len(config.Users) != 1 {
 		return nil, fmt.Errorf("%s is not as k3s writes it", layout.K3sKubeconfig)
 	}
-	view := s.Env.Store.View()
+	view := s.Store.View()
 	credential := callerOf(ctx).credential(view)
 	if credential == nil {
 		return nil, credentialRefused("the credential %q has been revoked", callerOf(ctx).name)
 	}
 	if !access.IsFounder(credential) {
-		token, err := access.KubernetesToken(ctx, s.Env, credential)
+		token, err := access.KubernetesToken(ctx, s.Shared, credential)
 		if err != nil {
 			return nil, err
 		}
 		config.Users[0].User = user{Token: token}
 	}
-	name, host := view.GetName(), view.APIHost(view.Node(s.Env.Self()))
+	name, host := view.GetName(), view.APIHost(view.Node(s.Self()))
 	config.Clusters[0].Name, config.Users[0].Name, config.CurrentContext = name, name, name
 	config.Clusters[0].Cluster.Server = "https://" + net.JoinHostPort(host, strconv.Itoa(layout.APIPort))
 	config.Contexts = []namedContext{{Name: name}}
 	config.Contexts[0].Context.Cluster, config.Contexts[0].Context.User = name, name
 	actor := callerOf(ctx).name
-	s.Env.Events.Auditf(actor, "kubeconfig", "", "%s fetched a kubeconfig", actor)
+	s.Shared.Events.Auditf(actor, "kubeconfig", "", "%s fetched a kubeconfig", actor)
 	data, err = yaml.Dump(config, yaml.WithLineWidth(-1))
 	return &hkctlv1.KubeconfigResponse{Kubeconfig: data}, err
 }

@@ -30,7 +30,7 @@ func (s *clusterService) Logs(in *hkctlv1.LogsRequest, stream grpc.ServerStreami
 	if slices.ContainsFunc(query.GetUnits(), func(unit string) bool { return unit == "k3s" }) {
 		query.Units = append(query.Units, layout.K3sAgentUnit)
 	}
-	agent, err := s.calls.ring(ctx, in.GetNode(), &hkctlv1.WatchCallsResponse{Call: &hkctlv1.WatchCallsResponse_Logs{Logs: query}})
+	agent, err := s.calls.place(ctx, in.GetNode(), &hkctlv1.WatchCallsResponse{Call: &hkctlv1.WatchCallsResponse_Logs{Logs: query}})
 	if err != nil {
 		return s.storedLogs(in.GetNode(), query, stream)
 	}
@@ -44,7 +44,7 @@ func (s *clusterService) Logs(in *hkctlv1.LogsRequest, stream grpc.ServerStreami
 }
 
 func (s *clusterService) storedLogs(name string, query *hkctlv1.LogQuery, stream grpc.ServerStreamingServer[hkctlv1.LogsResponse]) error {
-	entries, err := s.Env.Journals.Query(name, query)
+	entries, err := s.Journals.Query(name, query)
 	if errors.Is(err, fs.ErrNotExist) {
 		if _, err := s.node(name); err != nil {
 			return err
@@ -76,7 +76,7 @@ func lostAgent(name string, err error) error {
 // node returns a node by name, or an error that lists some that exist.
 func (s *clusterService) node(name string) (*hkctlv1.NodeRecord, error) {
 	const listed = 10
-	view := s.Env.Store.View()
+	view := s.Store.View()
 	if n := view.Node(name); n != nil {
 		return n, nil
 	}

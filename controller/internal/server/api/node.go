@@ -11,6 +11,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/signature"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -29,20 +30,20 @@ const (
 type nodeService struct {
 	hkctlv1.UnimplementedNodeServiceServer
 	Server
-	calls   *switchboard
+	calls   *agentCalls
 	started time.Time
 }
 
 func (s *nodeService) WatchDesired(in *hkctlv1.WatchDesiredRequest, stream grpc.ServerStreamingServer[hkctlv1.WatchDesiredResponse]) error {
 	ctx := stream.Context()
 	c := callerOf(ctx)
-	if asked := in.GetServerId(); asked != 0 && asked != c.id.ServerID() {
-		return status.Errorf(codes.PermissionDenied, "server %d may not read the state of server %d", c.id.ServerID(), asked)
+	if asked := in.GetServerId(); asked != 0 && node.IDOfServer(asked) != c.nodeID() {
+		return status.Errorf(codes.PermissionDenied, "server %s may not read the state of server %d", c.nodeID(), asked)
 	}
 	var sent string
 	for {
-		changed := s.Env.Store.Changed()
-		if state := s.Env.Desired.Of(s.Env.Store.View(), c.name); state != nil && state.GetDigest() != sent {
+		changed := s.Store.Changed()
+		if state := s.Desired(c.name); state != nil && state.GetDigest() != sent {
 			if err := stream.Send(&hkctlv1.WatchDesiredResponse{State: state}); err != nil {
 				return err
 			}
@@ -70,7 +71,7 @@ func (s *nodeService) Report(stream grpc.BidiStreamingServer[hkctlv1.ReportReque
 		switch health := in.GetHealth(); {
 		case health == nil:
 		case session == nil:
-			session = new(s.Env.Live.Connect(name, health))
+			session = new(s.Observed.Connect(name, health))
 		default:
 			session.SetHealth(health)
 		}
@@ -79,7 +80,7 @@ func (s *nodeService) Report(stream grpc.BidiStreamingServer[hkctlv1.ReportReque
 			if err := allowance.Wait(ctx); err != nil {
 				return err
 			}
-			s.Env.Events.Add(nodeEvent(name, event, s.Env.Live.Agent(name)))
+			s.Events.Add(nodeEvent(name, event, s.Observed.Agent(name)))
 			acknowledged = event.GetSequence()
 		}
 		if acknowledged == 0 {
@@ -117,10 +118,10 @@ func (s *nodeService) PushJournal(stream grpc.BidiStreamingServer[hkctlv1.PushJo
 		}
 		entries, dropped := s.redactEntries(in.GetEntries()), in.GetDropped()
 		// With a full disk the lines are still evidence, and the node has them.
-		if err := s.Env.Journals.Append(name, entries, len(s.Env.Store.View().GetNodes())); err != nil {
+		if err := s.Journals.Append(name, entries, len(s.Store.View().GetNodes())); err != nil {
 			dropped += uint64(len(entries))
 		}
-		s.Env.Live.AddJournal(name, entries, dropped)
+		s.Observed.AddJournal(name, entries, dropped)
 		if len(entries) > 0 {
 			cursor = entries[len(entries)-1].GetCursor()
 		}
@@ -133,22 +134,22 @@ func (s *nodeService) PushJournal(stream grpc.BidiStreamingServer[hkctlv1.PushJo
 // also reads the latest evidence back.
 func (s *nodeService) resumeJournal(name string) string {
 	const evidenceLines = 200
-	stored, err := s.Env.Journals.Open(name)
+	stored, err := s.Journals.Open(name)
 	if err != nil {
-		s.Env.Log.Warn("the stored journal is unreadable", "node", name, "err", err)
+		s.Log.Warn("the stored journal is unreadable", "node", name, "err", err)
 	}
 	if len(stored) == 0 {
 		return ""
 	}
-	if len(s.Env.Live.Agent(name).Tail) == 0 {
-		s.Env.Live.AddJournal(name, stored[max(len(stored)-evidenceLines, 0):], 0)
+	if len(s.Observed.Agent(name).Tail) == 0 {
+		s.Observed.AddJournal(name, stored[max(len(stored)-evidenceLines, 0):], 0)
 	}
 	return stored[len(stored)-1].GetCursor()
 }
 
 func (s Server) redactEntries(entries []*hkctlv1.JournalEntry) []*hkctlv1.JournalEntry {
 	for _, entry := range entries {
-		entry.Message = []byte(s.Env.Redact(string(entry.GetMessage())))
+		entry.Message = []byte(s.Redactor.Text(string(entry.GetMessage())))
 	}
 	return entries
 }

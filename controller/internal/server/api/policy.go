@@ -11,7 +11,7 @@ const (
 	anonymous party = 1 << iota
 	// claimant holds an operator's certificate from the CA in the first server's user data.
 	claimant
-	node
+	nodeAgent
 	// peer is another controller of the cluster.
 	peer
 	viewer
@@ -44,13 +44,13 @@ var policy = map[string]rule{
 	hkctlv1.EnrolmentService_Enrol_FullMethodName: {anonymous, activeOnly},
 	hkctlv1.EnrolmentService_Renew_FullMethodName: {anonymous, always},
 
-	hkctlv1.NodeService_WatchDesired_FullMethodName: {node, unlessRedirected},
-	hkctlv1.NodeService_Report_FullMethodName:       {node, unlessRedirected},
-	hkctlv1.NodeService_PushJournal_FullMethodName:  {node, unlessRedirected},
-	hkctlv1.NodeService_WatchCalls_FullMethodName:   {node, unlessRedirected},
-	hkctlv1.NodeService_Answer_FullMethodName:       {node, unlessRedirected},
-	hkctlv1.NodeService_Download_FullMethodName:     {node | peer, always},
-	hkctlv1.NodeService_Identify_FullMethodName:     {node, always},
+	hkctlv1.NodeService_WatchDesired_FullMethodName: {nodeAgent, unlessRedirected},
+	hkctlv1.NodeService_Report_FullMethodName:       {nodeAgent, unlessRedirected},
+	hkctlv1.NodeService_PushJournal_FullMethodName:  {nodeAgent, unlessRedirected},
+	hkctlv1.NodeService_WatchCalls_FullMethodName:   {nodeAgent, unlessRedirected},
+	hkctlv1.NodeService_Answer_FullMethodName:       {nodeAgent, unlessRedirected},
+	hkctlv1.NodeService_Download_FullMethodName:     {nodeAgent | peer, always},
+	hkctlv1.NodeService_Identify_FullMethodName:     {nodeAgent, always},
 
 	hkctlv1.AccessService_ListCredentials_FullMethodName: {operator, unlessRedirected},
 	hkctlv1.AccessService_Grant_FullMethodName:           {admin, activeOnly},

@@ -15,7 +15,6 @@ import (
 
 	cloudinit "github.com/hkctl/hkctl/cloud-init"
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/server/programs"
@@ -26,8 +25,12 @@ import (
 
 const chunkBytes = 256 << 10
 
+func (s Server) programs() programs.Library {
+	return programs.Library{Shared: s.Shared, Blobs: s.Blobs, Files: s.Files, Version: s.Version}
+}
+
 func (s *clusterService) OfferPrograms(ctx context.Context, in *hkctlv1.OfferProgramsRequest) (*hkctlv1.OfferProgramsResponse, error) {
-	wanted, err := programs.Offer(ctx, s.Env, callerOf(ctx).name, in.GetPrograms(), in.GetRevision())
+	wanted, err := s.programs().Offer(ctx, callerOf(ctx).name, in.GetPrograms(), in.GetRevision())
 	return &hkctlv1.OfferProgramsResponse{Wanted: wanted}, err
 }
 
@@ -36,7 +39,7 @@ func (s *clusterService) Upload(stream grpc.ClientStreamingServer[hkctlv1.Upload
 	if err != nil {
 		return err
 	}
-	err = s.Env.Blobs.Put(first.GetSha256(), blobs.Chunks(first.GetChunk(), func() ([]byte, error) {
+	err = s.Blobs.Put(first.GetSha256(), blobs.Chunks(first.GetChunk(), func() ([]byte, error) {
 		message, err := stream.Recv()
 		return message.GetChunk(), err
 	}))
@@ -50,16 +53,16 @@ func (s *clusterService) Upload(stream grpc.ClientStreamingServer[hkctlv1.Upload
 }
 
 func (s *nodeService) Identify(context.Context, *hkctlv1.IdentifyRequest) (*hkctlv1.IdentifyResponse, error) {
-	return &hkctlv1.IdentifyResponse{Version: s.Env.Version, Uptime: durationpb.New(time.Since(s.started))}, nil
+	return &hkctlv1.IdentifyResponse{Version: s.Version, Uptime: durationpb.New(time.Since(s.started))}, nil
 }
 
 func (s *nodeService) Download(in *hkctlv1.DownloadRequest, stream grpc.ServerStreamingServer[hkctlv1.DownloadResponse]) error {
 	c := callerOf(stream.Context())
 	// A snapshot holds every secret, so a node gets only what its own state names.
-	if c.id.Kind == identity.Node && !nodespec.Names(s.Env.Desired.Of(s.Env.Store.View(), c.name), in.GetSha256()) {
+	if c.id.Kind == identity.Node && !nodespec.Names(s.Desired(c.name), in.GetSha256()) {
 		return status.Error(codes.PermissionDenied, "this node's desired state does not name that file")
 	}
-	file, err := s.Env.Blobs.Open(in.GetSha256())
+	file, err := s.Blobs.Open(in.GetSha256())
 	if err != nil {
 		return status.Errorf(codes.NotFound, "this controller does not have the file: %v", err)
 	}
@@ -77,16 +80,16 @@ func (s *nodeService) Download(in *hkctlv1.DownloadRequest, stream grpc.ServerSt
 }
 
 // agentDownloads serves the agent's binary, which is no secret, to servers that have no certificate yet.
-func agentDownloads(env *core.Env) http.Handler {
+func (s Server) agentDownloads() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+cloudinit.ProgramsPath+layout.AgentProgram+"/{arch}", func(w http.ResponseWriter, r *http.Request) {
 		arch, known := hkctlv1.Arch_value["ARCH_"+strings.ToUpper(r.PathValue("arch"))]
-		view := env.Store.View()
+		view := s.Store.View()
 		if !known || view == nil {
 			http.NotFound(w, r)
 			return
 		}
-		file, err := env.Blobs.Open(record.Program(view.GetPrograms(), layout.AgentProgram, hkctlv1.Arch(arch)))
+		file, err := s.Blobs.Open(record.Program(view.GetPrograms(), layout.AgentProgram, hkctlv1.Arch(arch)))
 		if err != nil {
 			http.Error(w, "this controller does not have the agent for that architecture yet", http.StatusServiceUnavailable)
 			return

@@ -8,16 +8,17 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/workflow/rollout"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 func (s *clusterService) RolloutStatus(context.Context, *hkctlv1.RolloutStatusRequest) (*hkctlv1.RolloutStatusResponse, error) {
-	w := s.Env.World()
+	w := s.World()
 	state := w.GetRollout()
-	reply := &hkctlv1.RolloutStatusResponse{Paused: state.GetPaused(), Pending: rollout.Pending(w, s.Env.Self())}
+	reply := &hkctlv1.RolloutStatusResponse{Paused: state.GetPaused(), Pending: rollout.Pending(w)}
 	if state.GetHalt() != nil {
-		reply.Halt = s.Env.RedactFinding(state.GetHalt())
+		reply.Halt = s.Redactor.Finding(state.GetHalt())
 	}
 	for _, task := range state.GetTasks() {
 		task = proto.CloneOf(task)
@@ -28,7 +29,7 @@ func (s *clusterService) RolloutStatus(context.Context, *hkctlv1.RolloutStatusRe
 }
 
 func (s *clusterService) PauseRollout(ctx context.Context, in *hkctlv1.PauseRolloutRequest) (*hkctlv1.PauseRolloutResponse, error) {
-	attempt, err := rollout.Pause(ctx, s.Env, callerOf(ctx).name, in.GetPaused())
+	attempt, err := rollout.Pause(ctx, s.Shared, callerOf(ctx).name, in.GetPaused())
 	return &hkctlv1.PauseRolloutResponse{Attempt: attempt}, err
 }
 
@@ -42,13 +43,13 @@ func (s *clusterService) QueueTasks(ctx context.Context, in *hkctlv1.QueueTasksR
 		nodes = append(nodes, n)
 	}
 	if in.GetAll() && in.GetKind() != hkctlv1.TaskKind_TASK_KIND_REMOVE {
-		nodes = slices.DeleteFunc(slices.Clone(s.Env.Store.View().SortedNodes()), func(n *hkctlv1.NodeRecord) bool {
-			return n.GetJoinedAt() == nil || n.GetGone() || n.GetRetiring()
+		nodes = slices.DeleteFunc(slices.Clone(s.Store.View().SortedNodes()), func(n *hkctlv1.NodeRecord) bool {
+			return !node.HasJoined(n) || node.IsGone(n) || node.IsLeaving(n)
 		})
 	}
 	if len(nodes) == 0 {
 		return nil, status.Error(codes.InvalidArgument, "the request names no node")
 	}
-	attempt, err := rollout.Queue(ctx, s.Env, callerOf(ctx).name, in.GetKind(), nodes)
+	attempt, err := rollout.Queue(ctx, s.Shared, callerOf(ctx).name, in.GetKind(), nodes)
 	return &hkctlv1.QueueTasksResponse{Attempt: attempt}, err
 }

@@ -16,11 +16,15 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/history"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
+	"github.com/hkctl/hkctl/controller/internal/model/redact"
 	"github.com/hkctl/hkctl/controller/internal/server/enrol"
 	"github.com/hkctl/hkctl/controller/internal/server/overview"
 	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
-	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
 	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
@@ -41,18 +45,30 @@ const (
 
 // Server is the API of one controller.
 type Server struct {
-	Env *core.Env
+	*clusterstate.Shared
+	// Version is this controller's.
+	Version string
 	// Claim is nil on all but a cluster's first server.
-	Claim    *layout.Claim
-	Fleet    *machines.Fleet
-	Overview *overview.Board
-	Backups  *backup.Keeper
-	Recovery *recovery.Manager
+	Claim       *layout.Claim
+	Certificate func() (*tls.Certificate, error)
+	Files       hostfs.Files
+	Blobs       blobs.Store
+	Journals    *history.Journals
+	Redactor    *redact.Redactor
+	// Transport reaches Hetzner, to try a new token.
+	Transport http.RoundTripper
+	Cloud     *cloudservers.Servers
+	Overview  *overview.StatusBuilder
+	Backups   *backup.Manager
+	Recovery  *recovery.Manager
+	// AwaitWorkflowsStopped returns at a moment when no workflow runs.
+	AwaitWorkflowsStopped func(context.Context) error
 }
 
 // Serve answers on the listener until the context ends, and closes it.
 func (s Server) Serve(ctx context.Context, listener net.Listener) error {
-	gate := &gate{env: s.Env, claim: s.Claim, streams: map[*guardedStream]struct{}{}}
+	registrar := enrol.New(s.Shared, s.Cloud)
+	gate := &gate{Shared: s.Shared, version: s.Version, claim: s.Claim, registrar: registrar, streams: map[*guardedStream]struct{}{}}
 	rpc := grpc.NewServer(
 		grpc.Creds(handshaken{credentials.NewTLS(nil)}),
 		grpc.UnaryInterceptor(gate.unary), grpc.StreamInterceptor(gate.stream),
@@ -62,15 +78,15 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingTimeout, MaxConnectionIdle: idleTimeout}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval, PermitWithoutStream: true}),
 	)
-	calls := newSwitchboard()
+	calls := newAgentCalls()
 	hkctlv1.RegisterBootstrapServiceServer(rpc, &bootstrapService{Server: s})
-	hkctlv1.RegisterEnrolmentServiceServer(rpc, &enrolmentService{registrar: enrol.New(s.Env, s.Fleet.Refresh)})
+	hkctlv1.RegisterEnrolmentServiceServer(rpc, &enrolmentService{registrar: registrar})
 	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls, started: time.Now()})
 	hkctlv1.RegisterClusterServiceServer(rpc, &clusterService{Server: s, calls: calls})
 	hkctlv1.RegisterBackupServiceServer(rpc, &backupService{Server: s})
-	hkctlv1.RegisterAccessServiceServer(rpc, &accessService{env: s.Env})
+	hkctlv1.RegisterAccessServiceServer(rpc, &accessService{Server: s})
 	web := &http.Server{
-		Handler: agentDownloads(s.Env), ErrorLog: slog.NewLogLogger(s.Env.Log.Handler(), slog.LevelDebug),
+		Handler: s.agentDownloads(), ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 		ReadTimeout: handshakeTimeout, WriteTimeout: 5 * time.Minute, IdleTimeout: handshakeTimeout,
 	}
 
@@ -108,7 +124,7 @@ func (s Server) tlsConfig() *tls.Config {
 				throwaway, err := tls.X509KeyPair([]byte(s.Claim.Certificate), []byte(s.Claim.Key))
 				return &throwaway, err
 			}
-			return s.Env.Certificate()
+			return s.Certificate()
 		},
 	}
 }

@@ -12,23 +12,26 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/plan"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
-	"github.com/hkctl/hkctl/controller/internal/server/overview"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	"github.com/hkctl/hkctl/controller/internal/server/programs"
-	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
 	"github.com/hkctl/hkctl/controller/internal/workflow/rollout"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// Desk takes operators' changes.
-type Desk struct {
-	Env   *core.Env
-	Fleet *machines.Fleet
+// Planner plans and commits operators' changes.
+type Planner struct {
+	*clusterstate.Shared
+	Cloud *cloudservers.Servers
+	// Version is this controller's.
+	Version string
 }
 
 // Operator is who asks.
@@ -38,12 +41,12 @@ type Operator struct {
 }
 
 // Plan returns what applying a revision would do, with drift and cost, and the revision that it starts from.
-func (d Desk) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revision) (*hkctlv1.Plan, uint64, error) {
-	if err := d.Fleet.Refresh(ctx); err != nil {
+func (p Planner) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revision) (*hkctlv1.Plan, uint64, error) {
+	if err := p.Cloud.Observe(ctx); err != nil {
 		return nil, 0, err
 	}
-	w, client := d.Env.World(), d.Env.Cloud()
-	input := d.input(w, who, wanted)
+	w, client := p.World(), p.Cloud.Client()
+	input := p.input(w, who, wanted)
 	var err error
 	if input.Prices, err = client.Prices(ctx); err != nil {
 		return nil, 0, err
@@ -55,50 +58,35 @@ func (d Desk) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revision) 
 	return made, w.Current().GetNumber(), err
 }
 
-func (d Desk) input(w core.World, who Operator, wanted *hkctlv1.Revision) plan.Input {
+func (p Planner) input(w clusterstate.World, who Operator, wanted *hkctlv1.Revision) plan.Input {
 	wanted.TokenEpoch = w.Current().GetTokenEpoch()
 	unhealthy := map[string]bool{}
-	for _, node := range w.SortedNodes() {
-		if name := node.GetName(); !w.Agents[name].Connected || record.RunsK3s(node) && !w.Kubernetes.Serving(name) {
-			unhealthy[name] = true
-		}
+	for _, n := range w.SortedNodes() {
+		unhealthy[n.GetName()] = !w.UpWithAgent(n)
 	}
 	// What a stopped rollout had begun to remove is open to choice again.
 	base := proto.CloneOf(w.Record)
-	reprieve(base, nil)
-	input := plan.Input{Record: base, Wanted: wanted, Servers: d.Fleet.Servers(), Unhealthy: unhealthy, Operator: who.Address, Restarts: nodespec.Restarts}
-	if w.Current().GetPlannedBy() != d.Env.Version {
-		input.Inherited = &plan.Inherited{Addons: w.Reports[overview.AddonsSource].Addons}
+	taskqueue.CancelRemovals(base, nil)
+	input := plan.Input{Record: base, Wanted: wanted, Servers: p.Cloud.All(), Unhealthy: unhealthy, Operator: who.Address, Restarts: nodespec.Restarts}
+	if w.Current().GetPlannedBy() != p.Version {
+		input.Inherited = &plan.Inherited{Addons: w.Reports[observed.AddonsSource].Addons}
 	}
 	return input
 }
 
-// reprieve keeps the nodes whose removal stopped before it harmed them, other than those still to be deleted.
-func reprieve(r *hkctlv1.Record, deletable []string) {
-	if r.GetRollout().GetHalt() == nil {
-		return
-	}
-	for name, node := range r.GetNodes() {
-		busy := slices.ContainsFunc(r.GetRollout().GetTasks(), func(task *hkctlv1.Task) bool { return task.GetNode() == name })
-		if !busy && !node.GetGone() && node.GetHold() == "" && !slices.Contains(deletable, name) {
-			node.Retiring = false
-		}
-	}
-}
-
 // Apply commits a revision, if it does no more harm than the operator saw and allowed.
-func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyRequest) (*hkctlv1.ApplyResponse, error) {
-	w := d.Env.World()
+func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyRequest) (*hkctlv1.ApplyResponse, error) {
+	w := p.World()
 	if reply := earlierReply(w.Record, request); reply != nil {
 		return reply, nil
 	}
 	if err := checkBase(w.Record, request); err != nil {
 		return nil, err
 	}
-	if waitingFor := programs.Updating(w, d.Env.Version); waitingFor != "" {
-		return nil, finding.Refusal(finding.UpdateUnfinished.Newf("the update to hkctl %s still waits for %s", d.Env.Version, waitingFor))
+	if waitingFor := programs.Updating(w, p.Version); waitingFor != "" {
+		return nil, finding.Refusal(finding.UpdateUnfinished.Newf("the update to hkctl %s still waits for %s", p.Version, waitingFor))
 	}
-	made, err := plan.Make(d.input(w, who, request.GetRevision()))
+	made, err := plan.Make(p.input(w, who, request.GetRevision()))
 	if err != nil {
 		return nil, err
 	}
@@ -106,7 +94,7 @@ func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyReq
 		return nil, finding.Refusal(refusals...)
 	}
 	var reply *hkctlv1.ApplyResponse
-	err = d.Env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+	err = p.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		// The first try may still have been on its way.
 		if reply = earlierReply(r, request); reply != nil {
 			return nil
@@ -116,7 +104,7 @@ func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyReq
 		}
 		commit(r, who, request, plan.Deletable(made))
 		// Every controller is now known to read this version's format.
-		r.Format, record.Current(r).PlannedBy = record.Format, d.Env.Version
+		r.Format, record.Current(r).PlannedBy = record.Format, p.Version
 		reply = &hkctlv1.ApplyResponse{Revision: record.Current(r).GetNumber(), Attempt: r.GetAttempt()}
 		r.Applied = append(r.Applied[max(len(r.Applied)-rememberedApplies+1, 0):], &hkctlv1.Applied{Id: request.GetId(), Revision: reply.GetRevision(), Attempt: reply.GetAttempt()})
 		return rollout.MoveLive(r, w.View)
@@ -124,7 +112,7 @@ func (d Desk) Apply(ctx context.Context, who Operator, request *hkctlv1.ApplyReq
 	if err != nil {
 		return nil, err
 	}
-	d.Env.Events.Auditf(who.Name, "applied", "", "%s applied revision %d, with %d changes", who.Name, reply.GetRevision(), len(made.GetChanges()))
+	p.Events.Auditf(who.Name, "applied", "", "%s applied revision %d, with %d changes", who.Name, reply.GetRevision(), len(made.GetChanges()))
 	return reply, nil
 }
 
@@ -180,10 +168,8 @@ func commit(r *hkctlv1.Record, who Operator, request *hkctlv1.ApplyRequest, dele
 		r.Revisions = append(r.Revisions, current)
 	}
 	current.DeletableNodes, current.AllowDelete, current.Unattended = deletable, request.GetAllowDelete(), false
-	reprieve(r, deletable)
-	if r.GetRollout() != nil {
-		r.Rollout.Halt = nil
-	}
+	taskqueue.CancelRemovals(r, deletable)
+	taskqueue.ClearHalt(r)
 	r.Attempt++
 	r.Destroying = false
 	if given, kept := request.GetEndpoints(), r.GetEndpoints(); given != nil {

@@ -1,7 +1,6 @@
 package enrol
 
 import (
-	"bytes"
 	"crypto/subtle"
 	"errors"
 	"fmt"
@@ -10,26 +9,28 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// Youth is how long after its creation a server may enrol without approval. Its
+// Window is how long after its creation a server may enrol without approval. Its
 // user data is readable by pods, so a token must not stay useful.
-const Youth = time.Hour
+const Window = time.Hour
 
 // applicant is a caller that asks for a certificate.
 type applicant struct {
 	source  netip.Addr
 	keyHash []byte
 	// local is the node that the controller itself runs on.
-	local string
+	local  string
+	attest func(*hkctlv1.NodeRecord, netip.Addr) bool
 }
 
 var (
 	errUnknownToken = errors.New("the join token is not one of this cluster's")
 	errSecondKey    = errors.New("this server has already enrolled with another key")
-	errTooLate      = fmt.Errorf("this server is more than %s old and has never enrolled", Youth)
+	errTooLate      = fmt.Errorf("this server is more than %s old and has never enrolled", Window)
 	errNotRecorded  = errors.New("this server's key is not the recorded one")
 )
 
@@ -47,25 +48,25 @@ func owner(view *record.View, token string, now time.Time) (*hkctlv1.NodeRecord,
 			return nil, retired.GetPool()
 		}
 	}
-	for _, node := range view.SortedNodes() {
-		if !node.GetGone() && slices.ContainsFunc(node.GetTokenHashes(), matches) {
-			return node, ""
+	for _, n := range view.SortedNodes() {
+		if !node.IsGone(n) && slices.ContainsFunc(n.GetTokenHashes(), matches) {
+			return n, ""
 		}
 	}
 	return nil, ""
 }
 
-// poolMember returns the autoscaled worker of a pool at an address. Hetzner
+// poolMember returns the autoscaled worker of a pool at the applicant's address. Hetzner
 // reuses addresses, so of several it is the newest.
-func poolMember(view *record.View, pool string, source netip.Addr) *hkctlv1.NodeRecord {
+func (a applicant) poolMember(view *record.View, pool string) *hkctlv1.NodeRecord {
 	var found *hkctlv1.NodeRecord
-	for _, node := range view.SortedNodes() {
-		if !node.GetGone() && record.HasAddress(node.GetServer(), source) &&
-			(found == nil || node.GetServer().GetCreatedAt().AsTime().After(found.GetServer().GetCreatedAt().AsTime())) {
-			found = node
+	for _, n := range view.SortedNodes() {
+		if !node.IsGone(n) && a.attest(n, a.source) &&
+			(found == nil || n.GetServer().GetCreatedAt().AsTime().After(found.GetServer().GetCreatedAt().AsTime())) {
+			found = n
 		}
 	}
-	if found.GetPool() != pool || found.GetNodeGroup() == "" || found.GetRetiring() && found.GetEnrolment() == nil || found.GetRole() != hkctlv1.Role_ROLE_WORKER {
+	if found.GetPool() != pool || !node.IsAutoscaled(found) || node.IsLeaving(found) && !node.HasEnrolled(found) || found.GetRole() != hkctlv1.Role_ROLE_WORKER {
 		return nil
 	}
 	return found
@@ -77,27 +78,27 @@ func (a applicant) isAt(node *hkctlv1.NodeRecord) bool {
 	if a.source == netip.AddrFrom4([4]byte{127, 0, 0, 1}) && node.GetName() == a.local {
 		return true
 	}
-	return record.HasAddress(node.GetServer(), a.source)
+	return a.attest(node, a.source)
 }
 
 func (a applicant) wrongAddress() error {
 	return fmt.Errorf("the connection comes from %s, which Hetzner does not give for a server that this token is for", a.source)
 }
 
-func (a applicant) holdsRecordedKey(node *hkctlv1.NodeRecord) bool {
-	return bytes.Equal(node.GetEnrolment().GetKeyHash(), a.keyHash)
+func (a applicant) holdsRecordedKey(n *hkctlv1.NodeRecord) bool {
+	return node.HasKey(n, a.keyHash)
 }
 
 // mayEnrol says why an applicant with a valid token may not be the node, if it may not.
-func (a applicant) mayEnrol(node *hkctlv1.NodeRecord, now time.Time) error {
+func (a applicant) mayEnrol(n *hkctlv1.NodeRecord, now time.Time) error {
 	switch {
-	case node == nil || !a.isAt(node):
+	case n == nil || !a.isAt(n):
 		return a.wrongAddress()
-	case a.holdsRecordedKey(node), now.Before(node.GetApprovedUntil().AsTime()):
+	case a.holdsRecordedKey(n), now.Before(n.GetApprovedUntil().AsTime()):
 		return nil
-	case node.GetEnrolment() != nil:
+	case node.HasEnrolled(n):
 		return errSecondKey
-	case now.Sub(node.GetServer().GetCreatedAt().AsTime()) > Youth:
+	case now.Sub(n.GetServer().GetCreatedAt().AsTime()) > Window:
 		return errTooLate
 	}
 	return nil

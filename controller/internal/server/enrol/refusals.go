@@ -9,6 +9,8 @@ import (
 	"golang.org/x/time/rate"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 )
 
 const (
@@ -32,7 +34,7 @@ type refused struct {
 	allowance  *rate.Limiter
 	last       time.Time
 	nextLookup time.Time
-	pause      time.Duration
+	pauses     *sleep.Backoff
 }
 
 func newRefusals() *refusals { return &refusals{addresses: map[netip.Addr]*refused{}} }
@@ -47,7 +49,7 @@ func (r *refusals) add(source netip.Addr, now time.Time) bool {
 		if len(r.addresses) >= maxAddresses {
 			maps.DeleteFunc(r.addresses, func(netip.Addr, *refused) bool { return len(r.addresses) > maxAddresses/2 })
 		}
-		entry = &refused{allowance: rate.NewLimiter(1, refusalBurst), pause: time.Second}
+		entry = &refused{allowance: rate.NewLimiter(1, refusalBurst), pauses: sleep.Doubling(time.Second, maxLookupPause)}
 		r.addresses[source] = entry
 	}
 	entry.last = now
@@ -72,6 +74,6 @@ func (r *refusals) deservesLookup(source netip.Addr, now time.Time) bool {
 	if now.Before(entry.nextLookup) {
 		return false
 	}
-	entry.nextLookup, entry.pause = now.Add(entry.pause), min(2*entry.pause, maxLookupPause)
+	entry.nextLookup = now.Add(entry.pauses.NextBackOff())
 	return true
 }

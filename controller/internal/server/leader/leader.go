@@ -10,7 +10,10 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -25,8 +28,16 @@ const (
 
 var errNoKubernetes = errors.New("the Kubernetes API does not answer")
 
+// Election is one controller's part in choosing the active one.
+type Election struct {
+	*clusterstate.Shared
+	Peers *peers.Peers
+	// Blobs takes copies of the active controller's programs.
+	Blobs blobs.Store
+}
+
 type elector struct {
-	env    *core.Env
+	Election
 	lease  lease
 	mirror mirror
 	// blankAt is when it last had no record.
@@ -35,18 +46,18 @@ type elector struct {
 
 // Run calls act for each term in which this controller is the active one, and
 // follows the active one in between. act must return when its context ends.
-func Run(ctx context.Context, env *core.Env, act func(context.Context)) {
-	e := &elector{env: env, lease: lease{env: env}, mirror: mirror{env: env}}
+func (election Election) Run(ctx context.Context, act func(context.Context)) {
+	e := &elector{Election: election, lease: lease{Shared: election.Shared}, mirror: mirror{Election: election}}
 	defer e.mirror.stop()
 	for ctx.Err() == nil {
-		changed := env.Store.Changed()
+		changed := e.Store.Changed()
 		if t := e.campaign(ctx); t != nil {
 			e.mirror.stop()
 			t.serve(ctx, act)
 			continue
 		}
 		pause := followEvery
-		if env.Store.View() == nil {
+		if e.Store.View() == nil {
 			pause = firstCopyEvery
 		}
 		select {
@@ -59,70 +70,70 @@ func Run(ctx context.Context, env *core.Env, act func(context.Context)) {
 
 // campaign returns a term if this controller may be active, and otherwise keeps up with the one that is.
 func (e *elector) campaign(ctx context.Context) *term {
-	self := e.env.Self()
-	if view := e.env.Store.View(); view != nil && view.GetWriter() == self {
-		return newTerm(e.env, &e.lease, &secret{env: e.env})
+	self := e.Self()
+	if view := e.Store.View(); view != nil && view.GetWriter() == self {
+		return newTerm(e.Election, &e.lease, &secret{Shared: e.Shared})
 	}
 	if self == "" {
 		return nil
 	}
-	if e.env.Store.View() == nil {
+	if e.Store.View() == nil {
 		e.blankAt = time.Now()
 	}
-	shared := &secret{env: e.env}
+	stored := &secret{Shared: e.Shared}
 	holder, err := e.lease.observe(ctx)
 	if err == nil {
-		err = shared.pull(ctx)
+		err = stored.pull(ctx)
 	}
-	view := e.env.Store.View()
+	view := e.Store.View()
 	var redirect []string
 	switch {
 	case view == nil:
 		return nil
 	case err != nil:
 		// Cut off from etcd, but perhaps not from the others.
-		redirect = activePeer(ctx, e.env, view)
+		redirect = activePeer(ctx, e.Peers, view, self)
 	case view.GetWriter() != "" && view.GetWriter() != self:
 		redirect = record.ControllerAddresses(view.Node(view.GetWriter()))
 	case holder != "" && holder != self:
 		redirect = record.ControllerAddresses(view.Node(holder))
 	case time.Since(e.blankAt) < newcomerYields:
-	case view.GetWriter() == "" && mayLead(view, self) && e.takeOver(ctx, shared):
-		return newTerm(e.env, &e.lease, shared)
+	case view.GetWriter() == "" && mayLead(view, self) && e.takeOver(ctx, stored):
+		return newTerm(e.Election, &e.lease, stored)
 	}
-	e.env.Live.SetStanding(false, redirect)
+	e.Observed.SetStanding(false, redirect)
 	e.mirror.follow(ctx, redirect)
 	return nil
 }
 
 // takeOver takes the Lease and then rewrites the record, which makes any write
 // that the previous holder still has under way fail.
-func (e *elector) takeOver(ctx context.Context, shared *secret) bool {
+func (e *elector) takeOver(ctx context.Context, stored *secret) bool {
 	e.mirror.catchUp(ctx)
-	return e.lease.hold(ctx) == nil && shared.pull(ctx) == nil && e.env.Store.View().GetWriter() == "" &&
-		shared.push(ctx, e.env.Store.View().Record) == nil
+	return e.lease.hold(ctx) == nil && stored.pull(ctx) == nil && e.Store.View().GetWriter() == "" &&
+		stored.push(ctx, e.Store.View().Record) == nil
 }
 
 // mayLead keeps a node that is on its way out from leading, if another can.
 func mayLead(view *record.View, self string) bool {
 	own := view.Node(self)
-	return own != nil && !own.GetGone() && (!own.GetRetiring() || len(settled(view)) == 0)
+	return own != nil && !node.IsGone(own) && (!node.IsLeaving(own) || len(settled(view)) == 0)
 }
 
 // settled returns the control planes that have joined and stay.
 func settled(view *record.View) []*hkctlv1.NodeRecord {
 	var nodes []*hkctlv1.NodeRecord
-	for _, node := range view.ControlPlanes() {
-		if node.GetJoinedAt() != nil && !node.GetRetiring() && node.GetHold() == "" {
-			nodes = append(nodes, node)
+	for _, n := range view.ControlPlanes() {
+		if node.PhaseOf(n) == node.InService {
+			nodes = append(nodes, n)
 		}
 	}
 	return nodes
 }
 
 // withCluster runs a call against the local API server, with a deadline.
-func withCluster(ctx context.Context, env *core.Env, call func(context.Context, kube.Cluster) error) error {
-	cluster := env.Live.Kubernetes().Cluster
+func withCluster(ctx context.Context, shared *clusterstate.Shared, call func(context.Context, kube.Cluster) error) error {
+	cluster := shared.Observed.Kubernetes().Cluster
 	if cluster == nil {
 		return errNoKubernetes
 	}

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -22,7 +22,7 @@ var errLeaseTaken = errors.New("another controller holds the Lease")
 
 // lease goes by the local clock alone, so the controllers' clocks need not agree.
 type lease struct {
-	env  *core.Env
+	*clusterstate.Shared
 	seen kube.Lease
 	// seenAt is when that version was first seen.
 	seenAt time.Time
@@ -33,7 +33,7 @@ type lease struct {
 // observe returns the node that holds the Lease, or "" if it is free or has run out.
 func (l *lease) observe(ctx context.Context) (string, error) {
 	var current kube.Lease
-	err := withCluster(ctx, l.env, func(ctx context.Context, cluster kube.Cluster) (err error) {
+	err := withCluster(ctx, l.Shared, func(ctx context.Context, cluster kube.Cluster) (err error) {
 		current, err = cluster.GetLease(ctx, kube.SystemNamespace, leaseName)
 		return err
 	})
@@ -61,10 +61,10 @@ func (l *lease) hold(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if holder != "" && holder != l.env.Self() {
+	if holder != "" && holder != l.Self() {
 		return errLeaseTaken
 	}
-	if err := l.put(ctx, l.env.Self()); err != nil {
+	if err := l.put(ctx, l.Self()); err != nil {
 		return err
 	}
 	l.heldAt = began
@@ -73,7 +73,7 @@ func (l *lease) hold(ctx context.Context) error {
 
 // release lets another take over at once. If it fails, the Lease runs out.
 func (l *lease) release(ctx context.Context) {
-	if holder, err := l.observe(ctx); err == nil && holder == l.env.Self() {
+	if holder, err := l.observe(ctx); err == nil && holder == l.Self() {
 		_ = l.put(ctx, "")
 	}
 }
@@ -84,7 +84,7 @@ func (l *lease) put(ctx context.Context, holder string) error {
 	if next.Holder != holder {
 		next.Holder, next.Acquired, next.Transitions = holder, time.Now(), next.Transitions+1
 	}
-	return withCluster(ctx, l.env, func(ctx context.Context, cluster kube.Cluster) error {
+	return withCluster(ctx, l.Shared, func(ctx context.Context, cluster kube.Cluster) error {
 		stored, err := cluster.PutLease(ctx, next)
 		if err == nil {
 			l.seen, l.seenAt = stored, time.Now()

@@ -2,21 +2,16 @@ package leader
 
 import (
 	"context"
-	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/keepalive"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
-	"github.com/hkctl/hkctl/proto/identity"
 )
 
 const (
@@ -24,25 +19,9 @@ const (
 	mirrorPause = 3 * time.Second
 )
 
-// DialPeer returns a connection to another controller, which dials at its first call.
-func DialPeer(env *core.Env, address string) (*grpc.ClientConn, error) {
-	certificate, err := env.Certificate()
-	if err != nil {
-		return nil, err
-	}
-	config, err := identity.ClientTLS(env.Store.View().GetSecrets().GetCaCertificate(), certificate)
-	if err != nil {
-		return nil, err
-	}
-	return grpc.NewClient("passthrough:///"+address,
-		grpc.WithTransportCredentials(credentials.NewTLS(config)),
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second}),
-		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) { return env.Dial(ctx, address) }))
-}
-
 // activePeer asks the other controllers, and returns the addresses of one that says it is active.
 // It also asks in public: agents that can still reach this one that way must be sent on.
-func activePeer(ctx context.Context, env *core.Env, view *record.View) []string {
+func activePeer(ctx context.Context, others *peers.Peers, view *record.View, self string) []string {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var asking sync.WaitGroup
@@ -52,7 +31,7 @@ func activePeer(ctx context.Context, env *core.Env, view *record.View) []string 
 		addresses := record.ControllerAddresses(node)
 		for _, address := range addresses {
 			asking.Go(func() {
-				if node.GetName() != env.Self() && peerInfo(ctx, env, address).GetActive() {
+				if node.GetName() != self && peerInfo(ctx, others, address).GetActive() {
 					first.Do(func() { active = addresses; cancel() })
 				}
 			})
@@ -63,21 +42,17 @@ func activePeer(ctx context.Context, env *core.Env, view *record.View) []string 
 }
 
 // peerInfo returns nil if the controller does not answer.
-func peerInfo(ctx context.Context, env *core.Env, address string) *hkctlv1.InfoResponse {
-	conn, err := DialPeer(env, address)
-	if err != nil {
-		return nil
-	}
-	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, peerTimeout)
-	defer cancel()
-	info, _ := hkctlv1.NewClusterServiceClient(conn).Info(ctx, &hkctlv1.InfoRequest{})
+func peerInfo(ctx context.Context, others *peers.Peers, address string) (info *hkctlv1.InfoResponse) {
+	_ = others.Call(ctx, address, peerTimeout, func(ctx context.Context, conn *grpc.ClientConn) (err error) {
+		info, err = hkctlv1.NewClusterServiceClient(conn).Info(ctx, &hkctlv1.InfoRequest{})
+		return err
+	})
 	return info
 }
 
 // mirror copies the active controller's events and programs, so that a takeover loses neither.
 type mirror struct {
-	env     *core.Env
+	Election
 	source  []string
 	cancel  context.CancelFunc
 	running sync.WaitGroup
@@ -91,9 +66,9 @@ func (m *mirror) follow(ctx context.Context, addresses []string) {
 	if len(addresses) == 0 {
 		return
 	}
-	conn, err := DialPeer(m.env, addresses[0])
+	conn, err := m.Peers.Connect(addresses[0])
 	if err != nil {
-		m.env.Log.Warn("cannot follow the active controller", "err", err)
+		m.Log.Warn("cannot follow the active controller", "err", err)
 		return
 	}
 	ctx, m.cancel = context.WithCancel(ctx)
@@ -103,7 +78,7 @@ func (m *mirror) follow(ctx context.Context, addresses []string) {
 		m.running.Go(func() {
 			for pause := time.Duration(0); sleep.For(ctx, pause); pause = mirrorPause {
 				if err := copyOnce(ctx, conn); err != nil {
-					m.env.Log.Debug("copy from the active controller", "err", err)
+					m.Log.Debug("copy from the active controller", "err", err)
 				}
 			}
 		})
@@ -120,17 +95,13 @@ func (m *mirror) stop() {
 
 // catchUp copies the events of the last active controller, if this one joined too lately to have followed it.
 func (m *mirror) catchUp(ctx context.Context) {
-	view := m.env.Store.View()
+	view := m.Store.View()
 	addresses := record.ControllerAddresses(view.Node(view.GetActive()))
-	if m.env.Events.MirroredUntil() > 0 || view.GetActive() == m.env.Self() || len(addresses) == 0 {
+	if m.Events.MirroredUntil() > 0 || view.GetActive() == m.Self() || len(addresses) == 0 {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	if conn, err := DialPeer(m.env, addresses[0]); err == nil {
-		defer conn.Close()
-		_ = m.copyEvents(ctx, conn, false) // That controller may be dead, and the cluster needs an active one regardless.
-	}
+	// That controller may be dead, and the cluster needs an active one regardless.
+	_ = m.Peers.Call(ctx, addresses[0], callTimeout, func(ctx context.Context, conn *grpc.ClientConn) error { return m.copyEvents(ctx, conn, false) })
 }
 
 func (m *mirror) events(ctx context.Context, conn *grpc.ClientConn) error {
@@ -138,29 +109,21 @@ func (m *mirror) events(ctx context.Context, conn *grpc.ClientConn) error {
 }
 
 func (m *mirror) copyEvents(ctx context.Context, conn *grpc.ClientConn, follow bool) error {
-	stream, err := hkctlv1.NewClusterServiceClient(conn).Events(ctx, &hkctlv1.EventsRequest{Follow: follow, After: m.env.Events.MirroredUntil()})
+	stream, err := hkctlv1.NewClusterServiceClient(conn).Events(ctx, &hkctlv1.EventsRequest{Follow: follow, After: m.Events.MirroredUntil()})
 	for err == nil {
 		var batch *hkctlv1.EventsResponse
 		batch, err = stream.Recv()
-		m.env.Events.Mirror(batch.GetEvents())
+		m.Events.Mirror(batch.GetEvents())
 	}
 	return err
 }
 
 func (m *mirror) programs(ctx context.Context, conn *grpc.ClientConn) error {
-	for _, program := range m.env.Store.View().GetPrograms().GetPrograms() {
-		if m.env.Blobs.Has(program.GetSha256()) {
+	for _, program := range m.Store.View().GetPrograms().GetPrograms() {
+		if m.Blobs.Has(program.GetSha256()) {
 			continue
 		}
-		stream, err := hkctlv1.NewNodeServiceClient(conn).Download(ctx, &hkctlv1.DownloadRequest{Sha256: program.GetSha256()})
-		if err != nil {
-			return err
-		}
-		err = m.env.Blobs.Put(program.GetSha256(), blobs.Chunks(nil, func() ([]byte, error) {
-			message, err := stream.Recv()
-			return message.GetChunk(), err
-		}))
-		if err != nil {
+		if err := peers.CopyBlob(ctx, conn, m.Blobs, program.GetSha256()); err != nil {
 			return err
 		}
 	}

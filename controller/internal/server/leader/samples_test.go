@@ -7,7 +7,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/store"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record/recordtest"
@@ -35,15 +35,15 @@ func TestReleasedSecretIsAdoptedWhole(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer empty.Close()
-	env := &core.Env{Store: empty, Live: observed.New()}
-	env.SetSelf("prod-cp-1")
-	env.Live.SetKubernetes(cluster, nil)
+	shared := &clusterstate.Shared{Store: empty, Observed: observed.New()}
+	shared.SetSelf("prod-cp-1")
+	shared.Observed.SetKubernetes(cluster, nil)
 
-	if err := (&secret{env: env}).pull(t.Context()); err != nil || env.Store.View() == nil {
+	if err := (&secret{Shared: shared}).pull(t.Context()); err != nil || shared.Store.View() == nil {
 		t.Fatalf("no record was adopted: %v", err)
 	}
-	recordtest.CheckWhole(t, env.Store.View().Record)
-	if !Marked(t.Context(), env, env.Store.View().GetSequence()) {
+	recordtest.CheckWhole(t, shared.Store.View().Record)
+	if !(Election{Shared: shared}).RecordIsShared(t.Context(), shared.Store.View().GetSequence()) {
 		t.Error("the controller that wrote the Secret does not know it for its own")
 	}
 }

@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -28,7 +28,7 @@ const (
 
 // secret is the shared copy of the record, as last read or written.
 type secret struct {
-	env      *core.Env
+	*clusterstate.Shared
 	version  string
 	sequence uint64
 	// packer is kept, since a new one takes a megabyte.
@@ -36,7 +36,7 @@ type secret struct {
 }
 
 func (s *secret) get(ctx context.Context) (stored kube.Secret, err error) {
-	err = withCluster(ctx, s.env, func(ctx context.Context, cluster kube.Cluster) error {
+	err = withCluster(ctx, s.Shared, func(ctx context.Context, cluster kube.Cluster) error {
 		stored, err = cluster.GetSecret(ctx, kube.SystemNamespace, secretName)
 		return err
 	})
@@ -51,10 +51,10 @@ func sequenceOf(stored kube.Secret) uint64 {
 	return sequence
 }
 
-// Marked reports whether the Secret holds this controller's own record, as of a sequence or later.
-func Marked(ctx context.Context, env *core.Env, sequence uint64) bool {
-	stored, err := (&secret{env: env}).get(ctx)
-	return err == nil && sequenceOf(stored) >= sequence && stored.Annotations["hkctl/written-by"] == env.Self()
+// RecordIsShared reports whether the Secret holds this controller's own record, as of a sequence or later.
+func (election Election) RecordIsShared(ctx context.Context, sequence uint64) bool {
+	stored, err := (&secret{Shared: election.Shared}).get(ctx)
+	return err == nil && sequenceOf(stored) >= sequence && stored.Annotations["hkctl/written-by"] == election.Self()
 }
 
 // pull reads the Secret, and adopts its record if that is newer than ours.
@@ -64,14 +64,14 @@ func (s *secret) pull(ctx context.Context) error {
 		return err
 	}
 	s.version, s.sequence = stored.Version, sequenceOf(stored)
-	if view := s.env.Store.View(); s.sequence == 0 || view != nil && s.sequence <= view.GetSequence() {
+	if view := s.Store.View(); s.sequence == 0 || view != nil && s.sequence <= view.GetSequence() {
 		return nil
 	}
-	shared, err := decode(stored.Data[recordKey])
+	newer, err := decode(stored.Data[recordKey])
 	if err != nil {
 		return fmt.Errorf("read the Secret %s: %w", secretName, err)
 	}
-	return s.env.Store.Adopt(ctx, shared)
+	return s.Store.Adopt(ctx, newer)
 }
 
 // push replaces the version that was last seen, or returns kube.ErrConflict.
@@ -80,11 +80,11 @@ func (s *secret) push(ctx context.Context, next *hkctlv1.Record) error {
 	if err != nil {
 		return err
 	}
-	return withCluster(ctx, s.env, func(ctx context.Context, cluster kube.Cluster) error {
+	return withCluster(ctx, s.Shared, func(ctx context.Context, cluster kube.Cluster) error {
 		stored, err := cluster.PutSecret(ctx, kube.Secret{
 			Namespace: kube.SystemNamespace, Name: secretName, Version: s.version,
 			// Kubernetes keeps the version of a write that changes nothing, and a takeover must change it.
-			Annotations: map[string]string{"hkctl/written-by": s.env.Self()},
+			Annotations: map[string]string{"hkctl/written-by": s.Self()},
 			Data:        map[string][]byte{recordKey: data, sequenceKey: strconv.AppendUint(nil, next.GetSequence(), 10)},
 		})
 		if err == nil {
@@ -97,7 +97,7 @@ func (s *secret) push(ctx context.Context, next *hkctlv1.Record) error {
 // landed reports whether a push whose answer was lost had its effect.
 func (s *secret) landed(ctx context.Context, next *hkctlv1.Record) bool {
 	stored, err := s.get(ctx)
-	if err != nil || sequenceOf(stored) != next.GetSequence() || stored.Annotations["hkctl/written-by"] != s.env.Self() {
+	if err != nil || sequenceOf(stored) != next.GetSequence() || stored.Annotations["hkctl/written-by"] != s.Self() {
 		return false
 	}
 	s.version, s.sequence = stored.Version, next.GetSequence()

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 )
@@ -20,17 +20,17 @@ const awaitsCopies = "the cluster record to be copied to the other control plane
 
 // standbysReady reports whether every other controller has been seen to hold the
 // record. One that lacks it when quorum is lost has no certificate, and can tell nobody anything.
-func (t *term) standbysReady(w core.World) bool {
+func (t *term) standbysReady(w clusterstate.World) bool {
 	ready := true
 	for _, node := range settled(w.View) {
 		addresses := record.ControllerAddresses(node)
-		if node.GetName() == t.env.Self() || len(addresses) == 0 || !w.Agents[node.GetName()].Connected {
+		if node.GetName() == t.Self() || len(addresses) == 0 || !w.Agents[node.GetName()].Connected {
 			continue
 		}
 		seen := t.standbys.Once(node.GetName(), "", func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, firstCopyWithin)
 			defer cancel()
-			for peerInfo(ctx, t.env, addresses[0]) == nil && sleep.For(ctx, firstCopyEvery) {
+			for peerInfo(ctx, t.Peers, addresses[0]) == nil && sleep.For(ctx, firstCopyEvery) {
 				continue
 			}
 			return nil

@@ -8,10 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/store"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/kube"
@@ -33,7 +34,7 @@ var (
 
 // term is one stretch as the active controller. It goes on while the record moves into or out of Kubernetes.
 type term struct {
-	env    *core.Env
+	Election
 	lease  *lease
 	secret *secret
 	// pushing is held, as a semaphore, for any use of the secret.
@@ -44,41 +45,42 @@ type term struct {
 	// marked is the Kubernetes connection on which the Secret is known to name this sole writer.
 	marked kube.Cluster
 	// standbys asks each other controller, once, whether it holds the record.
-	standbys *core.Jobs
+	standbys clusterstate.Jobs
 }
 
-func newTerm(env *core.Env, lease *lease, secret *secret) *term {
-	return &term{env: env, lease: lease, secret: secret, pushing: make(chan struct{}, 1)}
+func newTerm(election Election, lease *lease, secret *secret) *term {
+	return &term{Election: election, lease: lease, secret: secret, pushing: make(chan struct{}, 1)}
 }
 
 func (t *term) serve(parent context.Context, act func(context.Context)) {
 	ctx, end := context.WithCancelCause(parent)
-	t.end, t.standbys = end, core.NewJobs(ctx, t.env, finding.RecordUnsaved)
+	t.end, t.standbys = end, t.NewJobs(ctx, finding.RecordUnsaved)
 	t.expiry = time.AfterFunc(renewDeadline, func() {
-		if t.env.Store.View().GetWriter() == "" {
+		if t.Store.View().GetWriter() == "" {
 			end(errLeaseLost)
 		}
 	})
 	t.armExpiry()
-	self := t.env.Self()
-	t.env.Store.SetCommit(func(previous, next *hkctlv1.Record) error { return t.commit(ctx, previous, next) })
-	if was := t.env.Store.View().GetActive(); was != self && t.env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Active = self; return nil }) == nil {
-		t.env.Events.Infof("controller-active", self, "the controller on %s has taken over from the one on %s", self, was)
+	self := t.Self()
+	t.Store.SetCommit(func(previous, next *hkctlv1.Record) error { return t.commit(ctx, previous, next) })
+	if was := t.Store.View().GetActive(); was != self && t.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Active = self; return nil }) == nil {
+		t.Events.Infof("controller-active", self, "the controller on %s has taken over from the one on %s", self, was)
 	}
-	t.env.Live.SetStanding(true, nil)
+	t.Observed.SetStanding(true, nil)
 
 	var work sync.WaitGroup
 	work.Go(func() { act(ctx) })
-	work.Go(func() { t.env.Loop(ctx, func(w core.World) { t.env.Live.Report(Source, t.tend(ctx, w)) }) })
+	work.Go(func() {
+		t.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report { return t.maintain(ctx, w) })
+	})
 	<-ctx.Done()
-	t.env.Store.SetCommit(nil)
-	t.env.Live.SetStanding(false, nil)
+	t.Store.SetCommit(nil)
+	t.Observed.SetStanding(false, nil)
 	work.Wait()
 	t.standbys.Wait()
 	t.expiry.Stop()
-	t.env.Live.Withdraw(Source)
 	if cause := context.Cause(ctx); parent.Err() == nil {
-		t.env.Log.Warn("this controller is no longer active", "why", cause)
+		t.Log.Warn("this controller is no longer active", "why", cause)
 		if errors.Is(cause, errHandOver) {
 			t.lease.release(parent)
 		}
@@ -89,7 +91,7 @@ func (t *term) armExpiry() { t.expiry.Reset(time.Until(t.lease.heldAt.Add(renewD
 
 // commit makes a change count: at once for a sole writer, and otherwise once Kubernetes has it.
 func (t *term) commit(ctx context.Context, previous, next *hkctlv1.Record) error {
-	if ctx.Err() != nil || previous.GetWriter() != "" && previous.GetWriter() != t.env.Self() {
+	if ctx.Err() != nil || previous.GetWriter() != "" && previous.GetWriter() != t.Self() {
 		return store.ErrReadOnly
 	}
 	if previous.GetWriter() != "" {
@@ -119,13 +121,13 @@ func (t *term) publish(ctx context.Context, next *hkctlv1.Record) error {
 	return nil
 }
 
-// tend keeps the Lease, and moves the record to where the number of control planes asks for it.
-func (t *term) tend(ctx context.Context, w core.World) observed.Report {
-	self := t.env.Self()
-	leaving := w.Node(self).GetRetiring() && len(settled(w.View)) > 0
+// maintain keeps the Lease, and moves the record to where the number of control planes asks for it.
+func (t *term) maintain(ctx context.Context, w clusterstate.World) observed.Report {
+	self := t.Self()
+	leaving := node.IsLeaving(w.Node(self)) && len(settled(w.View)) > 0
 	switch {
 	case w.GetWriter() == self:
-		return t.tendSole(ctx, w, !w.Recovering() && (len(settled(w.View)) >= shareAt || leaving))
+		return t.maintainAsSoleWriter(ctx, w, !w.Recovering() && (len(settled(w.View)) >= shareAt || leaving))
 	case w.GetWriter() != "":
 		t.end(errReplaced)
 		return observed.Report{}
@@ -142,7 +144,7 @@ func (t *term) tend(ctx context.Context, w core.World) observed.Report {
 		t.end(errHandOver)
 	case staysSmall(w.View):
 		// It must be able to work while the loss of one k3s has etcd down.
-		err = t.env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = self; return nil })
+		err = t.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = self; return nil })
 	}
 	report := observed.Report{Findings: finding.In(err)}
 	if !t.standbysReady(w) {
@@ -151,7 +153,7 @@ func (t *term) tend(ctx context.Context, w core.World) observed.Report {
 	return report
 }
 
-func (t *term) tendSole(ctx context.Context, w core.World, share bool) observed.Report {
+func (t *term) maintainAsSoleWriter(ctx context.Context, w clusterstate.World, share bool) observed.Report {
 	waiting := observed.Report{WaitingFor: []string{awaitsCopies}}
 	if !w.Kubernetes.Up {
 		t.marked = nil // etcd may come back with older data.
@@ -173,14 +175,14 @@ func (t *term) tendSole(ctx context.Context, w core.World, share bool) observed.
 		return observed.Report{}
 	}
 	// Giving up sole writing comes before sharing, so that a crash in between leaves no second writer.
-	if t.lease.hold(ctx) != nil || t.env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = ""; return nil }) != nil {
+	if t.lease.hold(ctx) != nil || t.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = ""; return nil }) != nil {
 		return waiting
 	}
 	t.armExpiry()
-	if err := t.publish(ctx, t.env.Store.View().Record); err != nil {
+	if err := t.publish(ctx, t.Store.View().Record); err != nil {
 		return waiting
 	}
-	t.env.Events.Infof("record-shared", "", "the cluster record now lives in Kubernetes, and any control plane can take over")
+	t.Events.Infof("record-shared", "", "the cluster record now lives in Kubernetes, and any control plane can take over")
 	return waiting
 }
 
@@ -193,13 +195,13 @@ func (t *term) mark(ctx context.Context, create bool) error {
 		return err
 	}
 	t.secret.version = stored.Version
-	return t.secret.push(ctx, t.env.Store.View().Record)
+	return t.secret.push(ctx, t.Store.View().Record)
 }
 
 // staysSmall reports whether the cluster has settled at too few control planes to share the record.
 func staysSmall(view *record.View) bool {
 	members := view.Members()
 	return view.Spec.ControlPlaneCount() < shareAt && len(members) < shareAt && !slices.ContainsFunc(members, func(member *hkctlv1.NodeRecord) bool {
-		return member.GetRetiring() || slices.Contains(view.Current().GetDeletableNodes(), member.GetName())
+		return node.IsLeaving(member) || slices.Contains(view.Current().GetDeletableNodes(), member.GetName())
 	})
 }

@@ -48,9 +48,9 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		prometheus.Labels{"cluster": status.GetName(), "node": status.GetController(), "version": status.GetControllerVersion()})
 	out.gauge("controller_active", "Whether this controller is the one that may change the cluster.", flag(status.GetControllerActive()), nil)
 	out.gauge("revision", "The number of the newest revision.", float64(status.GetRevision()), nil)
-	out.send(prometheus.CounterValue, "hetzner_requests_total", "Requests to Hetzner's API with the current token, retries included.", float64(c.Env.Cloud().Requests()), nil)
+	out.send(prometheus.CounterValue, "hetzner_requests_total", "Requests to Hetzner's API with the current token, retries included.", float64(c.Hetzner().Requests()), nil)
 	// Agents report to the active controller, so a standby would call every node down.
-	w := c.Env.World()
+	w := c.World()
 	if len(w.Standing.Redirect) > 0 {
 		return
 	}
@@ -63,7 +63,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	state := w.GetRollout()
 	out.gauge("rollout_paused", "Whether an operator has paused the rollout.", flag(state.GetPaused()), nil)
 	out.gauge("rollout_halted", "Whether a failure has stopped the rollout.", flag(state.GetHalt() != nil), nil)
-	for name, count := range map[string]int{"running": len(state.GetTasks()), "pending": len(rollout.Pending(w, c.Env.Self()))} {
+	for name, count := range map[string]int{"running": len(state.GetTasks()), "pending": len(rollout.Pending(w))} {
 		out.gauge("rollout_tasks", "Nodes that the rollout works on or has yet to.", float64(count), prometheus.Labels{"state": name})
 	}
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -28,17 +29,19 @@ const (
 
 // Server serves /metrics while the cluster file asks for that. Every controller runs one.
 type Server struct {
-	Env    *core.Env
+	*clusterstate.Shared
 	Listen func(ctx context.Context, address string) (net.Listener, error)
 	// Status returns the cluster's latest, or nil.
 	Status func() *hkctlv1.ClusterStatus
+	// Hetzner returns the client, which counts its requests.
+	Hetzner func() *hetznerapi.Client
 }
 
 // Run follows the cluster file until the context ends.
 func (s Server) Run(ctx context.Context) {
 	port, stop := 0, func() {}
 	defer func() { stop() }()
-	s.Env.Loop(ctx, func(w core.World) {
+	s.Loop(ctx, func(w clusterstate.World) {
 		wanted := 0
 		if settings := w.Spec.Controller.Metrics; settings.Enabled {
 			wanted = settings.Port
@@ -50,12 +53,12 @@ func (s Server) Run(ctx context.Context) {
 		var report observed.Report
 		if wanted != port {
 			if listener, err := s.Listen(ctx, ":"+strconv.Itoa(wanted)); err != nil {
-				report.Findings = finding.List{finding.MetricsUnserved.Newf("%s serves no metrics: %v", s.Env.Self(), err)}
+				report.Findings = finding.List{finding.MetricsUnserved.Newf("%s serves no metrics: %v", s.Self(), err)}
 			} else {
 				port, stop = wanted, s.serve(listener)
 			}
 		}
-		s.Env.Live.Report(source, report)
+		s.Observed.Report(source, report)
 	})
 }
 
@@ -65,7 +68,7 @@ func (s Server) serve(listener net.Listener) (stop func()) {
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes}))
 	server := &http.Server{
-		Handler: routes, ErrorLog: slog.NewLogLogger(s.Env.Log.Handler(), slog.LevelDebug),
+		Handler: routes, ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 		ReadTimeout: requestTimeout, WriteTimeout: requestTimeout,
 	}
 	ended := make(chan struct{})

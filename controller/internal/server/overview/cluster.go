@@ -5,8 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -17,11 +19,11 @@ const (
 	namedWaits = 5
 )
 
-func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
+func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 	status := &hkctlv1.ClusterStatus{
 		Name: w.GetName(), ClusterId: w.GetClusterId(), Revision: w.Current().GetNumber(), Attempt: w.GetAttempt(),
-		K3SVersion: w.Current().GetK3S().GetVersion(), ControllerVersion: b.env.Version,
-		Controller: b.env.Self(), ControllerActive: w.Standing.Active, ControllerAddresses: w.ControllersForOperators(),
+		K3SVersion: w.Current().GetK3S().GetVersion(), ControllerVersion: b.Version,
+		Controller: w.Self, ControllerActive: w.Standing.Active, ControllerAddresses: w.ControllersForOperators(),
 		Recovering: w.Recovering(),
 	}
 	busy := map[string]string{}
@@ -40,41 +42,41 @@ func (b *Board) compose(w core.World) *hkctlv1.ClusterStatus {
 			}
 		}
 	}
-	addons, heard := w.Reports[AddonsSource]
+	addons, heard := w.Reports[observed.AddonsSource]
 	status.AddonsSettled = heard && len(addons.WaitingFor) == 0
-	for _, source := range b.workflows {
+	for _, source := range b.Workflows {
 		if !w.Recovering() { // None of them runs then.
 			status.Attempt = min(status.GetAttempt(), w.Reports[source].Attempt)
 		}
 	}
-	if waiting := b.env.Cloud().Waiting(); waiting != nil {
+	if waiting := b.Hetzner().Waiting(); waiting != nil {
 		reported = append(reported, waiting)
 	}
 
 	var unsettled []*hkctlv1.NodeStatus
-	for _, node := range w.SortedNodes() {
-		status.Changing = status.GetChanging() || node.GetJoinedAt() == nil && node.GetNodeGroup() == ""
-		described, settled := b.describe(w, node, busy[node.GetName()])
+	for _, n := range w.SortedNodes() {
+		status.Changing = status.GetChanging() || !node.HasJoined(n) && !node.IsAutoscaled(n)
+		described, settled := b.describe(w, n, busy[n.GetName()])
 		if status.Nodes = append(status.Nodes, described); !settled {
 			unsettled = append(unsettled, described)
 		}
 	}
 	maps.DeleteFunc(b.timelines, func(name string, _ []*hkctlv1.PhaseStart) bool { return w.Node(name) == nil })
 
-	findings := b.redacted(slices.Concat(b.env.Evidence(w).Cluster(reported, busy), standingFindings(w)))
+	findings := b.redacted(slices.Concat(w.Evidence().Cluster(reported, busy), standingFindings(w)))
 	status.Findings = findings[:min(len(findings), maxFindings)]
 	status.WaitingFor = slices.Concat(nodeWaits(unsettled), waits)
 	if len(status.GetWaitingFor()) == 0 && (!w.Standing.Active || w.Recovering() || status.GetAttempt() != w.GetAttempt()) {
 		status.WaitingFor = []string{"the controller to look at the last apply"}
 	}
-	if len(status.GetWaitingFor()) == 0 && w.Short() {
+	if len(status.GetWaitingFor()) == 0 && len(w.Shortfalls()) > 0 {
 		status.WaitingFor = []string{"new servers to be ordered"}
 	}
 	status.Ready = len(status.GetWaitingFor()) == 0 && !findings.HasError()
 	return status
 }
 
-func standingFindings(w core.World) finding.List {
+func standingFindings(w clusterstate.World) finding.List {
 	switch {
 	case w.GetDestroying():
 		return finding.List{finding.Frozen.Newf("the cluster is being destroyed")}

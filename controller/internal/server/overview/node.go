@@ -7,8 +7,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
-	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -17,57 +17,53 @@ import (
 const takeoverWithin = 30 * time.Second
 
 // describe returns a node's status, and whether nothing more is to happen to it.
-func (b *Board) describe(w core.World, node *hkctlv1.NodeRecord, busy string) (*hkctlv1.NodeStatus, bool) {
-	name, server := node.GetName(), node.GetServer()
+func (b *StatusBuilder) describe(w clusterstate.World, n *hkctlv1.NodeRecord, busy string) (*hkctlv1.NodeStatus, bool) {
+	name, server := n.GetName(), n.GetServer()
 	agent := w.Agents[name]
 	status := &hkctlv1.NodeStatus{
-		Name: name, Pool: node.GetPool(), Role: node.GetRole(), ServerId: server.GetId(), Autoscaled: node.GetNodeGroup() != "",
+		Name: name, Pool: n.GetPool(), Role: n.GetRole(), ServerId: server.GetId(), Autoscaled: node.IsAutoscaled(n),
 		ServerType: server.GetType(), Location: server.GetLocation(), PublicIp: server.GetPublicIpv4(), PrivateIp: server.GetPrivateIp(),
 		Connected: agent.Connected, AgentVersion: agent.Health.GetAgentVersion(), JournalDropped: agent.Dropped,
 		K3SVersion: w.Kubernetes.Nodes[name].KubeletVersion,
-		// Kubernetes takes most of a minute to notice a kubelet that has stopped.
-		Ready: !node.GetGone() && w.Kubernetes.Up && w.Kubernetes.Serving(name) && (!agent.Connected || w.K3sUp(name, w.Now)),
+		Ready:      w.Health(n) == node.Up,
 	}
-	if !record.RunsK3s(node) {
-		status.Ready = agent.Connected && node.GetJoinedAt() != nil
-	}
-	status.Phase, status.Detail = b.phase(w, node, status.GetReady())
+	status.Phase, status.Detail = b.phase(w, n, status.GetReady())
 	if busy != "" {
-		if status.Detail = busy; !node.GetRetiring() {
+		if status.Detail = busy; !node.IsLeaving(n) {
 			status.Phase = hkctlv1.Phase_PHASE_UPDATING
 		}
 	}
-	status.Timeline = b.extendTimeline(w, node, status.GetPhase())
+	status.Timeline = b.extendTimeline(w, n, status.GetPhase())
 	return status, status.GetPhase() == hkctlv1.Phase_PHASE_READY && status.GetDetail() == ""
 }
 
-func (b *Board) phase(w core.World, node *hkctlv1.NodeRecord, ready bool) (hkctlv1.Phase, string) {
-	agent := w.Agents[node.GetName()]
+func (b *StatusBuilder) phase(w clusterstate.World, n *hkctlv1.NodeRecord, ready bool) (hkctlv1.Phase, string) {
+	agent := w.Agents[n.GetName()]
 	switch {
-	case node.GetRetiring():
+	case node.IsLeaving(n):
 		return hkctlv1.Phase_PHASE_LEAVING, "waiting for its turn to be removed"
-	case node.GetServer() == nil:
+	case n.GetServer() == nil:
 		return hkctlv1.Phase_PHASE_CREATING, "ordering its server"
-	case node.GetGone():
+	case node.IsGone(n):
 		return hkctlv1.Phase_PHASE_DOWN, "its server no longer exists"
-	case !agent.Connected && node.GetJoinedAt() == nil:
+	case !agent.Connected && !node.HasJoined(n):
 		return hkctlv1.Phase_PHASE_BOOTING, "waiting for its agent to dial"
 	case !agent.Connected:
 		return hkctlv1.Phase_PHASE_DOWN, "waiting for its agent to reconnect"
 	}
-	pending := b.pending(w, node)
-	if ready && node.GetJoinedAt() != nil {
+	pending := b.pending(w, n)
+	if ready && node.HasJoined(n) {
 		return hkctlv1.Phase_PHASE_READY, pending
 	}
-	phase, detail := starting(w, node, pending)
-	if node.GetJoinedAt() != nil {
+	phase, detail := starting(w, n, pending)
+	if node.HasJoined(n) {
 		phase = hkctlv1.Phase_PHASE_DOWN
 	}
 	return phase, detail
 }
 
 // starting tells how far a connected node is on its way to Ready.
-func starting(w core.World, node *hkctlv1.NodeRecord, pending string) (hkctlv1.Phase, string) {
+func starting(w clusterstate.World, node *hkctlv1.NodeRecord, pending string) (hkctlv1.Phase, string) {
 	agent := w.Agents[node.GetName()]
 	object, registered := w.Kubernetes.Nodes[node.GetName()]
 	unit := agent.K3s()
@@ -94,8 +90,8 @@ func starting(w core.World, node *hkctlv1.NodeRecord, pending string) (hkctlv1.P
 }
 
 // pending says what of its desired state a connected node has yet to do.
-func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
-	agent, desired := w.Agents[node.GetName()], b.env.Desired.Of(w.View, node.GetName())
+func (b *StatusBuilder) pending(w clusterstate.World, n *hkctlv1.NodeRecord) string {
+	agent, desired := w.Agents[n.GetName()], w.Desired(n.GetName())
 	health := agent.Health
 	if health.GetAppliedDigest() != desired.GetDigest() {
 		return cmp.Or(health.GetActivity(), "applying its desired state")
@@ -105,7 +101,7 @@ func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
 	}
 	for _, operation := range desired.GetOperations() {
 		if hook := operation.GetRunHook(); hook != nil && agent.Result(operation.GetId()).GetState() != hkctlv1.OperationState_OPERATION_STATE_SUCCEEDED {
-			if agent.Result(operation.GetId()) == nil && w.AwaitsReport(node.GetName(), w.Now) {
+			if agent.Result(operation.GetId()) == nil && w.AwaitsReport(n.GetName(), w.Now) {
 				return "waiting for k3s to finish starting, to run the hook " + hook.GetName()
 			}
 			return "running the hook " + hook.GetName()
@@ -115,7 +111,7 @@ func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
 		return waitingFor
 	}
 	// This controller is running, whatever its unit says.
-	if !record.IsControlPlane(node) || node.GetName() == b.env.Self() {
+	if !node.IsControlPlane(n) || n.GetName() == w.Self {
 		return ""
 	}
 	if agent.Unit(layout.ControllerUnit).GetActiveState() != "active" {
@@ -125,7 +121,7 @@ func (b *Board) pending(w core.World, node *hkctlv1.NodeRecord) string {
 }
 
 // controllerUpdate describes an update of a node's controller, unless that has stopped.
-func controllerUpdate(w core.World, update *hkctlv1.ControllerUpdate) string {
+func controllerUpdate(w clusterstate.World, update *hkctlv1.ControllerUpdate) string {
 	if update == nil || slices.ContainsFunc(w.ControlPlanes(), func(node *hkctlv1.NodeRecord) bool {
 		return w.Agents[node.GetName()].Health.GetControllerUpdate().GetStep() == hkctlv1.ControllerUpdateStep_CONTROLLER_UPDATE_STEP_PUT_BACK
 	}) {
@@ -138,18 +134,18 @@ func controllerUpdate(w core.World, update *hkctlv1.ControllerUpdate) string {
 }
 
 // extendTimeline notes the first time that a node reaches each phase up to Ready.
-func (b *Board) extendTimeline(w core.World, node *hkctlv1.NodeRecord, phase hkctlv1.Phase) []*hkctlv1.PhaseStart {
-	timeline := b.timelines[node.GetName()]
+func (b *StatusBuilder) extendTimeline(w clusterstate.World, n *hkctlv1.NodeRecord, phase hkctlv1.Phase) []*hkctlv1.PhaseStart {
+	timeline := b.timelines[n.GetName()]
 	switch {
-	case len(timeline) == 0 && node.GetJoinedAt() != nil:
+	case len(timeline) == 0 && node.HasJoined(n):
 		// It joined under another controller.
-		timeline = []*hkctlv1.PhaseStart{{Phase: hkctlv1.Phase_PHASE_READY, Time: node.GetJoinedAt()}}
+		timeline = []*hkctlv1.PhaseStart{{Phase: hkctlv1.Phase_PHASE_READY, Time: timestamppb.New(node.JoinedAt(n))}}
 	case len(timeline) == 0:
-		timeline = []*hkctlv1.PhaseStart{{Phase: min(phase, hkctlv1.Phase_PHASE_BOOTING), Time: node.GetRequestedAt()}}
+		timeline = []*hkctlv1.PhaseStart{{Phase: min(phase, hkctlv1.Phase_PHASE_BOOTING), Time: n.GetRequestedAt()}}
 	}
 	if phase > timeline[len(timeline)-1].GetPhase() && phase <= hkctlv1.Phase_PHASE_READY {
 		timeline = append(slices.Clip(timeline), &hkctlv1.PhaseStart{Phase: phase, Time: timestamppb.New(w.Now)})
 	}
-	b.timelines[node.GetName()] = timeline
+	b.timelines[n.GetName()] = timeline
 	return timeline
 }

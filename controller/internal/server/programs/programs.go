@@ -9,20 +9,30 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
+// Library is the binaries that a controller holds for its nodes.
+type Library struct {
+	*clusterstate.Shared
+	Blobs blobs.Store
+	Files hostfs.Files
+	// Version is this controller's.
+	Version string
+}
+
 // TakeLocal stores the binaries that came with this controller's image, so that they need no upload.
-func TakeLocal(env *core.Env, arch hkctlv1.Arch) *hkctlv1.Programs {
-	local := &hkctlv1.Programs{Version: env.Version}
+func (l Library) TakeLocal(arch hkctlv1.Arch) *hkctlv1.Programs {
+	local := &hkctlv1.Programs{Version: l.Version}
 	for _, p := range [][2]string{{layout.AgentProgram, layout.AgentBinary}, {layout.ControllerProgram, layout.ControllerBinary}} {
-		sum, err := takeFile(env, p[1])
+		sum, err := l.takeFile(p[1])
 		if err != nil {
-			env.Log.Warn("a local program cannot be served to other nodes", "path", p[1], "err", err)
+			l.Log.Warn("a local program cannot be served to other nodes", "path", p[1], "err", err)
 			continue
 		}
 		local.Programs = append(local.Programs, &hkctlv1.Program{Name: p[0], Arch: arch, Sha256: sum})
@@ -30,20 +40,20 @@ func TakeLocal(env *core.Env, arch hkctlv1.Arch) *hkctlv1.Programs {
 	return local
 }
 
-func takeFile(env *core.Env, path string) (string, error) {
-	file, err := env.OpenFile(path)
+func (l Library) takeFile(path string) (string, error) {
+	file, err := l.Files.Open(path)
 	if err != nil {
 		return "", err
 	}
 	defer file.Close()
-	return env.Blobs.Add(file)
+	return l.Blobs.Add(file)
 }
 
 // Offer returns the programs that must still be uploaded. Once there are none,
 // it makes the offered release the cluster's. An update that has stopped
 // is taken back by offering the release that this controller still runs.
-func Offer(ctx context.Context, env *core.Env, actor string, offered *hkctlv1.Programs, next *hkctlv1.Revision) ([]*hkctlv1.Program, error) {
-	view := env.Store.View()
+func (l Library) Offer(ctx context.Context, actor string, offered *hkctlv1.Programs, next *hkctlv1.Revision) ([]*hkctlv1.Program, error) {
+	view := l.Store.View()
 	if next == nil {
 		next = view.Current()
 	}
@@ -52,19 +62,19 @@ func Offer(ctx context.Context, env *core.Env, actor string, offered *hkctlv1.Pr
 		return nil, err
 	}
 	// Until this controller runs a release, a mended copy of it may take the place of the first.
-	upgrade := offered.GetVersion() != view.GetPrograms().GetVersion() || offered.GetVersion() != env.Version
-	target := merge(view, offered, upgrade, next, cluster, env.Blobs)
+	upgrade := offered.GetVersion() != view.GetPrograms().GetVersion() || offered.GetVersion() != l.Version
+	target := merge(view, offered, upgrade, next, cluster, l.Blobs)
 	wanted := slices.DeleteFunc(slices.Clone(target.GetPrograms()), func(p *hkctlv1.Program) bool {
-		return env.Blobs.Has(p.GetSha256()) || record.Program(offered, p.GetName(), p.GetArch()) != p.GetSha256()
+		return l.Blobs.Has(p.GetSha256()) || record.Program(offered, p.GetName(), p.GetArch()) != p.GetSha256()
 	})
 	if len(wanted) > 0 || len(target.GetPrograms()) == 0 || proto.Equal(target, view.GetPrograms()) {
 		return wanted, nil
 	}
-	if err := env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Programs = target; return nil }); err != nil {
+	if err := l.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Programs = target; return nil }); err != nil {
 		return nil, err
 	}
 	if upgrade {
-		env.Events.Auditf(actor, "programs-updated", "", "agents and controllers go to %s", target.GetVersion())
+		l.Events.Auditf(actor, "programs-updated", "", "agents and controllers go to %s", target.GetVersion())
 	}
 	return nil, nil
 }

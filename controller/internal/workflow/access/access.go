@@ -11,7 +11,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
@@ -39,8 +39,8 @@ func hasAdminAt(all []*hkctlv1.Credential, when time.Time) bool {
 }
 
 // Grant certifies the request's key and records it. It replaces an expired credential of the same name.
-func Grant(ctx context.Context, env *core.Env, actor string, in *hkctlv1.GrantRequest) (*hkctlv1.GrantResponse, error) {
-	now, view := time.Now(), env.Store.View()
+func Grant(ctx context.Context, shared *clusterstate.Shared, actor string, in *hkctlv1.GrantRequest) (*hkctlv1.GrantResponse, error) {
+	now, view := time.Now(), shared.Store.View()
 	request, err := pki.ParseRequest(in.GetCertificateRequest())
 	switch {
 	case err != nil:
@@ -67,14 +67,14 @@ func Grant(ctx context.Context, env *core.Env, actor string, in *hkctlv1.GrantRe
 	if err != nil {
 		return nil, finding.Refusal(finding.GrantRefused.Newf("%v", err))
 	}
-	if err := env.Store.Update(ctx, func(r *hkctlv1.Record) error { return add(r, credential, now) }); err != nil {
+	if err := shared.Store.Update(ctx, func(r *hkctlv1.Record) error { return add(r, credential, now) }); err != nil {
 		return nil, err
 	}
 	role := "a viewer"
 	if isAdmin(credential) {
 		role = "an admin"
 	}
-	env.Events.Auditf(actor, "access-granted", "", "%s granted %s access as %s, %s", actor, in.GetName(), role, until)
+	shared.Events.Auditf(actor, "access-granted", "", "%s granted %s access as %s, %s", actor, in.GetName(), role, until)
 	return &hkctlv1.GrantResponse{Credential: credential, Certificate: certificate, ControllerAddresses: view.ControllersForOperators()}, nil
 }
 
@@ -96,21 +96,21 @@ func add(r *hkctlv1.Record, credential *hkctlv1.Credential, now time.Time) error
 }
 
 // Revoke ends a credential, and returns warnings about what its holder can still do.
-func Revoke(ctx context.Context, env *core.Env, actor, name string) (finding.List, error) {
+func Revoke(ctx context.Context, shared *clusterstate.Shared, actor, name string) (finding.List, error) {
 	var revoked *hkctlv1.Credential
-	err := env.Store.Update(ctx, func(r *hkctlv1.Record) (err error) {
+	err := shared.Store.Update(ctx, func(r *hkctlv1.Record) (err error) {
 		revoked, err = remove(r, name, time.Now())
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	env.Events.Auditf(actor, "access-revoked", "", "%s revoked the credential %s", actor, name)
-	warnings := expiring(env.Store.View(), time.Now())
+	shared.Events.Auditf(actor, "access-revoked", "", "%s revoked the credential %s", actor, name)
+	warnings := expiring(shared.Store.View(), time.Now())
 	if IsFounder(revoked) {
 		return append(warnings, finding.KubeconfigIrrevocable.Newf("any kubeconfig that %s has fetched still works", name)), nil
 	}
-	if err := sweep(ctx, env); err != nil {
+	if err := sweep(ctx, shared); err != nil {
 		warnings = append(warnings, finding.KubeconfigUnrevoked.Newf("any kubeconfig that %s has fetched is not revoked yet: %v", name, err))
 	}
 	return warnings, nil

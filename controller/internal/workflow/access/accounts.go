@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
@@ -44,7 +44,7 @@ func accountsAt(view *record.View, now time.Time) []string {
 }
 
 // KubernetesToken returns a bearer token with the credential's role, which ends when the credential does.
-func KubernetesToken(ctx context.Context, env *core.Env, c *hkctlv1.Credential) (string, error) {
+func KubernetesToken(ctx context.Context, shared *clusterstate.Shared, c *hkctlv1.Credential) (string, error) {
 	lifetime := tokenLifetime
 	if c.GetExpiresAt() != nil {
 		lifetime = max(min(lifetime, time.Until(c.GetExpiresAt().AsTime())), kube.MinTokenLifetime)
@@ -52,7 +52,7 @@ func KubernetesToken(ctx context.Context, env *core.Env, c *hkctlv1.Credential) 
 	ctx, cancel := context.WithTimeout(ctx, kubeTimeout)
 	defer cancel()
 	token, err := "", errKubernetesDown
-	if cluster := env.Live.Kubernetes().Cluster; cluster != nil {
+	if cluster := shared.Observed.Kubernetes().Cluster; cluster != nil {
 		token, err = cluster.IssueToken(ctx, kube.Account{Name: accountName(c), Admin: isAdmin(c)}, lifetime)
 	}
 	if err != nil {
@@ -62,8 +62,8 @@ func KubernetesToken(ctx context.Context, env *core.Env, c *hkctlv1.Credential) 
 }
 
 // sweep deletes the accounts whose credentials have ended.
-func sweep(ctx context.Context, env *core.Env) error {
-	cluster := env.Live.Kubernetes().Cluster
+func sweep(ctx context.Context, shared *clusterstate.Shared) error {
+	cluster := shared.Observed.Kubernetes().Cluster
 	if cluster == nil {
 		return errKubernetesDown
 	}
@@ -74,28 +74,27 @@ func sweep(ctx context.Context, env *core.Env) error {
 		return err
 	}
 	// Read after the listing, so that no account is newer than the record.
-	valid := accountsAt(env.Store.View(), time.Now())
+	valid := accountsAt(shared.Store.View(), time.Now())
 	for _, name := range slices.DeleteFunc(names, func(name string) bool { return slices.Contains(valid, name) }) {
 		if err := cluster.DeleteAccount(ctx, name); err != nil {
 			return err
 		}
-		env.Events.Infof("kubeconfig-revoked", "", "deleted the ServiceAccount %s, whose credential has ended", name)
+		shared.Events.Infof("kubeconfig-revoked", "", "deleted the ServiceAccount %s, whose credential has ended", name)
 	}
 	return nil
 }
 
 // Run sweeps the accounts, and warns before the last admin expires, until the context ends.
-func Run(ctx context.Context, env *core.Env) {
-	defer env.Live.Withdraw(Source)
-	jobs := core.NewJobs(ctx, env, finding.KubeconfigUnrevoked)
+func Run(ctx context.Context, shared *clusterstate.Shared) {
+	jobs := shared.NewJobs(ctx, finding.KubeconfigUnrevoked)
 	defer jobs.Wait()
-	env.Loop(ctx, func(w core.World) {
+	shared.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report {
 		report := observed.Report{Attempt: w.GetAttempt(), Findings: expiring(w.View, w.Now)}
 		if w.Kubernetes.Up {
 			version := fmt.Sprint(accountsAt(w.View, w.Now), w.Now.Truncate(sweepEvery).Unix())
-			jobs.Once("sweep", version, func(ctx context.Context) error { return sweep(ctx, env) })
+			jobs.Once("sweep", version, func(ctx context.Context) error { return sweep(ctx, shared) })
 			report.Findings = append(report.Findings, jobs.Findings()...)
 		}
-		env.Live.Report(Source, report)
+		return report
 	})
 }

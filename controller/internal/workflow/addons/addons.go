@@ -29,6 +29,8 @@ type Options struct {
 	Version string
 	// Event records something that happened.
 	Event func(*hkctlv1.Event)
+	// Redact hides the cluster's secrets, which a chart's error or a pod's log may repeat.
+	Redact func(string) string
 	// Changed says that Status has something new. It must not block.
 	Changed func()
 	// PoolUserData returns the user data of an autoscaled pool's servers; the same text for the same record.
@@ -75,11 +77,9 @@ type Workflow struct {
 	inputs  Inputs
 	attempt uint64
 	tasks   []*task
-	// leaving holds, by key, the done channels of jobs that left the plan.
-	leaving map[string]chan struct{}
+	// leaving holds, by key, what closes once a job that left the plan has returned.
+	leaving map[string]<-chan struct{}
 	nodes   nodeSummary
-	// secrets are kept out of all that is published.
-	secrets []string
 }
 
 // New returns a Workflow that does nothing until it runs.

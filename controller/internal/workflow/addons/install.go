@@ -76,7 +76,7 @@ func (r *run) keep(ctx context.Context, i installer, o *observer) {
 		return
 	}
 	have.current = have.current && !r.retry
-	for pause := fastPoll; ; pause = min(2*pause, time.Minute) {
+	for pauses := sleep.Doubling(fastPoll, time.Minute); ; {
 		if !have.current {
 			if !r.awaitJobs(ctx, r.job.after...) {
 				return
@@ -92,10 +92,10 @@ func (r *run) keep(ctx context.Context, i installer, o *observer) {
 		since := time.Now()
 		missing := r.watch(ctx, o)
 		if time.Since(since) > time.Minute {
-			pause = fastPoll
+			pauses.Reset()
 		}
 		// Something that deletes it again at once is not fought at full speed.
-		if !sleep.For(ctx, pause) {
+		if !sleep.For(ctx, pauses.NextBackOff()) {
 			return
 		}
 		r.event("repaired", "%s of %s was missing, so it is installed again", missing, r.job.name)

@@ -14,7 +14,7 @@ import (
 // persist tries a step until it succeeds, and reports each failure. It returns false if the context ends first.
 func (r *run) persist(ctx context.Context, doing string, limit time.Duration, step func(context.Context) error) bool {
 	var f failure
-	for pause := fastPoll; ; pause = min(2*pause, maxRetryPause) {
+	for pauses := retryPauses(fastPoll); ; {
 		started := time.Now()
 		err := within(ctx, limit, step)
 		if ctx.Err() != nil || err == nil {
@@ -24,11 +24,13 @@ func (r *run) persist(ctx context.Context, doing string, limit time.Duration, st
 			f = failure{name: r.job.name, doing: doing, since: started, aloneSince: started}
 		}
 		f.err = err
+		pause := pauses.NextBackOff()
 		f.apiDown = within(ctx, readTimeout, func(ctx context.Context) error { _, err := r.cluster.Identity(ctx); return err }) != nil
 		othersAtWork := r.othersAtWork()
 		if othersAtWork || f.apiDown {
 			f.aloneSince = time.Now()
 			pause = min(pause, slowPoll)
+			pauses = retryPauses(2 * pause)
 		}
 		s := state{stalled: true, detail: doing + " failed: " + err.Error()}
 		if found := f.explain(time.Now()); found != nil {
@@ -42,6 +44,11 @@ func (r *run) persist(ctx context.Context, doing string, limit time.Duration, st
 			return false
 		}
 	}
+}
+
+// retryPauses are not varied, since a fault is named at a try.
+func retryPauses(first time.Duration) *sleep.Backoff {
+	return &sleep.Backoff{InitialInterval: first, MaxInterval: maxRetryPause, Multiplier: 2}
 }
 
 func within(ctx context.Context, limit time.Duration, step func(context.Context) error) error {

@@ -52,12 +52,13 @@ type run struct {
 // report publishes the state, and takes over its findings.
 func (r *run) report(s state) {
 	w, t := r.workflow, r.task
-	w.mu.Lock()
-	s.detail = firstLine(redact(s.detail, w.secrets))
+	redact := w.options.Redact
+	s.detail = firstLine(redact(s.detail))
 	for _, f := range s.findings {
-		f.Addon, f.Message = r.job.name, firstLine(redact(f.GetMessage(), w.secrets))
-		f.Evidence = evidence(f.GetEvidence(), w.secrets)
+		f.Addon, f.Message = r.job.name, firstLine(redact(f.GetMessage()))
+		f.Evidence = evidence(f.GetEvidence(), redact)
 	}
+	w.mu.Lock()
 	if t.current != r || t.state.equal(s) {
 		w.mu.Unlock()
 		return
@@ -117,7 +118,7 @@ func (r *run) awaitJobs(ctx context.Context, keys ...string) bool {
 
 // awaitLeavers waits for the jobs that left the plan, so that none installs what has just been removed.
 func (r *run) awaitLeavers(ctx context.Context) bool {
-	var leavers []chan struct{}
+	var leavers []<-chan struct{}
 	r.locked(func() { leavers = slices.Collect(maps.Values(r.workflow.leaving)) })
 	for _, done := range leavers {
 		sleep.Until(ctx, installTimeout, done)

@@ -3,11 +3,10 @@ package addons
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/base/jobs"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
-	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -34,9 +33,6 @@ type task struct {
 	inheritedVersion string
 	// current is the only run whose reports count. The supervisor starts one if it is nil.
 	current *run
-	stop    context.CancelFunc
-	// done is closed once the last run, and all before it, have returned.
-	done chan struct{}
 	// busy is set while a run changes the cluster.
 	busy               bool
 	startedAt, readyAt time.Time
@@ -58,16 +54,11 @@ func (w *Workflow) Run(ctx context.Context) {
 
 // supervisor belongs to the goroutine of Run.
 type supervisor struct {
-	// specSecrets are those of the spec secretsFrom. Finding them copies the spec, so it is done once.
-	secretsFrom *spec.Cluster
-	specSecrets []string
-
 	*Workflow
 	cluster kube.Cluster
-	// session lasts as long as the cluster is the same.
-	session    context.Context
+	// running lasts as long as the cluster is the same.
+	running    *jobs.Set
 	endSession context.CancelFunc
-	goroutines sync.WaitGroup
 }
 
 func (s *supervisor) reconcile(ctx context.Context) {
@@ -81,15 +72,13 @@ func (s *supervisor) reconcile(ctx context.Context) {
 	if in.Cluster != s.cluster {
 		s.reset(ctx, in.Cluster)
 	}
-	jobs := s.plan(in)
-	secrets := s.secretsOf(in)
+	wanted := s.plan(in)
 
 	s.mu.Lock()
-	s.secrets = secrets
 	s.nodes.expected = in.Spec.ControlPlaneCount() + in.Spec.StaticWorkerCount()
 	s.nodes.elastic = len(in.Spec.AutoscaledPools()) > 0
 	s.nodes.settle(time.Now())
-	changed := s.adopt(jobs, in.Record.GetAttempt())
+	changed := s.adopt(wanted, in.Record.GetAttempt())
 	s.mu.Unlock()
 	if changed {
 		s.progress.Notify()
@@ -101,29 +90,30 @@ func (s *supervisor) reconcile(ctx context.Context) {
 func (s *supervisor) reset(ctx context.Context, cluster kube.Cluster) {
 	if s.endSession != nil {
 		s.endSession()
+		s.running.Wait()
 	}
-	s.goroutines.Wait()
 	s.mu.Lock()
-	s.tasks, s.nodes, s.leaving = nil, nodeSummary{}, map[string]chan struct{}{}
+	s.tasks, s.nodes, s.leaving = nil, nodeSummary{}, map[string]<-chan struct{}{}
 	s.mu.Unlock()
 	s.cluster, s.endSession = cluster, nil
 	if cluster != nil {
 		session, end := context.WithCancel(ctx)
-		s.session, s.endSession = session, end
-		s.goroutines.Go(func() { s.watchNodes(session, cluster) })
+		// No job returns an error: each reports its own.
+		s.running, s.endSession = jobs.New(session, func() {}, func(error) bool { return false }), end
+		s.running.Restart("nodes", func(ctx context.Context) error { s.watchNodes(ctx, cluster); return nil })
 	}
 }
 
 // adopt makes the tasks match the jobs. It needs the lock, so that the new
 // attempt is never shown together with the old attempt's results.
-func (s *supervisor) adopt(jobs []job, attempt uint64) (changed bool) {
+func (s *supervisor) adopt(wanted []job, attempt uint64) (changed bool) {
 	reapplied := attempt != s.attempt
-	changed = reapplied || len(jobs) != len(s.tasks)
-	tasks := make([]*task, 0, len(jobs))
-	for _, next := range jobs {
+	changed = reapplied || len(wanted) != len(s.tasks)
+	tasks := make([]*task, 0, len(wanted))
+	for _, next := range wanted {
 		t := s.find(next.key)
 		if t == nil {
-			t = &task{done: s.leaving[next.key], state: state{detail: "waiting for the Kubernetes API"}}
+			t = &task{state: state{detail: "waiting for the Kubernetes API"}}
 			delete(s.leaving, next.key)
 		}
 		tasks = append(tasks, t)
@@ -140,9 +130,8 @@ func (s *supervisor) adopt(jobs []job, attempt uint64) (changed bool) {
 		}
 	}
 	for _, t := range s.tasks {
-		if !slices.Contains(tasks, t) && t.stop != nil {
-			t.stop()
-			t.current, s.leaving[t.job.key], changed = nil, t.done, true
+		if !slices.Contains(tasks, t) && s.cluster != nil {
+			t.current, s.leaving[t.job.key], changed = nil, s.running.Cancel(t.job.key), true
 		}
 	}
 	s.tasks, s.attempt = tasks, attempt
@@ -150,21 +139,7 @@ func (s *supervisor) adopt(jobs []job, attempt uint64) (changed bool) {
 }
 
 func (s *supervisor) start(t *task, retry bool) {
-	if t.stop != nil {
-		t.stop()
-	}
-	ctx, stop := context.WithCancel(s.session)
 	r := &run{workflow: s.Workflow, task: t, job: t.job, cluster: s.cluster, retry: retry}
-	previous, done := t.done, make(chan struct{})
-	t.current, t.stop, t.done, t.busy = r, stop, done, false
-	t.state = state{detail: "checking"}
-	s.goroutines.Go(func() {
-		defer close(done)
-		if previous != nil {
-			<-previous
-		}
-		if ctx.Err() == nil {
-			r.job.run(ctx, r)
-		}
-	})
+	t.current, t.busy, t.state = r, false, state{detail: "checking"}
+	s.running.Restart(t.job.key, func(ctx context.Context) error { r.job.run(ctx, r); return nil })
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,6 +13,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/redact"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -27,6 +30,7 @@ type world struct {
 	stop     func()
 	spec     *spec.Cluster
 	record   *hkctlv1.Record
+	view     atomic.Pointer[record.View]
 
 	// The cluster's lock guards these.
 	targets     Targets
@@ -59,6 +63,7 @@ func inWorld(t *testing.T, test func(*world)) {
 func (w *world) start() {
 	workflow := New(Options{
 		Event: func(*hkctlv1.Event) {}, Changed: func() {},
+		Redact:       redact.New(w.view.Load).Text,
 		PoolUserData: func(*hkctlv1.Record, string) (string, error) { defer w.lock()(); return w.userData, nil },
 		Targets: func(context.Context, spec.AddonName, string) (Targets, error) {
 			defer w.lock()()
@@ -97,7 +102,9 @@ func (w *world) autoscale() {
 func (w *world) set() {
 	c := w.spec.Clone()
 	c.Defaults()
-	w.workflow.Set(Inputs{Record: proto.CloneOf(w.record), Spec: c, Cluster: w.fakeCluster})
+	view := &record.View{Record: proto.CloneOf(w.record), Spec: c}
+	w.view.Store(view)
+	w.workflow.Set(Inputs{Record: view.Record, Spec: c, Cluster: w.fakeCluster})
 	w.pass(2 * replanPause)
 }
 

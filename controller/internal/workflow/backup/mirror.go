@@ -4,24 +4,24 @@ import (
 	"context"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"google.golang.org/grpc"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
-	"github.com/hkctl/hkctl/controller/internal/server/leader"
-	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 const mirrorRetry = 30 * time.Second
 
 // Mirror gives this controller a copy of every backup that the record lists, until the context ends. Every controller runs it.
-func (k *Keeper) Mirror(ctx context.Context) {
+func (m *Manager) Mirror(ctx context.Context) {
 	for ctx.Err() == nil {
-		changed := k.env.Store.Changed()
+		changed := m.Store.Changed()
 		complete := true
-		if view := k.env.Store.View(); view != nil {
+		if view := m.Store.View(); view != nil {
 			for _, b := range view.GetBackups().GetLocal() {
-				complete = k.fetch(ctx, b.GetSha256()) && complete
+				complete = m.fetch(ctx, b.GetSha256()) && complete
 			}
 		}
 		if !complete {
@@ -30,38 +30,24 @@ func (k *Keeper) Mirror(ctx context.Context) {
 		}
 		select {
 		case <-changed:
-			sleep.For(ctx, core.Tick/10) // A burst of changes costs one look.
+			sleep.For(ctx, clusterstate.Tick/10) // A burst of changes costs one look.
 		case <-ctx.Done():
 		}
 	}
 }
 
 // fetch reports whether this controller has a blob, after asking the others for it if need be.
-func (k *Keeper) fetch(ctx context.Context, sum string) bool {
-	for _, node := range k.env.Store.View().ControlPlanes() {
-		if addresses := record.ControllerAddresses(node); node.GetName() != k.env.Self() && len(addresses) > 0 && !k.env.Blobs.Has(sum) {
-			if err := k.download(ctx, addresses[0], sum); err != nil {
-				k.env.Log.Debug("copy a backup", "from", node.GetName(), "err", err)
+func (m *Manager) fetch(ctx context.Context, sum string) bool {
+	for _, node := range m.Store.View().ControlPlanes() {
+		if addresses := record.ControllerAddresses(node); node.GetName() != m.Self() && len(addresses) > 0 && !m.Blobs.Has(sum) {
+			if err := m.download(ctx, addresses[0], sum); err != nil {
+				m.Log.Debug("copy a backup", "from", node.GetName(), "err", err)
 			}
 		}
 	}
-	return k.env.Blobs.Has(sum)
+	return m.Blobs.Has(sum)
 }
 
-func (k *Keeper) download(ctx context.Context, address, sum string) error {
-	conn, err := leader.DialPeer(k.env, address)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, transferLimit)
-	defer cancel()
-	stream, err := hkctlv1.NewNodeServiceClient(conn).Download(ctx, &hkctlv1.DownloadRequest{Sha256: sum})
-	if err != nil {
-		return err
-	}
-	return k.env.Blobs.Put(sum, blobs.Chunks(nil, func() ([]byte, error) {
-		message, err := stream.Recv()
-		return message.GetChunk(), err
-	}))
+func (m *Manager) download(ctx context.Context, address, sum string) error {
+	return m.Peers.Call(ctx, address, transferLimit, func(ctx context.Context, peer *grpc.ClientConn) error { return peers.CopyBlob(ctx, peer, m.Blobs, sum) })
 }

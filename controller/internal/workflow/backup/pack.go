@@ -13,7 +13,7 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-func (k *Keeper) pack(view *record.View, key *age.X25519Identity, kind archive.Kind, at time.Time, path string) (*hkctlv1.Backup, error) {
+func (m *Manager) pack(view *record.View, key *age.X25519Identity, kind archive.Kind, at time.Time, path string) (*hkctlv1.Backup, error) {
 	recipients := []age.Recipient{key.Recipient()}
 	for _, text := range view.Spec.Backup.Recipients {
 		recipient, err := age.ParseX25519Recipient(text)
@@ -22,7 +22,7 @@ func (k *Keeper) pack(view *record.View, key *age.X25519Identity, kind archive.K
 		}
 		recipients = append(recipients, recipient)
 	}
-	snapshot, err := k.env.OpenFile(path)
+	snapshot, err := m.Files.Open(path)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +31,7 @@ func (k *Keeper) pack(view *record.View, key *age.X25519Identity, kind archive.K
 	if err != nil {
 		return nil, err
 	}
-	own := view.Node(k.env.Self())
+	own := view.Node(m.Self())
 	running, _ := view.Revision(own.GetRevision())
 	head := archive.Head{Record: view.Record, Token: view.K3sToken(own), Manifest: archive.Manifest{
 		Name: archive.Name(view.GetName(), at, kind), ClusterID: view.GetClusterId(), Time: at.UTC(), K3sVersion: running.GetK3S().GetVersion(),
@@ -44,7 +44,7 @@ func (k *Keeper) pack(view *record.View, key *age.X25519Identity, kind archive.K
 		written <- err
 	}()
 	counted := &counter{Reader: reader}
-	sum, err := k.env.Blobs.Add(counted)
+	sum, err := m.Blobs.Add(counted)
 	reader.Close()
 	if err = cmp.Or(err, <-written); err != nil {
 		return nil, err

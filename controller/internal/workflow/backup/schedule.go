@@ -12,8 +12,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -28,13 +29,12 @@ const (
 )
 
 // Run keeps the schedule, the bucket and the retention until the context ends. Only the active controller runs it.
-func (k *Keeper) Run(ctx context.Context) {
-	defer k.env.Live.Withdraw(Source)
+func (m *Manager) Run(ctx context.Context) {
 	var failure atomic.Pointer[hkctlv1.Finding]
 	var working sync.WaitGroup
 	defer working.Wait()
-	working.Go(func() { k.work(ctx, &failure) })
-	k.env.Loop(ctx, func(w core.World) {
+	working.Go(func() { m.work(ctx, &failure) })
+	m.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report {
 		report := observed.Report{Attempt: w.GetAttempt()}
 		if w.Spec.Backup.S3 == nil && w.Founded() {
 			report.Findings = finding.List{finding.BackupLocalOnly.Newf("the cluster keeps no backup off its own disks")}
@@ -42,26 +42,26 @@ func (k *Keeper) Run(ctx context.Context) {
 		if f := failure.Load(); f != nil {
 			report.Findings = append(report.Findings, f)
 		}
-		k.env.Live.Report(Source, report)
+		return report
 	})
 }
 
 // work tries again after a pause, or as soon as an apply or a new backup may have changed the outcome.
-func (k *Keeper) work(ctx context.Context, failure *atomic.Pointer[hkctlv1.Finding]) {
+func (m *Manager) work(ctx context.Context, failure *atomic.Pointer[hkctlv1.Finding]) {
 	var retryAt time.Time
 	var seen occasion
 	var unmade error
-	k.env.Loop(ctx, func(w core.World) {
+	m.Loop(ctx, func(w clusterstate.World) {
 		// A bucket that fails does not hold the schedule up.
 		wanted := occasionOf(w) != seen || failure.Load() != nil && w.Now.After(retryAt) || unmade == nil && due(w)
 		if !w.Founded() || !wanted {
 			return
 		}
-		unmade = k.makeIfDue(ctx, w)
-		seen = occasionOf(k.env.World())
-		failure.Store(overdue(errors.Join(unmade, k.tend(ctx))))
+		unmade = m.makeIfDue(ctx, w)
+		seen = occasionOf(m.World())
+		failure.Store(overdue(errors.Join(unmade, m.copyAndExpire(ctx))))
 		retryAt = time.Now().Add(retryAfter)
-		k.env.Live.Wake()
+		m.Observed.Wake()
 	})
 }
 
@@ -71,7 +71,7 @@ type occasion struct {
 	newest  string
 }
 
-func occasionOf(w core.World) occasion {
+func occasionOf(w clusterstate.World) occasion {
 	o := occasion{attempt: w.GetAttempt()}
 	if local := w.GetBackups().GetLocal(); len(local) > 0 {
 		o.newest = local[len(local)-1].GetName()
@@ -90,7 +90,7 @@ func overdue(err error) *hkctlv1.Finding {
 }
 
 // due reports whether the schedule asks for a backup. A cluster with a bucket makes its first at once, which proves the settings.
-func due(w core.World) bool {
+func due(w clusterstate.World) bool {
 	since := w.GetBackups().GetScheduledAt()
 	schedule, err := cron.ParseStandard(w.Spec.Backup.Schedule)
 	if err != nil || since == nil || !w.Spec.Backup.Enabled.On() {
@@ -103,44 +103,39 @@ func due(w core.World) bool {
 	return late >= 0 && (len(w.GetRollout().GetTasks()) == 0 || late > rolloutGrace)
 }
 
-func settled(w core.World) bool {
-	for _, report := range w.Reports {
-		if report.Changing || len(report.WaitingFor) > 0 {
-			return false
-		}
-	}
-	return w.Kubernetes.Up && !slices.ContainsFunc(w.ControlPlanes(), func(n *hkctlv1.NodeRecord) bool { return n.GetJoinedAt() == nil })
+func settled(w clusterstate.World) bool {
+	return w.AtRest() && w.Kubernetes.Up && !slices.ContainsFunc(w.ControlPlanes(), func(n *hkctlv1.NodeRecord) bool { return !node.HasJoined(n) })
 }
 
-func (k *Keeper) makeIfDue(ctx context.Context, w core.World) error {
+func (m *Manager) makeIfDue(ctx context.Context, w clusterstate.World) error {
 	if due(w) {
-		if _, err := k.Create(ctx, "", archive.Scheduled); err != nil {
+		if _, err := m.Create(ctx, "", archive.Scheduled); err != nil {
 			return err
 		}
 	} else if w.GetBackups().GetScheduledAt() != nil {
 		return nil
 	}
-	return k.env.Store.Update(ctx, func(r *hkctlv1.Record) error { stateOf(r).ScheduledAt = timestamppb.Now(); return nil })
+	return m.Store.Update(ctx, func(r *hkctlv1.Record) error { stateOf(r).ScheduledAt = timestamppb.Now(); return nil })
 }
 
-// tend drops the backups that are past the retention, and copies the others to the bucket.
-func (k *Keeper) tend(ctx context.Context) error {
-	view := k.env.Store.View()
+// copyAndExpire drops the backups that are past the retention, and copies the others to the bucket.
+func (m *Manager) copyAndExpire(ctx context.Context) error {
+	view := m.Store.View()
 	keep := view.Spec.Backup.Retention
 	if expired := archive.Expired(namesOf(view.GetBackups().GetLocal()), keep); len(expired) > 0 {
-		if err := k.forget(ctx, expired); err != nil {
+		if err := m.forget(ctx, expired); err != nil {
 			return err
 		}
 	}
-	remote, err := k.bucket()
+	remote, err := m.bucket()
 	if remote == nil || err != nil {
 		return err
 	}
-	for _, b := range slices.Backward(k.env.Store.View().GetBackups().GetLocal()) {
-		if !k.fetch(ctx, b.GetSha256()) {
+	for _, b := range slices.Backward(m.Store.View().GetBackups().GetLocal()) {
+		if !m.fetch(ctx, b.GetSha256()) {
 			continue // It was lost with its only disk.
 		}
-		if _, err := k.Upload(ctx, b.GetName()); err != nil {
+		if _, err := m.Upload(ctx, b.GetName()); err != nil {
 			return err
 		}
 	}

@@ -9,15 +9,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 )
-
-// ManagedAnnotation lists, on each Node, what hkctl put there. Only that is ever removed.
-const ManagedAnnotation = "hkctl/managed-v1"
 
 const maxUpdatesAtOnce = 16
 
@@ -39,7 +36,7 @@ func marksOf(cluster *spec.Cluster, pool spec.Pool, nodeGroup string) marks {
 	listed := managed{Labels: slices.Sorted(maps.Keys(m.labels)), Annotations: slices.Sorted(maps.Keys(pool.Annotations)), Taints: cluster.TaintsOf(pool)}
 	text, _ := json.Marshal(listed) // Strings always have a JSON form.
 	maps.Copy(m.annotations, pool.Annotations)
-	m.annotations[ManagedAnnotation] = string(text)
+	m.annotations[nodespec.ManagedAnnotation] = string(text)
 	for _, taint := range listed.Taints {
 		if !isStartupTaint(taint.Key) {
 			m.taints = append(m.taints, kubeTaint(taint))
@@ -64,7 +61,7 @@ func (m marks) changeFor(node kube.Node) (kube.NodeChange, bool) {
 		return kube.NodeChange{}, false
 	}
 	var before managed
-	_ = json.Unmarshal([]byte(node.Annotations[ManagedAnnotation]), &before) // A new node has none.
+	_ = json.Unmarshal([]byte(node.Annotations[nodespec.ManagedAnnotation]), &before) // A new node has none.
 	// What a change both sets and removes is set.
 	change := kube.NodeChange{
 		SetLabels: m.labels, RemoveLabels: before.Labels,
@@ -89,18 +86,18 @@ func includes[M ~map[string]string](have map[string]string, want M) bool {
 }
 
 type labeller struct {
-	jobs  *core.Jobs
+	jobs  clusterstate.Jobs
 	slots chan struct{}
 	// sent counts the updates of each node, so that a later drift is a new job.
 	sent map[string]int
 }
 
-func newLabeller(ctx context.Context, env *core.Env) *labeller {
-	return &labeller{jobs: core.NewJobs(ctx, env, finding.NodeUpdateFailing), slots: make(chan struct{}, maxUpdatesAtOnce), sent: map[string]int{}}
+func newLabeller(ctx context.Context, shared *clusterstate.Shared) *labeller {
+	return &labeller{jobs: shared.NewJobs(ctx, finding.NodeUpdateFailing), slots: make(chan struct{}, maxUpdatesAtOnce), sent: map[string]int{}}
 }
 
 // pass starts an update of every Node that differs, and says whether any does.
-func (l *labeller) pass(w core.World) []string {
+func (l *labeller) pass(w clusterstate.World) []string {
 	if !w.Kubernetes.Up {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -47,13 +47,13 @@ func TestOnlyAJoinFromBeforeATakeoverIsRestarted(t *testing.T) {
 			}
 			now := at(rejoinAfter + time.Second)
 			starting := &hkctlv1.UnitHealth{Name: layout.K3sAgentUnit, ActiveState: "activating", Since: c.k3s}
-			w := core.World{View: view, Now: now.AsTime(), Snapshot: observed.Snapshot{
+			w := clusterstate.World{View: view, Self: "cp-1", Now: now.AsTime(), Snapshot: observed.Snapshot{
 				Standing: observed.Standing{Active: true, Changed: active},
 				Agents: map[string]observed.Agent{"worker": {
 					Connected: true, HeardAt: now.AsTime(), Health: &hkctlv1.NodeHealth{Clock: now, Units: []*hkctlv1.UnitHealth{starting}},
 				}},
 			}}
-			if got := misdirected(w, "cp-1"); slices.Contains(got, "worker") != c.expectsARestart {
+			if got := misdirected(w); slices.Contains(got, "worker") != c.expectsARestart {
 				t.Errorf("restarts %v", got)
 			}
 		})

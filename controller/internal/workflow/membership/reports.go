@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 )
 
 // requestEvery leaves a kubelet the time to answer.
@@ -14,7 +14,7 @@ const requestEvery = 15 * time.Second
 // requestReports ends the wait of workers whose k3s wants a newer report from its own kubelet.
 // Until it has one, k3s enforces no network policy there, and the hooks that follow k3s do not run.
 // A request that fails costs only time, so it gives no finding.
-func requestReports(jobs *core.Jobs, w core.World) {
+func requestReports(jobs clusterstate.Jobs, w clusterstate.World) {
 	waiting := map[string]bool{}
 	for name := range w.GetNodes() {
 		if w.AwaitsReport(name, w.Now) {

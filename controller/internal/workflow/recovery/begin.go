@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -16,11 +14,11 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/store"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
-	"github.com/hkctl/hkctl/controller/internal/workflow/rotation"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -52,7 +50,7 @@ func (m *Manager) Begin(ctx context.Context, actor string, in *hkctlv1.RecoverRe
 		return nil, errBeginning
 	}
 	defer m.beginning.Store(false)
-	o, w := order{id: in.GetId(), self: m.Env.Self()}, m.Env.World()
+	o, w := order{id: in.GetId(), self: m.Self()}, m.World()
 	reply := &hkctlv1.RecoverResponse{Attempt: w.GetAttempt(), Node: o.self}
 	if w.GetRecovery().GetId() == o.id && w.GetWriter() == o.self {
 		return reply, nil
@@ -65,7 +63,7 @@ func (m *Manager) Begin(ctx context.Context, actor string, in *hkctlv1.RecoverRe
 			return nil, err
 		}
 	}
-	if w = m.Env.World(); underWay(w.View) && w.GetWriter() == o.self {
+	if w = m.World(); underWay(w.View) && w.GetWriter() == o.self {
 		if w.GetRecovery().GetBackup() == o.backupName() {
 			return reply, nil
 		}
@@ -81,11 +79,11 @@ func (m *Manager) Begin(ctx context.Context, actor string, in *hkctlv1.RecoverRe
 	}
 	err := store.ErrReadOnly
 	if w.Standing.Active {
-		err = m.Env.Store.Update(ctx, func(r *hkctlv1.Record) error { o.begin(r); return nil })
+		err = m.Store.Update(ctx, func(r *hkctlv1.Record) error { o.begin(r); return nil })
 	}
 	if errors.Is(err, store.ErrReadOnly) {
 		// A restore can begin on any control plane, so its caller should look for the one in charge.
-		if err = m.seize(ctx, o); o.backup != nil && finding.In(err).Has(finding.RecoveryRefused) {
+		if err = m.takeOver(ctx, o); o.backup != nil && finding.In(err).Has(finding.RecoveryRefused) {
 			return nil, &finding.Error{Code: codes.Unavailable, Findings: finding.In(err)}
 		}
 	}
@@ -93,12 +91,12 @@ func (m *Manager) Begin(ctx context.Context, actor string, in *hkctlv1.RecoverRe
 		return nil, err
 	}
 	if o.backup != nil {
-		m.Env.Events.Auditf(actor, "restore-begun", o.self, "%s is restoring the backup %s on %s", actor, o.backup.Name, o.self)
+		m.Events.Auditf(actor, "restore-begun", o.self, "%s is restoring the backup %s on %s", actor, o.backup.Name, o.self)
 	} else {
-		m.Env.Events.Auditf(actor, "recovery-begun", o.self, "%s is recovering etcd from the data on %s", actor, o.self)
+		m.Events.Auditf(actor, "recovery-begun", o.self, "%s is recovering etcd from the data on %s", actor, o.self)
 	}
-	reply.Attempt = m.Env.Store.View().GetAttempt()
-	return reply, m.Env.Until(ctx, func(w core.World) (bool, error) { return w.Standing.Active, nil })
+	reply.Attempt = m.Store.View().GetAttempt()
+	return reply, m.Until(ctx, func(w clusterstate.World) (bool, error) { return w.Standing.Active, nil })
 }
 
 func underWay(view *record.View) bool {
@@ -110,7 +108,7 @@ func (m *Manager) unpack(ctx context.Context, in *hkctlv1.RecoverRequest, o *ord
 	var content io.ReadCloser
 	var err error
 	if in.GetArchiveSha256() != "" {
-		content, err = m.Env.Blobs.Open(in.GetArchiveSha256())
+		content, err = m.Blobs.Open(in.GetArchiveSha256())
 	} else {
 		content, err = m.Backups.Open(ctx, in.GetBackup())
 	}
@@ -124,11 +122,11 @@ func (m *Manager) unpack(ctx context.Context, in *hkctlv1.RecoverRequest, o *ord
 	}
 	opened, err := archive.Open(content, key)
 	if err == nil {
-		err = opened.Of(m.Env.Store.View().GetClusterId())
+		err = opened.Of(m.Store.View().GetClusterId())
 	}
 	if err == nil {
 		o.backup = &opened.Head
-		o.snapshot, err = m.Env.Blobs.Add(opened)
+		o.snapshot, err = m.Blobs.Add(opened)
 	}
 	if found := finding.In(err); found.Has(finding.BackupUnusable) {
 		return finding.Refusal(found...)
@@ -136,7 +134,7 @@ func (m *Manager) unpack(ctx context.Context, in *hkctlv1.RecoverRequest, o *ord
 	return err
 }
 
-func (m *Manager) check(ctx context.Context, w core.World, o order) error {
+func (m *Manager) check(ctx context.Context, w clusterstate.World, o order) error {
 	own := w.Node(o.self)
 	switch {
 	case !w.Founded():
@@ -151,7 +149,7 @@ func (m *Manager) check(ctx context.Context, w core.World, o order) error {
 		return nil
 	}
 	// With no data, k3s would reset to a new and empty cluster.
-	if _, err := fs.Stat(m.Env.Root, strings.TrimPrefix(layout.K3sEtcdData, "/")); err != nil {
+	if _, err := m.Files.Stat(layout.K3sEtcdData); err != nil {
 		return refusal("Choose another with --node, or use `hkctl restore`.", "%s has no data of etcd's", o.self)
 	}
 	if !w.Recovering() && m.hasQuorum(ctx) {
@@ -162,7 +160,7 @@ func (m *Manager) check(ctx context.Context, w core.World, o order) error {
 
 // hasQuorum asks anew, since the last probe may be from before the loss.
 func (m *Manager) hasQuorum(ctx context.Context) bool {
-	cluster := m.Env.Live.Kubernetes().Cluster
+	cluster := m.Observed.Kubernetes().Cluster
 	if cluster == nil {
 		return false
 	}
@@ -193,21 +191,20 @@ func (o order) begin(r *hkctlv1.Record) {
 	if o.backup != nil {
 		r.Recovery.Backup, r.Recovery.BackupTime, r.Recovery.SnapshotSha256 = o.backup.Name, timestamppb.New(o.backup.Time), o.snapshot
 		r.Recovery.PreviousK3SServerPassword, r.Secrets.K3SServerPassword = r.GetSecrets().GetK3SServerPassword(), o.password()
-		rotation.Abandon(r)
+		// A rotation of the token is of the data that it ran on, so it runs again on a backup's.
+		record.AbandonTokenRotation(r)
 	}
 	r.Writer, r.Active = o.self, o.self
 	// Like an apply, except that it powers no server on.
 	r.Attempt++
 	r.PoweredAttempt = r.GetAttempt()
-	for _, node := range r.GetNodes() {
-		core.DropOperations(node, operationPrefix)
-		// A rotation of the token is of the data that it ran on, so it runs again on a backup's.
-		node.Operations = slices.DeleteFunc(node.Operations, func(op *hkctlv1.Operation) bool { return o.backup != nil && op.GetRotateToken() != nil })
+	for _, n := range r.GetNodes() {
+		node.DropOperations(n, operationPrefix)
 	}
 	holdAll(r)
 	// An apply may have mended the settings that kept k3s from starting the last time.
 	if own := r.GetNodes()[o.self]; own != nil && unfinished && earlier.GetStep() == stepStart {
-		own.Revision = record.Current(r).GetNumber()
+		node.Pin(own, record.Current(r).GetNumber())
 	}
 	if o.backup != nil {
 		takeBackUpgrade(r, o.backup)
@@ -215,9 +212,7 @@ func (o order) begin(r *hkctlv1.Record) {
 }
 
 func holdAll(r *hkctlv1.Record) {
-	for _, node := range r.GetNodes() {
-		if record.IsControlPlane(node) {
-			node.Hold, node.Detached = hold, false
-		}
+	for _, n := range r.GetNodes() {
+		node.HoldK3s(n)
 	}
 }

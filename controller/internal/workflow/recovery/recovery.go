@@ -10,18 +10,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"filippo.io/age"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
-	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
-	"github.com/hkctl/hkctl/controller/internal/workflow/machines"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -36,19 +41,36 @@ const (
 	stepDone   = hkctlv1.RecoveryStep_RECOVERY_STEP_DONE
 )
 
-const (
-	// hold is why k3s is stopped on a control plane that has etcd's data of before.
-	hold            = "etcd to be restored"
-	operationPrefix = "recovery-"
-)
+const operationPrefix = "recovery-"
 
 var errSuperseded = errors.New("another recovery has begun")
 
+// Backups are what a restore can be made from.
+type Backups interface {
+	Open(ctx context.Context, name string) (io.ReadCloser, error)
+	Key(ctx context.Context) (*age.X25519Identity, error)
+}
+
+// Cloud is what a record that came from a backup needs of Hetzner.
+type Cloud interface {
+	// All returns the last listing of the cluster's servers.
+	All() []*hetznerdata.Server
+	// Configure gives a node's server its volumes and addresses.
+	Configure(ctx context.Context, name string) error
+}
+
 // Manager is one controller's part in recoveries.
 type Manager struct {
-	Env     *core.Env
-	Backups *backup.Keeper
-	Fleet   *machines.Fleet
+	*clusterstate.Shared
+	Machines node.Machines
+	Cloud    Cloud
+	Backups  Backups
+	Peers    *peers.Peers
+	Files    hostfs.Files
+	// Blobs keeps the snapshot for the agent to download.
+	Blobs blobs.Store
+	// RecordIsShared reports whether Kubernetes holds this controller's own record, as of a sequence or later.
+	RecordIsShared func(ctx context.Context, sequence uint64) bool
 
 	// beginning is set while this controller prepares to become the writer, or yields to another that does.
 	beginning atomic.Bool
@@ -64,15 +86,15 @@ type run struct {
 // Run carries out the record's recovery, and any that replaces it, until the
 // context ends. The active controller runs it in place of every other workflow.
 func (m *Manager) Run(ctx context.Context) {
-	defer m.Env.Live.Withdraw(Source)
+	defer m.Observed.Withdraw(Source)
 	for ctx.Err() == nil {
-		r := &run{Manager: m, id: m.Env.Store.View().GetRecovery().GetId(), self: m.Env.Self()}
+		r := &run{Manager: m, id: m.Store.View().GetRecovery().GetId(), self: m.Self()}
 		r.say("taking up the recovery")
 		own, cancel := context.WithCancel(ctx)
 		var working sync.WaitGroup
 		working.Go(func() { r.carryOut(own) })
-		_ = m.Env.Until(ctx, func(w core.World) (bool, error) { // If the context has ended, so does the loop.
-			m.Env.Live.Report(Source, r.report(w))
+		_ = m.Until(ctx, func(w clusterstate.World) (bool, error) { // If the context has ended, so does the loop.
+			m.Observed.Report(Source, r.report(w))
 			return w.GetRecovery().GetId() != r.id, nil
 		})
 		cancel()
@@ -80,16 +102,16 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 }
 
-func (r *run) report(w core.World) observed.Report {
+func (r *run) report(w clusterstate.World) observed.Report {
 	report := observed.Report{Attempt: w.GetAttempt(), Changing: true}
 	if failure := w.GetRecovery().GetFailure(); failure != nil {
 		report.Findings = finding.List{failure}
 		return report
 	}
 	report.WaitingFor, report.Busy = []string{"the recovery on " + r.self}, map[string]string{}
-	for _, node := range w.SortedNodes() {
-		if !node.GetGone() {
-			report.Busy[node.GetName()] = "waiting for " + hold
+	for _, n := range w.SortedNodes() {
+		if !node.IsGone(n) {
+			report.Busy[n.GetName()] = "waiting for " + string(node.HoldForRecovery)
 		}
 	}
 	report.Busy[r.self] = *r.doing.Load()
@@ -98,13 +120,13 @@ func (r *run) report(w core.World) observed.Report {
 
 func (r *run) say(format string, args ...any) {
 	r.doing.Store(new(fmt.Sprintf(format, args...)))
-	r.Env.Live.Wake()
+	r.Observed.Wake()
 }
 
 func (r *run) carryOut(ctx context.Context) {
 	steps := map[hkctlv1.RecoveryStep]func(context.Context) error{stepStop: r.stop, stepReset: r.reset, stepStart: r.start, stepRejoin: r.rejoin}
 	for ctx.Err() == nil {
-		state := r.Env.Store.View().GetRecovery()
+		state := r.Store.View().GetRecovery()
 		if state.GetId() != r.id || state.GetFailure() != nil || steps[state.GetStep()] == nil {
 			return
 		}
@@ -127,7 +149,7 @@ func (r *run) fail(ctx context.Context, err error) {
 
 // update changes the record unless another recovery has taken this one's place.
 func (r *run) update(ctx context.Context, change func(*hkctlv1.Record)) error {
-	return r.Env.Store.Update(ctx, func(next *hkctlv1.Record) error {
+	return r.Store.Update(ctx, func(next *hkctlv1.Record) error {
 		if next.GetRecovery().GetId() != r.id {
 			return errSuperseded
 		}
@@ -137,9 +159,9 @@ func (r *run) update(ctx context.Context, change func(*hkctlv1.Record)) error {
 }
 
 // await reports whether a condition came to hold within a limit.
-func (r *run) await(ctx context.Context, limit time.Duration, condition func(core.World) bool) (held bool, err error) {
+func (r *run) await(ctx context.Context, limit time.Duration, condition func(clusterstate.World) bool) (held bool, err error) {
 	deadline := time.Now().Add(limit)
-	err = r.Env.Until(ctx, func(w core.World) (bool, error) {
+	err = r.Until(ctx, func(w clusterstate.World) (bool, error) {
 		held = condition(w)
 		return held || w.Now.After(deadline), nil
 	})
@@ -147,7 +169,7 @@ func (r *run) await(ctx context.Context, limit time.Duration, condition func(cor
 }
 
 func (r *run) bootTimeout() time.Duration {
-	return r.Env.Store.View().Spec.Controller.BootTimeout.Std()
+	return r.Store.View().Spec.Controller.BootTimeout.Std()
 }
 
 func operationID(recovery, what string) string { return operationPrefix + recovery + "-" + what }

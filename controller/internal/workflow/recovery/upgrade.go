@@ -8,7 +8,9 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -23,25 +25,20 @@ func minorOf(revision *hkctlv1.Revision) string {
 	return semver.MajorMinor(revision.GetK3S().GetVersion())
 }
 
-func reconfigures(task *hkctlv1.Task) bool {
-	return task.GetKind() == hkctlv1.TaskKind_TASK_KIND_RECONFIGURE
-}
-
 // takeBackUpgrade returns the nodes to their k3s of before, if the backup is the one that an
 // unfinished upgrade began with. An older k3s is safe only on data that no newer one has written.
 func takeBackUpgrade(r *hkctlv1.Record, backup *archive.Head) {
-	state, then := r.GetRollout(), backup.Record
+	then := backup.Record
 	before, target := revisionOf(then, then.GetNodes()[then.GetActive()].GetRevision()), minorOf(record.Current(r))
 	_, kind, _ := archive.ParseName(backup.Name)
-	unfinished := state.GetHalt() != nil || slices.ContainsFunc(state.GetTasks(), reconfigures)
-	if kind != archive.Upgrade || !unfinished || minorOf(record.Current(then)) != target || minorOf(before) == target {
+	if kind != archive.Upgrade || !taskqueue.MidChange(r) || minorOf(record.Current(then)) != target || minorOf(before) == target {
 		return
 	}
-	for name, node := range r.GetNodes() {
-		if record.RunsK3s(node) && minorOf(revisionOf(r, node.GetRevision())) == target {
-			node.Revision = before.GetNumber()
+	for name, n := range r.GetNodes() {
+		if node.RunsK3s(n) && minorOf(revisionOf(r, n.GetRevision())) == target {
+			node.Pin(n, before.GetNumber())
 			if was := then.GetNodes()[name]; was != nil && minorOf(revisionOf(then, was.GetRevision())) != target {
-				node.Revision = was.GetRevision()
+				node.Pin(n, was.GetRevision())
 			}
 		}
 	}
@@ -52,7 +49,7 @@ func takeBackUpgrade(r *hkctlv1.Record, backup *archive.Head) {
 		}
 	}
 	slices.SortFunc(r.Revisions, func(a, b *hkctlv1.Revision) int { return cmp.Compare(a.GetNumber(), b.GetNumber()) })
-	state.Tasks, state.Proven, state.SnapshotRevision = slices.DeleteFunc(state.Tasks, reconfigures), nil, 0
-	state.Halt = finding.RolloutFailed.Newf("the upgrade to k3s %s was taken back by the restore of %s", record.Current(r).GetK3S().GetVersion(), backup.Name)
-	state.Halt.Fix = "Apply `k3s.version: " + before.GetK3S().GetVersion() + "`, or try the upgrade again with `hkctl rollout resume`."
+	halt := finding.RolloutFailed.Newf("the upgrade to k3s %s was taken back by the restore of %s", record.Current(r).GetK3S().GetVersion(), backup.Name)
+	halt.Fix = "Apply `k3s.version: " + before.GetK3S().GetVersion() + "`, or try the upgrade again with `hkctl rollout resume`."
+	taskqueue.TakeBack(r, halt)
 }

@@ -17,13 +17,13 @@ import (
 
 // followChannel makes a revision with the channel's release, or with the next minor on the way to it.
 func (r *run) followChannel(ctx context.Context) error {
-	view := r.Env.Store.View()
+	view := r.Store.View()
 	current := view.Current().GetK3S()
 	running, _ := k3sversion.Parse(current.GetVersion())
 	if _, pinned := k3sversion.Parse(current.GetRequested()); pinned {
 		return nil
 	}
-	source := k3srelease.Source{Channels: view.GetEndpoints().GetK3SChannels(), Downloads: view.GetEndpoints().GetK3SReleases(), Transport: r.Env.Transport}
+	source := k3srelease.Source{Channels: view.GetEndpoints().GetK3SChannels(), Downloads: view.GetEndpoints().GetK3SReleases(), Transport: r.Transport}
 	release, err := source.Resolve(ctx, current.GetRequested())
 	target, _ := k3sversion.Parse(release.GetVersion())
 	// etcd may need the newest patch of this minor before the next minor.
@@ -41,7 +41,7 @@ func (r *run) followChannel(ctx context.Context) error {
 	if err != nil {
 		// The cluster is none the worse for it, and the next hour tries again.
 		f := finding.Explain(err, finding.K3sReleaseUnreachable)[0]
-		r.Env.Events.Add(&hkctlv1.Event{Kind: "channel-unreadable", Severity: hkctlv1.Severity_SEVERITY_WARNING, Message: f.GetMessage()})
+		r.Events.Add(&hkctlv1.Event{Kind: "channel-unreadable", Severity: hkctlv1.Severity_SEVERITY_WARNING, Message: f.GetMessage()})
 		return nil
 	}
 	if target.Compare(running) <= 0 || target.Minor > running.Minor+1 {
@@ -51,13 +51,13 @@ func (r *run) followChannel(ctx context.Context) error {
 	for _, f := range catalogue.CheckRelease(view.Spec, release.GetVersion()) {
 		if target.Minor > running.Minor && f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR {
 			message := fmt.Sprintf("k3s stays at %s, since the channel %s has moved too far: %s", current.GetVersion(), current.GetRequested(), f.GetMessage())
-			r.Env.Events.Add(&hkctlv1.Event{Kind: "channel-held", Severity: hkctlv1.Severity_SEVERITY_WARNING, Message: message})
+			r.Events.Add(&hkctlv1.Event{Kind: "channel-held", Severity: hkctlv1.Severity_SEVERITY_WARNING, Message: message})
 			return nil
 		}
 	}
 	release.Requested = current.GetRequested()
-	r.Env.Events.Infof("channel-moved", "", "the channel %s has moved, so k3s goes from %s to %s", current.GetRequested(), current.GetVersion(), release.GetVersion())
-	return r.Env.Store.Update(ctx, func(next *hkctlv1.Record) error {
+	r.Events.Infof("channel-moved", "", "the channel %s has moved, so k3s goes from %s to %s", current.GetRequested(), current.GetVersion(), release.GetVersion())
+	return r.Store.Update(ctx, func(next *hkctlv1.Record) error {
 		if base := record.Current(next); base.GetNumber() == view.Current().GetNumber() {
 			revision := proto.CloneOf(base)
 			revision.Number, revision.K3S, revision.Author, revision.Time, revision.Unattended = base.GetNumber()+1, release, "the k3s channel", timestamppb.Now(), true

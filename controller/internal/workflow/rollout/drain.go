@@ -6,10 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
-	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // cordonAnnotation tells our cordon from an operator's, which must stay. It is
@@ -33,15 +35,15 @@ func liftCordon(ctx context.Context, cluster kube.Cluster, name string) error {
 	return cluster.UpdateNode(ctx, name, kube.NodeChange{RemoveAnnotations: []string{cordonAnnotation}})
 }
 
-// returnRecovered uncordons the nodes that a failed task left out of service, once
+// uncordonRecovered uncordons the nodes that a failed task left out of service, once
 // they are sound and an operator has let the rollout go on. It returns what it waits for.
-func returnRecovered(ctx context.Context, w core.World) (waits []string) {
+func uncordonRecovered(ctx context.Context, w clusterstate.World) (waits []string) {
 	if w.GetRollout().GetHalt() != nil || !w.Kubernetes.Up {
 		return nil
 	}
-	for _, node := range w.SortedNodes() {
-		name := node.GetName()
-		if w.Kubernetes.Nodes[name].Annotations[cordonAnnotation] == "" || taskOn(w.GetRollout().GetTasks(), name) != nil || node.GetRetiring() || !healthy(w, node) {
+	for _, n := range w.SortedNodes() {
+		name := n.GetName()
+		if w.Kubernetes.Nodes[name].Annotations[cordonAnnotation] == "" || taskqueue.Running(w.Record, name) != nil || node.IsLeaving(n) || !w.UpWithAgent(n) {
 			continue
 		}
 		limited, cancel := context.WithTimeout(ctx, liftTimeout)
@@ -53,24 +55,55 @@ func returnRecovered(ctx context.Context, w core.World) (waits []string) {
 	return waits
 }
 
+// drain skips only a node that is known to be down, since its pods would never confirm their end.
 func (w work) drain(ctx context.Context) error {
-	world := w.Env.World()
-	node, settings := world.Node(w.name), world.Spec.Rollout
-	// Pods on a node that is down never confirm their end.
-	if node == nil || !record.RunsK3s(node) || !serving(world, node) || !world.Kubernetes.Up {
+	if n := w.Store.View().Node(w.name); n == nil || !node.RunsK3s(n) {
 		return nil
 	}
-	w.Env.Events.Infof("node-draining", w.name, "%s is taken out of service for its %s", w.name, verbs[w.task.GetKind()].noun)
+	health, err := w.awaitHealthKnown(ctx)
+	if err == nil && health == node.Up {
+		err = w.evictPods(ctx)
+	}
+	if err != nil || !node.IsControlPlane(w.Store.View().Node(w.name)) {
+		return err
+	}
+	// Another member may have failed since the gate.
+	return w.awaitGate(ctx, w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
+		return world.Obstacle(n, w.kind.disruption), nil
+	})
+}
+
+// awaitHealthKnown returns Up or Down. If a drain was cut short, as by a power cut,
+// the node was serving a moment ago, so it gets the time of a boot to come back.
+func (w work) awaitHealthKnown(ctx context.Context) (health node.Health, err error) {
+	var comebackUntil time.Time
+	if w.resumed {
+		comebackUntil = time.Now().Add(w.bootTimeout())
+	}
+	err = w.awaitGate(ctx, 2*w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
+		health = world.Health(n)
+		if health == node.Down && node.HasJoined(n) && node.HasMachine(n) && world.Now.Before(comebackUntil) {
+			return "it to come back, so that its drain can be finished", nil
+		}
+		return world.Doubt(n), nil
+	})
+	return health, err
+}
+
+func (w work) evictPods(ctx context.Context) error {
+	world := w.World()
+	settings := world.Spec.Rollout
+	w.Events.Infof("node-draining", w.name, "%s is taken out of service for its %s", w.name, w.kind.noun)
 	if !w.task.GetWasCordoned() {
 		if err := w.withKubernetes(ctx, func(cluster kube.Cluster) error { return claimCordon(ctx, cluster, w.name) }); err != nil {
 			return err
 		}
 	}
-	if !settings.Drain.On() || !hasRefuge(world, w.name) && w.task.GetKind() != remove {
+	if !settings.Drain.On() || !podsFitElsewhere(world, w.name) && !w.kind.removes() {
 		return w.withKubernetes(ctx, func(cluster kube.Cluster) error { return cluster.Cordon(ctx, w.name) })
 	}
 	w.say(w.name, "draining, for at most %s", settings.DrainTimeout)
-	options := kube.DrainOptions{Timeout: settings.DrainTimeout.Std(), DeleteLocalData: w.task.GetKind() != remove}
+	options := kube.DrainOptions{Timeout: settings.DrainTimeout.Std(), DeleteLocalData: !w.kind.removes()}
 	return w.withKubernetes(ctx, func(cluster kube.Cluster) error {
 		err := cluster.Drain(ctx, w.name, options)
 		blocked, ok := errors.AsType[*kube.DrainError](err)
@@ -86,18 +119,19 @@ func (w work) drain(ctx context.Context) error {
 }
 
 func (w work) uncordon(ctx context.Context) error {
-	world := w.Env.World()
+	world := w.World()
+	n := world.Node(w.name)
 	// A node that was not put back stays out of service, and may have taken the API server with it.
-	if node := world.Node(w.name); node == nil || !record.RunsK3s(node) || w.task.GetFailure() != nil && !serving(world, node) {
+	if n == nil || !node.RunsK3s(n) || w.task.GetFailure() != nil && (world.Health(n) == node.Down || !world.Kubernetes.Up) {
 		return nil
 	}
 	w.say(w.name, "returning to service")
 	return w.withKubernetes(ctx, func(cluster kube.Cluster) error { return liftCordon(ctx, cluster, w.name) })
 }
 
-// hasRefuge reports whether another node could take this one's pods. If none
+// podsFitElsewhere reports whether another node could take this one's pods. If none
 // could, a drain would only stop them, or be blocked by their budgets.
-func hasRefuge(w core.World, name string) bool {
+func podsFitElsewhere(w clusterstate.World, name string) bool {
 	own := w.Kubernetes.Nodes[name].Taints
 	for _, other := range w.Kubernetes.Nodes {
 		repels := slices.ContainsFunc(other.Taints, func(t kube.Taint) bool { return t.Effect != "PreferNoSchedule" && !slices.Contains(own, t) })

@@ -2,11 +2,15 @@ package rollout
 
 import (
 	"reflect"
+	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -21,28 +25,30 @@ const (
 
 // mover works out each pool's movement from each revision once.
 type mover struct {
-	core.World
+	clusterstate.World
 	known map[moverKey]movement
 }
+
+func newMover(w clusterstate.World) mover { return mover{w, map[moverKey]movement{}} }
 
 type moverKey struct {
 	pool string
 	from uint64
 }
 
-func (m mover) of(node *hkctlv1.NodeRecord) movement {
-	if node.GetRevision() == m.Current().GetNumber() || node.GetRetiring() || node.GetGone() {
+func (m mover) of(n *hkctlv1.NodeRecord) movement {
+	if n.GetRevision() == m.Current().GetNumber() || node.IsLeaving(n) || node.IsGone(n) {
 		return stays
 	}
-	if node.GetJoinedAt() == nil && node.GetRevision() == m.JoiningRevision(node) {
+	if !node.HasJoined(n) && n.GetRevision() == m.JoiningRevision(n) {
 		return stays
 	}
-	key := moverKey{node.GetPool(), node.GetRevision()}
+	key := moverKey{n.GetPool(), n.GetRevision()}
 	move, known := m.known[key]
 	if !known {
-		from, fromSpec := m.Revision(node.GetRevision())
-		was, _ := hetznerdata.Pool(fromSpec, node.GetPool())
-		pool, kept := hetznerdata.Pool(m.Spec, node.GetPool())
+		from, fromSpec := m.Revision(n.GetRevision())
+		was, _ := hetznerdata.Pool(fromSpec, n.GetPool())
+		pool, kept := hetznerdata.Pool(m.Spec, n.GetPool())
 		switch {
 		case !kept || fromSpec.OSOf(was) != m.Spec.OSOf(pool):
 			move = stays // It is replaced instead.
@@ -53,22 +59,34 @@ func (m mover) of(node *hkctlv1.NodeRecord) movement {
 		}
 		m.known[key] = move
 	}
-	if move == movesByRestart && isNewcomer(m.World, node) {
-		return newcomerMovement(m.World, node)
+	if move == movesByRestart && m.IsNewcomer(n) {
+		return m.ofNewcomer(n)
 	}
 	// A node that never joined has no pod to disturb. But a control plane that joins again after a restore must not get a change that has failed.
-	if move == movesByRestart && node.GetJoinedAt() == nil && (!record.IsControlPlane(node) || m.GetRollout().GetHalt() == nil) {
+	if move == movesByRestart && !node.HasJoined(n) && (!node.IsControlPlane(n) || m.GetRollout().GetHalt() == nil) {
 		return movesLive
 	}
 	return move
 }
 
+// ofNewcomer says how a control plane that may vote, and has not joined, takes a change that restarts k3s.
+func (m mover) ofNewcomer(n *hkctlv1.NodeRecord) movement {
+	switch agent := m.Agents[n.GetName()]; {
+	case !agent.Connected || agent.Health == nil:
+		return stays // Until it is known whether its k3s runs.
+	case !m.K3sUp(n.GetName(), m.Now) && agent.K3s().GetRecentRestarts() > 0 && m.GetRollout().GetHalt() == nil:
+		return movesLive // It is down anyway, and the change may be the cure.
+	default:
+		return movesByRestart
+	}
+}
+
 // liveMoves returns the nodes that can take the current revision at once.
-func liveMoves(w core.World) []string {
+func liveMoves(w clusterstate.World) []string {
 	var names []string
-	moves := mover{w, map[moverKey]movement{}}
+	moves := newMover(w)
 	for _, node := range w.SortedNodes() {
-		if moves.of(node) == movesLive && taskOn(w.GetRollout().GetTasks(), node.GetName()) == nil {
+		if moves.of(node) == movesLive && taskqueue.Running(w.Record, node.GetName()) == nil {
 			names = append(names, node.GetName())
 		}
 	}
@@ -82,14 +100,15 @@ func MoveLive(r *hkctlv1.Record, previous *record.View) error {
 	if err != nil {
 		return err
 	}
-	// A hook may need what the fleet is yet to make, such as a firewall rule.
+	// A hook may need what is yet to be made at Hetzner, such as a firewall rule.
 	if was, is := previous.Spec, view.Spec; !reflect.DeepEqual(was.Firewall, is.Firewall) || !reflect.DeepEqual(was.Network, is.Network) || !reflect.DeepEqual(was.API, is.API) {
 		return nil
 	}
-	for _, node := range record.Named(r, liveMoves(core.World{View: view})) {
+	for _, name := range liveMoves(clusterstate.NewWorld(view, observed.Snapshot{}, time.Now(), "", nil)) {
+		n := r.GetNodes()[name]
 		// One that is further behind, or has not joined, may be waiting for just that.
-		if node.GetJoinedAt() != nil && node.GetRevision() == previous.Current().GetNumber() {
-			node.Revision = view.Current().GetNumber()
+		if node.HasJoined(n) && n.GetRevision() == previous.Current().GetNumber() {
+			node.Pin(n, view.Current().GetNumber())
 		}
 	}
 	return nil

@@ -2,15 +2,12 @@ package rollout
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
-	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
-	"github.com/hkctl/hkctl/controller/internal/base/sleep"
-	"github.com/hkctl/hkctl/controller/internal/model/finding"
-	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -21,26 +18,52 @@ const (
 	memberRemovedAnnotation = "etcd.k3s.cattle.io/removed-node-name"
 )
 
-const (
-	stopLimit   = 2 * time.Minute
-	deleteLimit = 10 * time.Minute
-)
+const stopLimit = 2 * time.Minute
+
+func (w work) awaitReplacement(ctx context.Context) error {
+	return w.awaitGate(ctx, 3*w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
+		return missingReplacement(world, n), nil
+	})
+}
+
+// missingReplacement names what must be up before a node that may still serve is removed, or returns "".
+func missingReplacement(w clusterstate.World, n *hkctlv1.NodeRecord) string {
+	if !node.HasJoined(n) || w.Health(n) == node.Down {
+		return ""
+	}
+	for _, other := range w.SortedNodes() {
+		name := other.GetName()
+		if other.GetRole() != n.GetRole() || node.HasJoined(other) || node.IsLeaving(other) || node.IsAutoscaled(other) || slices.Contains(w.Current().GetDeletableNodes(), name) {
+			continue
+		}
+		// A new control plane joins only after the old member has left.
+		agent := w.Agents[name]
+		if prepared := node.IsControlPlane(other) && agent.Connected && len(agent.Health.GetProblems()) == 0 && agent.K3s() != nil; !prepared {
+			return "the new server " + name
+		}
+	}
+	if short := w.Shortfalls(); len(short) > 0 {
+		return "a new server in the pool " + short[0].Pool.Name
+	}
+	return ""
+}
 
 // removeNode takes a node out of etcd, Hetzner and Kubernetes, in that order.
 func (w work) removeNode(ctx context.Context) error {
-	node := w.Env.Store.View().Node(w.name)
-	if node == nil {
+	n := w.Store.View().Node(w.name)
+	if n == nil {
 		return nil
 	}
-	if record.IsControlPlane(node) && node.GetEnrolment() != nil {
+	if node.IsControlPlane(n) && node.HasEnrolled(n) {
 		if err := w.leaveEtcd(ctx); err != nil {
 			return err
 		}
 	}
-	if err := w.deleteServer(ctx); err != nil {
+	w.say(w.name, "deleting its server")
+	if err := w.Machines.Release(ctx, n); err != nil {
 		return err
 	}
-	if !record.RunsK3s(node) || node.GetEnrolment() == nil {
+	if !node.RunsK3s(n) || !node.HasEnrolled(n) {
 		return nil
 	}
 	// Last, since a kubelet that still runs would register again.
@@ -50,16 +73,11 @@ func (w work) removeNode(ctx context.Context) error {
 // leaveEtcd stops the member first where the quorum allows, since one that is
 // removed while it runs restarts and joins again.
 func (w work) leaveEtcd(ctx context.Context) error {
-	world := w.Env.World()
-	others := etcdBeside(world, w.name, world.Members())
-	if world.Node(w.name).GetJoinedAt() == nil {
-		others.members++ // It is a member well before it is Ready.
-	}
-	if others.survivesStop() {
+	if world := w.World(); world.QuorumSurvivesStop(world.Node(w.name)) {
 		if err := w.stopK3s(ctx); err != nil {
 			return err
 		}
-	} else if err := w.awaitNoWayBack(ctx); err != nil {
+	} else if err := w.awaitJoinAddressDropped(ctx); err != nil {
 		return err
 	}
 	err := w.withKubernetes(ctx, func(cluster kube.Cluster) error {
@@ -68,7 +86,7 @@ func (w work) leaveEtcd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	overdue, err := w.await(ctx, w.bootTimeout(), func(world core.World, _ *hkctlv1.NodeRecord) (string, error) {
+	overdue, err := w.await(ctx, w.bootTimeout(), func(world clusterstate.World, _ *hkctlv1.NodeRecord) (string, error) {
 		// Deleting the Node, as the CCM does for a deleted server, also removes the member.
 		if object, exists := world.Kubernetes.Nodes[w.name]; world.Kubernetes.Nodes == nil || exists && object.Annotations[memberRemovedAnnotation] == "" {
 			return "k3s to remove its etcd member", nil
@@ -81,15 +99,15 @@ func (w work) leaveEtcd(ctx context.Context) error {
 	if overdue != "" {
 		return fmt.Errorf("k3s did not remove its etcd member within %s", w.bootTimeout())
 	}
-	w.Env.Events.Infof("etcd-member-removed", w.name, "%s is no longer a member of etcd", w.name)
+	w.Events.Infof("etcd-member-removed", w.name, "%s is no longer a member of etcd", w.name)
 	return w.stopK3s(ctx)
 }
 
-// awaitNoWayBack waits for the agent to take away the address that k3s would join again.
+// awaitJoinAddressDropped waits for the agent to take away the address that k3s would join again.
 // A member that had rejoined by the time that it is stopped would take the quorum with it.
-func (w work) awaitNoWayBack(ctx context.Context) error {
-	_, err := w.await(ctx, stopLimit, func(world core.World, _ *hkctlv1.NodeRecord) (string, error) {
-		if agent := world.Agents[w.name]; agent.Connected && agent.Health.GetAppliedDigest() != w.Env.Desired.Of(world.View, w.name).GetDigest() {
+func (w work) awaitJoinAddressDropped(ctx context.Context) error {
+	_, err := w.await(ctx, stopLimit, func(world clusterstate.World, _ *hkctlv1.NodeRecord) (string, error) {
+		if world.Agents[w.name].Connected && !world.HasApplied(w.name) {
 			return "its agent to prepare for leaving etcd", nil
 		}
 		return "", nil
@@ -99,45 +117,15 @@ func (w work) awaitNoWayBack(ctx context.Context) error {
 
 // stopK3s does not insist: the server is about to be deleted.
 func (w work) stopK3s(ctx context.Context) error {
-	if err := w.Env.Store.UpdateNode(ctx, w.name, func(node *hkctlv1.NodeRecord) { node.Hold = "its removal" }); err != nil {
+	if err := w.Store.UpdateNode(ctx, w.name, func(n *hkctlv1.NodeRecord) { node.Stop(n) }); err != nil {
 		return err
 	}
-	_, err := w.await(ctx, stopLimit, func(world core.World, node *hkctlv1.NodeRecord) (string, error) {
+	_, err := w.await(ctx, stopLimit, func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
 		agent := world.Agents[w.name]
-		if state := agent.K3s().GetActiveState(); agent.Connected && !node.GetGone() && agent.K3s() != nil && state != "inactive" && state != "failed" {
+		if state := agent.K3s().GetActiveState(); agent.Connected && !node.IsGone(n) && agent.K3s() != nil && state != "inactive" && state != "failed" {
 			return "k3s to stop", nil
 		}
 		return "", nil
 	})
 	return err
-}
-
-// deleteServer returns once Hetzner confirms that the server is gone.
-func (w work) deleteServer(ctx context.Context) error {
-	w.say(w.name, "deleting its server")
-	deleted := false
-	for pause, deadline := time.Second/4, time.Now().Add(deleteLimit); ; pause = min(2*pause, 15*time.Second) {
-		view := w.Env.Store.View()
-		node := view.Node(w.name)
-		var err error
-		// Even a server that is gone may have left a floating IP.
-		if !deleted && (!node.GetGone() || len(node.GetServer().GetFloatingIps()) > 0) {
-			if err = provision.DeleteServer(ctx, w.Env.Cloud(), view.Spec, view.GetClusterId(), node); err == nil {
-				deleted = true
-				w.Env.Events.Infof("server-deleted", w.name, "deleted the server of %s (%d)", w.name, node.GetServer().GetId())
-			}
-		}
-		gone := node.GetGone()
-		if err == nil && !gone {
-			gone, err = provision.Gone(ctx, w.Env.Cloud(), view.GetClusterId(), view.GetInfrastructure(), node.GetServer().GetId())
-		}
-		switch {
-		case err == nil && gone:
-			return w.Env.Store.UpdateNode(ctx, w.name, func(n *hkctlv1.NodeRecord) { n.Gone = true })
-		case finding.In(err).Blocks():
-			return err
-		case time.Now().After(deadline) || !sleep.For(ctx, pause):
-			return errors.Join(fmt.Errorf("its server still exists after %s", deleteLimit), err)
-		}
-	}
 }

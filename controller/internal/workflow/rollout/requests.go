@@ -6,16 +6,18 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // Pause keeps new tasks from starting, or lets them start again, even after a failure. It returns the attempt to watch for.
-func Pause(ctx context.Context, env *core.Env, actor string, paused bool) (attempt uint64, err error) {
-	err = env.Store.Update(ctx, func(r *hkctlv1.Record) error {
-		if stateOf(r).Paused = paused; !paused {
+func Pause(ctx context.Context, shared *clusterstate.Shared, actor string, paused bool) (attempt uint64, err error) {
+	err = shared.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		if taskqueue.SetPaused(r, paused); !paused {
 			resume(r)
 		}
 		attempt = r.GetAttempt()
@@ -26,23 +28,23 @@ func Pause(ctx context.Context, env *core.Env, actor string, paused bool) (attem
 		if paused {
 			verb = "paused"
 		}
-		env.Events.Auditf(actor, "rollout-"+verb, "", "%s %s the rollout", actor, verb)
+		shared.Events.Auditf(actor, "rollout-"+verb, "", "%s %s the rollout", actor, verb)
 	}
 	return attempt, err
 }
 
 func resume(r *hkctlv1.Record) {
-	stateOf(r).Halt = nil
+	taskqueue.ClearHalt(r)
 	record.Retry(r)
 }
 
 // Queue asks for a task on each of the nodes, and returns the attempt to watch for.
-func Queue(ctx context.Context, env *core.Env, actor string, kind hkctlv1.TaskKind, nodes []*hkctlv1.NodeRecord) (attempt uint64, err error) {
+func Queue(ctx context.Context, shared *clusterstate.Shared, actor string, kind hkctlv1.TaskKind, nodes []*hkctlv1.NodeRecord) (attempt uint64, err error) {
 	var tasks []*hkctlv1.Task
 	var names []string
 	now := time.Now()
 	for _, node := range slices.Backward(nodes) {
-		if refusal := refuse(env.Store.View(), kind, node); refusal != nil {
+		if refusal := refuse(shared.Store.View(), kind, node); refusal != nil {
 			return 0, finding.Refusal(refusal)
 		}
 		task := &hkctlv1.Task{Node: node.GetName(), Kind: kind}
@@ -51,31 +53,31 @@ func Queue(ctx context.Context, env *core.Env, actor string, kind hkctlv1.TaskKi
 		}
 		tasks, names = append(tasks, task), append(names, node.GetName())
 	}
-	err = env.Store.Update(ctx, func(r *hkctlv1.Record) error {
-		enqueue(stateOf(r), tasks)
+	err = shared.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		taskqueue.Add(r, tasks...)
 		resume(r)
 		attempt = r.GetAttempt()
 		return nil
 	})
 	if err == nil {
 		slices.Reverse(names)
-		env.Events.Auditf(actor, "node-queued", "", "%s asked for the %s of %s", actor, verbs[kind].noun, strings.Join(names, ", "))
+		shared.Events.Auditf(actor, "node-queued", "", "%s asked for the %s of %s", actor, kinds[kind].noun, strings.Join(names, ", "))
 	}
 	return attempt, err
 }
 
-func refuse(view *record.View, kind hkctlv1.TaskKind, node *hkctlv1.NodeRecord) *hkctlv1.Finding {
-	name := node.GetName()
+func refuse(view *record.View, kind hkctlv1.TaskKind, n *hkctlv1.NodeRecord) *hkctlv1.Finding {
+	name := n.GetName()
 	switch {
-	case kind != reboot && kind != updateOS && kind != remove && (kind != restart || !record.RunsK3s(node)):
+	case kinds[kind].askable == nil || !kinds[kind].askable(n):
 		return finding.TaskRefused.Newf("that cannot be asked of %s", name)
-	case node.GetServer() == nil:
+	case n.GetServer() == nil:
 		f := finding.TaskRefused.Newf("%s has no server yet", name)
 		f.Fix = "Run `hkctl apply`."
 		return f
-	case kind == remove && record.IsControlPlane(node) && !slices.ContainsFunc(view.Members(), func(other *hkctlv1.NodeRecord) bool { return other != node && !other.GetGone() }):
+	case kind == remove && node.HasOnlyCopy(view.SortedNodes(), n):
 		return finding.TaskRefused.Newf("%s is the only control plane, and has the only copy of etcd", name)
-	case kind != remove && (node.GetGone() || node.GetEnrolment() == nil):
+	case kind != remove && (node.IsGone(n) || !node.HasEnrolled(n)):
 		f := finding.TaskRefused.Newf("%s has no agent to ask", name)
 		f.Fix = finding.Fill("Run `hkctl node replace NODE`.", name, "")
 		return f

@@ -1,19 +1,18 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"google.golang.org/protobuf/types/known/timestamppb"
+	"google.golang.org/protobuf/proto"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
-	"github.com/hkctl/hkctl/controller/internal/adapter/store"
-	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
-	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -27,41 +26,39 @@ const (
 	stepRelease = hkctlv1.TaskStep_TASK_STEP_RELEASE
 )
 
-// maxProven is more than one rollout can have pools.
-const maxProven = 64
-
-// errNothingToDo ends a task early, with no harm done and nothing proven.
-var errNothingToDo = errors.New("nothing to do")
+var (
+	// errNothingToDo ends a task early, with no harm done and nothing proven.
+	errNothingToDo = errors.New("nothing to do")
+	errNoWayBack   = errors.New("there is no safe way back")
+)
 
 // work is a task at one step.
 type work struct {
 	*run
 	task *hkctlv1.Task
+	kind kind
 	name string
+	// resumed is set if an earlier controller, or an earlier try, may have begun this step.
+	resumed bool
 }
 
 // carryOut takes a task from its recorded step to its end.
 func (r *run) carryOut(ctx context.Context, id string) error {
-	for {
-		task := findTask(r.Env.Store.View().Record, id)
+	for resumed := true; ; resumed = false {
+		task := taskqueue.ByID(r.Store.View().Record, id)
 		if task == nil {
 			return nil
 		}
-		w := work{run: r, task: task, name: task.GetNode()}
-		if task.GetStep() == stepRelease {
-			return w.release(ctx)
+		w := work{run: r, task: task, kind: kinds[task.GetKind()], name: task.GetNode(), resumed: resumed}
+		limited, cancel := context.WithTimeout(ctx, w.stepLimit())
+		err := w.step(limited)
+		cancel()
+		if ctx.Err() != nil || task.GetStep() == stepRelease {
+			return cmp.Or(context.Cause(ctx), err)
 		}
-		next, failure := w.outcome(w.step(ctx))
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		err := r.Env.Store.Update(ctx, func(record *hkctlv1.Record) error {
-			if stored := findTask(record, id); stored != nil {
-				stored.Step, stored.StepStartedAt, stored.Failure = next, timestamppb.Now(), failure
-				if task.GetStep() <= stepGate && next == stepRelease {
-					stored.Change = ""
-				}
-			}
+		next, failure := w.outcome(err)
+		err = r.Store.Update(ctx, func(record *hkctlv1.Record) error {
+			taskqueue.Advance(record, id, next, failure, time.Now())
 			return nil
 		})
 		if err != nil {
@@ -70,40 +67,37 @@ func (r *run) carryOut(ctx context.Context, id string) error {
 	}
 }
 
+// stepLimit is a last resort, beyond every wait that the file can ask for. A step that meets it has failed.
+func (w work) stepLimit() time.Duration {
+	settings := w.Store.View().Spec.Rollout
+	return 2*time.Hour + 2*settings.DrainTimeout.Std() + settings.Soak.Std() + 6*w.bootTimeout()
+}
+
 func (w work) step(ctx context.Context) error {
-	switch w.task.GetStep() {
-	case stepPrepare:
-		return w.prepare(ctx)
-	case stepGate:
-		return w.gate(ctx)
-	case stepDrain:
-		return w.drain(ctx)
-	case stepAct:
-		return w.act(ctx)
-	case stepVerify:
-		return w.verify(ctx)
-	case stepPutBack:
-		return w.putBack(ctx)
-	default:
-		return fmt.Errorf("the step %v is from a newer version of hkctl", w.task.GetStep())
+	steps := map[hkctlv1.TaskStep]step{
+		stepPrepare: work.prepare, stepGate: work.gate, stepDrain: work.drain, stepAct: w.kind.act,
+		stepVerify: work.verify, stepPutBack: work.putBack, stepRelease: work.release,
 	}
+	if take := steps[w.task.GetStep()]; take != nil {
+		return take(w, ctx)
+	}
+	return fmt.Errorf("%v of %v is from a newer version of hkctl", w.task.GetStep(), w.task.GetKind())
 }
 
 // outcome returns the step that follows, and the task's failure if it has one.
 func (w work) outcome(err error) (hkctlv1.TaskStep, *hkctlv1.Finding) {
-	step := w.task.GetStep()
-	node := w.Env.Store.View().Node(w.name)
+	step, removal := w.task.GetStep(), w.kind.removes()
 	switch {
 	case step == stepPutBack:
 		return stepRelease, w.afterPutBack(err)
 	// The autoscaler may delete a server in the middle of its turn.
-	case errors.Is(err, errNothingToDo), err != nil && w.task.GetKind() != remove && (node == nil || node.GetGone()):
+	case errors.Is(err, errNothingToDo), err != nil && !removal && !node.HasMachine(w.Store.View().Node(w.name)):
 		return stepRelease, nil
-	case err != nil && step >= stepAct && w.task.GetKind() != remove:
+	case err != nil && step >= stepAct && !removal:
 		return stepPutBack, w.failure(err)
 	case err != nil:
 		return stepRelease, w.failure(err)
-	case step == stepVerify, step == stepAct && w.task.GetKind() == remove:
+	case step == stepVerify, step == stepAct && removal:
 		return stepRelease, nil
 	default:
 		return step + 1, nil
@@ -117,7 +111,7 @@ func (w work) failure(err error) *hkctlv1.Finding {
 		cause.Node = w.name
 		return cause
 	}
-	f := finding.RolloutFailed.Newf("the %s of %s failed: %s", verbs[w.task.GetKind()].noun, w.name, cause.GetMessage())
+	f := finding.RolloutFailed.Newf("the %s of %s failed: %s", w.kind.noun, w.name, cause.GetMessage())
 	f.Node, f.Evidence = w.name, cause.GetEvidence()
 	if !finding.RolloutFailed.Is(cause) {
 		f.Evidence = append(slices.Clone(f.GetEvidence()), cause.GetCode()+": "+cause.GetFix())
@@ -125,83 +119,51 @@ func (w work) failure(err error) *hkctlv1.Finding {
 	return f
 }
 
-// await waits until check has nothing left to wait for, and gives what that was if the limit passes first.
-func (w work) await(ctx context.Context, limit time.Duration, check func(core.World, *hkctlv1.NodeRecord) (string, error)) (overdue string, err error) {
-	deadline := time.Now().Add(limit)
-	err = w.Env.Until(ctx, func(world core.World) (bool, error) {
-		node := world.Node(w.name)
-		if node == nil || node.GetGone() && w.task.GetKind() != remove {
-			return false, store.ErrNoSuchNode
-		}
-		waitingFor, err := check(world, node)
-		if overdue = waitingFor; waitingFor != "" {
-			w.say(w.name, "waiting for %s", waitingFor)
-		}
-		return waitingFor == "" || world.Now.After(deadline), err
-	})
-	return overdue, err
+func (w work) prepare(ctx context.Context) error {
+	switch {
+	case w.kind.act == nil:
+		return fmt.Errorf("%v is from a newer version of hkctl", w.task.GetKind())
+	case w.kind.prepare == nil:
+		return nil
+	}
+	return w.kind.prepare(w, ctx)
 }
 
-// operate runs one of the task's operations; the suffix tells them apart.
-func (w work) operate(ctx context.Context, suffix, what string, limit time.Duration, operation *hkctlv1.Operation) error {
-	w.say(w.name, "%s", what)
-	operation.Id = w.task.GetId() + "-" + suffix
-	_, err := w.Env.Operate(ctx, w.name, operation, what, limit)
-	return err
+func (w work) putBack(ctx context.Context) error {
+	w.Events.Add(&hkctlv1.Event{Kind: "node-failed", Severity: hkctlv1.Severity_SEVERITY_WARNING, Node: w.name, Message: w.task.GetFailure().GetMessage()})
+	if w.kind.undo == nil {
+		return errNoWayBack
+	}
+	if err := w.kind.undo(w, ctx); err != nil {
+		return err
+	}
+	return w.awaitHealthy(ctx, settleFor, w.bootTimeout())
 }
 
-func (w work) bootTimeout() time.Duration {
-	return w.Env.Store.View().Spec.Controller.BootTimeout.Std()
+// afterPutBack adds to the task's failure what became of the node.
+func (w work) afterPutBack(err error) *hkctlv1.Finding {
+	f := proto.CloneOf(w.task.GetFailure())
+	if err == nil {
+		f.Message += "; the node was put back"
+		w.Events.Infof("node-put-back", w.name, "%s is back as it was", w.name)
+		return f
+	}
+	f.Message += "; the node was not put back"
+	f.Evidence = append(f.Evidence, err.Error())
+	return f
 }
 
 // release returns the node to service and ends the task.
 func (w work) release(ctx context.Context) error {
-	failure, removed := w.task.GetFailure(), w.task.GetKind() == remove && w.task.GetFailure() == nil
-	if !removed && !w.task.GetWasCordoned() {
+	succeeded := w.task.GetFailure() == nil
+	if removed := w.kind.removes() && succeeded; !removed && !w.task.GetWasCordoned() {
 		if err := w.uncordon(ctx); err != nil {
 			return err
 		}
 	}
-	err := w.Env.Store.Update(ctx, func(r *hkctlv1.Record) error {
-		state := stateOf(r)
-		state.Tasks = slices.DeleteFunc(state.Tasks, func(t *hkctlv1.Task) bool { return t.GetId() == w.task.GetId() })
-		core.DropOperations(r.GetNodes()[w.name], w.task.GetId())
-		switch change := w.task.GetChange(); {
-		case failure != nil:
-			state.Halt = failure
-			// What broke one node is not tried on the next without being asked for again.
-			state.Queue = slices.DeleteFunc(state.Queue, func(t *hkctlv1.Task) bool { return t.GetKind() == updateOS && w.task.GetKind() == updateOS })
-		case removed:
-			delete(r.Nodes, w.name)
-			state.Queue = slices.DeleteFunc(state.Queue, func(t *hkctlv1.Task) bool { return t.GetNode() == w.name })
-		case change != "" && !slices.Contains(state.GetProven(), change):
-			state.Proven = append(state.Proven[max(len(state.Proven)-maxProven, 0):], change)
-		}
-		return nil
-	})
-	if err == nil && failure == nil {
-		verb := verbs[w.task.GetKind()].done
-		w.Env.Events.Infof("node-"+verb, w.name, "%s is %s", w.name, verb)
+	err := w.Store.Update(ctx, func(r *hkctlv1.Record) error { taskqueue.Finish(r, w.task.GetId()); return nil })
+	if err == nil && succeeded {
+		w.Events.Infof("node-"+w.kind.done, w.name, "%s is %s", w.name, w.kind.done)
 	}
 	return err
-}
-
-const kubeRetry = 2 * time.Second
-
-// withKubernetes rides out an API server that is restarting. A Node that does not exist needs nothing done.
-func (w work) withKubernetes(ctx context.Context, call func(kube.Cluster) error) error {
-	for deadline := time.Now().Add(w.bootTimeout()); ; {
-		err := errors.New("k3s has not started")
-		if cluster := w.Env.Live.Kubernetes().Cluster; cluster != nil {
-			err = call(cluster)
-		}
-		switch {
-		case err == nil, errors.Is(err, kube.ErrNotFound):
-			return nil
-		case len(finding.In(err)) > 0:
-			return err
-		case time.Now().After(deadline) || !sleep.For(ctx, kubeRetry):
-			return finding.KubernetesDown.Errorf("Kubernetes does not take a change to %s: %v", w.name, err)
-		}
-	}
 }

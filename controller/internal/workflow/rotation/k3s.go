@@ -11,12 +11,14 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -35,42 +37,39 @@ import (
 const Source observed.Source = "rotation"
 
 const (
-	operationPrefix = "rotate-token-"
-	operationLimit  = 2 * time.Minute
+	operationLimit = 2 * time.Minute
 	// A failure may have come after etcd was changed, so it is not left at one try.
 	tries      = 3
 	retryPause = 5 * time.Second
 )
 
 // K3sTokens begins a rotation, or resumes the one under way.
-func K3sTokens(ctx context.Context, env *core.Env, actor string) (*hkctlv1.RotateResponse, error) {
-	w, reply := env.World(), new(hkctlv1.RotateResponse)
-	err := env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+func K3sTokens(ctx context.Context, shared *clusterstate.Shared, actor string) (*hkctlv1.RotateResponse, error) {
+	w, reply := shared.World(), new(hkctlv1.RotateResponse)
+	err := shared.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		if reply.Repeated = r.GetSecrets().GetK3SRotation() != nil; !reply.GetRepeated() {
 			if reason := obstacle(r, w); reason != "" {
 				return finding.Refusal(finding.RotationRefused.Newf("the k3s tokens cannot be rotated now: %s", reason))
 			}
 			r.Secrets.K3SRotation = &hkctlv1.K3SRotation{NextServerPassword: pki.NewToken(), NextAgentPassword: pki.NewToken(), RequestedBy: actor}
 		}
-		if r.GetRollout() != nil {
-			r.Rollout.Halt = nil
-		}
+		taskqueue.ClearHalt(r)
 		reply.Attempt = record.Retry(r)
 		return nil
 	})
 	switch {
 	case err != nil:
 	case reply.GetRepeated():
-		env.Events.Auditf(actor, "rotation-resumed", "", "%s resumed the rotation of the k3s tokens", actor)
+		shared.Events.Auditf(actor, "rotation-resumed", "", "%s resumed the rotation of the k3s tokens", actor)
 	default:
-		env.Events.Auditf(actor, "rotation-begun", "", "%s began to rotate the k3s tokens", actor)
+		shared.Events.Auditf(actor, "rotation-begun", "", "%s began to rotate the k3s tokens", actor)
 	}
 	return reply, err
 }
 
 // obstacle says why a rotation may not begin, or returns "". A server that
 // misses step 2 has a copy of etcd that the new password does not open.
-func obstacle(r *hkctlv1.Record, w core.World) string {
+func obstacle(r *hkctlv1.Record, w clusterstate.World) string {
 	switch state := r.GetRollout(); {
 	case state.GetPaused():
 		return "the rollout is paused"
@@ -79,11 +78,11 @@ func obstacle(r *hkctlv1.Record, w core.World) string {
 	case len(state.GetTasks()) > 0:
 		return "a rollout is under way"
 	}
-	for _, node := range w.SortedNodes() {
-		switch name := node.GetName(); {
-		case record.IsControlPlane(node) && (!w.K3sUp(name, w.Now) || !w.Kubernetes.Serving(name)):
+	for _, n := range w.SortedNodes() {
+		switch name := n.GetName(); {
+		case node.IsControlPlane(n) && !w.UpWithAgent(n):
 			return name + " is not healthy"
-		case !node.GetGone() && node.GetRevision() != record.Current(r).GetNumber():
+		case !node.IsGone(n) && n.GetRevision() != record.Current(r).GetNumber():
 			return name + " has yet to take the last revision"
 		}
 	}
@@ -91,25 +90,24 @@ func obstacle(r *hkctlv1.Record, w core.World) string {
 }
 
 // Run carries rotations of the k3s tokens through, until the context ends.
-func Run(ctx context.Context, env *core.Env) {
-	defer env.Live.Withdraw(Source)
-	jobs := core.NewJobs(ctx, env, finding.RecordUnsaved)
+func Run(ctx context.Context, shared *clusterstate.Shared) {
+	jobs := shared.NewJobs(ctx, finding.RecordUnsaved)
 	defer jobs.Wait()
 	var attempt uint64
-	env.Loop(ctx, func(w core.World) {
+	shared.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report {
 		if w.GetAttempt() != attempt {
 			attempt = w.GetAttempt()
 			jobs.Forgive()
 		}
 		report, state := observed.Report{Attempt: attempt}, w.GetSecrets().GetK3SRotation()
-		step := func(name, waitingFor string, work func(context.Context, *core.Env) error) {
-			jobs.Once(name, w.GetSecrets().GetK3SServerPassword(), func(ctx context.Context) error { return work(ctx, env) })
+		step := func(name, waitingFor string, work func(context.Context, *clusterstate.Shared) error) {
+			jobs.Once(name, w.GetSecrets().GetK3SServerPassword(), func(ctx context.Context) error { return work(ctx, shared) })
 			report.WaitingFor = []string{waitingFor}
 		}
 		switch {
 		case state == nil:
 			jobs.Keep(func(string) bool { return false })
-		case state.GetNextServerPassword() != "" && lockedOut(env, w):
+		case state.GetNextServerPassword() != "" && lockedOut(w):
 			step("switch", "the servers to be given the new k3s token", switchOver)
 		case state.GetNextServerPassword() != "":
 			step("encrypt", "k3s to encrypt its keys with the new token", encrypt)
@@ -120,30 +118,30 @@ func Run(ctx context.Context, env *core.Env) {
 			report.WaitingFor = []string{"every node to restart with the new k3s tokens"}
 		}
 		report.Changing = state != nil
-		env.Live.Report(Source, report)
+		return report
 	})
 }
 
 // lockedOut reports whether a server fails to start with the old password,
 // which shows that step 2 took effect although no result has said so.
-func lockedOut(env *core.Env, w core.World) bool {
+func lockedOut(w clusterstate.World) bool {
 	return slices.ContainsFunc(w.Members(), func(node *hkctlv1.NodeRecord) bool {
-		return !w.Agents[node.GetName()].K3sActive() && env.Evidence(w).OfNode(node).Has(finding.K3sBadToken)
+		return !w.Agents[node.GetName()].K3sActive() && w.Evidence().OfNode(node).Has(finding.K3sBadToken)
 	})
 }
 
-func encrypt(ctx context.Context, env *core.Env) error {
+func encrypt(ctx context.Context, shared *clusterstate.Shared) error {
 	for try := 1; ; try++ {
-		w := env.World()
+		w := shared.World()
 		if w.GetSecrets().GetK3SRotation().GetNextServerPassword() == "" {
 			return nil
 		}
-		name, operation := assignment(w, env.Self())
-		_, failure := env.Operate(ctx, name, operation, "the rotation of the k3s token", operationLimit)
+		name, operation := assignment(w)
+		_, failure := shared.Operate(ctx, name, operation, "the rotation of the k3s token", operationLimit)
 		if failure == nil {
-			return switchOver(ctx, env)
+			return switchOver(ctx, shared)
 		}
-		if err := env.Store.Update(ctx, func(r *hkctlv1.Record) error { dropOperations(r); return nil }); err != nil {
+		if err := shared.Store.Update(ctx, func(r *hkctlv1.Record) error { record.DropTokenRotations(r); return nil }); err != nil {
 			return errors.Join(failure, err)
 		}
 		if try == tries || !sleep.For(ctx, retryPause) {
@@ -155,11 +153,11 @@ func encrypt(ctx context.Context, env *core.Env) error {
 }
 
 // assignment returns the operation that a server already has, or else a new one for a server that runs.
-func assignment(w core.World, self string) (string, *hkctlv1.Operation) {
-	name := self
+func assignment(w clusterstate.World) (string, *hkctlv1.Operation) {
+	name := w.Self
 	for _, node := range w.Members() {
 		for _, operation := range node.GetOperations() {
-			if strings.HasPrefix(operation.GetId(), operationPrefix) {
+			if strings.HasPrefix(operation.GetId(), record.TokenRotationPrefix) {
 				return node.GetName(), operation
 			}
 		}
@@ -168,26 +166,12 @@ func assignment(w core.World, self string) (string, *hkctlv1.Operation) {
 		}
 	}
 	tokens := &hkctlv1.RotateToken{OldToken: w.K3sToken(w.Node(name)), NewToken: w.GetSecrets().GetK3SRotation().GetNextServerPassword()}
-	return name, &hkctlv1.Operation{Id: operationPrefix + strings.ToLower(rand.Text()[:12]), Action: &hkctlv1.Operation_RotateToken{RotateToken: tokens}}
-}
-
-func dropOperations(r *hkctlv1.Record) {
-	for _, node := range r.GetNodes() {
-		core.DropOperations(node, operationPrefix)
-	}
-}
-
-// Abandon forgets a rotation that has not passed step 2, for a restore that replaces the etcd which it may have changed.
-func Abandon(r *hkctlv1.Record) {
-	if r.GetSecrets().GetK3SRotation().GetNextServerPassword() != "" {
-		r.Secrets.K3SRotation = nil
-		dropOperations(r)
-	}
+	return name, &hkctlv1.Operation{Id: record.TokenRotationPrefix + strings.ToLower(rand.Text()[:12]), Action: &hkctlv1.Operation_RotateToken{RotateToken: tokens}}
 }
 
 // switchOver is steps 3 and 4, in one write.
-func switchOver(ctx context.Context, env *core.Env) error {
-	return env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+func switchOver(ctx context.Context, shared *clusterstate.Shared) error {
+	return shared.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		secrets := r.GetSecrets()
 		state := secrets.GetK3SRotation()
 		if state.GetNextServerPassword() == "" {
@@ -199,26 +183,26 @@ func switchOver(ctx context.Context, env *core.Env) error {
 		next.Number, next.TokenEpoch = next.GetNumber()+1, next.GetTokenEpoch()+1
 		next.Author, next.Time, next.Unattended = state.GetRequestedBy(), timestamppb.Now(), false
 		r.Revisions = append(r.Revisions, next)
-		dropOperations(r)
+		record.DropTokenRotations(r)
 		return nil
 	})
 }
 
 // restarted reports whether no node runs, or may be put back to, the epoch before.
-func restarted(w core.World) bool {
+func restarted(w clusterstate.World) bool {
 	behind := func(number uint64) bool {
 		revision, _ := w.Revision(number)
 		return revision.GetTokenEpoch() != w.Current().GetTokenEpoch()
 	}
-	return !slices.ContainsFunc(w.SortedNodes(), func(node *hkctlv1.NodeRecord) bool { return !node.GetGone() && behind(node.GetRevision()) }) &&
+	return !slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool { return !node.IsGone(n) && behind(n.GetRevision()) }) &&
 		!slices.ContainsFunc(w.GetRollout().GetTasks(), func(task *hkctlv1.Task) bool { return behind(task.GetFromRevision()) })
 }
 
-func finish(ctx context.Context, env *core.Env) error {
-	actor := env.Store.View().GetSecrets().GetK3SRotation().GetRequestedBy()
-	err := env.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Secrets.K3SRotation = nil; return nil })
+func finish(ctx context.Context, shared *clusterstate.Shared) error {
+	actor := shared.Store.View().GetSecrets().GetK3SRotation().GetRequestedBy()
+	err := shared.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Secrets.K3SRotation = nil; return nil })
 	if err == nil {
-		env.Events.Auditf(actor, "rotated", "", "every node runs with the new k3s tokens that %s asked for", actor)
+		shared.Events.Auditf(actor, "rotated", "", "every node runs with the new k3s tokens that %s asked for", actor)
 	}
 	return err
 }

@@ -5,13 +5,14 @@ package rotation
 import (
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/core"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
@@ -25,10 +26,10 @@ const poolGrace = 15 * time.Minute
 
 // HetznerToken records a token, once it has shown that it can write to the cluster's
 // project. The old one plays no part. The add-on workflow passes it on to its consumers.
-func HetznerToken(ctx context.Context, env *core.Env, actor, token string) (*hkctlv1.RotateResponse, error) {
+func HetznerToken(ctx context.Context, shared *clusterstate.Shared, transport http.RoundTripper, actor, token string) (*hkctlv1.RotateResponse, error) {
 	token, err := hetznerapi.CleanToken(token, "the request")
 	if err == nil {
-		err = checkToken(ctx, env, token)
+		err = checkToken(ctx, shared.Store.View(), transport, token)
 	}
 	if found := finding.In(err); found.Blocks() {
 		return nil, finding.Refusal(found...)
@@ -36,20 +37,19 @@ func HetznerToken(ctx context.Context, env *core.Env, actor, token string) (*hkc
 		return nil, err
 	}
 	reply := new(hkctlv1.RotateResponse)
-	err = env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+	err = shared.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		reply.Repeated, r.Secrets.HetznerToken = r.GetSecrets().GetHetznerToken() == token, token
 		reply.Attempt = record.Retry(r)
 		return nil
 	})
 	if err == nil && !reply.GetRepeated() {
-		env.Events.Auditf(actor, "rotated", "", "%s replaced the Hetzner token", actor)
+		shared.Events.Auditf(actor, "rotated", "", "%s replaced the Hetzner token", actor)
 	}
 	return reply, err
 }
 
-func checkToken(ctx context.Context, env *core.Env, token string) error {
-	view := env.Store.View()
-	client := hetznerapi.New(hetznerapi.Options{Token: token, Endpoint: view.GetEndpoints().GetHetzner(), Transport: env.Transport})
+func checkToken(ctx context.Context, view *record.View, transport http.RoundTripper, token string) error {
+	client := hetznerapi.New(hetznerapi.Options{Token: token, Endpoint: view.GetEndpoints().GetHetzner(), Transport: transport})
 	own := view.GetInfrastructure()
 	if err := provision.CheckProject(ctx, client, view.GetClusterId(), own); err != nil {
 		return err
@@ -63,9 +63,9 @@ func checkToken(ctx context.Context, env *core.Env, token string) error {
 }
 
 // PoolTokens gives each autoscaled pool a new join token. The old one counts for poolGrace.
-func PoolTokens(ctx context.Context, env *core.Env, actor string) (*hkctlv1.RotateResponse, error) {
+func PoolTokens(ctx context.Context, shared *clusterstate.Shared, actor string) (*hkctlv1.RotateResponse, error) {
 	reply, now := new(hkctlv1.RotateResponse), time.Now()
-	err := env.Store.Update(ctx, func(r *hkctlv1.Record) error {
+	err := shared.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		if len(r.GetPoolTokens()) == 0 {
 			f := finding.RotationRefused.Newf("the cluster has no autoscaled pool")
 			f.Fix = "Nothing needs doing: each other server has a token of its own, which enrols it once."
@@ -80,7 +80,7 @@ func PoolTokens(ctx context.Context, env *core.Env, actor string) (*hkctlv1.Rota
 		return nil
 	})
 	if err == nil {
-		env.Events.Auditf(actor, "rotated", "", "%s replaced the pools' join tokens; the old ones count until %s", actor, now.Add(poolGrace).UTC().Format(time.RFC3339))
+		shared.Events.Auditf(actor, "rotated", "", "%s replaced the pools' join tokens; the old ones count until %s", actor, now.Add(poolGrace).UTC().Format(time.RFC3339))
 	}
 	return reply, err
 }

@@ -1,0 +1,75 @@
+package controller
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/history"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/redact"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/server/api"
+	"github.com/hkctl/hkctl/controller/internal/server/kubewatch"
+	"github.com/hkctl/hkctl/controller/internal/server/leader"
+	"github.com/hkctl/hkctl/controller/internal/server/metrics"
+	"github.com/hkctl/hkctl/controller/internal/server/overview"
+	"github.com/hkctl/hkctl/controller/internal/workflow/access"
+	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
+	"github.com/hkctl/hkctl/controller/internal/workflow/membership"
+	"github.com/hkctl/hkctl/controller/internal/workflow/pools"
+	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
+	"github.com/hkctl/hkctl/controller/internal/workflow/rollout"
+	"github.com/hkctl/hkctl/controller/internal/workflow/rotation"
+)
+
+// assemble hands each part of a controller what it uses. It returns the API, and the loops that every controller runs.
+func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Redactor) (api.Server, []func(context.Context)) {
+	files, held, journals := hostfs.Files{Root: options.Root}, blobs.In(options.StateDir), history.NewJournals(options.StateDir)
+	others, cloud := peers.New(shared, options.Dial), cloudservers.New(shared, options.Transport)
+
+	election := leader.Election{Shared: shared, Peers: others, Blobs: held}
+	backups := backup.New(shared, backup.Options{Files: files, Blobs: held, Peers: others, Transport: options.Transport})
+	recoveries := &recovery.Manager{
+		Shared: shared, Machines: cloud, Cloud: cloud, Backups: backups, Peers: others, Files: files, Blobs: held, RecordIsShared: election.RecordIsShared,
+	}
+	servers := pools.Workflow{Shared: shared, Machines: cloud, Cloud: cloud}
+	engine := rollout.Engine{
+		Shared: shared, Machines: cloud, Transport: options.Transport, BackUp: backups.BeforeUpgrade,
+		Prune: func(ctx context.Context, cluster *spec.Cluster) error {
+			return provision.Prune(ctx, cloud.Client(), cluster, shared.Store.View().GetClusterId())
+		},
+	}
+	work := workflows{Shared: shared, recovery: recoveries.Run, running: make(chan struct{}, 1), usual: map[observed.Source]func(context.Context){
+		pools.Source:          servers.Run,
+		pools.BalancersSource: servers.WatchBalancers,
+		membership.Source:     func(ctx context.Context) { membership.Run(ctx, shared, files) },
+		rollout.Source:        engine.Run,
+		backup.Source:         backups.Run,
+		recovery.Source:       recoveries.AwaitLatecomers,
+		access.Source:         func(ctx context.Context) { access.Run(ctx, shared) },
+		rotation.Source:       func(ctx context.Context) { rotation.Run(ctx, shared) },
+		observed.AddonsSource: func(ctx context.Context) { runAddons(ctx, shared, options.Version, redactor, cloud.Client) },
+	}}
+	builder := overview.New(shared, overview.Options{Version: options.Version, Redactor: redactor, Hetzner: cloud.Client, Workflows: slices.Collect(maps.Keys(work.usual))})
+
+	server := api.Server{
+		Shared: shared, Version: options.Version, Certificate: others.Certificate, Files: files, Blobs: held, Journals: journals, Redactor: redactor,
+		Transport: options.Transport, Cloud: cloud, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
+	}
+	return server, []func(context.Context){
+		cloud.Watch,
+		builder.Run,
+		backups.Mirror,
+		metrics.Server{Shared: shared, Listen: options.Listen, Status: builder.Latest, Hetzner: cloud.Client}.Run,
+		func(ctx context.Context) { kubewatch.Run(ctx, shared, files, options.Kube) },
+		func(ctx context.Context) { election.Run(ctx, work.run) },
+		func(ctx context.Context) { tidy(ctx, shared, journals, held) },
+	}
+}

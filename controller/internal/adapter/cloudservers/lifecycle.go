@@ -1,0 +1,153 @@
+package cloudservers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const deleteLimit = 10 * time.Minute
+
+// Order creates a node's server with one request.
+func (s *Servers) Order(ctx context.Context, n *hkctlv1.NodeRecord, token string) error {
+	view := s.Store.View()
+	userData, err := nodespec.UserData(view, n.GetPool(), token)
+	if err != nil {
+		return err
+	}
+	siblings := map[string]string{}
+	for _, other := range view.SortedNodes() {
+		if other.GetServer() != nil && other.GetPool() == n.GetPool() && !node.IsLeaving(other) {
+			siblings[other.GetName()] = other.GetServer().GetLocation()
+		}
+	}
+	_, creator := s.connection()
+	server, err := creator.CreateServer(ctx, provision.Order{
+		Cluster: view.Spec, Infrastructure: view.GetInfrastructure(), Images: view.Current().GetImages(),
+		Pool: n.GetPool(), Name: n.GetName(), UserData: userData, Siblings: siblings,
+	})
+	if err != nil {
+		return err
+	}
+	s.Events.Infof("server-created", n.GetName(), "created %s, a %s in %s", n.GetName(), server.GetType(), server.GetLocation())
+	// The server exists, even if the order has been called off meanwhile.
+	return s.Store.UpdateNode(context.WithoutCancel(ctx), n.GetName(), func(stored *hkctlv1.NodeRecord) { node.Place(stored, server.Server) })
+}
+
+// Withdraw forgets a node that is no longer wanted, unless an order made its server after all.
+func (s *Servers) Withdraw(ctx context.Context, name string) error {
+	server, err := s.Client().ServerNamed(ctx, name)
+	if err != nil {
+		return err
+	}
+	return s.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		if n := r.GetNodes()[name]; server != nil && hetznerdata.Owned(server.Labels, r.GetClusterId()) {
+			node.Place(n, server.Server)
+		} else if n.GetServer() == nil {
+			node.Forget(r, name)
+		}
+		return nil
+	})
+}
+
+// Configure gives a node's listed server what its order could not: volumes, addresses, labels and protection.
+func (s *Servers) Configure(ctx context.Context, name string) error {
+	view := s.Store.View()
+	n := view.Node(name)
+	listed := s.Listed(n)
+	if listed == nil {
+		return nil
+	}
+	server, err := provision.EnsureServer(ctx, s.Client(), view.Spec, view.GetClusterId(), view.GetInfrastructure(), n, listed)
+	if err != nil {
+		return err
+	}
+	s.remember(server)
+	return s.Store.UpdateNode(ctx, name, func(stored *hkctlv1.NodeRecord) { node.SetAttachments(stored, server.Server) })
+}
+
+// WhyFailed returns Hetzner's reason for a server that never came up, if it gives one.
+func (s *Servers) WhyFailed(ctx context.Context, n *hkctlv1.NodeRecord) (evidence []string, err error) {
+	_, creator := s.connection()
+	action, err := creator.WhyFailed(ctx, n.GetServer())
+	if action.Err != nil {
+		evidence = []string{action.Command + ": " + action.Err.Error()}
+	}
+	return evidence, err
+}
+
+// Fence cuts the power of a node's server, unless that is known to be gone.
+func (s *Servers) Fence(ctx context.Context, n *hkctlv1.NodeRecord) (exists bool, err error) {
+	if gone, err := s.isGone(ctx, n); gone || err != nil {
+		return false, err
+	}
+	return true, provision.PowerOff(ctx, s.Client(), n.GetServer().GetId())
+}
+
+// Unfence powers a node's server on.
+func (s *Servers) Unfence(ctx context.Context, n *hkctlv1.NodeRecord) error {
+	return provision.PowerOn(ctx, s.Client(), n.GetServer().GetId())
+}
+
+// Start powers on a server that was found off. One that never ran and never can is given back, and its pool orders another.
+func (s *Servers) Start(ctx context.Context, n *hkctlv1.NodeRecord) (err error) {
+	name, givenBack := n.GetName(), false
+	if _, creator := s.connection(); node.HasEnrolled(n) {
+		err = s.Unfence(ctx, n)
+	} else {
+		givenBack, err = creator.Unstick(ctx, s.Store.View().Spec, n)
+	}
+	switch {
+	case err != nil:
+		return err
+	case givenBack:
+		s.Events.Infof("server-given-back", name, "gave back the server of %s, which Hetzner failed to create", name)
+		return s.Observe(ctx)
+	}
+	s.Events.Infof("powered-on", name, "the server of %s was off, and is powered on", name)
+	return nil
+}
+
+// Release deletes a node's server and its floating IP, and waits until Hetzner confirms that the server is gone.
+func (s *Servers) Release(ctx context.Context, n *hkctlv1.NodeRecord) error {
+	name, deleted := n.GetName(), false
+	pauses, deadline := sleep.Doubling(time.Second/4, 15*time.Second), time.Now().Add(deleteLimit)
+	for {
+		view := s.Store.View()
+		n := view.Node(name)
+		var err error
+		// Even a server that is gone may have left a floating IP.
+		if !deleted && (node.HasMachine(n) || len(n.GetServer().GetFloatingIps()) > 0) {
+			if err = provision.DeleteServer(ctx, s.Client(), view.Spec, view.GetClusterId(), n); err == nil {
+				deleted = true
+				s.Events.Infof("server-deleted", name, "deleted the server of %s (%d)", name, n.GetServer().GetId())
+			}
+		}
+		gone := !node.HasMachine(n)
+		if err == nil && !gone {
+			gone, err = s.isGone(ctx, n)
+		}
+		switch {
+		case err == nil && gone:
+			return s.Store.UpdateNode(ctx, name, func(stored *hkctlv1.NodeRecord) { node.Lose(stored) })
+		case finding.In(err).Blocks():
+			return err
+		case time.Now().After(deadline) || !sleep.For(ctx, pauses.NextBackOff()):
+			return errors.Join(fmt.Errorf("its server still exists after %s", deleteLimit), err)
+		}
+	}
+}
+
+func (s *Servers) isGone(ctx context.Context, n *hkctlv1.NodeRecord) (bool, error) {
+	view := s.Store.View()
+	return provision.Gone(ctx, s.Client(), view.GetClusterId(), view.GetInfrastructure(), n.GetServer().GetId())
+}

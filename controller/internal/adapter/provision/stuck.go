@@ -1,0 +1,37 @@
+package provision
+
+import (
+	"context"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// OffLimit outlasts the moment for which a new server is off before Hetzner starts it.
+const OffLimit = 15 * time.Second
+
+// Unstick deals with a new server that stays off. It starts the server or, if Hetzner
+// lists it although its creation failed, gives it back. Such a one can never start.
+func (c *Creator) Unstick(ctx context.Context, cluster *spec.Cluster, n *hkctlv1.NodeRecord) (givenBack bool, err error) {
+	failed, err := c.client.FailedServerActions(ctx)
+	if err != nil {
+		return false, err
+	}
+	if id := n.GetServer().GetId(); failed[id].Command != "create_server" {
+		return false, PowerOn(ctx, c.client, id)
+	}
+	return true, DeleteServer(ctx, c.client, cluster, c.id, n)
+}
+
+// WhyFailed returns the action of a new server that failed, if Hetzner names one. Hetzner may
+// find only after the create call that it has no room; the next orders then try that place last.
+func (c *Creator) WhyFailed(ctx context.Context, server *hkctlv1.Server) (hetznerapi.ServerAction, error) {
+	failed, err := c.client.FailedServerActions(ctx)
+	action := failed[server.GetId()]
+	if hetznerapi.IsSoldOut(action.Err) {
+		c.stock.markSoldOut(spec.Placement{Type: server.GetType(), Location: server.GetLocation()})
+	}
+	return action, err
+}

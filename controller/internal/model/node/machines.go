@@ -1,0 +1,23 @@
+package node
+
+import (
+	"context"
+	"net/netip"
+
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// Machines is all that differs between kinds of machine. Each call can be repeated.
+type Machines interface {
+	// Order asks for the machine of a node that has none, and records it. The machine enrols with the token.
+	Order(ctx context.Context, n *hkctlv1.NodeRecord, token string) error
+	// Observe returns once the record and the observations reflect a look at the machines that began after the call.
+	Observe(ctx context.Context) error
+	// Attest reports whether a connection from an address comes from the node's machine.
+	Attest(n *hkctlv1.NodeRecord, source netip.Addr) bool
+	// Fence returns once the node's machine runs nothing, and reports whether it still exists. Unfence starts it again.
+	Fence(ctx context.Context, n *hkctlv1.NodeRecord) (exists bool, err error)
+	Unfence(ctx context.Context, n *hkctlv1.NodeRecord) error
+	// Release gives up the node's machine, and returns once the record has it as gone.
+	Release(ctx context.Context, n *hkctlv1.NodeRecord) error
+}

@@ -1,0 +1,76 @@
+package pools
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/kube"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// BalancersSource names the report of WatchBalancers.
+const BalancersSource observed.Source = "balancers"
+
+const servicesEvery = 5 * time.Second
+
+// WatchBalancers looks after the load balancers that the CCM makes for the user's own Services.
+// It labels them, so that destroy finds them in a dead cluster, and says why a Service has none.
+func (f Workflow) WatchBalancers(ctx context.Context) {
+	jobs := f.NewJobs(ctx, finding.HetznerUnavailable)
+	defer jobs.Wait()
+	services := make(chan []kube.Service, 1)
+	var known []kube.Service
+	f.Reconcile(ctx, BalancersSource, func(w clusterstate.World) observed.Report {
+		if w.Kubernetes.Up && !w.Spec.ServiceLB() {
+			jobs.Once("list", fmt.Sprint(w.Now.Truncate(servicesEvery).Unix()), func(ctx context.Context) error {
+				// A failure is left for the probe of the API server to report.
+				if listed, err := w.Kubernetes.Cluster.LoadBalancers(ctx); err == nil {
+					select {
+					case services <- listed:
+					default:
+					}
+				}
+				return nil
+			})
+		}
+		select {
+		case known = <-services:
+		default:
+		}
+		report := observed.Report{Attempt: w.GetAttempt()}
+		for _, service := range known {
+			if len(service.Addresses) > 0 {
+				jobs.Once(service.UID, "", func(ctx context.Context) error {
+					_, err := provision.ServiceTargets(ctx, f.Cloud.Client(), w.Spec, w.Record, service.UID)
+					return err
+				})
+			} else if complaint := withoutBalancer(service); complaint != nil && w.Kubernetes.Up {
+				report.Findings = append(report.Findings, complaint)
+			}
+		}
+		jobs.Keep(func(name string) bool {
+			return name == "list" || slices.ContainsFunc(known, func(s kube.Service) bool { return s.UID == name })
+		})
+		return report
+	})
+}
+
+// withoutBalancer is a warning, since the Service is not part of the cluster file.
+func withoutBalancer(service kube.Service) *hkctlv1.Finding {
+	// The CCM fails once or twice while nodes are still being attached.
+	const repeats = 3
+	for _, event := range slices.Backward(service.Events) {
+		if event.Warning && event.Count >= repeats {
+			f := finding.ServiceNoLoadBalancer.Newf("the Service %s/%s has no load balancer", service.Namespace, service.Name)
+			f.Severity, f.Evidence = hkctlv1.Severity_SEVERITY_WARNING, []string{event.Reason + ": " + event.Message}
+			return f
+		}
+	}
+	return nil
+}

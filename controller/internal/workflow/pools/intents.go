@@ -1,0 +1,75 @@
+package pools
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const (
+	// Every change of the peers goes to every node, so a wave of new servers is batched, and longer in a large cluster.
+	peersPause        = 5 * time.Second
+	peersPausePerNode = 10 * time.Millisecond
+)
+
+// recordIntents names the servers that pools lack, before any is created, and
+// keeps the pool tokens and the peers in step.
+func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) error {
+	lacking := func(of *hkctlv1.Record) []node.Shortfall {
+		return slices.DeleteFunc(node.Shortfalls(of, w.Spec), func(short node.Shortfall) bool { return len(r.failed[short.Pool.Name]) >= maxFailed })
+	}
+	tokens, peers := poolTokens(w), r.duePeers(w)
+	if len(lacking(w.Record)) == 0 && maps.Equal(tokens, w.GetPoolTokens()) && slices.Equal(peers, w.GetPeers()) {
+		return nil
+	}
+	r.peersAt = w.Now
+	return r.Store.Update(ctx, func(next *hkctlv1.Record) error {
+		if record.Current(next).GetNumber() != w.Current().GetNumber() || !maps.Equal(next.GetPoolTokens(), w.GetPoolTokens()) {
+			return nil // The next pass sees the change.
+		}
+		next.PoolTokens, next.Peers = maps.Clone(tokens), peers
+		for _, short := range lacking(next) {
+			for range short.Missing {
+				node.Order(next, short.Pool, w.Current().GetNumber(), time.Now())
+			}
+		}
+		return nil
+	})
+}
+
+func poolTokens(w clusterstate.World) map[string]string {
+	tokens := map[string]string{}
+	for _, pool := range w.Spec.AutoscaledPools() {
+		if tokens[pool.Name] = w.GetPoolTokens()[pool.Name]; tokens[pool.Name] == "" {
+			tokens[pool.Name] = pki.NewToken()
+		}
+	}
+	return tokens
+}
+
+// duePeers returns the addresses that the host firewalls should admit now.
+func (r *reconciler) duePeers(w clusterstate.World) []uint32 {
+	if w.Spec.Network.Private.On() {
+		return nil
+	}
+	pause := peersPause + time.Duration(len(w.GetNodes()))*peersPausePerNode
+	var peers []uint32
+	for _, n := range w.SortedNodes() {
+		switch peer := record.Peer(n); {
+		case n.GetServer() == nil && w.Now.Sub(r.peersAt) < pause:
+			return w.GetPeers()
+		// Anyone with the project's token can give a server a node group's label.
+		case peer != 0 && !node.IsGone(n) && (!node.IsAutoscaled(n) || node.HasEnrolled(n)):
+			peers = append(peers, peer)
+		}
+	}
+	slices.Sort(peers)
+	return peers
+}

@@ -1,0 +1,78 @@
+package pools
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// stillOffAfter is how long a new server may be off between its creation and its start. The autoscaler
+// starts some itself, and deletes a server that another's action has locked.
+func stillOffAfter(n *hkctlv1.NodeRecord) time.Duration {
+	if node.IsAutoscaled(n) {
+		return 5 * time.Minute
+	}
+	return provision.OffLimit
+}
+
+// finishServers does what a create call leaves undone, and deals with servers that never came up.
+func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
+	unfinished := 0
+	for _, n := range w.SortedNodes() {
+		server := r.Cloud.Listed(n)
+		switch {
+		case n.GetServer() == nil || node.IsLeaving(n):
+		case node.IsGone(n):
+			if !node.HasEnrolled(n) {
+				r.forgetFailedServer(n)
+			}
+		case server == nil || server.Busy || server.Status != hetznerdata.StatusRunning:
+			if server != nil && server.Status == hetznerdata.StatusOff && !server.Busy && !node.HasEnrolled(n) &&
+				w.Listing.At.Sub(n.GetRequestedAt().AsTime()) > stillOffAfter(n) {
+				r.jobs.Once(serverJob(n), fmt.Sprint("start ", w.GetAttempt()), func(ctx context.Context) error { return r.Cloud.Start(ctx, n) })
+			}
+			// Its agent is up, so the listing is out of date.
+			if w.Agents[n.GetName()].Connected && r.needsListing(w, n) {
+				unfinished++
+			}
+		case !r.jobs.Once(serverJob(n), fmt.Sprint("settings ", w.GetAttempt()), func(ctx context.Context) error { return r.Cloud.Configure(ctx, n.GetName()) }):
+			unfinished++
+		}
+		if n.GetRole() == hkctlv1.Role_ROLE_NAT && !node.IsLeaving(n) && !r.routeThrough(w, n) {
+			waits = append(waits, "the network's route to the NAT server")
+		}
+	}
+	if unfinished > 0 {
+		waits = append(waits, "volumes, addresses and labels of servers at Hetzner")
+	}
+	r.jobs.Keep(func(job string) bool {
+		name, ofServer := strings.CutPrefix(job, serverJobPrefix)
+		return !ofServer || w.Node(name) != nil
+	})
+	return waits
+}
+
+// needsListing reports whether a server has settings that its create call could not give it.
+func (r *reconciler) needsListing(w clusterstate.World, node *hkctlv1.NodeRecord) bool {
+	pool, _ := w.Spec.Pool(node.GetPool())
+	return len(pool.Volumes) > 0 || pool.FloatingIP || pool.Backups || pool.DeleteProtection || w.Spec.ReverseDNSDomain != ""
+}
+
+// routeThrough reports whether the network sends its outbound traffic to the NAT server.
+func (r *reconciler) routeThrough(w clusterstate.World, nat *hkctlv1.NodeRecord) bool {
+	address := nat.GetServer().GetPrivateIp()
+	routed := node.HasJoined(nat) && r.jobs.Once("nat-route", fmt.Sprint(address, " ", w.GetAttempt()), func(ctx context.Context) error {
+		return provision.EnsureNATRoute(ctx, r.Cloud.Client(), w.GetClusterId(), w.GetInfrastructure(), address)
+	})
+	if routed {
+		r.natRoute = address
+	}
+	return routed
+}

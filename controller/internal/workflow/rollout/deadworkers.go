@@ -1,0 +1,74 @@
+package rollout
+
+import (
+	"context"
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+// staticWorkers returns the workers that replace_dead_workers looks after.
+func staticWorkers(w clusterstate.World) []*hkctlv1.NodeRecord {
+	return slices.DeleteFunc(slices.Clone(w.SortedNodes()), func(n *hkctlv1.NodeRecord) bool {
+		return n.GetRole() != hkctlv1.Role_ROLE_WORKER || node.IsAutoscaled(n) || !node.HasJoined(n) || node.IsLeaving(n)
+	})
+}
+
+// isDead asks more than that a node be down: Kubernetes and the agent's connection must both say so.
+func isDead(w clusterstate.World, n *hkctlv1.NodeRecord) bool {
+	name := n.GetName()
+	return w.Health(n) == node.Down && w.Kubernetes.Up && w.Kubernetes.Nodes != nil && (node.IsGone(n) || !w.Kubernetes.Serving(name) && !w.Agents[name].K3sActive())
+}
+
+// recordDeaths starts and stops each worker's clock. One whose health is unknown keeps its clock.
+func (r *run) recordDeaths(ctx context.Context, w clusterstate.World) error {
+	enabled := w.Spec.Rollout.ReplaceDeadWorkers.Enabled
+	var died, revived []string
+	for _, n := range staticWorkers(w) {
+		switch _, noted := node.DeadSince(n); {
+		case enabled && !noted && isDead(w, n):
+			died = append(died, n.GetName())
+		case noted && (!enabled || w.Health(n) == node.Up || w.Agents[n.GetName()].K3sActive() && !isDead(w, n) && !w.IsOff(n)):
+			revived = append(revived, n.GetName())
+		}
+	}
+	if len(died)+len(revived) == 0 {
+		return nil
+	}
+	return r.Store.Update(ctx, func(next *hkctlv1.Record) error {
+		for _, name := range died {
+			node.NoteDead(next.GetNodes()[name], w.Now)
+		}
+		for _, name := range revived {
+			node.NoteAlive(next.GetNodes()[name])
+		}
+		return nil
+	})
+}
+
+// replacementsDue names the dead workers that the settings allow to be replaced now.
+func replacementsDue(w clusterstate.World) (names []string) {
+	settings := w.Spec.Rollout.ReplaceDeadWorkers
+	if !settings.Enabled {
+		return nil
+	}
+	workers, silent := staticWorkers(w), 0
+	allowed := settings.MaxPerHour - len(taskqueue.RecentReplacements(w.Record, w.Now))
+	for _, n := range workers {
+		since, noted := node.DeadSince(n)
+		if !node.IsGone(n) && (noted || isDead(w, n)) {
+			silent++
+		}
+		if noted && isDead(w, n) && w.Now.Sub(since) >= settings.After.Std() && len(names) < allowed && taskqueue.Queued(w.Record, n.GetName()).GetKind() != remove {
+			names = append(names, n.GetName())
+		}
+	}
+	// When most fall silent at once, the fault is more likely the network's.
+	if silent > 1 && silent > len(workers)/2 {
+		return nil
+	}
+	return names
+}
