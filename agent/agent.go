@@ -24,15 +24,15 @@ func Run(ctx context.Context, options Options) error {
 		alive = func() {}
 	}
 	store := state.Open(options.StateDir)
-	board := status.NewBoard(options.Version, options.Host.OS, store, log)
-	observer := observe.New(options.Host, store, board)
+	collector := status.NewCollector(options.Version, options.Host.OS, store, log)
+	observer := observe.New(options.Host, store, collector)
 	server := calls.Server{Host: options.Host, Log: log, ExecAllowed: func() bool { return store.Desired().GetExecAllowed() }}
 	connection := &link.Link{
-		Host: options.Host, Store: store, Board: board, Log: log, Dial: options.Dial,
+		Host: options.Host, Store: store, Status: collector, Log: log, Dial: options.Dial,
 		Jobs: []link.Job{{Name: "calls", Run: server.Serve}, {Name: "journal", Run: server.PushJournal}},
 	}
 	engine := converge.New(ctx, converge.Config{
-		Host: options.Host, Store: store, Board: board, Log: log, Version: options.Version,
+		Host: options.Host, Store: store, Status: collector, Log: log, Version: options.Version,
 		HTTP: options.HTTP, Download: connection.Download, Controllers: connection, DenialOf: observer.DenialOf, Alive: alive,
 	})
 	connection.OnJoin, connection.OnDesired = engine.Joined, engine.Answered

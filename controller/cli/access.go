@@ -94,7 +94,7 @@ func (a *app) accessGrantCommand() *cobra.Command {
 Its holder puts it in HKCTL_CREDENTIAL, or in a file named by HKCTL_CREDENTIAL_FILE, or saves it with
 hkctl access import. It cannot be shown again.`,
 		Example: "  (umask 077 && hkctl access grant dana --role admin --expires 365d > dana.credential)\n  hkctl access grant dashboard --expires never --yes -o json",
-		Args:    takes("the new credential", 0),
+		Args:    namedArgs("the new credential", 0),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			if err := a.confirm(ctx, yes, fmt.Sprintf("Grant %s %s access to cluster %s?", args[0], role.String(), s.cluster.Name)); err != nil {
 				return err
@@ -178,7 +178,7 @@ func (a *app) accessRevokeCommand() *cobra.Command {
 		Short:   "End a credential and its kubeconfigs at once",
 		Long:    "End a credential, its open connections and its kubeconfigs at once. The last admin cannot be revoked.\nAn admin may have read the cluster's secrets; see hkctl rotate.",
 		Example: "  hkctl access revoke dana",
-		Args:    takes("the credential", 0),
+		Args:    namedArgs("the credential", 0),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			if err := a.confirm(ctx, yes, fmt.Sprintf("Revoke the credential %s of cluster %s?", args[0], s.cluster.Name)); err != nil {
 				return err

@@ -74,7 +74,7 @@ func (r *applying) apply(ctx context.Context) (err error) {
 	if err := r.prepare(ctx); err != nil {
 		return err
 	}
-	if err := r.agree(ctx, nil); err != nil {
+	if err := r.confirmPlan(ctx, nil); err != nil {
 		return err
 	}
 	if r.updates {
@@ -96,7 +96,7 @@ func (r *applying) apply(ctx context.Context) (err error) {
 	return r.report()
 }
 
-// prepare makes the plan. On the way it may mend the firewall or build an image, each with the operator's leave.
+// prepare makes the plan. On the way it may mend the firewall or build an image, each with the operator's consent.
 func (r *applying) prepare(ctx context.Context) error {
 	done := r.waitFor("looking for cluster " + r.cluster.Name)
 	err := r.findCluster(ctx, r.proposal)
@@ -122,8 +122,8 @@ func (r *applying) prepare(ctx context.Context) error {
 	return makePlan()
 }
 
-// agree shows the plan, and the warnings that have not been shown, and gets the operator's leave.
-func (r *applying) agree(ctx context.Context, shown finding.List) error {
+// confirmPlan shows the plan, and the warnings that have not been shown, and gets the operator's consent.
+func (r *applying) confirmPlan(ctx context.Context, shown finding.List) error {
 	r.log.Findings(slices.DeleteFunc(slices.Clone(r.warnings), func(f *hkctlv1.Finding) bool { return slices.Contains(shown, f) }))
 	r.log.Plan(r.cluster.Name, r.plan)
 	if err := r.checkDeletions(); err != nil || len(r.plan.GetChanges()) == 0 {

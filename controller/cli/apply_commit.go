@@ -21,7 +21,7 @@ const (
 func (r *applying) reachController(ctx context.Context) error {
 	connect := func(limit time.Duration) error {
 		defer r.waitFor("looking for a controller")()
-		return client.Patience{Limit: limit}.Persist(ctx, func(func()) error {
+		return client.Reconnect{Limit: limit}.Run(ctx, func(func()) error {
 			_, err := r.session.Connect(ctx)
 			return err
 		})
@@ -51,7 +51,7 @@ func (r *applying) reachController(ctx context.Context) error {
 	return r.session.explain(ctx, err)
 }
 
-func (r *applying) supply(ctx context.Context) error {
+func (r *applying) uploadPrograms(ctx context.Context) error {
 	programs, err := r.programs()
 	if err != nil {
 		return err
@@ -68,12 +68,12 @@ func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
 	if err := r.resize(ctx); err != nil {
 		return 0, err
 	}
-	if err := r.supply(ctx); err != nil {
+	if err := r.uploadPrograms(ctx); err != nil {
 		return 0, err
 	}
 	r.progress.Await("handing the change to the controller")
 	id := rand.Text() // With it, repeating the request is safe.
-	err = patience(r.progress).Persist(ctx, func(func()) error {
+	err = reconnectWithProgress(r.progress).Run(ctx, func(func()) error {
 		reply, err := r.session.Apply(ctx, &hkctlv1.ApplyRequest{
 			Id: id, Revision: r.revision, BaseRevision: r.base, AllowDelete: r.allowDelete, Approved: r.plan, Endpoints: r.endpoints(),
 		})

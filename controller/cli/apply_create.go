@@ -66,13 +66,13 @@ func (r *applying) create(ctx context.Context) (attempt uint64, err error) {
 		return 0, err
 	}
 	if resumed {
-		if differs, err := r.claimedAnother(ctx); err != nil {
+		if differs, err := r.claimedWithOtherFile(ctx); err != nil {
 			return 0, err
 		} else if differs {
 			return r.commit(ctx)
 		}
 	}
-	return firstAttempt, r.supply(ctx)
+	return firstAttempt, r.uploadPrograms(ctx)
 }
 
 // firstCredentials returns those of an earlier run, or else new ones, once they are on disk. It needs the lock.
@@ -102,10 +102,10 @@ func (r *applying) firstCredentials(ctx context.Context, folder home.Home) (*hom
 	return fresh, folder.Save(fresh)
 }
 
-// claimedAnother reports whether an earlier run's claim got through with a file that has since changed.
-func (r *applying) claimedAnother(ctx context.Context) (differs bool, err error) {
+// claimedWithOtherFile reports whether an earlier run's claim got through with a file that has since changed.
+func (r *applying) claimedWithOtherFile(ctx context.Context) (differs bool, err error) {
 	var described *hkctlv1.DescribeResponse
-	err = patience(r.progress).Persist(ctx, func(func()) error {
+	err = reconnectWithProgress(r.progress).Run(ctx, func(func()) error {
 		described, err = r.session.Describe(ctx, &hkctlv1.DescribeRequest{})
 		return err
 	})
@@ -126,5 +126,5 @@ func (r *applying) credentialsPath() string {
 
 func (r *applying) backupsPath() string {
 	folder, _ := r.home() // It held the credentials a moment ago.
-	return string(folder.Shelf(r.saved))
+	return string(folder.Backups(r.saved))
 }

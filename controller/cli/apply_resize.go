@@ -19,7 +19,7 @@ func (r *applying) resize(ctx context.Context) error {
 		if change.GetKind() != plan.KindServer || change.GetDisruption() != hkctlv1.Disruption_DISRUPTION_REBOOT {
 			continue
 		}
-		status, err := r.session.Snapshot(ctx)
+		status, err := r.session.CurrentStatus(ctx)
 		if err != nil {
 			return err
 		}

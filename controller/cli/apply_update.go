@@ -52,7 +52,7 @@ func (r *applying) planAgain(ctx context.Context) error {
 		return r.checkDeletions()
 	}
 	r.log.Linef("Cluster %s runs hkctl %s. Its controller's plan has more than the one above.", r.cluster.Name, r.version())
-	return r.agree(ctx, shownWarnings)
+	return r.confirmPlan(ctx, shownWarnings)
 }
 
 func (r *applying) update(ctx context.Context) error {
@@ -71,7 +71,7 @@ func (r *applying) update(ctx context.Context) error {
 		err = r.awaitControllers(limited)
 	}
 	if err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
-		return lateness(nil, r.progress, "the update to hkctl %s has not finished after %s", r.version(), r.timeout)
+		return timeoutError(nil, r.progress, "the update to hkctl %s has not finished after %s", r.version(), r.timeout)
 	}
 	return err
 }
@@ -81,7 +81,7 @@ func (r *applying) awaitControllers(ctx context.Context) error {
 	var waitingFor string
 	var seen updateEvents
 	movedAt, lookedAt := time.Now(), time.Now()
-	return patience(r.progress).Persist(ctx, func(heard func()) error {
+	return reconnectWithProgress(r.progress).Run(ctx, func(heard func()) error {
 		for {
 			info, err := r.session.Info(ctx, &hkctlv1.InfoRequest{})
 			if err != nil {
@@ -105,7 +105,7 @@ func (r *applying) awaitControllers(ctx context.Context) error {
 			}
 			// A step takes about this long, so what holds one up for longer is shown.
 			if time.Since(movedAt) > lookAfter && time.Since(lookedAt) > lookAfter {
-				current, _ := r.session.Snapshot(ctx) // The next call notices a lost controller.
+				current, _ := r.session.CurrentStatus(ctx) // The next call notices a lost controller.
 				r.progress.Findings(current.GetFindings()...)
 				lookedAt = time.Now()
 			}
@@ -123,7 +123,7 @@ func (r *applying) awaitControllers(ctx context.Context) error {
 }
 
 func (r *applying) stalledUpdate(ctx context.Context, waitingFor string) error {
-	now, _ := r.session.Snapshot(ctx) // Only the evidence is lost with it.
+	now, _ := r.session.CurrentStatus(ctx) // Only the evidence is lost with it.
 	f := finding.UpdateUnfinished.Newf("the update to hkctl %s has waited %s for %s", r.version(), updateStall, waitingFor)
 	f.Evidence = now.GetWaitingFor()
 	return append(finding.List(now.GetFindings()), f).Err()

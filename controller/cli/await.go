@@ -15,8 +15,8 @@ func blocks(f *hkctlv1.Finding) bool {
 	return f.GetBlocking() && f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR
 }
 
-// lateness is the error of a command whose --timeout has passed. The status may be nil.
-func lateness(last *hkctlv1.ClusterStatus, tracker *progress.Tracker, format string, args ...any) error {
+// timeoutError is the error of a command whose --timeout has passed. The status may be nil.
+func timeoutError(last *hkctlv1.ClusterStatus, tracker *progress.Tracker, format string, args ...any) error {
 	late := finding.ApplyTimedOut.Newf(format, args...)
 	late.Evidence, late.Fix = []string{tracker.Waiting()}, "The controller goes on. Watch it with `hkctl status --watch`."
 	return append(finding.List(last.GetFindings()), late).Err()
@@ -59,7 +59,7 @@ func (s *session) await(ctx context.Context, tracker *progress.Tracker, g goal, 
 	watching, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var settling *time.Timer
-	err = s.Watch(watching, patience(tracker), func(current *hkctlv1.ClusterStatus) (bool, error) {
+	err = s.Watch(watching, reconnectWithProgress(tracker), func(current *hkctlv1.ClusterStatus) (bool, error) {
 		if g.hidden.holds(current) {
 			return false, nil
 		}
@@ -114,7 +114,7 @@ func (a *app) awaitGoal(ctx context.Context, s *session, g goal, attempt uint64,
 	defer cancel()
 	last, err := s.await(limited, tracker, g, attempt)
 	if err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
-		return nil, lateness(last, tracker, "%s after %s", g.late, timeout)
+		return nil, timeoutError(last, tracker, "%s after %s", g.late, timeout)
 	}
 	return last, err
 }

@@ -46,7 +46,7 @@ It is stored on every control plane and in the bucket of backup.s3. With no buck
 		Args:    cobra.NoArgs,
 		RunE:    a.withCluster(func(ctx context.Context, s *session, _ []string) error { return a.createBackup(ctx, s, !noCopy) }),
 	}
-	idleYesFlag(cmd)
+	ignoredYesFlag(cmd)
 	cmd.Flags().BoolVar(&noCopy, "no-copy", false, "keep no copy on this machine, even with no bucket")
 	return cmd
 }
@@ -59,7 +59,7 @@ func (a *app) createBackup(ctx context.Context, s *session, copyHere bool) error
 	// A repeat after a takeover costs at worst a second backup.
 	_, err := s.Connect(limited)
 	if err == nil {
-		err = client.Patience{Limit: takeoverLimit}.Persist(limited, func(func()) (err error) {
+		err = client.Reconnect{Limit: takeoverLimit}.Run(limited, func(func()) (err error) {
 			reply, err = s.backups().CreateBackup(limited, &hkctlv1.CreateBackupRequest{})
 			return err
 		})
@@ -71,7 +71,7 @@ func (a *app) createBackup(ctx context.Context, s *session, copyHere bool) error
 	a.saveBackupKey(ctx, s)
 	made, found := backupOf(reply.GetBackup()), finding.List(reply.GetFindings())
 	if copyHere && made.Bucket == "" {
-		if made.File, err = a.shelve(limited, s, made.Name); err != nil {
+		if made.File, err = a.saveLocalCopy(limited, s, made.Name); err != nil {
 			found = append(found, finding.BackupLocalOnly.Newf("%s could not be copied to this machine: %s", made.Name, client.Reason(err)))
 		}
 	}
@@ -105,7 +105,7 @@ func (a *app) backupDownloadCommand() *cobra.Command {
 		Use:     "download NAME [FILE]",
 		Short:   "Save a backup, still encrypted, in a new file or in a folder",
 		Example: "  hkctl backup download prod-20260301-120000-scheduled\n  hkctl restore ./prod-20260301-120000-scheduled" + archive.Extension,
-		Args:    takes("the backup", 1),
+		Args:    namedArgs("the backup", 1),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			name, file := args[0], args[0]+archive.Extension
 			if _, _, ok := archive.ParseName(name); !ok {
@@ -146,14 +146,14 @@ func (a *app) backupDeleteCommand() *cobra.Command {
 		Use:     "delete NAME",
 		Short:   "Delete a backup from the control planes, the bucket and HKCTL_HOME",
 		Example: "  hkctl backup delete prod-20260301-120000-manual",
-		Args:    takes("the backup", 0),
+		Args:    namedArgs("the backup", 0),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			name := args[0]
 			if err := a.confirm(ctx, yes, fmt.Sprintf("Delete every copy of the backup %s?", name)); err != nil {
 				return err
 			}
 			_, err := s.backups().DeleteBackup(ctx, &hkctlv1.DeleteBackupRequest{Name: name})
-			if path := a.shelved(s, name); path != "" && (err == nil || finding.In(err).Has(finding.BackupUnknown)) {
+			if path := a.localCopy(s, name); path != "" && (err == nil || finding.In(err).Has(finding.BackupUnknown)) {
 				err = os.Remove(path)
 			}
 			if err != nil {

@@ -24,25 +24,25 @@ func (a *app) saveBackupKey(ctx context.Context, s *session) {
 		reply, err = s.backups().BackupKey(ctx, &hkctlv1.BackupKeyRequest{})
 	}
 	if err == nil {
-		err = folder.Shelf(s.cluster).SaveKey(reply.GetKey())
+		err = folder.Backups(s.cluster).SaveKey(reply.GetKey())
 	}
 	if err != nil && ctx.Err() == nil {
 		a.notice(finding.BackupKeyUnsaved.Newf("the backup key was not saved on this machine: %s", client.Reason(err)))
 	}
 }
 
-// shelve downloads a backup to the operator's home, and returns its path.
-func (a *app) shelve(ctx context.Context, s *session, name string) (string, error) {
+// saveLocalCopy downloads a backup to the operator's home, and returns its path.
+func (a *app) saveLocalCopy(ctx context.Context, s *session, name string) (string, error) {
 	defer a.waitFor("copying " + name + " to this machine")()
 	folder, err := a.home()
 	if err != nil {
 		return "", err
 	}
-	shelf := folder.Shelf(s.cluster)
-	path := shelf.Path(name + archive.Extension)
+	copies := folder.Backups(s.cluster)
+	path := copies.Path(name + archive.Extension)
 	content, err := s.readBackup(ctx, name)
 	if err == nil {
-		err = shelf.Save(path, content)
+		err = copies.Save(path, content)
 	}
 	if err != nil {
 		return "", err
@@ -50,33 +50,33 @@ func (a *app) shelve(ctx context.Context, s *session, name string) (string, erro
 	return path, nil
 }
 
-// shelved returns the path of this machine's copy of a backup, or "" if it has none.
-func (a *app) shelved(s *session, name string) string {
+// localCopy returns the path of this machine's copy of a backup, or "" if it has none.
+func (a *app) localCopy(s *session, name string) string {
 	folder, err := a.home()
 	if _, _, ok := archive.ParseName(name); err != nil || !ok {
 		return ""
 	}
-	path := folder.Shelf(s.cluster).Path(name + archive.Extension)
+	path := folder.Backups(s.cluster).Path(name + archive.Extension)
 	if _, err := os.Stat(path); err != nil {
 		return ""
 	}
 	return path
 }
 
-// withShelved adds this machine's copies to a list, and sorts it.
-func (a *app) withShelved(s *session, listed []*hkctlv1.Backup) []backupDocument {
+// withLocalCopies adds this machine's copies to a list, and sorts it.
+func (a *app) withLocalCopies(s *session, listed []*hkctlv1.Backup) []backupDocument {
 	backups := []backupDocument{}
 	for _, b := range listed {
 		backups = append(backups, backupOf(b))
 	}
 	var entries []os.DirEntry
 	if folder, err := a.home(); err == nil {
-		entries, _ = os.ReadDir(string(folder.Shelf(s.cluster))) // There is no folder before the first copy.
+		entries, _ = os.ReadDir(string(folder.Backups(s.cluster))) // There is no folder before the first copy.
 	}
 	for _, entry := range entries {
 		name := strings.TrimSuffix(entry.Name(), archive.Extension)
 		info, err := entry.Info()
-		path := a.shelved(s, name)
+		path := a.localCopy(s, name)
 		if err != nil || path == "" {
 			continue
 		}

@@ -75,10 +75,10 @@ func (a *app) backupListCommand() *cobra.Command {
 			} else if err != nil {
 				return err
 			}
-			return a.printBackups(a.withShelved(s, listed), found)
+			return a.printBackups(a.withLocalCopies(s, listed), found)
 		}),
 	}
-	idleYesFlag(cmd)
+	ignoredYesFlag(cmd)
 	return cmd
 }
 

@@ -89,7 +89,7 @@ func (a *app) surveyForDestroy(ctx context.Context, project *project, options de
 		return nil, refuse(finding.DestroyProtected.Errorf("%s sets delete_protection.cluster", a.file))
 	}
 	defer a.waitFor("listing the resources of cluster " + name)()
-	survey, err := destroy.Look(ctx, project.Client, name)
+	survey, err := destroy.TakeSurvey(ctx, project.Client, name)
 	if err != nil {
 		return nil, refuseUnlessOutage(err)
 	}

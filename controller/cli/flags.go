@@ -14,8 +14,8 @@ func yesFlag(cmd *cobra.Command, yes *bool) {
 	cmd.Flags().BoolVarP(yes, "yes", "y", false, "do not ask for confirmation")
 }
 
-// idleYesFlag adds --yes to a command that asks nothing, since scripts pass it to every command that changes something.
-func idleYesFlag(cmd *cobra.Command) {
+// ignoredYesFlag adds --yes to a command that asks nothing, since scripts pass it to every command that changes something.
+func ignoredYesFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolP("yes", "y", false, "has no effect; this command asks nothing")
 }
 

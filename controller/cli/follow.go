@@ -12,17 +12,17 @@ import (
 // lossLimit is how long a command does without a controller. It outlasts the reboot of a sole control plane.
 const lossLimit = 3 * time.Minute
 
-// patience is that of a command which shows its progress.
-func patience(tracker *progress.Tracker) client.Patience {
-	return client.Patience{Limit: lossLimit, OnLost: func(err error) {
+// reconnectWithProgress is for a command that shows its progress.
+func reconnectWithProgress(tracker *progress.Tracker) client.Reconnect {
+	return client.Reconnect{Limit: lossLimit, OnLost: func(err error) {
 		tracker.Note("lost the controller; looking for one for up to %s", lossLimit)
 		tracker.Detail("%s", client.Reason(err))
 	}}
 }
 
-// following is the patience of --follow and --watch.
-func (a *app) following() client.Patience {
-	return client.Patience{Limit: lossLimit, OnLost: func(err error) {
+// reconnectWhileFollowing is for --follow and --watch.
+func (a *app) reconnectWhileFollowing() client.Reconnect {
+	return client.Reconnect{Limit: lossLimit, OnLost: func(err error) {
 		a.log.Tonef(display.Caution, "Lost the controller (%s); looking for one for up to %s.", client.Reason(err), lossLimit)
 	}}
 }
@@ -35,7 +35,7 @@ func (a *app) follow(ctx context.Context, s *session, follow bool, stream func(p
 	if !follow {
 		return stream(func() {})
 	}
-	return unlessInterrupted(ctx, a.following().Persist(ctx, func(progress func()) error {
+	return unlessInterrupted(ctx, a.reconnectWhileFollowing().Run(ctx, func(progress func()) error {
 		// A quiet stream has no message to show that the controller is back.
 		if _, err := s.Connect(ctx); err != nil {
 			return err

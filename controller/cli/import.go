@@ -29,7 +29,7 @@ name every setting that was changed or left out.`,
 		Example: `  hkctl import kube.tf > cluster.yaml
   hkctl import infra/ --var-file prod.tfvars --var workers=3 > cluster.yaml
   hkctl import kubeone.yaml --tfjson tf.json > cluster.yaml`,
-		Args: takes("the other tool's file or folder", 0),
+		Args: namedArgs("the other tool's file or folder", 0),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if err := a.completeImport(&options, vars); err != nil {
 				return refuse(err)

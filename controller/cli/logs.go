@@ -22,7 +22,7 @@ func (a *app) logsCommand() *cobra.Command {
 		Long: `Show a node's journal. It comes through the agent, so it needs neither k3s nor SSH.
 For a node that is away, it shows the last lines that the controller received.`,
 		Example:           "  hkctl logs prod-cp-1 -u k3s --since 10m\n  hkctl logs prod-general-1 -u k3s-agent -u hk-agent --follow",
-		Args:              takes("the node", 0),
+		Args:              namedArgs("the node", 0),
 		ValidArgsFunction: a.completeNode,
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			if since > 0 {

@@ -67,7 +67,7 @@ func Main(ctx context.Context, env Environment) int {
 	root.SetErr(env.Stderr)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !a.started {
-		err = a.misuse(command, err)
+		err = a.usageError(command, err)
 	}
 	return a.finish(ctx, err)
 }

@@ -28,7 +28,7 @@ func (a *app) nodeApproveCommand() *cobra.Command {
 		Long: `Let a server enrol although it is no longer young, or again after its disk lost the agent's key.
 It must still hold its join token, and dial from an address that Hetzner gives for it.`,
 		Example:           "  hkctl node approve prod-general-4",
-		Args:              takes("the node", 0),
+		Args:              namedArgs("the node", 0),
 		ValidArgsFunction: a.completeNode,
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			if _, err := s.ApproveNode(ctx, &hkctlv1.ApproveNodeRequest{Node: args[0]}); err != nil {
@@ -42,7 +42,7 @@ It must still hold its join token, and dial from an address that Hetzner gives f
 			})
 		}),
 	}
-	idleYesFlag(cmd)
+	ignoredYesFlag(cmd)
 	return cmd
 }
 
@@ -56,7 +56,7 @@ func (a *app) completeNode(cmd *cobra.Command, args []string, _ string) ([]strin
 	var names []string
 	if s, err := a.open(ctx); err == nil {
 		defer s.Close()
-		status, _ := s.Snapshot(ctx)
+		status, _ := s.CurrentStatus(ctx)
 		for _, node := range status.GetNodes() {
 			names = append(names, display.Safe(node.GetName()))
 		}

@@ -70,7 +70,7 @@ func (a *app) pickCluster(ctx context.Context, project *project) (*home.Cluster,
 			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 			defer cancel()
 			if id, err := provision.Find(ctx, project.Client, name); err == nil {
-				return a.holder(name, id, saved, project)
+				return a.clusterInProject(name, id, saved, project)
 			}
 		}
 	}
@@ -91,8 +91,8 @@ func (a *app) pickCluster(ctx context.Context, project *project) (*home.Cluster,
 	return nil, finding.List{several}.Err()
 }
 
-// holder returns the credentials of the cluster that holds the name in the project, whose ID may be "".
-func (a *app) holder(name, id string, saved []*home.Cluster, project *project) (*home.Cluster, error) {
+// clusterInProject returns the credentials of the cluster that holds the name in the project, whose ID may be "".
+func (a *app) clusterInProject(name, id string, saved []*home.Cluster, project *project) (*home.Cluster, error) {
 	if id == "" {
 		none := finding.ClusterUnknown.Newf("this token's project has no cluster named %q", name)
 		if len(saved) > 0 {

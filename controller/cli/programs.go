@@ -20,7 +20,7 @@ func (a *app) supplyPrograms(ctx context.Context, s *session, tracker *progress.
 		return nil
 	}
 	offer := &hkctlv1.OfferProgramsRequest{Programs: &hkctlv1.Programs{Version: a.version(), Programs: programs}, Revision: revision}
-	return patience(tracker).Persist(ctx, func(func()) error {
+	return reconnectWithProgress(tracker).Run(ctx, func(func()) error {
 		return s.Supply(ctx, a.libexec(), offer, func(program *hkctlv1.Program) {
 			tracker.Step("uploading %s for %s", program.GetName(), hetznerdata.ArchName(program.GetArch()))
 		})

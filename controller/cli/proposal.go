@@ -75,7 +75,7 @@ func (a *app) findCluster(ctx context.Context, p *proposal) error {
 	if err != nil {
 		return err
 	}
-	if p.saved, err = a.holder(p.cluster.Name, id, saved, p.project); err != nil {
+	if p.saved, err = a.clusterInProject(p.cluster.Name, id, saved, p.project); err != nil {
 		return refuse(err)
 	}
 	if p.session, err = a.sessionOf(p.saved, p.project); err != nil {

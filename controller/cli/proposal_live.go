@@ -47,7 +47,7 @@ func (a *app) planLive(ctx context.Context, p *proposal, current *hkctlv1.Revisi
 		p.plan.Changes = append(plan.TakeBack(offered, running), p.plan.GetChanges()...)
 		return nil
 	}
-	now, err := p.session.Snapshot(ctx)
+	now, err := p.session.CurrentStatus(ctx)
 	if err != nil {
 		return p.session.explain(ctx, err)
 	}

@@ -52,7 +52,7 @@ func (r *recovering) confirmed(ctx context.Context, question string, work func(c
 	defer cancel()
 	status, err := work(limited)
 	if stop(); err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
-		return lateness(status, r.progress, "the recovery has not finished after %s", r.timeout)
+		return timeoutError(status, r.progress, "the recovery has not finished after %s", r.timeout)
 	} else if err != nil {
 		return err
 	}
@@ -70,10 +70,10 @@ func (r *recovering) confirmed(ctx context.Context, question string, work func(c
 func (r *recovering) carryOut(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
 	id := strings.ToLower(rand.Text())
 	var reply *hkctlv1.RecoverResponse
-	err := patience(r.progress).Persist(ctx, func(func()) (err error) {
+	err := reconnectWithProgress(r.progress).Run(ctx, func(func()) (err error) {
 		reply, err = r.begin(ctx, id)
 		found := finding.In(err)
-		if path := r.shelved(r.session, r.name); r.file == "" && path != "" && (found.Has(finding.BackupUnknown) || found.Has(finding.BucketFailing)) {
+		if path := r.localCopy(r.session, r.name); r.file == "" && path != "" && (found.Has(finding.BackupUnknown) || found.Has(finding.BucketFailing)) {
 			r.file = path
 			reply, err = r.begin(ctx, id)
 		}

@@ -24,7 +24,7 @@ It works while Kubernetes is down. The cluster file, the servers and the credent
 If every control plane was deleted, it creates new ones, and takes those three from the newest backup.
 Closing hkctl stops nothing once the controller has begun; run the same command to go on.`,
 		Example: "  hkctl restore prod-20260301-120000-scheduled\n  hkctl restore ./prod-20260301-120000-scheduled" + archive.Extension + " --yes",
-		Args:    takes("the backup, or its file", 0),
+		Args:    namedArgs("the backup, or its file", 0),
 	}, func(ctx context.Context, args []string) error { return r.restore(ctx, args[0]) })
 	cmd.Flags().StringVar(&r.identity, "identity", "", "a file with an age key that opens the backup, if no controller is left and HKCTL_HOME has none")
 	durationFlag(cmd, &r.bootTimeout, "boot-timeout", 5*time.Minute, "how long a new control plane may take to answer")

@@ -26,7 +26,7 @@ func (b *rebuilding) read(ctx context.Context) (wanted, newest archive.Head, err
 	remote, listed, bucketErr := b.listBucket(ctx, b.session)
 	b.remote = remote
 	if b.file == "" {
-		b.file = b.shelved(b.session, b.name)
+		b.file = b.localCopy(b.session, b.name)
 	}
 	if b.file == "" {
 		if bucketErr != nil {
@@ -41,7 +41,7 @@ func (b *rebuilding) read(ctx context.Context) (wanted, newest archive.Head, err
 	if wanted, err = b.head(ctx, backupDocument{File: b.file}, true); err != nil {
 		return wanted, newest, err
 	}
-	for _, other := range slices.Backward(b.withShelved(b.session, listed)) {
+	for _, other := range slices.Backward(b.withLocalCopies(b.session, listed)) {
 		if other.Name <= wanted.Name {
 			break
 		}
@@ -54,7 +54,7 @@ func (b *rebuilding) read(ctx context.Context) (wanted, newest archive.Head, err
 }
 
 func (b *rebuilding) readKeys() ([]age.Identity, error) {
-	path := b.folder.Shelf(b.session.cluster).KeyPath()
+	path := b.folder.Backups(b.session.cluster).KeyPath()
 	if b.identity != "" {
 		path = b.path(b.identity)
 	}
@@ -93,9 +93,9 @@ func (b *rebuilding) download(ctx context.Context) error {
 		return err
 	}
 	defer content.Close()
-	shelf := b.folder.Shelf(b.session.cluster)
-	b.file = shelf.Path(b.name + archive.Extension)
-	if err := shelf.Save(b.file, content); err != nil {
+	copies := b.folder.Backups(b.session.cluster)
+	b.file = copies.Path(b.name + archive.Extension)
+	if err := copies.Save(b.file, content); err != nil {
 		return fmt.Errorf("download %s: %w", b.name, err)
 	}
 	return nil

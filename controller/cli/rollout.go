@@ -39,7 +39,7 @@ func (a *app) pauseCommand(name, summary string, paused bool) *cobra.Command {
 			return a.showRollout(ctx, s)
 		}),
 	}
-	idleYesFlag(cmd)
+	ignoredYesFlag(cmd)
 	return cmd
 }
 

@@ -28,7 +28,7 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 		Version:           version.Current(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: a.accept,
+		PersistentPreRunE: a.checkCommandLine,
 		Args:              unknownCommand,
 		RunE:              showHelp,
 	}
@@ -75,8 +75,8 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 	return root
 }
 
-// accept finishes the checks of the command line, which cobra would leave until later.
-func (a *app) accept(cmd *cobra.Command, _ []string) error {
+// checkCommandLine finishes the checks of the command line, which cobra would leave until later.
+func (a *app) checkCommandLine(cmd *cobra.Command, _ []string) error {
 	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 	a.started = err == nil
 	return err

@@ -40,7 +40,7 @@ If no controller answers, it shows the servers as Hetzner sees them, and exits 1
 
 // view returns the controller's status or, if none answers, what Hetzner shows of the cluster.
 func (s *session) view(ctx context.Context) (status *hkctlv1.ClusterStatus, answered bool, err error) {
-	status, err = s.Snapshot(ctx)
+	status, err = s.CurrentStatus(ctx)
 	if client.Lost(err) {
 		return client.FromOutside(ctx, s.cluster, s.hetzner, err), false, nil
 	}
@@ -52,7 +52,7 @@ func (a *app) watchStatus(ctx context.Context, s *session) error {
 		return err
 	}
 	var last string
-	err := s.Watch(ctx, a.following(), func(status *hkctlv1.ClusterStatus) (bool, error) {
+	err := s.Watch(ctx, a.reconnectWhileFollowing(), func(status *hkctlv1.ClusterStatus) (bool, error) {
 		var text strings.Builder
 		if a.json() {
 			a.out.Into(&text).JSONLine(display.StatusOf(status))

@@ -11,8 +11,8 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 )
 
-// misuse explains a command line that cobra did not accept.
-func (a *app) misuse(command *cobra.Command, err error) error {
+// usageError explains a command line that cobra did not accept.
+func (a *app) usageError(command *cobra.Command, err error) error {
 	// Parsing stops at the mistake, which may come before the format.
 	args := a.env.Args
 	if dash := slices.Index(args, "--"); dash >= 0 {
@@ -51,8 +51,8 @@ func unknownCommand(cmd *cobra.Command, args []string) error {
 	return fmt.Errorf("%s has no command %q", cmd.CommandPath(), args[0])
 }
 
-// takes accepts one argument and up to so many more. Unlike cobra's checks, it names the one that is missing.
-func takes(what string, optional int) cobra.PositionalArgs {
+// namedArgs accepts one argument and up to so many more. Unlike cobra's checks, it names the one that is missing.
+func namedArgs(what string, optional int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return fmt.Errorf("name %s", what)

@@ -92,7 +92,7 @@ func TestUpgradeKeepsAGuardedDeploymentUp(t *testing.T) {
 	})
 }
 
-// HK 311, HK 632.
+// hetzner-k3s #311, hetzner-k3s #632.
 func TestClusterOutlivesItsFirstControlPlane(t *testing.T) {
 	w := kubernetes(t)
 	file := clusterFile("prod", 3, 1) + "  - {name: burst, type: cx23, location: fsn1, autoscale: {min: 0, max: 1}}\n" + lean

@@ -29,8 +29,8 @@ const (
 	shownLines    = 6
 )
 
-// handover is what the engine remembers of an update of the controller, beyond the ledger.
-type handover struct {
+// controllerUpdateState is what the engine remembers of an update of the controller, beyond the ledger.
+type controllerUpdateState struct {
 	// seen is the desired state that the ledger accounts for.
 	seen *pb.DesiredState
 	// planned is the build that the plan keeps in place of the wanted one, if any.
@@ -64,7 +64,7 @@ func withController(desired *pb.DesiredState, build state.Release) *pb.DesiredSt
 }
 
 func (e *Engine) wantedController() state.Release {
-	want, _, _ := controllerOf(e.handover.seen)
+	want, _, _ := controllerOf(e.updateState.seen)
 	return want
 }
 
@@ -79,14 +79,14 @@ func (e *Engine) keptController() state.Release {
 func (e *Engine) setControllerUpdate(update state.ControllerUpdate) {
 	if update != e.ledger.Controller {
 		e.ledger.Controller, e.ledgerChanged = update, true
-		e.handover.startedAt, e.handover.silentSince = time.Time{}, nil
+		e.updateState.startedAt, e.updateState.silentSince = time.Time{}, nil
 		e.saveLedger()
 	}
 }
 
 // noteControllerUpdate takes the newest desired state, and notes the running build before anything replaces it.
 func (e *Engine) noteControllerUpdate() {
-	e.handover.seen = e.Store.Desired()
+	e.updateState.seen = e.Store.Desired()
 	want, update := e.wantedController(), e.ledger.Controller
 	run, hasRun := e.ledger.Units[layout.ControllerUnit]
 	switch {
@@ -103,30 +103,30 @@ func (e *Engine) noteControllerUpdate() {
 	e.setControllerUpdate(update)
 }
 
-// steerController moves an update of the controller on by a step, if one is due.
-func (e *Engine) steerController(ctx context.Context) {
+// advanceControllerUpdate moves an update of the controller on by a step, if one is due.
+func (e *Engine) advanceControllerUpdate(ctx context.Context) {
 	e.noteControllerUpdate()
 	want, update := e.wantedController(), e.ledger.Controller
 	switch {
 	case update.From == (state.Release{}), update.Rejected == want:
 	case update.Trial == want:
-		e.judgeController(ctx, want)
+		e.judgeControllerTrial(ctx, want)
 	default:
-		if e.handover.waitingFor = e.controllerObstacle(ctx, want); e.handover.waitingFor == "" {
+		if e.updateState.waitingFor = e.controllerObstacle(ctx, want); e.updateState.waitingFor == "" {
 			update.Trial = want
 			e.setControllerUpdate(update)
-			e.Board.Event(pb.Severity_SEVERITY_INFO, layout.ControllerOnTrial, "trying controller "+want.Version)
+			e.Status.Event(pb.Severity_SEVERITY_INFO, layout.ControllerOnTrial, "trying controller "+want.Version)
 		}
 	}
 }
 
-func (e *Engine) judgeController(ctx context.Context, trial state.Release) {
+func (e *Engine) judgeControllerTrial(ctx context.Context, trial state.Release) {
 	u := e.unit(layout.ControllerUnit)
-	if e.readUnit(ctx, u.name); e.ledger.Units[u.name].RestartKey != trial.Version || u.outgoing != nil {
+	if e.readUnit(ctx, u.name); e.ledger.Units[u.name].RestartKey != trial.Version || u.previous != nil {
 		return // It is still being downloaded, or the old one is stopping.
 	}
-	if e.handover.startedAt.IsZero() {
-		e.handover.startedAt = time.Now()
+	if e.updateState.startedAt.IsZero() {
+		e.updateState.startedAt = time.Now()
 	}
 	reply, err := e.Controllers.Identify(ctx, e.ownController())
 	switch {
@@ -137,8 +137,8 @@ func (e *Engine) judgeController(ctx context.Context, trial state.Release) {
 		e.putControllerBack(ctx, "the binary calls itself "+reply.GetVersion())
 	case err == nil && reply.GetUptime().AsDuration() >= trialFor:
 		e.setControllerUpdate(state.ControllerUpdate{})
-		e.Board.Event(pb.Severity_SEVERITY_INFO, layout.ControllerUpdated, "the controller is now "+trial.Version)
-	case err != nil && time.Since(e.handover.startedAt) > answerWithin:
+		e.Status.Event(pb.Severity_SEVERITY_INFO, layout.ControllerUpdated, "the controller is now "+trial.Version)
+	case err != nil && time.Since(e.updateState.startedAt) > answerWithin:
 		e.putControllerBack(ctx, fmt.Sprintf("it did not answer within %s (%v)", answerWithin, err))
 	}
 }
@@ -146,12 +146,12 @@ func (e *Engine) judgeController(ctx context.Context, trial state.Release) {
 func (e *Engine) putControllerBack(ctx context.Context, why string) {
 	update := e.ledger.Controller
 	message := fmt.Sprintf("controller %s failed, so %s was put back: %s", update.Trial.Version, update.From.Version, why)
-	e.Board.Event(pb.Severity_SEVERITY_ERROR, layout.ControllerPutBack, message, e.controllersLastWords(ctx)...)
+	e.Status.Event(pb.Severity_SEVERITY_ERROR, layout.ControllerPutBack, message, e.controllerLogTail(ctx)...)
 	e.setControllerUpdate(state.ControllerUpdate{From: update.From, Rejected: update.Trial, RejectedIn: e.boot, Why: fault.Text(why)})
 }
 
-// controllersLastWords returns the end of what the build on trial logged, or the start of its panic.
-func (e *Engine) controllersLastWords(ctx context.Context) []string {
+// controllerLogTail returns the end of what the build on trial logged, or the start of its panic.
+func (e *Engine) controllerLogTail(ctx context.Context) []string {
 	var lines []string
 	query := host.JournalQuery{Units: []string{layout.ControllerUnit}, Since: e.unit(layout.ControllerUnit).firstStart, Lines: evidenceLines}
 	_ = e.Host.Journal.Read(ctx, query, func(entry *pb.JournalEntry) error { // The event does without.
@@ -179,5 +179,5 @@ func (e *Engine) controllerUpdate() *pb.ControllerUpdate {
 	case update.Trial == want:
 		return &pb.ControllerUpdate{Version: want.Version, Step: pb.ControllerUpdateStep_CONTROLLER_UPDATE_STEP_TRIAL}
 	}
-	return &pb.ControllerUpdate{Version: want.Version, Step: pb.ControllerUpdateStep_CONTROLLER_UPDATE_STEP_WAITING, Detail: e.handover.waitingFor}
+	return &pb.ControllerUpdate{Version: want.Version, Step: pb.ControllerUpdateStep_CONTROLLER_UPDATE_STEP_WAITING, Detail: e.updateState.waitingFor}
 }

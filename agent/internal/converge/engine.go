@@ -38,7 +38,7 @@ const (
 type Config struct {
 	Host    host.Host
 	Store   *state.Store
-	Board   *status.Board
+	Status  *status.Collector
 	Log     *slog.Logger
 	Version string
 	HTTP    http.RoundTripper
@@ -68,12 +68,12 @@ type Engine struct {
 
 	// given is the controller's word. desired differs from it while the old controller is kept.
 	given, desired *pb.DesiredState
-	handover       handover
+	updateState    controllerUpdateState
 	plan           plan
 	firewall       plannedFirewall
 	ledger         state.Ledger
 	ledgerChanged  bool
-	tracks         map[state.Key]*track
+	tracks         map[state.Key]*itemHistory
 	repairs        []*repair
 	hashes         map[string]knownHash
 	units          map[string]*unit
@@ -97,7 +97,7 @@ func New(ctx context.Context, config Config) *Engine {
 	e := &Engine{
 		Config: config, disk: disk.Of(config.Host), boot: config.Host.OS.BootID(),
 		wake: pause.NewSignal(), ledger: config.Store.Ledger(),
-		tracks: map[state.Key]*track{}, hashes: map[string]knownHash{},
+		tracks: map[state.Key]*itemHistory{}, hashes: map[string]knownHash{},
 		units: map[string]*unit{}, operations: map[string]*pb.Operation{},
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
@@ -148,7 +148,7 @@ func (e *Engine) Run(ctx context.Context) (replaced bool) {
 func (e *Engine) pass(ctx context.Context) {
 	e.nextPass, e.waitingFor = time.Now().Add(tick), ""
 	e.reapOperations()
-	e.steerController(ctx)
+	e.advanceControllerUpdate(ctx)
 	e.adopt()
 	e.look(ctx)
 	e.settleTrial(ctx)
@@ -196,7 +196,7 @@ func (e *Engine) look(ctx context.Context) {
 func (e *Engine) wait(ctx context.Context) {
 	for {
 		left := time.Until(e.nextPass)
-		eager := time.Now().Before(e.eagerUntil) && e.unitsMoving()
+		eager := time.Now().Before(e.eagerUntil) && e.unitsInTransition()
 		if eager {
 			left = min(left, unitPoll)
 		}
@@ -205,7 +205,7 @@ func (e *Engine) wait(ctx context.Context) {
 		case <-ctx.Done():
 		case <-e.wake:
 		case <-timer.C:
-			if eager && time.Now().Before(e.nextPass) && !e.moved(ctx) {
+			if eager && time.Now().Before(e.nextPass) && !e.unitsChanged(ctx) {
 				continue
 			}
 		}
@@ -214,7 +214,7 @@ func (e *Engine) wait(ctx context.Context) {
 	}
 }
 
-func (e *Engine) passBy(t time.Time) {
+func (e *Engine) schedulePass(t time.Time) {
 	if t.Before(e.nextPass) {
 		e.nextPass = t
 	}
@@ -230,7 +230,7 @@ func (e *Engine) saveLedger() {
 func (e *Engine) checkStore() {
 	it := &item{key: keyOf(kindState, ""), subject: e.Store.Dir()}
 	if err := e.Store.Flush(); err != nil {
-		e.fail(it, e.track(it), err, tick)
+		e.fail(it, e.historyOf(it), err, tick)
 	} else {
 		delete(e.tracks, it.key)
 	}

@@ -12,7 +12,7 @@ func parseFloating(text string) (netip.Prefix, error) {
 	prefix, err := netip.ParsePrefix(text)
 	if err != nil {
 		address, err := netip.ParseAddr(text)
-		return single(address), err
+		return hostPrefix(address), err
 	}
 	if !prefix.IsSingleIP() && prefix == prefix.Masked() {
 		prefix = netip.PrefixFrom(prefix.Addr().Next(), prefix.Bits())
@@ -30,7 +30,7 @@ func (e *Engine) floatingItem(text string) *item {
 			return nil, errBlocked
 		}
 		card, err := e.Host.Network.Interface(e.public)
-		if err != nil || holding(address.Addr())(card) {
+		if err != nil || hasAddress(address.Addr())(card) {
 			return nil, err
 		}
 		return &drift{kind: "missing", found: "was not on " + card.Name, undo: card.Name, fix: func(context.Context) error {

@@ -26,7 +26,7 @@ func (e *Engine) foundingItem() *item {
 			switch {
 			case known && record.Outcome != state.Running:
 			case e.etcdData:
-				e.conclude(op.GetId(), ops.Result{}, nil)
+				e.recordResult(op.GetId(), ops.Result{}, nil)
 			default:
 				granted = true
 			}

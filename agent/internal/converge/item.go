@@ -67,8 +67,8 @@ const (
 // errBlocked is the error of an item whose cause another item reports.
 var errBlocked = errors.New("blocked by another step")
 
-// track is an item's recent history.
-type track struct {
+// itemHistory is an item's recent history.
+type itemHistory struct {
 	want    string
 	outcome outcome
 	task    *task
@@ -95,14 +95,14 @@ const (
 	slowFixLimit      = time.Hour
 )
 
-func (e *Engine) track(it *item) *track {
+func (e *Engine) historyOf(it *item) *itemHistory {
 	t := e.tracks[it.key]
 	if t == nil {
-		t = &track{want: it.want}
+		t = &itemHistory{want: it.want}
 		e.tracks[it.key] = t
 	}
 	if t.want != it.want {
-		*t = track{want: it.want, task: t.task}
+		*t = itemHistory{want: it.want, task: t.task}
 		if t.task != nil && t.task.drift.abandonable {
 			t.task.cancel()
 		}
@@ -119,7 +119,7 @@ func (e *Engine) ensureAll(ctx context.Context, items []*item) outcome {
 }
 
 func (e *Engine) ensure(ctx context.Context, it *item) outcome {
-	t := e.track(it)
+	t := e.historyOf(it)
 	t.outcome = e.advance(ctx, it, t)
 	if t.outcome == pending && t.problem != nil {
 		t.outcome = failing
@@ -130,7 +130,7 @@ func (e *Engine) ensure(ctx context.Context, it *item) outcome {
 	return t.outcome
 }
 
-func (e *Engine) advance(ctx context.Context, it *item, t *track) outcome {
+func (e *Engine) advance(ctx context.Context, it *item, t *itemHistory) outcome {
 	if ctx.Err() != nil {
 		return pending
 	}
@@ -148,7 +148,7 @@ func (e *Engine) advance(ctx context.Context, it *item, t *track) outcome {
 		e.own(it, "")
 		return matches
 	case time.Now().Before(t.retryAt):
-		e.passBy(t.retryAt)
+		e.schedulePass(t.retryAt)
 		return failing
 	}
 	repair := d.late || e.matched(it)
@@ -166,7 +166,7 @@ func (e *Engine) advance(ctx context.Context, it *item, t *track) outcome {
 	return matches
 }
 
-func (e *Engine) launch(it *item, t *track, d *drift, repair bool) {
+func (e *Engine) launch(it *item, t *itemHistory, d *drift, repair bool) {
 	for _, other := range e.tracks {
 		if other.task != nil && d.lane != "" && other.task.drift.lane == d.lane {
 			return
@@ -187,7 +187,7 @@ func (e *Engine) launch(it *item, t *track, d *drift, repair bool) {
 }
 
 // reap takes a task's result, and reports false if it is still running.
-func (e *Engine) reap(it *item, t *track) bool {
+func (e *Engine) reap(it *item, t *itemHistory) bool {
 	select {
 	case err := <-t.task.result:
 		done := t.task
@@ -197,7 +197,7 @@ func (e *Engine) reap(it *item, t *track) bool {
 		} else if done.item.want == it.want {
 			e.fail(it, t, err, lastRetry)
 		}
-		e.passBy(time.Now()) // An earlier item may be waiting for the lane.
+		e.schedulePass(time.Now()) // An earlier item may be waiting for the lane.
 		return true
 	default:
 		return false
@@ -217,12 +217,12 @@ func (e *Engine) finish(ctx context.Context, it *item, d *drift, repair bool) {
 	}
 }
 
-func (e *Engine) fail(it *item, t *track, err error, limit time.Duration) outcome {
+func (e *Engine) fail(it *item, t *itemHistory, err error, limit time.Duration) outcome {
 	if e.life != nil && e.life.Err() != nil {
 		return failing
 	}
 	if t.problem != nil && time.Now().Before(t.retryAt) {
-		e.passBy(t.retryAt)
+		e.schedulePass(t.retryAt)
 		return failing
 	}
 	problem := fault.Describe(err)
@@ -240,7 +240,7 @@ func (e *Engine) fail(it *item, t *track, err error, limit time.Duration) outcom
 	}
 	t.retries.MaxInterval = limit // The cause may have changed.
 	t.problem, t.retryAt = problem, time.Now().Add(min(t.retries.NextBackOff(), limit))
-	e.passBy(t.retryAt)
+	e.schedulePass(t.retryAt)
 	return failing
 }
 

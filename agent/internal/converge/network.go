@@ -72,13 +72,13 @@ func (e *Engine) findInterface(last string, tests ...func(host.Interface) bool) 
 	return host.Interface{}, false, nil
 }
 
-func holding(address netip.Addr) func(host.Interface) bool {
+func hasAddress(address netip.Addr) func(host.Interface) bool {
 	return func(card host.Interface) bool {
 		return slices.ContainsFunc(card.Addresses, func(a netip.Prefix) bool { return a.Addr() == address })
 	}
 }
 
-func single(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
+func hostPrefix(address netip.Addr) netip.Prefix { return netip.PrefixFrom(address, address.BitLen()) }
 
 func (e *Engine) privateItem(want *pb.Network) *item {
 	mtu := int(want.GetPrivateMtu())
@@ -97,7 +97,7 @@ func (e *Engine) privateItem(want *pb.Network) *item {
 		byMAC := func(card host.Interface) bool {
 			return card.MAC != "" && strings.EqualFold(card.MAC, want.GetPrivateMac())
 		}
-		card, found, err := e.findInterface(e.private, byMAC, holding(address))
+		card, found, err := e.findInterface(e.private, byMAC, hasAddress(address))
 		if e.private = card.Name; err != nil {
 			return nil, err
 		}
@@ -114,7 +114,7 @@ func (e *Engine) privateItem(want *pb.Network) *item {
 		}
 		routed := !network.IsValid() || !gateway.IsValid() || reaches(card, routes, network)
 		d := &drift{fix: func(context.Context) error {
-			err := errors.Join(e.Host.Network.SetUp(card.Name, mtu), e.Host.Network.AddAddress(card.Name, single(address)))
+			err := errors.Join(e.Host.Network.SetUp(card.Name, mtu), e.Host.Network.AddAddress(card.Name, hostPrefix(address)))
 			if err == nil && !routed {
 				err = e.addRoute(host.Route{To: network.Masked(), Gateway: gateway, Interface: card.Name})
 			}
@@ -126,7 +126,7 @@ func (e *Engine) privateItem(want *pb.Network) *item {
 			d.kind, d.found, d.late = "late", fmt.Sprintf("(%s) came %v late", card.Name, time.Since(t.failingSince).Round(time.Second)), time.Since(t.failingSince) > lateAfter
 		case !card.Up:
 			d.kind, d.found = "down", "("+card.Name+") was down"
-		case !holding(address)(card):
+		case !hasAddress(address)(card):
 			d.kind, d.found = "address", fmt.Sprintf("(%s) did not have %s", card.Name, address)
 		case !routed:
 			d.kind, d.found = "route", fmt.Sprintf("(%s) had no route to %s", card.Name, network)
@@ -135,7 +135,7 @@ func (e *Engine) privateItem(want *pb.Network) *item {
 		default:
 			return nil, nil
 		}
-		if card.Up && holding(address)(card) && routed {
+		if card.Up && hasAddress(address)(card) && routed {
 			// The address may have a wider prefix, which must not get a twin.
 			d.fix = func(context.Context) error { return e.Host.Network.SetUp(card.Name, mtu) }
 		}
@@ -159,7 +159,7 @@ func (e *Engine) publicItem(text string) *item {
 		if err != nil {
 			return nil, fmt.Errorf("the node has no public address: %w", err)
 		}
-		card, found, err := e.findInterface(e.public, holding(address))
+		card, found, err := e.findInterface(e.public, hasAddress(address))
 		if e.public = card.Name; err == nil && !found {
 			err = fmt.Errorf("no interface has the address %s", address)
 		}

@@ -18,7 +18,7 @@ var errInterrupted = errors.New("the agent or the machine restarted while it ran
 // rememberedOperations is how many operations that are no longer listed are still known not to run again.
 const rememberedOperations = 100
 
-func (e *Engine) listed(id string) *pb.Operation {
+func (e *Engine) desiredOperation(id string) *pb.Operation {
 	for _, op := range e.Store.Desired().GetOperations() {
 		if op.GetId() == id {
 			return op
@@ -30,14 +30,14 @@ func (e *Engine) listed(id string) *pb.Operation {
 // resumeOperations settles what was running when the agent last ended.
 func (e *Engine) resumeOperations() {
 	for _, record := range e.Store.Essentials().Operations {
-		switch op := e.listed(record.ID); {
+		switch op := e.desiredOperation(record.ID); {
 		case record.Outcome != state.Running, record.Resumable && record.Boot == "":
 		case record.Resumable && record.Boot != e.boot:
-			e.conclude(record.ID, ops.Result{}, nil)
+			e.recordResult(record.ID, ops.Result{}, nil)
 		case record.Resumable && op != nil:
 			e.forget(record.ID) // The machine has not rebooted yet, so ask again.
 		default:
-			e.conclude(record.ID, ops.Result{}, errInterrupted)
+			e.recordResult(record.ID, ops.Result{}, errInterrupted)
 		}
 	}
 }
@@ -69,8 +69,8 @@ func (e *Engine) forget(id string) {
 	})
 }
 
-// conclude is safe to call from the background.
-func (e *Engine) conclude(id string, result ops.Result, err error) {
+// recordResult is safe to call from the background.
+func (e *Engine) recordResult(id string, result ops.Result, err error) {
 	now := e.Host.OS.Now()
 	_ = e.Store.EditEssentials(func(s *state.Essentials) { // checkStore reports a failure.
 		for i := range s.Operations {
@@ -126,7 +126,7 @@ func (e *Engine) perform(op *pb.Operation) {
 		result, err := runner.Run(e.life, op)
 		// When the agent is ending, the next run decides what that meant.
 		if err == nil || e.life.Err() == nil {
-			e.conclude(op.GetId(), result, err)
+			e.recordResult(op.GetId(), result, err)
 		}
 		e.wake.Raise()
 	})

@@ -86,11 +86,11 @@ type plan struct {
 
 // adopt plans the held desired state, if it is new.
 func (e *Engine) adopt() {
-	given, kept := e.handover.seen, e.keptController()
-	if given == e.given && kept == e.handover.planned {
+	given, kept := e.updateState.seen, e.keptController()
+	if given == e.given && kept == e.updateState.planned {
 		return
 	}
-	e.given, e.handover.planned = given, kept
+	e.given, e.updateState.planned = given, kept
 	e.desired, e.eagerUntil = withController(given, kept), time.Now().Add(eagerFor)
 	e.private, e.public = "", ""
 	p := plan{update: e.updateItem(), founding: e.foundingItem(), spares: e.spareItems()}

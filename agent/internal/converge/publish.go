@@ -42,5 +42,5 @@ func (e *Engine) publish() {
 		return cmp.Or(cmp.Compare(a.GetStep(), b.GetStep()), cmp.Compare(a.GetSubject(), b.GetSubject()))
 	})
 	health.Activity = fault.Text(cmp.Or(strings.Join(activities, ", "), e.waitingFor))
-	e.Board.Post(status.Convergence, health, true)
+	e.Status.Post(status.Convergence, health, true)
 }

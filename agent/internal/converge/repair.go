@@ -54,7 +54,7 @@ func (e *Engine) mayRepair(it *item, d *drift) bool {
 	if !time.Now().Before(due) {
 		return true
 	}
-	e.passBy(due)
+	e.schedulePass(due)
 	if !d.expected {
 		e.waitingFor = "waiting to repair " + it.subject + " again"
 	}
@@ -82,7 +82,7 @@ func (e *Engine) repaired(ctx context.Context, it *item, d *drift) {
 	if len(r.times) > 1 {
 		message += fmt.Sprintf(" (%d times in ten minutes)", len(r.times))
 	}
-	e.Board.Event(pb.Severity_SEVERITY_WARNING, "repaired", message, evidence...)
+	e.Status.Event(pb.Severity_SEVERITY_WARNING, "repaired", message, evidence...)
 	for _, want := range e.desired.GetUnits() {
 		if reads(want, it.path) {
 			e.unit(want.GetName()).suspect = it.path

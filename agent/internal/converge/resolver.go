@@ -50,7 +50,7 @@ func (e *Engine) resolverItems(servers []string) []*item {
 		}
 		write := d.fix
 		d.fix = func(ctx context.Context) error {
-			if err := e.restrainManager(ctx); err != nil {
+			if err := e.keepManagerOffResolver(ctx); err != nil {
 				return err
 			}
 			return write(ctx)
@@ -64,10 +64,10 @@ func (e *Engine) inspectManager() *drift {
 	if got, _ := e.disk.Read(managerDropIn); string(got) == managerSettings || !e.disk.Exists(managerDir) {
 		return nil
 	}
-	return &drift{kind: "unguarded", found: "was open to NetworkManager's changes", fix: e.restrainManager}
+	return &drift{kind: "unguarded", found: "was open to NetworkManager's changes", fix: e.keepManagerOffResolver}
 }
 
-func (e *Engine) restrainManager(ctx context.Context) error {
+func (e *Engine) keepManagerOffResolver(ctx context.Context) error {
 	if !e.disk.Exists(managerDir) {
 		return nil
 	}

@@ -14,7 +14,7 @@ import (
 
 // addRoute first makes the gateway a neighbour, since Hetzner gives a guest a /32.
 func (e *Engine) addRoute(route host.Route) error {
-	err := e.Host.Network.AddRoute(host.Route{To: single(route.Gateway), Interface: route.Interface})
+	err := e.Host.Network.AddRoute(host.Route{To: hostPrefix(route.Gateway), Interface: route.Interface})
 	if err == nil {
 		err = e.Host.Network.AddRoute(route)
 	}

@@ -95,11 +95,11 @@ func reads(unit *pb.Unit, file string) bool {
 	case isK3s(unit.GetName()):
 		return file == layout.K3sBinary || strings.HasPrefix(file, "/etc/rancher/") || strings.HasPrefix(file, layout.K3sDataDir+"/agent/etc/")
 	default:
-		return unit.GetName() == layout.ControllerUnit && isControllers(file)
+		return unit.GetName() == layout.ControllerUnit && belongsToController(file)
 	}
 }
 
-func isControllers(file string) bool {
+func belongsToController(file string) bool {
 	return file == layout.ControllerBinary || file == layout.MemberPath || strings.HasPrefix(file, unitPath(layout.ControllerUnit))
 }
 
@@ -107,7 +107,7 @@ func isControllers(file string) bool {
 func needs(unit *pb.Unit, it *item) bool {
 	switch {
 	case isK3s(unit.GetName()):
-		return !isControllers(it.path)
+		return !belongsToController(it.path)
 	case it.step() == string(kindPackages):
 		return unit.GetContent() == "" && unit.GetName() != layout.ControllerUnit
 	default:

@@ -150,7 +150,7 @@ func (e *Engine) startUnits(ctx context.Context, prepared outcome) outcome {
 	for _, s := range e.plan.starts {
 		u := e.unit(s.want.GetName())
 		var gate outcome
-		if u.waitingFor, gate = e.gate(s.want, prepared); u.waitingFor != "" {
+		if u.waitingFor, gate = e.startBlocker(s.want, prepared); u.waitingFor != "" {
 			all = max(all, gate)
 			continue
 		}
@@ -162,8 +162,8 @@ func (e *Engine) startUnits(ctx context.Context, prepared outcome) outcome {
 	return all
 }
 
-// gate says what a unit is waiting for, if anything, and how that stands.
-func (e *Engine) gate(want *pb.Unit, prepared outcome) (string, outcome) {
+// startBlocker says what a unit is waiting for, if anything, and how that stands.
+func (e *Engine) startBlocker(want *pb.Unit, prepared outcome) (string, outcome) {
 	for _, items := range [][]*item{e.plan.machine, {e.plan.founding}} {
 		for _, it := range items {
 			if outcome := e.tracks[it.key].outcome; outcome != matches && needs(want, it) {

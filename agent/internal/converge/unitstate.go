@@ -24,14 +24,14 @@ type unit struct {
 	exits exits
 	// firstStart is by the machine's clock, and askedAt by the monotonic one.
 	firstStart, askedAt time.Time
-	// outgoing is the run that a queued start or restart has yet to replace.
-	outgoing *outgoing
+	// previous is the run that a queued start or restart has yet to replace.
+	previous *previousRun
 	// suspect is a file that was repaired since the unit was last looked at.
 	suspect    string
 	waitingFor string
 }
 
-type outgoing struct {
+type previousRun struct {
 	started    time.Duration
 	restartKey string
 	// reconfigured is set if the next run has another key.
@@ -46,10 +46,10 @@ func (e *Engine) unit(name string) *unit {
 }
 
 func (u *unit) beginStart(oldKey, newKey string, now time.Time) {
-	if u.outgoing == nil {
-		u.outgoing = &outgoing{started: u.state.Started, restartKey: oldKey}
+	if u.previous == nil {
+		u.previous = &previousRun{started: u.state.Started, restartKey: oldKey}
 	}
-	u.outgoing.reconfigured = u.outgoing.reconfigured || oldKey != newKey
+	u.previous.reconfigured = u.previous.reconfigured || oldKey != newKey
 	u.firstStart = now
 }
 
@@ -68,12 +68,12 @@ func (e *Engine) readUnit(ctx context.Context, name string) {
 	if u.firstStart.IsZero() && !isDown(now) {
 		u.firstStart = e.Host.OS.Now()
 	}
-	if u.outgoing != nil && (now.Started != u.outgoing.started || !now.Queued) {
-		if u.outgoing.reconfigured {
+	if u.previous != nil && (now.Started != u.previous.started || !now.Queued) {
+		if u.previous.reconfigured {
 			// How it failed with other settings says nothing of these.
 			u.exits = exits{runWasActive: now.ActiveState == "active"}
 		}
-		u.outgoing = nil
+		u.previous = nil
 	}
 	if now.Result != u.state.Result && (now.Result == "signal" || now.Result == "core-dump" || now.ExitStatus == execFailed) {
 		clear(e.hashes) // A damaged binary fails in these ways.
@@ -84,25 +84,25 @@ func (e *Engine) readUnit(ctx context.Context, name string) {
 // execFailed is systemd's status for a program that it could not run.
 const execFailed = 203
 
-func (u *unit) moving() bool {
+func (u *unit) inTransition() bool {
 	return u.state.Queued || u.state.ActiveState == "activating" || u.state.ActiveState == "deactivating"
 }
 
-func (e *Engine) unitsMoving() bool {
+func (e *Engine) unitsInTransition() bool {
 	for _, want := range e.desired.GetUnits() {
-		if e.unit(want.GetName()).moving() {
+		if e.unit(want.GetName()).inTransition() {
 			return true
 		}
 	}
 	return false
 }
 
-// moved is a look, far cheaper than a pass, at what changes while units start.
-func (e *Engine) moved(ctx context.Context) bool {
+// unitsChanged is a look, far cheaper than a pass, at what changes while units start.
+func (e *Engine) unitsChanged(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, tick)
 	defer cancel()
 	for _, want := range e.desired.GetUnits() {
-		if u := e.unit(want.GetName()); u.moving() {
+		if u := e.unit(want.GetName()); u.inTransition() {
 			if now, err := e.Host.Systemd.Unit(ctx, u.name); err == nil && now != u.state {
 				return true
 			}
@@ -134,8 +134,8 @@ func (e *Engine) unitHealth(want *pb.Unit) *pb.UnitHealth {
 	if !u.state.StartedAt.IsZero() {
 		health.StartedAt = timestamppb.New(u.state.StartedAt)
 	}
-	if u.outgoing != nil {
-		health.RestartKey = u.outgoing.restartKey
+	if u.previous != nil {
+		health.RestartKey = u.previous.restartKey
 	}
 	if isDown(u.state) {
 		health.WaitingFor = fault.Text(cmp.Or(want.GetWaitingFor(), u.waitingFor))

@@ -101,10 +101,10 @@ func (e *Engine) endTrial(whyNot string) {
 		return
 	}
 	if trial.Version == e.Version {
-		e.Board.Event(pb.Severity_SEVERITY_INFO, "agent-updated", "the agent is now "+e.Version)
+		e.Status.Event(pb.Severity_SEVERITY_INFO, "agent-updated", "the agent is now "+e.Version)
 	} else {
 		e.ledger.Rejected = trial
-		e.Board.Event(pb.Severity_SEVERITY_ERROR, "agent-update-rejected", fmt.Sprintf("agent %s was rejected: %s", trial.Version, whyNot))
+		e.Status.Event(pb.Severity_SEVERITY_ERROR, "agent-update-rejected", fmt.Sprintf("agent %s was rejected: %s", trial.Version, whyNot))
 	}
 	e.ledger.Trial, e.ledgerChanged = state.Release{}, true
 }

@@ -36,7 +36,7 @@ func untilRenewal(leaf *x509.Certificate, now time.Time) time.Duration {
 	return max(leaf.NotAfter.Sub(leaf.NotBefore)/2-age, 0)
 }
 
-func loaded(certificate *tls.Certificate, now time.Time) *credential {
+func credentialOf(certificate *tls.Certificate, now time.Time) *credential {
 	if certificate == nil {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (l *Link) certify(ctx context.Context, to endpoint) error {
 	if err != nil {
 		return fmt.Errorf("read the new certificate: %w", err)
 	}
-	fresh := loaded(&tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, leaf.NotBefore)
+	fresh := credentialOf(&tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key, Leaf: leaf}, leaf.NotBefore)
 	if fresh == nil || !key.PublicKey.Equal(leaf.PublicKey) {
 		return fmt.Errorf("the new certificate, for %s, is not this node's", leaf.Subject)
 	}

@@ -26,11 +26,11 @@ import (
 
 // Link is the agent's side of the connection.
 type Link struct {
-	Host  host.Host
-	Store *state.Store
-	Board *status.Board
-	Log   *slog.Logger
-	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
+	Host   host.Host
+	Store  *state.Store
+	Status *status.Collector
+	Log    *slog.Logger
+	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
 	// OnJoin is called when the join file has been read, and OnDesired when a
 	// controller has sent desired state.
 	OnJoin    func(layout.Join)
@@ -66,12 +66,12 @@ const (
 
 // Run returns only when ctx ends.
 func (l *Link) Run(ctx context.Context) {
-	l.credential.Store(loaded(l.Store.Certificate(), l.Host.OS.Now()))
+	l.credential.Store(credentialOf(l.Store.Certificate(), l.Host.OS.Now()))
 	retries := pause.Jittered(firstRetry, lastRetry, retryGrowth)
 	var logged string
 	var loggedAt time.Time
 	for {
-		lasted, err := l.round(ctx)
+		lasted, err := l.tryControllers(ctx)
 		if ctx.Err() != nil {
 			return
 		}
@@ -94,9 +94,9 @@ func (l *Link) Run(ctx context.Context) {
 	}
 }
 
-// round tries each controller in order, until one holds a session. It returns
+// tryControllers tries each controller in order, until one holds a session. It returns
 // how long that lasted, and why it or all the attempts ended.
-func (l *Link) round(ctx context.Context) (time.Duration, error) {
+func (l *Link) tryControllers(ctx context.Context) (time.Duration, error) {
 	contact, err := l.contact()
 	if err != nil {
 		return 0, err
@@ -110,7 +110,7 @@ func (l *Link) round(ctx context.Context) (time.Duration, error) {
 			continue
 		}
 		tried = append(tried, address)
-		answered, err := l.visit(ctx, endpoint{address, contact.CA})
+		answered, err := l.holdSession(ctx, endpoint{address, contact.CA})
 		failures = append(failures, fmt.Errorf("%s: %w", address, err))
 		active := redirect(err)
 		if !answered.IsZero() {
@@ -124,9 +124,9 @@ func (l *Link) round(ctx context.Context) (time.Duration, error) {
 	return lasted, errors.Join(failures...)
 }
 
-// visit gets a certificate if need be, and holds a session. It returns when the
+// holdSession gets a certificate if need be, and holds a session. It returns when the
 // controller first answered with desired state, if it did.
-func (l *Link) visit(ctx context.Context, to endpoint) (answered time.Time, err error) {
+func (l *Link) holdSession(ctx context.Context, to endpoint) (answered time.Time, err error) {
 	if l.credential.Load() == nil {
 		if err := l.certify(ctx, to); err != nil {
 			return answered, err

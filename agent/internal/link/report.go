@@ -21,9 +21,9 @@ const (
 	reportGap = 50 * time.Millisecond
 )
 
-// stranded reports whether the interface that has a connection's own address has gone.
+// sourceAddressGone reports whether the interface that has a connection's own address has gone.
 // Nothing sent on it arrives then, and keepalives would take 15 seconds to say so.
-func stranded(health *pb.NodeHealth, from string) bool {
+func sourceAddressGone(health *pb.NodeHealth, from string) bool {
 	return slices.ContainsFunc(health.GetProblems(), func(p *pb.Problem) bool {
 		return p.GetCause() == pb.Cause_CAUSE_NO_PRIVATE_INTERFACE && p.GetSubject() == from
 	})
@@ -53,8 +53,8 @@ func (l *Link) report(ctx context.Context, client pb.NodeServiceClient) error {
 		}
 	})
 	for sent := uint64(0); ; {
-		request := &pb.ReportRequest{Health: l.Board.Health(), Events: l.Store.EventsAfter(sent)}
-		if stranded(request.GetHealth(), from) {
+		request := &pb.ReportRequest{Health: l.Status.Health(), Events: l.Store.EventsAfter(sent)}
+		if sourceAddressGone(request.GetHealth(), from) {
 			return errors.New("the private interface is gone")
 		}
 		// io.EOF means that the stream has ended, and Recv has the reason.
@@ -64,7 +64,7 @@ func (l *Link) report(ctx context.Context, client pb.NodeServiceClient) error {
 		for _, event := range request.GetEvents() {
 			sent = event.GetSequence()
 		}
-		if !pause.For(ctx, reportGap) || !pause.Until(ctx, l.Board.Changed, heartbeat) {
+		if !pause.For(ctx, reportGap) || !pause.Until(ctx, l.Status.Changed, heartbeat) {
 			return context.Cause(ctx)
 		}
 	}

@@ -30,7 +30,7 @@ func (l *Link) session(ctx context.Context, to endpoint, as *credential) (answer
 	}
 	streams.Go(func() { end(l.report(ctx, client)) })
 	for _, job := range l.Jobs {
-		streams.Go(func() { l.keep(ctx, client, job) })
+		streams.Go(func() { l.keepStreamOpen(ctx, client, job) })
 	}
 	for {
 		response, err := desired.Recv()
@@ -46,13 +46,13 @@ func (l *Link) session(ctx context.Context, to endpoint, as *credential) (answer
 		}
 		if next := response.GetState(); next != nil {
 			_ = l.Store.SetDesired(next) // It holds in memory, and a failure to save is reported as a problem.
-			l.Board.Changed.Raise()
+			l.Status.Changed.Raise()
 		}
 		l.OnDesired()
 	}
 }
 
-func (l *Link) keep(ctx context.Context, client pb.NodeServiceClient, job Job) {
+func (l *Link) keepStreamOpen(ctx context.Context, client pb.NodeServiceClient, job Job) {
 	retries := pause.Jittered(time.Second, 30*time.Second, 2)
 	for {
 		began := time.Now()

@@ -25,10 +25,10 @@ const interval = 2 * time.Second
 
 // Observer posts the machine's part of each health report.
 type Observer struct {
-	host  host.Host
-	disk  disk.Disk
-	store *state.Store
-	board *status.Board
+	host      host.Host
+	disk      disk.Disk
+	store     *state.Store
+	collector *status.Collector
 
 	kernel       kernelLog
 	certificates certificates
@@ -40,8 +40,8 @@ type Observer struct {
 }
 
 // New returns an observer that has posted its first look at the machine.
-func New(h host.Host, store *state.Store, board *status.Board) *Observer {
-	o := &Observer{host: h, disk: disk.Of(h), store: store, board: board, began: time.Now()}
+func New(h host.Host, store *state.Store, collector *status.Collector) *Observer {
+	o := &Observer{host: h, disk: disk.Of(h), store: store, collector: collector, began: time.Now()}
 	o.kernel = kernelLog{host: h, news: pause.NewSignal()}
 	o.release = ReleaseField(o.disk, "PRETTY_NAME")
 	o.post()
@@ -78,10 +78,10 @@ func (o *Observer) post() {
 	offset := o.host.OS.Now().Round(0).Sub(o.began.Round(0)) - time.Since(o.began)
 	jumped := (offset - o.offset).Abs() > time.Second
 	urgent := jumped || o.told == nil || differs(o.told, health)
-	o.board.Post(status.Machine, health, false)
+	o.collector.Post(status.Machine, health, false)
 	if urgent {
 		o.told, o.offset = health, offset
-		o.board.Changed.Raise()
+		o.collector.Changed.Raise()
 	}
 }
 

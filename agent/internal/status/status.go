@@ -25,8 +25,8 @@ const (
 	parts
 )
 
-// Board holds the latest health. It is safe for concurrent use.
-type Board struct {
+// Collector holds the latest health. It is safe for concurrent use.
+type Collector struct {
 	// Changed is raised when there is something new to send.
 	Changed pause.Signal
 
@@ -39,31 +39,31 @@ type Board struct {
 	parts [parts]*pb.NodeHealth
 }
 
-// NewBoard returns an empty board.
-func NewBoard(version string, os host.OS, store *state.Store, log *slog.Logger) *Board {
-	return &Board{Changed: pause.NewSignal(), version: version, os: os, store: store, log: log}
+// NewCollector returns an empty collector.
+func NewCollector(version string, os host.OS, store *state.Store, log *slog.Logger) *Collector {
+	return &Collector{Changed: pause.NewSignal(), version: version, os: os, store: store, log: log}
 }
 
 // Post replaces one part, which must not change afterwards. Unless it is
 // urgent and differs, it waits for the next report.
-func (b *Board) Post(part Part, health *pb.NodeHealth, urgent bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if urgent && !proto.Equal(b.parts[part], health) {
-		b.Changed.Raise()
+func (c *Collector) Post(part Part, health *pb.NodeHealth, urgent bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if urgent && !proto.Equal(c.parts[part], health) {
+		c.Changed.Raise()
 	}
-	b.parts[part] = health
+	c.parts[part] = health
 }
 
 // Health returns a whole report.
-func (b *Board) Health() *pb.NodeHealth {
+func (c *Collector) Health() *pb.NodeHealth {
 	health := &pb.NodeHealth{
-		AgentVersion: b.version, BootId: b.os.BootID(), Clock: timestamppb.New(b.os.Now()),
-		HeldDigest: b.store.Desired().GetDigest(),
+		AgentVersion: c.version, BootId: c.os.BootID(), Clock: timestamppb.New(c.os.Now()),
+		HeldDigest: c.store.Desired().GetDigest(),
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, part := range b.parts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, part := range c.parts {
 		if part != nil {
 			proto.Merge(health, part)
 		}
@@ -72,17 +72,17 @@ func (b *Board) Health() *pb.NodeHealth {
 }
 
 // Event logs an event, and queues it for the controller.
-func (b *Board) Event(severity pb.Severity, kind, message string, evidence ...string) {
+func (c *Collector) Event(severity pb.Severity, kind, message string, evidence ...string) {
 	event := &pb.Event{
-		Time: timestamppb.New(b.os.Now()), Severity: severity, Kind: kind,
-		Node: b.store.Desired().GetNodeName(), Message: fault.Text(message),
+		Time: timestamppb.New(c.os.Now()), Severity: severity, Kind: kind,
+		Node: c.store.Desired().GetNodeName(), Message: fault.Text(message),
 	}
 	attributes := []any{"what", event.GetMessage()}
 	for _, line := range evidence {
 		event.Evidence = append(event.Evidence, fault.Text(line))
 		attributes = append(attributes, "evidence", line)
 	}
-	b.log.Info(kind, attributes...)
-	b.store.AddEvent(event)
-	b.Changed.Raise()
+	c.log.Info(kind, attributes...)
+	c.store.AddEvent(event)
+	c.Changed.Raise()
 }

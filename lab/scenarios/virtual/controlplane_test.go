@@ -22,7 +22,7 @@ func TestControlPlanesGrowAndShrink(t *testing.T) {
 	})
 }
 
-// HK 311, HK 632.
+// hetzner-k3s #311, hetzner-k3s #632.
 func TestFirstControlPlaneIsDeletedAtHetzner(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(3, 1))

@@ -11,6 +11,7 @@ import (
 )
 
 // The tests in the reports files each show that hkctl does not repeat a public report against another tool.
+// Where a comment abbreviates, KH is kube-hetzner, HK hetzner-k3s and KO KubeOne.
 
 // workersWith returns a file whose pool of workers has further keys.
 func workersWith(workers int, keys string, more ...string) string {

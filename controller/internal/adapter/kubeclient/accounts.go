@@ -70,9 +70,9 @@ func (c *cluster) ListAccounts(ctx context.Context) ([]string, error) {
 func (c *cluster) DeleteAccount(ctx context.Context, name string) error {
 	for _, role := range []string{adminRole, viewRole, nodeViewer} {
 		binding := bindingName(name, role)
-		if err := unlessGone(c.typed.RbacV1().ClusterRoleBindings().Delete(ctx, binding, metav1.DeleteOptions{})); err != nil {
+		if err := ignoreNotFound(c.typed.RbacV1().ClusterRoleBindings().Delete(ctx, binding, metav1.DeleteOptions{})); err != nil {
 			return failed("delete ClusterRoleBinding", binding, err)
 		}
 	}
-	return failed("delete ServiceAccount", name, unlessGone(c.typed.CoreV1().ServiceAccounts(kube.SystemNamespace).Delete(ctx, name, metav1.DeleteOptions{})))
+	return failed("delete ServiceAccount", name, ignoreNotFound(c.typed.CoreV1().ServiceAccounts(kube.SystemNamespace).Delete(ctx, name, metav1.DeleteOptions{})))
 }

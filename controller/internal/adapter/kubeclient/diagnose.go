@@ -15,8 +15,8 @@ import (
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
-func diagnose(pod *corev1.Pod, now time.Time) suspect {
-	s := suspect{uid: pod.UID, revision: revisionOf(pod.Labels), Pod: kube.Pod{
+func diagnose(pod *corev1.Pod, now time.Time) unreadyPod {
+	s := unreadyPod{uid: pod.UID, revision: revisionOf(pod.Labels), Pod: kube.Pod{
 		Namespace: pod.Namespace, Name: pod.Name, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, Reason: kube.PodStarting,
 	}}
 	for _, condition := range pod.Status.Conditions {
@@ -43,7 +43,7 @@ func diagnose(pod *corev1.Pod, now time.Time) suspect {
 	return s
 }
 
-func (s *suspect) diagnoseContainer(status corev1.ContainerStatus, policy corev1.RestartPolicy, now time.Time) (faulty bool) {
+func (s *unreadyPod) diagnoseContainer(status corev1.ContainerStatus, policy corev1.RestartPolicy, now time.Time) (faulty bool) {
 	looping := false
 	if waiting := status.State.Waiting; waiting != nil {
 		s.Message = waiting.Reason + ": " + waiting.Message
@@ -75,10 +75,10 @@ func (s *suspect) diagnoseContainer(status corev1.ContainerStatus, policy corev1
 	return true
 }
 
-// excuseOutdated clears the faults of pods that are about to be replaced, which
+// ignoreOutdatedPods clears the faults of pods that are about to be replaced, which
 // would otherwise stop the very apply that mends them.
-func (c *cluster) excuseOutdated(ctx context.Context, w observed, selector string, suspects []suspect) error {
-	if !w.replacesPods || !slices.ContainsFunc(suspects, func(s suspect) bool { return s.Reason != kube.PodStarting }) {
+func (c *cluster) ignoreOutdatedPods(ctx context.Context, w observed, selector string, suspects []unreadyPod) error {
+	if !w.replacesPods || !slices.ContainsFunc(suspects, func(s unreadyPod) bool { return s.Reason != kube.PodStarting }) {
 		return nil
 	}
 	current, err := c.currentRevision(ctx, w, metav1.ListOptions{LabelSelector: selector})

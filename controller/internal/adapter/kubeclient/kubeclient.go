@@ -96,7 +96,7 @@ func failed(operation, name string, err error) error {
 	return fmt.Errorf("%s %s: %w", operation, name, err)
 }
 
-func unlessGone(err error) error {
+func ignoreNotFound(err error) error {
 	if apierrors.IsNotFound(err) {
 		return nil
 	}

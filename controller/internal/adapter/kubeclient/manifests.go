@@ -115,7 +115,7 @@ func (c *cluster) prune(ctx context.Context, mapper meta.RESTMapper, object kube
 	}
 	live, err := client.Get(ctx, object.Name, metav1.GetOptions{})
 	if err != nil {
-		return false, failed("read", object.String(), unlessGone(err))
+		return false, failed("read", object.String(), ignoreNotFound(err))
 	}
 	if live.GetAnnotations()[appliedAnnotation] == "" {
 		return false, nil
@@ -124,7 +124,7 @@ func (c *cluster) prune(ctx context.Context, mapper meta.RESTMapper, object kube
 		return true, nil
 	}
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(live.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	return false, failed("delete", object.String(), unlessGone(client.Delete(ctx, object.Name, options)))
+	return false, failed("delete", object.String(), ignoreNotFound(client.Delete(ctx, object.Name, options)))
 }
 
 // appliedAnnotation marks the objects that hkctl may prune.

@@ -61,7 +61,7 @@ func (c *cluster) DeleteNode(ctx context.Context, name string) error {
 	if err == nil {
 		err = c.typed.CoreV1().Nodes().Delete(ctx, name, metav1.DeleteOptions{})
 	}
-	if err = unlessGone(err); err != nil {
+	if err = ignoreNotFound(err); err != nil {
 		return failed("delete node", name, err)
 	}
 	pods, err := c.typed.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.nodeName", name).String()})
@@ -71,7 +71,7 @@ func (c *cluster) DeleteNode(ctx context.Context, name string) error {
 	for _, pod := range pods.Items {
 		// A StatefulSet's pod may have a successor of the same name by now.
 		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: metav1.NewUIDPreconditions(string(pod.UID))}
-		if err := unlessGone(c.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)); err != nil && !apierrors.IsConflict(err) {
+		if err := ignoreNotFound(c.typed.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, options)); err != nil && !apierrors.IsConflict(err) {
 			return failed("delete pod", pod.Namespace+"/"+pod.Name, err)
 		}
 	}

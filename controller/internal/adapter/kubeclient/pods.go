@@ -73,8 +73,8 @@ func (p *podCache) put(key troubleKey, found trouble) {
 	p.entries[key] = found
 }
 
-// suspect is a pod that is not ready, with what is needed to read up on it.
-type suspect struct {
+// unreadyPod is a pod that is not ready, with what is needed to read up on it.
+type unreadyPod struct {
 	kube.Pod
 	uid types.UID
 	// restarted says that the container that exited is not the current one.
@@ -93,7 +93,7 @@ func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
 		return trouble{}, err
 	}
 	var found trouble
-	var suspects []suspect
+	var suspects []unreadyPod
 	total, stopping := 0, false
 	for options := (metav1.ListOptions{LabelSelector: selector.String(), Limit: podsPerPage}); ; {
 		page, err := c.typed.CoreV1().Pods(w.Namespace).List(ctx, options)
@@ -129,7 +129,7 @@ func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
 			suspects[i].Reason = kube.PodStarting
 		}
 	}
-	if err := c.excuseOutdated(ctx, w, selector.String(), suspects); err != nil {
+	if err := c.ignoreOutdatedPods(ctx, w, selector.String(), suspects); err != nil {
 		return trouble{}, err
 	}
 	found.pods = c.explain(ctx, suspects)
@@ -149,14 +149,14 @@ func (c *cluster) troubleOf(ctx context.Context, w observed) (trouble, error) {
 const stuckAfter = 30 * time.Second
 
 // explain adds logs and events to the worst few.
-func (c *cluster) explain(ctx context.Context, suspects []suspect) []kube.Pod {
-	mild := func(s suspect) int {
+func (c *cluster) explain(ctx context.Context, suspects []unreadyPod) []kube.Pod {
+	mild := func(s unreadyPod) int {
 		if s.Reason == kube.PodStarting {
 			return 1
 		}
 		return 0
 	}
-	slices.SortFunc(suspects, func(a, b suspect) int { return cmp.Or(mild(a)-mild(b), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(suspects, func(a, b unreadyPod) int { return cmp.Or(mild(a)-mild(b), cmp.Compare(a.Name, b.Name)) })
 	pods := make([]kube.Pod, min(len(suspects), maxPods))
 	var readers sync.WaitGroup
 	for i := range pods {
@@ -186,7 +186,7 @@ func lastWarning(events []kube.Event, reason string) string {
 	return ""
 }
 
-func (c *cluster) logOf(ctx context.Context, s suspect) []string {
+func (c *cluster) logOf(ctx context.Context, s unreadyPod) []string {
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
 	options := &corev1.PodLogOptions{Container: s.Container, Previous: s.restarted, TailLines: new(int64(logLines)), LimitBytes: new(int64(logBytes))}

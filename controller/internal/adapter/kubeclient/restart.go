@@ -28,7 +28,7 @@ func (c *cluster) RestartConsumers(ctx context.Context, namespace, secret, mark 
 		}
 		_, err := c.untyped.Resource(appsv1.SchemeGroupVersion.WithResource(t.resource)).Namespace(namespace).
 			Patch(ctx, t.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager})
-		if unlessGone(err) != nil {
+		if ignoreNotFound(err) != nil {
 			return restarted, fmt.Errorf("restart %s: %w", t.Object, err)
 		}
 		restarted = append(restarted, t.Object)

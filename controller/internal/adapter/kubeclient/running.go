@@ -24,7 +24,7 @@ func (c *cluster) RunningPods(ctx context.Context, deployment kube.Object) ([]ku
 	var pods []kube.Pod
 	for _, item := range running.Items {
 		pod := kube.Pod{Namespace: item.Namespace, Name: item.Name, Node: item.Spec.NodeName, Container: item.Spec.Containers[0].Name}
-		pod.Log = c.logOf(ctx, suspect{Pod: pod})
+		pod.Log = c.logOf(ctx, unreadyPod{Pod: pod})
 		pods = append(pods, pod)
 	}
 	return pods, nil

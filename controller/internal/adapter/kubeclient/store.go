@@ -37,7 +37,7 @@ func (c *cluster) PutSecret(ctx context.Context, secret kube.Secret) (kube.Secre
 }
 
 func (c *cluster) DeleteSecret(ctx context.Context, namespace, name string) error {
-	return failed("delete Secret", name, unlessGone(c.typed.CoreV1().Secrets(namespace).Delete(ctx, name, metav1.DeleteOptions{})))
+	return failed("delete Secret", name, ignoreNotFound(c.typed.CoreV1().Secrets(namespace).Delete(ctx, name, metav1.DeleteOptions{})))
 }
 
 func secretOf(s *corev1.Secret) kube.Secret {

@@ -56,7 +56,7 @@ type Creator struct {
 	stock  *stock
 	groups groups
 
-	catalogueTurn turn
+	catalogueTurn semaphore
 	catalogue     *hetznerdata.Catalogue
 	catalogueRead time.Time
 
@@ -71,7 +71,7 @@ type placed struct {
 
 // NewCreator returns a Creator. It makes no request.
 func NewCreator(client *hetznerapi.Client, clusterID string) *Creator {
-	return &Creator{client: client, id: clusterID, stock: newStock(), groups: groups{turn: newTurn()}, catalogueTurn: newTurn(), placed: map[string]placed{}}
+	return &Creator{client: client, id: clusterID, stock: newStock(), groups: groups{turn: newSemaphore()}, catalogueTurn: newSemaphore(), placed: map[string]placed{}}
 }
 
 // CreateServer creates a server with one request, or returns the one that an
@@ -92,10 +92,10 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *hetzne
 	p := newPass(c.client, order.Cluster, c.id)
 	var seat *group
 	if pool.PlacementGroup.On() {
-		if seat, err = c.groups.seat(ctx, p, pool.Name); err != nil {
+		if seat, err = c.groups.reserve(ctx, p, pool.Name); err != nil {
 			return nil, err
 		}
-		defer func() { c.groups.leave(err != nil) }()
+		defer func() { c.groups.endReservation(err != nil) }()
 	}
 	asked := false
 	for _, at := range sorted {

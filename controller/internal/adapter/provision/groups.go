@@ -20,12 +20,12 @@ const (
 	groupsFresh = 5 * time.Second
 )
 
-// turn is a lock that a context can give up on.
-type turn chan struct{}
+// semaphore is a lock that a context can give up on.
+type semaphore chan struct{}
 
-func newTurn() turn { return make(turn, 1) }
+func newSemaphore() semaphore { return make(semaphore, 1) }
 
-func (t turn) take(ctx context.Context) error {
+func (t semaphore) take(ctx context.Context) error {
 	select {
 	case t <- struct{}{}:
 		return nil
@@ -34,11 +34,11 @@ func (t turn) take(ctx context.Context) error {
 	}
 }
 
-func (t turn) release() { <-t }
+func (t semaphore) release() { <-t }
 
 // groups hands out seats in placement groups to concurrent creates.
 type groups struct {
-	turn turn
+	turn semaphore
 	all  []*group
 	// seated counts creates under way, which a new listing would miss.
 	seated int
@@ -49,7 +49,7 @@ type group struct {
 	pool, name string
 	members    int
 	// turn guards what follows, so that a group is created once while others are created beside it.
-	turn turn
+	turn semaphore
 	id   int64
 	// refused is set once the project's limit on groups has been met.
 	refused bool
@@ -60,8 +60,8 @@ func listGroups(ctx context.Context, client *hetznerapi.Client, clusterID string
 	return listed, hetznerapi.Explain(err, "list placement groups")
 }
 
-// seat reserves room in the pool's first group that has some. The caller owes a call to leave.
-func (g *groups) seat(ctx context.Context, p *pass, pool string) (*group, error) {
+// reserve takes room in the pool's first group that has some. The caller owes a call to endReservation.
+func (g *groups) reserve(ctx context.Context, p *pass, pool string) (*group, error) {
 	if err := g.turn.take(ctx); err != nil {
 		return nil, err
 	}
@@ -73,14 +73,14 @@ func (g *groups) seat(ctx context.Context, p *pass, pool string) (*group, error)
 		}
 		g.all, g.listed = nil, time.Now()
 		for _, found := range listed {
-			g.all = append(g.all, &group{pool: found.Labels[hetznerdata.LabelPool], name: found.Name, id: found.ID, members: len(found.Servers), turn: newTurn()})
+			g.all = append(g.all, &group{pool: found.Labels[hetznerdata.LabelPool], name: found.Name, id: found.ID, members: len(found.Servers), turn: newSemaphore()})
 		}
 	}
 	i := slices.IndexFunc(g.all, func(candidate *group) bool { return candidate.pool == pool && candidate.members < groupSize })
 	for n := 1; i < 0; n++ {
 		name := uniqueName(p.id, p.cluster.Name, pool, strconv.Itoa(n))
 		if !slices.ContainsFunc(g.all, func(other *group) bool { return other.name == name }) {
-			i, g.all = len(g.all), append(g.all, &group{pool: pool, name: name, turn: newTurn()})
+			i, g.all = len(g.all), append(g.all, &group{pool: pool, name: name, turn: newSemaphore()})
 		}
 	}
 	g.all[i].members++
@@ -88,8 +88,8 @@ func (g *groups) seat(ctx context.Context, p *pass, pool string) (*group, error)
 	return g.all[i], nil
 }
 
-// leave ends a create. After a failure the counts are in doubt, so they are read again.
-func (g *groups) leave(failed bool) {
+// endReservation ends a create. After a failure the counts are in doubt, so they are read again.
+func (g *groups) endReservation(failed bool) {
 	g.turn <- struct{}{}
 	defer g.turn.release()
 	g.seated--

@@ -25,7 +25,7 @@ func (p *pass) ensureKey(ctx context.Context) (int64, error) {
 			kind: "SSH key", name: name, byName: p.api.SSHKey.GetByName,
 			labels: func(k *hcloud.SSHKey) map[string]string { return k.Labels },
 			create: func() (*hcloud.SSHKey, error) {
-				public, err := orphanKey()
+				public, err := throwawayPublicKey()
 				if err != nil {
 					return nil, err
 				}
@@ -41,8 +41,8 @@ func (p *pass) ensureKey(ctx context.Context) (int64, error) {
 	return key.ID, err
 }
 
-// orphanKey returns a public key whose private half is discarded.
-func orphanKey() (string, error) {
+// throwawayPublicKey returns a public key whose private half is discarded.
+func throwawayPublicKey() (string, error) {
 	public, _, err := ed25519.GenerateKey(nil)
 	if err != nil {
 		return "", err

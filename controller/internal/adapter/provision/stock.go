@@ -22,15 +22,15 @@ const (
 // order of a type goes alone, and a refusal also answers the orders that were
 // already waiting. Later ones ask Hetzner again.
 type stock struct {
-	slots turn
+	slots semaphore
 
-	mu      sync.Mutex
-	orders  int
-	shelves map[spec.Placement]*shelf
+	mu          sync.Mutex
+	orders      int
+	byPlacement map[spec.Placement]*availability
 }
 
-type shelf struct {
-	probe           turn
+type availability struct {
+	probe           semaphore
 	proven, soldOut time.Time
 	// refusal answers the orders numbered up to refusedUpTo.
 	refusal     error
@@ -38,7 +38,7 @@ type shelf struct {
 }
 
 func newStock() *stock {
-	return &stock{slots: make(turn, maxCreates), shelves: map[spec.Placement]*shelf{}}
+	return &stock{slots: make(semaphore, maxCreates), byPlacement: map[spec.Placement]*availability{}}
 }
 
 // begin numbers an order, and moves what was lately sold out to the end of its candidates.
@@ -47,7 +47,7 @@ func (s *stock) begin(candidates []spec.Placement) (order int, sorted []spec.Pla
 	defer s.mu.Unlock()
 	var doubtful []spec.Placement
 	for _, at := range candidates {
-		if time.Since(s.shelf(at).soldOut) < stockMemory {
+		if time.Since(s.availabilityAt(at).soldOut) < stockMemory {
 			doubtful = append(doubtful, at)
 		} else {
 			sorted = append(sorted, at)
@@ -82,41 +82,41 @@ func (s *stock) try(ctx context.Context, order int, at spec.Placement, create fu
 	return err
 }
 
-func (s *stock) look(order int, at spec.Placement) (probe turn, proven bool, refusal error) {
+func (s *stock) look(order int, at spec.Placement) (probe semaphore, proven bool, refusal error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	shelf := s.shelf(at)
-	if order <= shelf.refusedUpTo {
-		refusal = shelf.refusal
+	known := s.availabilityAt(at)
+	if order <= known.refusedUpTo {
+		refusal = known.refusal
 	}
-	return shelf.probe, time.Since(shelf.proven) < stockMemory, refusal
+	return known.probe, time.Since(known.proven) < stockMemory, refusal
 }
 
 func (s *stock) note(at spec.Placement, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	shelf := s.shelf(at)
+	known := s.availabilityAt(at)
 	switch code := hetznerapi.Code(err); {
 	case hetznerapi.IsSoldOut(err):
-		shelf.soldOut = time.Now()
+		known.soldOut = time.Now()
 		fallthrough
 	case code == hcloud.ErrorCodeResourceLimitExceeded, code == hcloud.ErrorCodeUnauthorized, code == hcloud.ErrorCodeForbidden:
-		shelf.refusal, shelf.refusedUpTo, shelf.proven = err, s.orders, time.Time{}
+		known.refusal, known.refusedUpTo, known.proven = err, s.orders, time.Time{}
 	default:
 		// Any other failure is that server's own, and must not make the rest go one by one.
-		shelf.proven = time.Now()
+		known.proven = time.Now()
 	}
 }
 
 func (s *stock) markSoldOut(at spec.Placement) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.shelf(at).soldOut = time.Now()
+	s.availabilityAt(at).soldOut = time.Now()
 }
 
-func (s *stock) shelf(at spec.Placement) *shelf {
-	if s.shelves[at] == nil {
-		s.shelves[at] = &shelf{probe: newTurn()}
+func (s *stock) availabilityAt(at spec.Placement) *availability {
+	if s.byPlacement[at] == nil {
+		s.byPlacement[at] = &availability{probe: newSemaphore()}
 	}
-	return s.shelves[at]
+	return s.byPlacement[at]
 }

@@ -47,7 +47,7 @@ func encoded(t *testing.T, value any) string {
 	return string(data)
 }
 
-// KH 1886, HK 237, KH 1335: versions floated. KH 411: they came from GitHub's API.
+// kube-hetzner #1886, hetzner-k3s #237, kube-hetzner #1335: versions floated. kube-hetzner #411: they came from GitHub's API.
 func TestEveryAddonIsPinnedAndNeedsNoGitHubAPI(t *testing.T) {
 	exact := regexp.MustCompile(`^v?\d+\.\d+\.\d+$`)
 	var names []spec.AddonName

@@ -80,7 +80,7 @@ func (t target) checkPlacement(name string, pod placement) *hkctlv1.Finding {
 		if pool.MaxCount() == 0 {
 			continue
 		}
-		if taint, repelled := repels(t.TaintsOf(*pool), pod.tolerations); repelled {
+		if taint, repelled := untoleratedTaint(t.TaintsOf(*pool), pod.tolerations); repelled {
 			reasons = append(reasons, fmt.Sprintf("pool %s has the taint %s", pool.Name, taint))
 			if len(pool.Taints) > 0 {
 				path = at + ".taints"

@@ -7,7 +7,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
-// KH 429: the pools' taints left an add-on nowhere to run.
+// kube-hetzner #429: the pools' taints left an add-on nowhere to run.
 func TestCheck(t *testing.T) {
 	dedicated := []spec.Taint{{Key: "dedicated", Value: "web", Effect: spec.NoSchedule}}
 	taintWorkers := func(c *spec.Cluster) { c.Workers[0].Taints = dedicated }

@@ -35,7 +35,7 @@ func ciliumValues(t target) values {
 		// Its agent reads its configuration only at start.
 		"rollOutCiliumPods": true,
 		"operator": values{
-			"replicas":    between(1, t.ControlPlaneCount(), 2),
+			"replicas":    clamp(1, t.ControlPlaneCount(), 2),
 			"rollOutPods": true,
 			"tolerations": t.beforeNodesAreReady(),
 		},

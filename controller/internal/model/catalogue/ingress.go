@@ -12,7 +12,7 @@ import (
 )
 
 func (t target) ingressReplicas() int {
-	return cmp.Or(t.Ingress.Replicas, between(1, t.openNodes(), 3))
+	return cmp.Or(t.Ingress.Replicas, clamp(1, t.untaintedNodes(), 3))
 }
 
 // isDefaultIngress picks one controller for Ingresses that name no class.

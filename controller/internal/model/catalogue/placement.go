@@ -30,8 +30,8 @@ func (t toleration) covers(taint spec.Taint) bool {
 		(exists || t.Value == taint.Value)
 }
 
-// repels returns the first taint that keeps a pod with these tolerations away.
-func repels(taints []spec.Taint, tolerations []toleration) (spec.Taint, bool) {
+// untoleratedTaint returns the first taint that keeps a pod with these tolerations away.
+func untoleratedTaint(taints []spec.Taint, tolerations []toleration) (spec.Taint, bool) {
 	for _, taint := range taints {
 		covered := slices.ContainsFunc(tolerations, func(t toleration) bool { return t.covers(taint) })
 		if !covered && taint.Effect != spec.PreferNoSchedule {
@@ -92,18 +92,18 @@ func (e entry) shareTolerations(final values) values {
 	return final
 }
 
-// openNodes counts the static nodes that take a pod with no tolerations.
-func (t target) openNodes() int {
+// untaintedNodes counts the static nodes that take a pod with no tolerations.
+func (t target) untaintedNodes() int {
 	count := 0
 	for _, pool := range t.Pools() {
-		if _, repelled := repels(t.TaintsOf(pool), nil); !repelled && !pool.Autoscaled() {
+		if _, repelled := untoleratedTaint(t.TaintsOf(pool), nil); !repelled && !pool.Autoscaled() {
 			count += pool.Count
 		}
 	}
 	return count
 }
 
-func between(low, n, high int) int { return min(max(n, low), high) }
+func clamp(low, n, high int) int { return min(max(n, low), high) }
 
 // evictable annotates a pod that has only scratch space in an emptyDir. For that volume's sake
 // cluster-autoscaler would keep its node for good. It is always set, so that a new pool restarts nothing.

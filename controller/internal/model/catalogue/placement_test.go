@@ -18,10 +18,10 @@ func TestTyphaRunsOnEveryPoolBeforeNodesAreReady(t *testing.T) {
 	for _, key := range []string{kube.TaintUninitialized, "node.kubernetes.io/not-ready", "node.kubernetes.io/network-unavailable"} {
 		taints = append(taints, spec.Taint{Key: key, Effect: spec.NoSchedule})
 	}
-	if by, repelled := repels(taints, tolerations); repelled {
+	if by, repelled := untoleratedTaint(taints, tolerations); repelled {
 		t.Errorf("%s keeps Typha away", by)
 	}
-	if _, repelled := repels([]spec.Taint{{Key: "node.kubernetes.io/unschedulable", Effect: spec.NoSchedule}}, tolerations); !repelled {
+	if _, repelled := untoleratedTaint([]spec.Taint{{Key: "node.kubernetes.io/unschedulable", Effect: spec.NoSchedule}}, tolerations); !repelled {
 		t.Error("Typha would come back to a node that is being drained")
 	}
 }

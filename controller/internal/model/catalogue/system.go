@@ -72,7 +72,7 @@ func certManagerValues(target) values {
 }
 
 func longhornValues(t target) values {
-	replicas := between(1, t.openNodes(), 3)
+	replicas := clamp(1, t.untaintedNodes(), 3)
 	return values{
 		"defaultSettings": values{
 			"defaultDataPath":                    "/var/longhorn",
@@ -102,4 +102,4 @@ func addLonghornTolerations(_ target, r *Release) {
 	r.Values = setAt(r.Values, setting, strings.Join(texts, ";"))
 }
 
-func rancherValues(t target) values { return values{"replicas": between(1, t.openNodes(), 3)} }
+func rancherValues(t target) values { return values{"replicas": clamp(1, t.untaintedNodes(), 3)} }

@@ -50,7 +50,7 @@ func (d *document) refuse(at place, kind finding.Kind, fix, format string, args 
 	d.found = append(d.found, f)
 }
 
-func (d *document) shaped(at place, want yamldoc.Kind, fix string) bool {
+func (d *document) expectKind(at place, want yamldoc.Kind, fix string) bool {
 	if at.Kind != want {
 		at.Node = &yamldoc.Node{Kind: at.Kind, Line: int(d.lineOf(at.path))}
 		d.refuse(at, finding.FileValue, fix, "%s must be %s, and is %s", at.path, want, at.Kind)
@@ -59,7 +59,7 @@ func (d *document) shaped(at place, want yamldoc.Kind, fix string) bool {
 }
 
 func (d *document) value(v reflect.Value, at place) {
-	if at.Kind == yamldoc.Null || d.special(v, at) {
+	if at.Kind == yamldoc.Null || d.decodeCustomType(v, at) {
 		return
 	}
 	switch v.Kind() {
@@ -87,7 +87,7 @@ func (d *document) object(v reflect.Value, at place) {
 	if on, isSwitch := at.Bool(); isSwitch && slices.Contains(names, "enabled") {
 		fix = fmt.Sprintf("Write {enabled: %t}.", on)
 	}
-	if !d.shaped(at, yamldoc.Mapping, fix) {
+	if !d.expectKind(at, yamldoc.Mapping, fix) {
 		return
 	}
 	for _, f := range at.Fields {
@@ -142,7 +142,7 @@ func (d *document) unknownKey(in place, f yamldoc.Field, known []string) {
 }
 
 func (d *document) list(v reflect.Value, at place) {
-	if !d.shaped(at, yamldoc.List, "Put the items in [brackets], or each on a line of its own after a dash.") {
+	if !d.expectKind(at, yamldoc.List, "Put the items in [brackets], or each on a line of its own after a dash.") {
 		return
 	}
 	v.Set(reflect.MakeSlice(v.Type(), len(at.Items), len(at.Items)))
@@ -157,7 +157,7 @@ func (d *document) list(v reflect.Value, at place) {
 }
 
 func (d *document) mapping(v reflect.Value, at place) {
-	if !d.shaped(at, yamldoc.Mapping, "Write each entry as `key: value`, with no dash before it.") {
+	if !d.expectKind(at, yamldoc.Mapping, "Write each entry as `key: value`, with no dash before it.") {
 		return
 	}
 	v.Set(reflect.MakeMap(v.Type()))

@@ -16,15 +16,15 @@ import (
 
 const quoteIt = "Give one value. If it holds brackets, braces or a colon and a space, put it in quotes."
 
-// special decodes the types whose form in the file is not that of their Go kind, and reports whether v is one.
-func (d *document) special(v reflect.Value, at place) bool {
+// decodeCustomType decodes the types whose form in the file is not that of their Go kind, and reports whether v is one.
+func (d *document) decodeCustomType(v reflect.Value, at place) bool {
 	switch target := v.Addr().Interface().(type) {
 	case *spec.Secret:
 		*target = d.secret(at)
 	case *spec.K3sValue:
 		*target = d.k3sValue(at)
 	case *spec.Values:
-		if d.shaped(at, yamldoc.Mapping, "Write the values as YAML keys, not as a string.") {
+		if d.expectKind(at, yamldoc.Mapping, "Write the values as YAML keys, not as a string.") {
 			*target, _ = at.JSON().(map[string]any)
 		}
 	case *spec.Labels:
@@ -40,11 +40,11 @@ func (d *document) special(v reflect.Value, at place) bool {
 	case *netip.Prefix:
 		*target = d.prefix(at)
 	case *spec.Taint:
-		if d.shaped(at, yamldoc.Scalar, `Write a taint as "key=value:NoSchedule".`) {
+		if d.expectKind(at, yamldoc.Scalar, `Write a taint as "key=value:NoSchedule".`) {
 			d.text(target, at, finding.FileTaint)
 		}
 	case encoding.TextUnmarshaler:
-		if d.shaped(at, yamldoc.Scalar, quoteIt) {
+		if d.expectKind(at, yamldoc.Scalar, quoteIt) {
 			d.text(target, at, finding.FileValue)
 		}
 	default:
@@ -64,7 +64,7 @@ func (d *document) text(target encoding.TextUnmarshaler, at place, kind finding.
 }
 
 func (d *document) scalar(v reflect.Value, at place) {
-	if !d.shaped(at, yamldoc.Scalar, quoteIt) {
+	if !d.expectKind(at, yamldoc.Scalar, quoteIt) {
 		return
 	}
 	switch v.Kind() {
@@ -110,7 +110,7 @@ func (d *document) word(v reflect.Value, at place) string {
 
 // prefix also takes one address, as a range of one.
 func (d *document) prefix(at place) netip.Prefix {
-	if !d.shaped(at, yamldoc.Scalar, quoteIt) {
+	if !d.expectKind(at, yamldoc.Scalar, quoteIt) {
 		return netip.Prefix{}
 	}
 	text := strings.TrimSpace(at.Text)

@@ -33,14 +33,14 @@ func Write(c *spec.Cluster) []byte {
 		return spec.Secret{Env: SecretVariable(path)}
 	})
 	for i := range c.Manifests {
-		keepOne(&c.Manifests[i].Content, &c.Manifests[i].Path)
+		keepContentOrSource(&c.Manifests[i].Content, &c.Manifests[i].Path)
 	}
 	for _, node := range c.Nodes() {
 		for i := range node.Files {
-			keepOne(&node.Files[i].Content, &node.Files[i].Source)
+			keepContentOrSource(&node.Files[i].Content, &node.Files[i].Source)
 		}
 		for i := range node.SELinux.Modules {
-			keepOne(&node.SELinux.Modules[i].Content, &node.SELinux.Modules[i].Source)
+			keepContentOrSource(&node.SELinux.Modules[i].Content, &node.SELinux.Modules[i].Source)
 		}
 	}
 	root := writer{c}.node(reflect.ValueOf(c).Elem())
@@ -68,7 +68,7 @@ func SecretVariable(path string) string {
 	return strings.Trim(notInVariable.ReplaceAllString(strings.ToUpper(path), "_"), "_")
 }
 
-func keepOne(content, source *string) {
+func keepContentOrSource(content, source *string) {
 	if *content == spec.Hidden && *source != "" {
 		*content = ""
 	} else if *content != "" {

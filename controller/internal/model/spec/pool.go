@@ -212,7 +212,7 @@ func (c *Cluster) ControlPlanesTainted() bool {
 // TaintsOf lists the taints of a pool's nodes: its own, and ControlPlaneTaint where that applies.
 func (c *Cluster) TaintsOf(p Pool) []Taint {
 	taints := slices.Clone(p.Taints)
-	own := slices.ContainsFunc(taints, ControlPlaneTaint().SameSlot)
+	own := slices.ContainsFunc(taints, ControlPlaneTaint().SameKeyAndEffect)
 	if c.isControlPlane(p) && c.ControlPlanesTainted() && !own {
 		taints = append(taints, ControlPlaneTaint())
 	}

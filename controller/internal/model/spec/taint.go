@@ -27,8 +27,10 @@ func ControlPlaneTaint() Taint {
 	return Taint{Key: "node-role.kubernetes.io/control-plane", Effect: NoSchedule}
 }
 
-// SameSlot reports whether two taints have one key and effect; a node can hold only one of them.
-func (t Taint) SameSlot(other Taint) bool { return t.Key == other.Key && t.Effect == other.Effect }
+// SameKeyAndEffect reports whether two taints have one key and effect; a node can hold only one of them.
+func (t Taint) SameKeyAndEffect(other Taint) bool {
+	return t.Key == other.Key && t.Effect == other.Effect
+}
 
 // String is the taint as kubectl and k3s take it.
 func (t Taint) String() string {

@@ -133,7 +133,7 @@ func (r *run) survey(ctx context.Context, first spec.Pool) (err error) {
 	if r.existing, err = r.Hetzner.Servers(ctx, hetznerdata.Selector(r.Saved.ID)); err != nil {
 		return err
 	}
-	made := r.made(r.serverName(first)) != nil
+	made := r.existingServer(r.serverName(first)) != nil
 	for _, server := range r.existing {
 		isNAT := server.Labels[hetznerdata.LabelRole] == hetznerdata.RoleNAT
 		if !made && !isNAT || isNAT && r.Cluster.Network.NAT == nil {
@@ -143,14 +143,14 @@ func (r *run) survey(ctx context.Context, first spec.Pool) (err error) {
 	return nil
 }
 
-func (r *run) made(name string) *hetznerapi.Server {
+func (r *run) existingServer(name string) *hetznerapi.Server {
 	if i := slices.IndexFunc(r.existing, func(s *hetznerapi.Server) bool { return s.Name == name }); i >= 0 {
 		return r.existing[i]
 	}
 	return nil
 }
 
-func (r *run) stock(pool spec.Pool, arch hkctlv1.Arch) bool {
+func (r *run) usesStockImage(pool spec.Pool, arch hkctlv1.Arch) bool {
 	return hetznerdata.Image(r.Revision.GetImages(), hetznerdata.ImageName(r.Cluster, pool), arch).GetStock()
 }
 

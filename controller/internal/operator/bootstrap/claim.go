@@ -60,7 +60,7 @@ func (r *run) handOver(ctx context.Context, server *hetznerapi.Server, host stri
 			return refusedClaim(server.Name, err)
 		}
 		if needsPrograms {
-			address = client.OnPort(cloudinit.UploadPort(r.stock(pool, server.GetArch())), host)[0]
+			address = client.OnPort(cloudinit.UploadPort(r.usesStockImage(pool, server.GetArch())), host)[0]
 			if err = r.upload(ctx, address, config, server); len(finding.In(err)) > 0 {
 				return err
 			} else if err == nil {
@@ -86,7 +86,7 @@ func (r *run) handOver(ctx context.Context, server *hetznerapi.Server, host stri
 			}
 		}
 		if overdue || server.Status == hetznerdata.StatusOff {
-			return r.silent(ctx, server, time.Since(since), attempt)
+			return r.unansweredError(ctx, server, time.Since(since), attempt)
 		}
 		if err := sleep.OrFail(ctx, knockEvery); err != nil {
 			return err

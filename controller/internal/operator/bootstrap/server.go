@@ -29,7 +29,7 @@ func (r *run) server(ctx context.Context, pool spec.Pool, data userData) (*hetzn
 
 func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data userData) (*hetznerapi.Server, error) {
 	r.Progress.Step("creating server %s", name)
-	server := r.made(name)
+	server := r.existingServer(name)
 	for tries := len(pool.Placements()); ; tries-- {
 		var err error
 		if server == nil {
@@ -86,7 +86,7 @@ func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server, pool 
 		r.Progress.Detail("up to %s; Hetzner says %s", limit.Round(time.Second), server.Status)
 		stuck := time.Since(onAt) > provision.OffLimit
 		if time.Since(start) > limit || stuck && unstuck {
-			return nil, r.silent(ctx, server, time.Since(start), "")
+			return nil, r.unansweredError(ctx, server, time.Since(start), "")
 		}
 		if stuck {
 			if err := r.unstick(ctx, node.OnServer(server, pool)); err != nil {
@@ -119,8 +119,8 @@ func (r *run) unstick(ctx context.Context, n *hkctlv1.NodeRecord) error {
 	return err
 }
 
-// silent explains a server that does not answer. Attempt is what came of the last try, if there was one.
-func (r *run) silent(ctx context.Context, server *hetznerapi.Server, waited time.Duration, attempt string) error {
+// unansweredError explains a server that does not answer. Attempt is what came of the last try, if there was one.
+func (r *run) unansweredError(ctx context.Context, server *hetznerapi.Server, waited time.Duration, attempt string) error {
 	f := finding.FirstServerSilent.Newf("server %s has not answered in %s; Hetzner says that it is %s", server.Name, waited.Round(time.Second), server.Status)
 	f.Node = server.Name
 	f.Evidence = []string{fmt.Sprintf("server %d, %s in %s, image %d", server.GetId(), server.GetType(), server.GetLocation(), server.GetImageId())}

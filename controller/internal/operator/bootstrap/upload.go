@@ -31,7 +31,7 @@ func (r *run) upload(ctx context.Context, address string, config *tls.Config, se
 		url:    "https://" + address + cloudinit.ProgramsPath,
 		client: &http.Client{Transport: &http.Transport{DialContext: r.dial, TLSClientConfig: config, DisableKeepAlives: true}},
 	}
-	lacking, err := to.lacking(ctx)
+	lacking, err := to.missingPrograms(ctx)
 	if err != nil {
 		return err
 	}
@@ -73,7 +73,7 @@ func (l listener) do(request *http.Request) ([]byte, error) {
 	return body, err
 }
 
-func (l listener) lacking(ctx context.Context) (pins cloudinit.Pins, err error) {
+func (l listener) missingPrograms(ctx context.Context) (pins cloudinit.Pins, err error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, l.url, nil)
 	if err != nil {
 		return pins, err

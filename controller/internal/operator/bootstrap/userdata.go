@@ -19,7 +19,7 @@ func (r *run) firstUserData(pool spec.Pool) userData {
 		data := cloudinit.UserData{
 			Join:  layout.Join{Controllers: client.OnPort(layout.ControllerPort, "127.0.0.1"), CA: r.Saved.CA, Token: setup.FirstToken},
 			Claim: &layout.Claim{CA: r.Saved.CA, Certificate: setup.Claim.Certificate, Key: setup.Claim.Key},
-			Stock: r.stock(pool, arch),
+			Stock: r.usesStockImage(pool, arch),
 		}
 		if r.needsPrograms(pool, arch) {
 			data.Pins = r.pins(arch)
@@ -35,7 +35,7 @@ func (r *run) natUserData(pool spec.Pool, first *hetznerapi.Server) userData {
 	return func(arch hkctlv1.Arch) (string, error) {
 		return cloudinit.UserData{
 			Join:  layout.Join{Controllers: client.OnPort(layout.ControllerPort, first.GetPrivateIp()), CA: r.Saved.CA, Token: r.Saved.Setup.NATToken},
-			Stock: r.stock(pool, arch),
+			Stock: r.usesStockImage(pool, arch),
 		}.Render()
 	}
 }

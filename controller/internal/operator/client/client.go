@@ -155,7 +155,7 @@ func private(address string) bool {
 	return parsed.Addr().IsPrivate()
 }
 
-func (c *Client) named(ctx context.Context) context.Context {
+func (c *Client) withVersionHeader(ctx context.Context) context.Context {
 	return metadata.AppendToOutgoingContext(ctx, version.Header, c.options.Version)
 }
 
@@ -175,7 +175,7 @@ func (c *Client) Invoke(ctx context.Context, method string, request, reply any, 
 		if err != nil {
 			return err
 		}
-		err = used.conn.Invoke(c.named(ctx), method, request, reply, options...)
+		err = used.conn.Invoke(c.withVersionHeader(ctx), method, request, reply, options...)
 		if !c.dropIfLost(used, err) || redirects == mostRedirects {
 			return err
 		}
@@ -188,7 +188,7 @@ func (c *Client) NewStream(ctx context.Context, desc *grpc.StreamDesc, method st
 	if err != nil {
 		return nil, err
 	}
-	stream, err := used.conn.NewStream(c.named(ctx), desc, method, options...)
+	stream, err := used.conn.NewStream(c.withVersionHeader(ctx), desc, method, options...)
 	if err != nil {
 		c.dropIfLost(used, err)
 		return nil, err

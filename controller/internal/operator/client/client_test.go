@@ -183,8 +183,8 @@ func TestWatchMovesToTheNextActiveControllerThenGivesUpInTime(t *testing.T) {
 		var seen []string
 		var lostAt time.Time
 		losses := 0
-		patience := Patience{Limit: time.Minute, OnLost: func(error) { losses, lostAt = losses+1, time.Now() }}
-		err := n.client(Options{}, "a", "b", "c").Watch(t.Context(), patience, func(s *hkctlv1.ClusterStatus) (bool, error) {
+		reconnect := Reconnect{Limit: time.Minute, OnLost: func(error) { losses, lostAt = losses+1, time.Now() }}
+		err := n.client(Options{}, "a", "b", "c").Watch(t.Context(), reconnect, func(s *hkctlv1.ClusterStatus) (bool, error) {
 			seen = append(seen, s.GetController())
 			switch s.GetController() {
 			case "a":

@@ -49,7 +49,7 @@ func FromOutside(ctx context.Context, cluster *home.Cluster, hetzner *hetznerapi
 			why.Evidence = append(why.Evidence, fmt.Sprintf("%s is %s", server.Name, node.GetDetail()))
 		}
 	}
-	blame(why, cluster, controlPlanes)
+	narrowCause(why, cluster, controlPlanes)
 	return status
 }
 
@@ -68,8 +68,8 @@ func nodeOf(server *hetznerapi.Server) *hkctlv1.NodeStatus {
 	}
 }
 
-// blame narrows the finding to what the control planes' states show.
-func blame(why *hkctlv1.Finding, cluster *home.Cluster, controlPlanes []*hetznerapi.Server) {
+// narrowCause narrows the finding to what the control planes' states show.
+func narrowCause(why *hkctlv1.Finding, cluster *home.Cluster, controlPlanes []*hetznerapi.Server) {
 	running := slices.IndexFunc(controlPlanes, func(s *hetznerapi.Server) bool { return s.Status == hetznerdata.StatusRunning })
 	switch {
 	case cluster.Setup != nil:

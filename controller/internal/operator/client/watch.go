@@ -10,8 +10,8 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// Snapshot returns the cluster's status now.
-func (c *Client) Snapshot(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
+// CurrentStatus returns the cluster's status now.
+func (c *Client) CurrentStatus(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	stream, err := c.Status(ctx, &hkctlv1.StatusRequest{})
@@ -26,8 +26,8 @@ func (c *Client) Snapshot(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
 const standbyLimit = 5 * time.Second
 
 // Watch passes each status to handle, across reconnections, until handle is done or fails.
-func (c *Client) Watch(ctx context.Context, patience Patience, handle func(*hkctlv1.ClusterStatus) (done bool, err error)) error {
-	return patience.Persist(ctx, func(progress func()) error {
+func (c *Client) Watch(ctx context.Context, reconnect Reconnect, handle func(*hkctlv1.ClusterStatus) (done bool, err error)) error {
+	return reconnect.Run(ctx, func(progress func()) error {
 		for {
 			done, err := c.watchOne(ctx, func(current *hkctlv1.ClusterStatus) (bool, error) {
 				progress()

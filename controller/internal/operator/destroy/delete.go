@@ -20,7 +20,7 @@ const concurrentDeletes = 20
 
 // label marks what a later destroy could not otherwise find: load balancers that are
 // known only by servers about to go, and volumes that will outlive the lock.
-func (d *demolition) label(ctx context.Context) error {
+func (d *destroyer) label(ctx context.Context) error {
 	marked := func(labels map[string]string) map[string]string {
 		all := map[string]string{hetznerdata.LabelCluster: d.survey.ClusterIDs[0]}
 		maps.Copy(all, labels)
@@ -47,7 +47,7 @@ func (d *demolition) label(ctx context.Context) error {
 }
 
 // delete asks for the deletion of the items that are due, and reports whether any was.
-func (d *demolition) delete(ctx context.Context, stage []Item) (bool, error) {
+func (d *destroyer) delete(ctx context.Context, stage []Item) (bool, error) {
 	var due []Item
 	for _, item := range stage {
 		asked := d.asked[item.key()]
@@ -55,8 +55,8 @@ func (d *demolition) delete(ctx context.Context, stage []Item) (bool, error) {
 			asked = &request{item: item}
 			d.asked[item.key()], d.order = asked, append(d.order, item.key())
 		}
-		if !asked.first.IsZero() && time.Since(asked.first) > patience {
-			return false, finding.DestroyIncomplete.Errorf("Hetzner has not deleted %v after %v", item, patience)
+		if !asked.first.IsZero() && time.Since(asked.first) > deletionLimit {
+			return false, finding.DestroyIncomplete.Errorf("Hetzner has not deleted %v after %v", item, deletionLimit)
 		}
 		if time.Since(asked.last) > askAgain {
 			due = append(due, item)
@@ -90,7 +90,7 @@ type wave struct {
 	note    string
 }
 
-func (d *demolition) waves(due []Item) []wave {
+func (d *destroyer) waves(due []Item) []wave {
 	waves := []wave{{awaited: true, note: " first, since control planes create servers"}, {}, {awaited: true}, {}, {}}
 	for _, item := range due {
 		i := 2
@@ -109,7 +109,7 @@ func (d *demolition) waves(due []Item) []wave {
 	return slices.DeleteFunc(waves, func(w wave) bool { return len(w.items) == 0 })
 }
 
-func (d *demolition) deleteWave(ctx context.Context, w wave) error {
+func (d *destroyer) deleteWave(ctx context.Context, w wave) error {
 	d.say("deleting %s%s", count(w.items), w.note)
 	var group errgroup.Group
 	group.SetLimit(concurrentDeletes)
@@ -122,11 +122,11 @@ func (d *demolition) deleteWave(ctx context.Context, w wave) error {
 			}
 			action, err := d.request(ctx, item)
 			if err == nil {
-				trace := d.survey.traces[item.key()]
-				trace.accepted(item.Kind, action)
+				resource := d.survey.known[item.key()]
+				resource.accepted(item.Kind, action)
 				// After a failure it is listed again, and asked for again.
 				if w.awaited && action != nil && d.client.Wait(ctx, action) == nil {
-					trace.gone = true
+					resource.gone = true
 				}
 			} else if d.found.held[item.key()] && stillAttached(err) {
 				return nil // It is asked for again.
@@ -143,7 +143,7 @@ func stillAttached(err error) bool {
 }
 
 // removeRoutes takes the routes to our servers out of a network that stays.
-func (d *demolition) removeRoutes(ctx context.Context, servers []Item) error {
+func (d *destroyer) removeRoutes(ctx context.Context, servers []Item) error {
 	shared := map[int64]bool{}
 	for _, item := range servers {
 		id := d.found.server(item.ID).NetworkID
@@ -159,7 +159,7 @@ func (d *demolition) removeRoutes(ctx context.Context, servers []Item) error {
 	return nil
 }
 
-func (d *demolition) unprotect(ctx context.Context, item Item) error {
+func (d *destroyer) unprotect(ctx context.Context, item Item) error {
 	api, finish, off := d.client.API, d.client.Finish(ctx), new(false)
 	switch item.Kind {
 	case Server:
@@ -176,7 +176,7 @@ func (d *demolition) unprotect(ctx context.Context, item Item) error {
 	return nil
 }
 
-func (d *demolition) request(ctx context.Context, item Item) (action *hcloud.Action, err error) {
+func (d *destroyer) request(ctx context.Context, item Item) (action *hcloud.Action, err error) {
 	switch api := d.client.API; item.Kind {
 	case Server:
 		if d.found.server(item.ID).Status == hetznerdata.StatusDeleting {
@@ -207,8 +207,8 @@ func (d *demolition) request(ctx context.Context, item Item) (action *hcloud.Act
 }
 
 // deleteFirewall allows for Hetzner's counting it as applied for a while after its servers have gone.
-func (d *demolition) deleteFirewall(ctx context.Context, id int64) error {
-	for deadline := time.Now().Add(patience); ; {
+func (d *destroyer) deleteFirewall(ctx context.Context, id int64) error {
+	for deadline := time.Now().Add(deletionLimit); ; {
 		_, err := d.client.API.Firewall.Delete(ctx, &hcloud.Firewall{ID: id})
 		if hetznerapi.Code(err) != hcloud.ErrorCodeResourceInUse || time.Now().After(deadline) {
 			return err

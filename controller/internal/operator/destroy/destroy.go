@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// patience is how long a resource may outlive the first request to delete it.
-	patience = 5 * time.Minute
+	// deletionLimit is how long a resource may outlive the first request to delete it.
+	deletionLimit = 5 * time.Minute
 	// askAgain is when a resource that is still listed is deleted once more, since its action may have failed.
 	askAgain           = 20 * time.Second
 	minPause, maxPause = 250 * time.Millisecond, 8 * time.Second
@@ -50,7 +50,7 @@ type Receipt struct {
 // Run deletes what the survey found and whatever has appeared since: first the
 // servers that create servers, last the lock. It returns a receipt even with an error.
 func Run(ctx context.Context, client *hetznerapi.Client, survey *Survey, options Options) (*Receipt, error) {
-	d := &demolition{client: client, survey: survey, options: options, left: survey.Items, asked: map[key]*request{}, found: &resources{}}
+	d := &destroyer{client: client, survey: survey, options: options, left: survey.Items, asked: map[key]*request{}, found: &resources{}}
 	err := survey.Refusal(options)
 	if err == nil && len(survey.ClusterIDs) > 0 {
 		err = d.run(ctx)
@@ -58,7 +58,7 @@ func Run(ctx context.Context, client *hetznerapi.Client, survey *Survey, options
 	return d.receipt(), err
 }
 
-type demolition struct {
+type destroyer struct {
 	client  *hetznerapi.Client
 	survey  *Survey
 	options Options
@@ -74,13 +74,13 @@ type request struct {
 	first, last time.Time
 }
 
-func (d *demolition) say(format string, args ...any) {
+func (d *destroyer) say(format string, args ...any) {
 	if d.options.Progress != nil {
 		d.options.Progress(fmt.Sprintf(format, args...))
 	}
 }
 
-func (d *demolition) run(ctx context.Context) error {
+func (d *destroyer) run(ctx context.Context) error {
 	pauses, clean := sleep.Doubling(minPause, maxPause), 0
 	for range maxRounds {
 		found, err := list(ctx, d.client, d.survey)
@@ -131,7 +131,7 @@ func ofKind(items []Item, kinds ...Kind) []Item {
 }
 
 // keeps returns why an item is not deleted, or "".
-func (d *demolition) keeps(item Item) string {
+func (d *destroyer) keeps(item Item) string {
 	switch stranger := d.found.usedBy[item.key()]; {
 	case item.Kind == Volume && !d.options.Volumes:
 		return "holds data; `hkctl destroy --volumes` deletes it"
@@ -142,7 +142,7 @@ func (d *demolition) keeps(item Item) string {
 }
 
 // blocked reports what was kept for a stranger's sake.
-func (d *demolition) blocked() error {
+func (d *destroyer) blocked() error {
 	var found finding.List
 	for _, item := range d.left {
 		if item.Kind != Volume || d.options.Volumes {
@@ -154,12 +154,12 @@ func (d *demolition) blocked() error {
 	return found.Err()
 }
 
-func (d *demolition) receipt() *Receipt {
+func (d *destroyer) receipt() *Receipt {
 	r := &Receipt{Currency: d.survey.Currency, Deleted: []Item{}, Kept: []Item{}}
 	left := map[key]bool{}
 	for _, item := range d.left {
 		left[item.key()] = true
-		r.Kept = append(r.Kept, item.because(cmp.Or(d.keeps(item), "not deleted yet")))
+		r.Kept = append(r.Kept, item.withNote(cmp.Or(d.keeps(item), "not deleted yet")))
 	}
 	for _, k := range d.order {
 		if !left[k] {

@@ -125,7 +125,7 @@ func (w *world) server(name string, labels map[string]string, networks ...*hclou
 }
 
 func (w *world) destroy(ctx context.Context, name string, options destroy.Options) (*destroy.Receipt, error) {
-	survey, err := destroy.Look(ctx, w.client, name)
+	survey, err := destroy.TakeSurvey(ctx, w.client, name)
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +161,7 @@ func TestOneClusterGoesAndItsNeighboursStay(t *testing.T) {
 		neighbours := w.api.Resources()
 		w.build("prod", "aaaaaaaa11", nil)
 
-		survey, err := destroy.Look(w.Context(), w.client, "prod")
+		survey, err := destroy.TakeSurvey(w.Context(), w.client, "prod")
 		w.ok(err)
 		var writes []string
 		var mu sync.Mutex
@@ -352,7 +352,7 @@ func TestOneEmptyListingDoesNotEndIt(t *testing.T) {
 func TestWhatWasSeenIsFollowedByItsID(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.build("prod", "aaaaaaaa11", nil)
-		survey, err := destroy.Look(w.Context(), w.client, "prod")
+		survey, err := destroy.TakeSurvey(w.Context(), w.client, "prod")
 		w.ok(err)
 		for _, kind := range []string{"servers", "load_balancers", "floating_ips", "volumes", "placement_groups", "ssh_keys", "firewalls", "networks"} {
 			_, err := w.api.Inject("empty-list", "always", kind)
@@ -391,7 +391,7 @@ func TestTheSurveyIsSorted(t *testing.T) {
 		for _, name := range []string{"prod-web-10", "prod-web-2", "prod-app-1"} {
 			w.server(name, map[string]string{hetznerdata.LabelCluster: "aaaaaaaa11"})
 		}
-		survey, err := destroy.Look(w.Context(), w.client, "prod")
+		survey, err := destroy.TakeSurvey(w.Context(), w.client, "prod")
 		w.ok(err)
 		var got []string
 		for _, item := range kinds(survey.Items, destroy.Server) {

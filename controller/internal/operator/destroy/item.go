@@ -45,7 +45,7 @@ type Item struct {
 
 func (i Item) String() string { return fmt.Sprintf("%s %s", i.Kind, i.Name) }
 
-func (i Item) because(note string) Item {
+func (i Item) withNote(note string) Item {
 	i.Note = note
 	return i
 }

@@ -40,12 +40,12 @@ func list(ctx context.Context, client *hetznerapi.Client, s *Survey) (*resources
 			return nil, err
 		}
 	}
-	for _, complete := range []func(context.Context, *hetznerapi.Client, *Survey) error{r.recall, r.followServers, r.followBalancers} {
+	for _, complete := range []func(context.Context, *hetznerapi.Client, *Survey) error{r.addUnlisted, r.followServers, r.followBalancers} {
 		if err := complete(ctx, client, s); err != nil {
 			return nil, err
 		}
 	}
-	s.traces.note(r)
+	s.known.note(r)
 	return r, nil
 }
 
@@ -84,7 +84,7 @@ func (r *resources) followServers(ctx context.Context, client *hetznerapi.Client
 		if r.server(use.server) != nil {
 			continue
 		}
-		if t := s.traces[key{Server, use.server}]; t != nil && t.gone {
+		if t := s.known[key{Server, use.server}]; t != nil && t.gone {
 			r.held[use.of] = true
 			continue
 		}
@@ -93,7 +93,7 @@ func (r *resources) followServers(ctx context.Context, client *hetznerapi.Client
 		case err != nil:
 			return err
 		case server == nil:
-			s.traces.of(key{Server, use.server}).gone, r.held[use.of] = true, true
+			s.known.of(key{Server, use.server}).gone, r.held[use.of] = true, true
 		case s.ownsServer(server):
 			r.servers = append(r.servers, server)
 		default:

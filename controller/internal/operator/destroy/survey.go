@@ -29,12 +29,12 @@ type Survey struct {
 	Currency string
 
 	prices *hetznerdata.Prices
-	traces traces
+	known  knownResources
 }
 
-// Look surveys a cluster by name, with reads only.
-func Look(ctx context.Context, client *hetznerapi.Client, name string) (*Survey, error) {
-	s := &Survey{Name: name, prices: &hetznerdata.Prices{}, traces: traces{}}
+// TakeSurvey surveys a cluster by name, with reads only.
+func TakeSurvey(ctx context.Context, client *hetznerapi.Client, name string) (*Survey, error) {
+	s := &Survey{Name: name, prices: &hetznerdata.Prices{}, known: knownResources{}}
 	var err error
 	if s.ClusterIDs, err = clusterIDs(ctx, client, name); err != nil || len(s.ClusterIDs) == 0 {
 		return s, err
@@ -106,9 +106,9 @@ func (s *Survey) others(ctx context.Context, client *hetznerapi.Client, found *r
 		switch item := volumeItem(volume, s.prices); {
 		case slices.Contains(s.ClusterIDs, item.clusterID):
 		case volume.Server != nil && found.server(volume.Server.ID) != nil:
-			items = append(items, item.because("attached to one of the cluster's servers, but not the cluster's"))
+			items = append(items, item.withNote("attached to one of the cluster's servers, but not the cluster's"))
 		case volume.Labels[hetznerdata.LabelName] == s.Name:
-			items = append(items, item.because("kept from an earlier cluster of this name; a second `hkctl destroy --volumes` deletes it"))
+			items = append(items, item.withNote("kept from an earlier cluster of this name; a second `hkctl destroy --volumes` deletes it"))
 		}
 	}
 	addresses, err := client.API.PrimaryIP.AllWithOpts(ctx, hcloud.PrimaryIPListOpts{ListOpts: hetznerapi.Labelled("")})

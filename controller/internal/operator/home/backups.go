@@ -14,22 +14,24 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 )
 
-// Shelf is the folder of a cluster's backup key and of copies of its backups.
+// BackupFolder is the folder of a cluster's backup key and of copies of its backups.
 // It is apart from the credentials, since backups outlive the cluster.
-type Shelf string
+type BackupFolder string
 
-// Shelf returns a cluster's.
-func (h Home) Shelf(c *Cluster) Shelf { return Shelf(filepath.Join(h.Dir, "backups", c.Name+"."+c.ID)) }
+// Backups returns a cluster's folder.
+func (h Home) Backups(c *Cluster) BackupFolder {
+	return BackupFolder(filepath.Join(h.Dir, "backups", c.Name+"."+c.ID))
+}
 
-// Path returns the path of a file on the shelf.
-func (s Shelf) Path(file string) string { return filepath.Join(string(s), file) }
+// Path returns the path of a file in the folder.
+func (f BackupFolder) Path(file string) string { return filepath.Join(string(f), file) }
 
 // KeyPath is that of the key, in the form that age reads.
-func (s Shelf) KeyPath() string { return s.Path("key.txt") }
+func (f BackupFolder) KeyPath() string { return f.Path("key.txt") }
 
 // SaveKey adds a key, and keeps any other that is there.
-func (s Shelf) SaveKey(key string) error {
-	data, err := os.ReadFile(s.KeyPath())
+func (f BackupFolder) SaveKey(key string) error {
+	data, err := os.ReadFile(f.KeyPath())
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return unusable("read the backup key", err)
 	}
@@ -37,12 +39,12 @@ func (s Shelf) SaveKey(key string) error {
 	if strings.Contains(known, key) {
 		return nil
 	}
-	return unusable("save the backup key", s.Save(s.KeyPath(), strings.NewReader(strings.TrimSpace(known+"\n"+key)+"\n")))
+	return unusable("save the backup key", f.Save(f.KeyPath(), strings.NewReader(strings.TrimSpace(known+"\n"+key)+"\n")))
 }
 
-// Save makes the shelf if need be, and writes a file on it.
-func (s Shelf) Save(path string, content io.Reader) error {
-	if err := os.MkdirAll(string(s), 0o700); err != nil {
+// Save makes the folder if need be, and writes a file in it.
+func (f BackupFolder) Save(path string, content io.Reader) error {
+	if err := os.MkdirAll(string(f), 0o700); err != nil {
 		return err
 	}
 	return WriteWhole(path, content)

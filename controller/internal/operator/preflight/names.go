@@ -13,7 +13,7 @@ import (
 // cluster needs. The ID is that of an apply that is being resumed, or "".
 func NewName(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) finding.List {
 	var found finding.List
-	err := holders(ctx, client, cluster, func(kind, name string, labels map[string]string) {
+	err := visitNamesakes(ctx, client, cluster, func(kind, name string, labels map[string]string) {
 		if !hetznerdata.Owned(labels, clusterID) {
 			f := finding.NameTaken.Newf("the project already has a %s named %q that is not this cluster's", kind, name)
 			f.Path = "name"
@@ -23,8 +23,8 @@ func NewName(ctx context.Context, client *hetznerapi.Client, cluster *spec.Clust
 	return append(found, finding.Explain(err, finding.HetznerUnavailable)...)
 }
 
-// holders visits each resource that has one of the cluster's names.
-func holders(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, visit func(kind, name string, labels map[string]string)) error {
+// visitNamesakes visits each resource that has one of the cluster's names.
+func visitNamesakes(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, visit func(kind, name string, labels map[string]string)) error {
 	api, name := client.API, cluster.Name
 	if hetznerdata.OwnsNetwork(cluster) {
 		if network, _, err := api.Network.GetByName(ctx, name); err != nil {

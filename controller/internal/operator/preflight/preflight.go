@@ -36,7 +36,7 @@ func Run(ctx context.Context, in Input) (*hkctlv1.Revision, finding.List) {
 		if c.old, err = spec.Unmarshal(data); err != nil {
 			return nil, finding.Explain(err, finding.FileVersion)
 		}
-		keepHome(c.old, c.cluster)
+		keepDefaultLocation(c.old, c.cluster)
 	}
 	revision := &hkctlv1.Revision{K3S: in.Previous.GetK3S()}
 	var releaseErr error
@@ -117,9 +117,9 @@ func (c *check) pools() []filePool {
 	return pools
 }
 
-// keepHome stops the locations that default to the first control plane's from
+// keepDefaultLocation stops the locations that default to the first control plane's from
 // following it while another control plane is there, so that reordering pools moves nothing.
-func keepHome(old, wanted *spec.Cluster) {
+func keepDefaultLocation(old, wanted *spec.Cluster) {
 	keep := func(before string, now *string) {
 		used := slices.ContainsFunc(wanted.ControlPlanes, func(p spec.Pool) bool { return slices.Contains(p.AllLocations(), before) })
 		if used && *now == wanted.HomeLocation() {

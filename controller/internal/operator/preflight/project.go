@@ -42,7 +42,7 @@ func (c *check) existingNetwork(ctx context.Context) error {
 	}
 	c.existingSubnets(network)
 	if c.old == nil {
-		return c.sharedRoom(ctx, network)
+		return c.fitsSharedNetwork(ctx, network)
 	}
 	return nil
 }
@@ -74,8 +74,8 @@ func (c *check) existingSubnets(network *hcloud.Network) {
 	clearOf("network.service_cidr", want.ServiceCIDR)
 }
 
-// sharedRoom checks a new cluster against what others have in the network.
-func (c *check) sharedRoom(ctx context.Context, network *hcloud.Network) error {
+// fitsSharedNetwork checks a new cluster against what others have in the network.
+func (c *check) fitsSharedNetwork(ctx context.Context, network *hcloud.Network) error {
 	// A first apply that is run again meets the servers that it made before.
 	ours, err := c.client.Servers(ctx, hetznerdata.LabelName+"="+c.cluster.Name)
 	if err != nil {

@@ -19,7 +19,7 @@ func (c *check) resize(ctx context.Context) error {
 	}
 	const fix = "Grow to three control planes first, then change the type."
 	for _, pool := range c.pools() {
-		from, wasListed := c.catalogue.Types[c.before(pool).Type]
+		from, wasListed := c.catalogue.Types[c.appliedPool(pool).Type]
 		to, listed := c.catalogue.Types[pool.Type]
 		switch {
 		case pool.Role != spec.RoleControlPlane || pool.Count != 1 || !wasListed || !listed:

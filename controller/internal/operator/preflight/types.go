@@ -53,8 +53,8 @@ func (p filePool) pathOf(at spec.Placement, key string) string {
 	return fmt.Sprintf("%s.fallback[%d].%s", p.path, i, key)
 }
 
-// before returns the pool as it was last applied, which is the zero Pool if it is new.
-func (c *check) before(pool filePool) spec.Pool {
+// appliedPool returns the pool as it was last applied, which is the zero Pool if it is new.
+func (c *check) appliedPool(pool filePool) spec.Pool {
 	if c.old == nil {
 		return spec.Pool{}
 	}
@@ -70,7 +70,7 @@ func (c *check) orders(pool filePool) bool {
 		}
 		return p.Count
 	}
-	old := c.before(pool)
+	old := c.appliedPool(pool)
 	moved := slices.ContainsFunc(old.Placements(), func(at spec.Placement) bool { return at.Type == old.Type && !slices.Contains(pool.Placements(), at) })
 	return least(pool.Pool) > least(old) || least(pool.Pool) > 0 && moved
 }
@@ -80,7 +80,7 @@ func (c *check) orders(pool filePool) bool {
 func (c *check) types(pool filePool) {
 	var soldOut []spec.Placement
 	var orderable, refused bool
-	had := c.before(pool).Placements()
+	had := c.appliedPool(pool).Placements()
 	for _, at := range pool.Placements() {
 		if _, known := c.catalogue.Zones[at.Location]; !known {
 			refused = true

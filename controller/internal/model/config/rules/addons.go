@@ -123,7 +123,7 @@ func (c *checker) manifests() {
 	for i, m := range c.Manifests {
 		at := index("manifests", i)
 		switch {
-		case given(m.Path != "", m.Content != "") != 1 || m.Name == "":
+		case countTrue(m.Path != "", m.Content != "") != 1 || m.Name == "":
 			c.report(finding.FileValue, at, "%s needs a path, or a name and content", at).fix("Give one of the two.").uses(at+".path", at+".content", at+".name")
 		case seen[m.Name]:
 			c.report(finding.FileName, at, "manifest %s is listed twice", quote(m.Name)).fix("Keep one of the two.")

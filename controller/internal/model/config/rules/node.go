@@ -116,13 +116,13 @@ func (c *checker) files(at string, files []spec.File) {
 			c.report(finding.FileConflict, item+".path", "%s is listed twice", quote(f.Path)).fix("Keep one of the two.")
 		}
 		seen[f.Path] = true
-		if given(f.Content != "", f.Source != "", !f.Secret.IsZero()) > 1 {
+		if countTrue(f.Content != "", f.Source != "", !f.Secret.IsZero()) > 1 {
 			c.report(finding.FileConflict, item, "file %s has more than one of content, source and secret", quote(f.Path)).fix("Keep one of them.")
 		}
 	}
 }
 
-func given(settings ...bool) int {
+func countTrue(settings ...bool) int {
 	return len(slices.DeleteFunc(settings, func(set bool) bool { return !set }))
 }
 
@@ -134,7 +134,7 @@ func (c *checker) modules(at string, modules []spec.SELinuxModule) {
 			c.report(finding.FileName, item+".name", "the module name %s is not valid, or is taken", quote(m.Name))
 		}
 		seen[m.Name] = true
-		if given(m.Content != "", m.Source != "") != 1 {
+		if countTrue(m.Content != "", m.Source != "") != 1 {
 			c.report(finding.FileValue, item, "module %s needs either content or source", quote(m.Name)).fix("Give one of them.").uses(item+".content", item+".source")
 		}
 		if ext := path.Ext(m.Source); ext == ".te" || ext == ".pp" {

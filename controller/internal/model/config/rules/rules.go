@@ -44,7 +44,7 @@ func Check(cluster *spec.Cluster) []Problem {
 	for path, node := range cluster.Nodes() {
 		c.node(path, node)
 	}
-	if !slices.ContainsFunc(c.problems, unsound) {
+	if !slices.ContainsFunc(c.problems, blocksAddonChecks) {
 		for _, f := range catalogue.Check(cluster) {
 			c.problems = append(c.problems, &Problem{Finding: f, At: f.GetPath()})
 		}
@@ -56,8 +56,8 @@ func Check(cluster *spec.Cluster) []Problem {
 	return problems
 }
 
-// unsound reports whether a problem leaves the catalogue nothing to derive add-ons' values from.
-func unsound(p *Problem) bool {
+// blocksAddonChecks reports whether a problem leaves the catalogue nothing to derive add-ons' values from.
+func blocksAddonChecks(p *Problem) bool {
 	harmless := []finding.Kind{finding.FileLabel, finding.FileAnnotation, finding.FileFirewall, finding.FileK3sKey}
 	return finding.List{p.Finding}.HasError() && !slices.ContainsFunc(harmless, func(kind finding.Kind) bool { return kind.Is(p.Finding) })
 }

@@ -42,9 +42,9 @@ func (d *Draft) Finish() {
 		d.ScheduleOnControlPlanes = spec.Unset
 	}
 	d.fitNetwork()
-	d.hoist()
+	d.hoistShared()
 	d.hideSecrets()
-	d.Source.Sweep()
+	d.Source.ReportUnused()
 }
 
 // Off is a switch that is off, or else left to its default.
@@ -55,16 +55,16 @@ func Off(off bool) spec.Toggle {
 	return spec.Unset
 }
 
-// hoist moves a setting that every pool has to the cluster.
-func (d *Draft) hoist() {
-	hoist(d, &d.OS, func(p *spec.Pool) *spec.OS { return &p.OS })
-	hoist(d, &d.Node.KubeReserved, func(p *spec.Pool) *spec.Reservation { return &p.Node.KubeReserved })
-	hoist(d, &d.Node.SystemReserved, func(p *spec.Pool) *spec.Reservation { return &p.Node.SystemReserved })
-	hoist(d, &d.Node.SELinux.Enabled, func(p *spec.Pool) *spec.Toggle { return &p.Node.SELinux.Enabled })
-	hoist(d, &d.Node.Swap, func(p *spec.Pool) *spec.Size { return &p.Node.Swap })
+// hoistShared moves a setting that every pool has to the cluster.
+func (d *Draft) hoistShared() {
+	hoistShared(d, &d.OS, func(p *spec.Pool) *spec.OS { return &p.OS })
+	hoistShared(d, &d.Node.KubeReserved, func(p *spec.Pool) *spec.Reservation { return &p.Node.KubeReserved })
+	hoistShared(d, &d.Node.SystemReserved, func(p *spec.Pool) *spec.Reservation { return &p.Node.SystemReserved })
+	hoistShared(d, &d.Node.SELinux.Enabled, func(p *spec.Pool) *spec.Toggle { return &p.Node.SELinux.Enabled })
+	hoistShared(d, &d.Node.Swap, func(p *spec.Pool) *spec.Size { return &p.Node.Swap })
 }
 
-func hoist[T comparable](d *Draft, shared *T, own func(*spec.Pool) *T) {
+func hoistShared[T comparable](d *Draft, shared *T, own func(*spec.Pool) *T) {
 	values := map[T]bool{}
 	for _, p := range d.PoolsByPath() {
 		values[cmp.Or(*own(p), *shared)] = true

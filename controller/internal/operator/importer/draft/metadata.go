@@ -88,5 +88,5 @@ func taint(from setting.Value, p *spec.Pool, text, effect string) {
 	if effect+written == "" {
 		from.Note(finding.ImportMended, "the taint %s has no effect of its own, so it is NoSchedule", key)
 	}
-	p.Taints = append(slices.DeleteFunc(p.Taints, t.SameSlot), t)
+	p.Taints = append(slices.DeleteFunc(p.Taints, t.SameKeyAndEffect), t)
 }

@@ -62,11 +62,11 @@ func (d *Draft) withoutSecrets(text string) string {
 func (d *Draft) hide(path string, text *string) {
 	if clean := d.withoutSecrets(*text); clean != *text {
 		*text = clean
-		d.noteHole(path)
+		d.noteUnfilledSecret(path)
 	}
 }
 
-func (d *Draft) noteHole(path string) {
+func (d *Draft) noteUnfilledSecret(path string) {
 	d.In.Note(finding.ImportChoose, "%s held a secret, which was replaced by a ${NAME} that nothing fills in", path).
 		Fix = "Keep the secret in a Kubernetes Secret or under `node.files`, and refer to that."
 }
@@ -159,7 +159,7 @@ func (d *Draft) hideInList(path, key string, value any) any {
 		}
 	case string:
 		if d.hide(path, &v); v != "" && !strings.HasPrefix(v, "${") && sensitive(key) {
-			d.noteHole(path)
+			d.noteUnfilledSecret(path)
 			return "${SECRET}"
 		}
 		return v

@@ -43,15 +43,15 @@ func (s *Source) Root() Value {
 // Asked reports whether the conversion looked for a setting. It lets a test hold a table to its word.
 func (s *Source) Asked(name string) bool { return s.asked[name] }
 
-// Sweep reports every setting that was given and not used. Those with one reason share a note.
-func (s *Source) Sweep() {
+// ReportUnused reports every setting that was given and not used. Those with one reason share a note.
+func (s *Source) ReportUnused() {
 	type group struct {
 		first Value
 		paths []string
 	}
 	groups := map[Entry]*group{}
 	var order []Entry
-	s.Root().sweep(func(v Value, entry Entry) {
+	s.Root().reportUnused(func(v Value, entry Entry) {
 		entry.Names = ""
 		if groups[entry] == nil {
 			groups[entry], order = &group{first: v}, append(order, entry)
@@ -68,7 +68,7 @@ func (s *Source) Sweep() {
 	}
 }
 
-func (v Value) sweep(left func(Value, Entry)) {
+func (v Value) reportUnused(left func(Value, Entry)) {
 	s := v.source
 	if name, ok := s.renamed[v.node]; ok {
 		v.name = name
@@ -78,7 +78,7 @@ func (v Value) sweep(left func(Value, Entry)) {
 	case s.used[v.node], !v.Given():
 	case nested && (v.path == "" || s.opened[v.node] || !known && s.Table.holdsUnder(v.name)):
 		for _, child := range v.children() {
-			child.sweep(left)
+			child.reportUnused(left)
 		}
 	case known && entry.Outcome == NotNeeded:
 		left(v, entry)

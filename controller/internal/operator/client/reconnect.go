@@ -11,17 +11,17 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 )
 
-// Patience says how long to do without a controller.
-type Patience struct {
+// Reconnect says how long to do without a controller.
+type Reconnect struct {
 	// Limit is counted from the loss. Zero gives up at once.
 	Limit time.Duration
 	// OnLost, if set, is told of each loss once.
 	OnLost func(error)
 }
 
-// Persist runs work again whenever it loses the controller, so work must be safe to
-// repeat. Work calls progress when it hears from a controller, which renews the patience.
-func (p Patience) Persist(ctx context.Context, work func(progress func()) error) error {
+// Run runs work again whenever it loses the controller, so work must be safe to
+// repeat. Work calls progress when it hears from a controller, which starts the limit again.
+func (r Reconnect) Run(ctx context.Context, work func(progress func()) error) error {
 	var lostAt time.Time
 	retries := sleep.Doubling(150*time.Millisecond, 3*time.Second)
 	for {
@@ -29,16 +29,16 @@ func (p Patience) Persist(ctx context.Context, work func(progress func()) error)
 			lostAt = time.Time{}
 			retries.Reset()
 		})
-		if !Lost(err) || p.Limit == 0 {
+		if !Lost(err) || r.Limit == 0 {
 			return err
 		}
 		if lostAt.IsZero() {
 			lostAt = time.Now()
-			if p.OnLost != nil {
-				p.OnLost(err)
+			if r.OnLost != nil {
+				r.OnLost(err)
 			}
 		}
-		if time.Since(lostAt) >= p.Limit {
+		if time.Since(lostAt) >= r.Limit {
 			return err
 		}
 		if err := sleep.OrFail(ctx, retries.NextBackOff()); err != nil {

@@ -11,8 +11,8 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 )
 
-// trace is what is known of an ID, so that a listing which hides the resource does not end the search for it.
-type trace struct {
+// knownResource is what is known of an ID, so that a listing which hides the resource does not end the search for it.
+type knownResource struct {
 	// seen is set once it was listed as the cluster's. Until then, only a resource of the cluster has named it.
 	seen bool
 	// gone and foreign both mean that it need not be looked up again.
@@ -21,17 +21,17 @@ type trace struct {
 	deletion int64
 }
 
-type traces map[key]*trace
+type knownResources map[key]*knownResource
 
-func (t traces) of(k key) *trace {
+func (t knownResources) of(k key) *knownResource {
 	if t[k] == nil {
-		t[k] = &trace{}
+		t[k] = &knownResource{}
 	}
 	return t[k]
 }
 
 // note remembers the listed resources, and those that they name.
-func (t traces) note(r *resources) {
+func (t knownResources) note(r *resources) {
 	for _, item := range r.items(&hetznerdata.Prices{}) {
 		t.of(item.key()).seen = true
 	}
@@ -56,16 +56,16 @@ func (t traces) note(r *resources) {
 	}
 }
 
-// recall adds what is known by ID, is missing from the listing, and still exists.
-func (r *resources) recall(ctx context.Context, client *hetznerapi.Client, s *Survey) error {
-	s.traces.note(r)
+// addUnlisted adds what is known by ID, is missing from the listing, and still exists.
+func (r *resources) addUnlisted(ctx context.Context, client *hetznerapi.Client, s *Survey) error {
+	s.known.note(r)
 	listed := map[key]bool{}
 	for _, item := range r.items(&hetznerdata.Prices{}) {
 		listed[item.key()] = true
 	}
 	var missing []key
 	var deletions []int64
-	for k, t := range s.traces {
+	for k, t := range s.known {
 		if listed[k] || t.gone || t.foreign {
 			continue
 		}
@@ -79,7 +79,7 @@ func (r *resources) recall(ctx context.Context, client *hetznerapi.Client, s *Su
 		return err
 	}
 	for _, k := range missing {
-		if t := s.traces[k]; succeeded[t.deletion] {
+		if t := s.known[k]; succeeded[t.deletion] {
 			t.gone = true
 		} else if err := r.lookUp(ctx, client, s, k); err != nil {
 			return hetznerapi.Explain(err, "read %s %d", strings.ReplaceAll(string(k.kind), "-", " "), k.id)
@@ -89,7 +89,7 @@ func (r *resources) recall(ctx context.Context, client *hetznerapi.Client, s *Su
 }
 
 func (r *resources) lookUp(ctx context.Context, client *hetznerapi.Client, s *Survey, k key) error {
-	api, t := client.API, s.traces[k]
+	api, t := client.API, s.known[k]
 	switch k.kind {
 	case Server:
 		server, err := client.Server(ctx, k.id)
@@ -120,8 +120,8 @@ func (r *resources) lookUp(ctx context.Context, client *hetznerapi.Client, s *Su
 	return nil
 }
 
-// keep adds what a lookup found if it is the cluster's, and otherwise closes its trace.
-func keep[T any](t *trace, into *[]*T, found *T, err error, ours func() bool) error {
+// keep adds what a lookup found if it is the cluster's, and otherwise stops looking for it.
+func keep[T any](t *knownResource, into *[]*T, found *T, err error, ours func() bool) error {
 	switch {
 	case err != nil:
 	case found == nil:
@@ -143,7 +143,7 @@ func (s *Survey) ownsServer(server *hetznerapi.Server) bool {
 }
 
 // accepted notes that Hetzner took a request to delete. Only a server's and a load balancer's has an action.
-func (t *trace) accepted(kind Kind, action *hcloud.Action) {
+func (t *knownResource) accepted(kind Kind, action *hcloud.Action) {
 	if action != nil {
 		t.deletion = action.ID
 	} else if kind != Server { // A server that is being deleted already is sent no request.
