@@ -1,7 +1,10 @@
 package layering
 
 import (
+	"bytes"
 	"encoding/json"
+	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"slices"
@@ -11,66 +14,24 @@ import (
 
 const module = "github.com/hkctl/hkctl/"
 
+// listed is a package as go list gives it.
 type listed struct {
 	ImportPath string
 	Dir        string
+	Export     string
+	GoFiles    []string
 	Deps       []string
 }
 
-// rule forbids the packages under some folders to depend, however indirectly, on others.
-type rule struct {
-	why       string
-	from      []string
-	forbidden []string
-}
+func (p listed) folder() string { return strings.TrimPrefix(p.ImportPath, module) }
 
-func internal(names ...string) []string {
-	for i, name := range names {
-		names[i] = "controller/internal/" + name
-	}
-	return names
-}
-
-const (
-	hcloud   = "github.com/hetznercloud/hcloud-go"
-	helm     = "helm.sh"
-	clientGo = "k8s.io/client-go"
-	bbolt    = "go.etcd.io/bbolt"
-)
-
-var (
-	pure      = internal("spec", "config", "importer", "plan", "nodespec", "diagnose", "catalogue", "record", "finding", "firewall", "inventory", "signature")
-	adapters  = internal("cloud", "infra", "kubeclient", "helm", "store", "history", "blobs", "pki", "k3srelease", "archive", "bucket", "home")
-	workflows = internal("core", "fleet", "rollout", "leader", "membership", "enrol", "change", "overview", "api",
-		"addons", "backup", "recovery", "rotation", "access", "metrics", "preflight", "bootstrap", "destroy", "client")
-	commands = []string{"controller/cli", "controller/cmd"}
-)
-
-var rules = []rule{
-	{"the product never knows of the lab", []string{"agent", "controller", "cloud-init", "images", "proto"}, []string{"lab"}},
-	{"the agent and the controller share only proto", []string{"agent"}, []string{"controller", "cloud-init"}},
-	{"the agent and the controller share only proto", []string{"controller", "cloud-init"}, []string{"agent"}},
-	{"proto is at the bottom", []string{"proto"}, []string{"agent", "controller", "cloud-init", "images"}},
-	{"only the lab runs a cloud controller", []string{"agent", "controller", "cloud-init", "images", "proto"}, []string{"k8s.io/cloud-provider", "k8s.io/controller-manager"}},
-	{"the agent stays small", []string{"agent"}, []string{hcloud, helm, clientGo}},
-	{"hkctl stays small and starts fast", []string{"controller/cmd/hkctl"}, []string{helm, clientGo}},
-	{"pure packages touch nothing outside", pure, slices.Concat([]string{hcloud, helm, clientGo, bbolt}, workflows, commands)},
-	{"adapters know of no workflow", adapters, slices.Concat(workflows, commands)},
-	{"workflows know of no command", workflows, commands},
-}
-
-func under(path string, folders []string) bool {
-	path = strings.TrimPrefix(path, module)
-	return slices.ContainsFunc(folders, func(folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") })
-}
-
-func TestImportsPointOneWay(t *testing.T) {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-json=ImportPath,Dir,Deps", module+"...").Output()
+func list(t *testing.T, arguments ...string) (packages []listed) {
+	t.Helper()
+	out, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-json=ImportPath,Dir,Export,GoFiles,Deps"}, arguments...)...).Output()
 	if err != nil {
 		t.Fatal(err)
 	}
-	var packages []listed
-	for decoder := json.NewDecoder(strings.NewReader(string(out))); decoder.More(); {
+	for decoder := json.NewDecoder(bytes.NewReader(out)); decoder.More(); {
 		var p listed
 		if err := decoder.Decode(&p); err != nil {
 			t.Fatal(err)
@@ -81,16 +42,148 @@ func TestImportsPointOneWay(t *testing.T) {
 		}
 		packages = append(packages, p)
 	}
-	for _, r := range rules {
-		for _, folder := range r.from {
-			if !slices.ContainsFunc(packages, func(p listed) bool { return under(p.ImportPath, []string{folder}) }) {
-				t.Errorf("a rule names %s, which does not exist", folder)
-			}
+	return packages
+}
+
+// layer is a folder. Every package under it belongs to it, unless a longer one holds the package too.
+type layer string
+
+const (
+	proto     layer = "proto"
+	agent     layer = "agent"
+	cloudInit layer = "cloud-init"
+	images    layer = "images"
+	lab       layer = "lab"
+
+	// kube and pins are part of the model, and public so that the lab can use them.
+	kube     layer = "controller/kube"
+	pins     layer = "controller/pins"
+	base     layer = "controller/internal/base"
+	model    layer = "controller/internal/model"
+	adapter  layer = "controller/internal/adapter"
+	workflow layer = "controller/internal/workflow"
+	server   layer = "controller/internal/server"
+	operator layer = "controller/internal/operator"
+	cli      layer = "controller/cli"
+
+	// controller is that one package, and nothing under it.
+	controller   layer = "controller"
+	hkController layer = "controller/cmd/hk-controller"
+	hkctl        layer = "controller/cmd/hkctl"
+)
+
+const (
+	hcloud        = "github.com/hetznercloud/hcloud-go"
+	helm          = "helm.sh"
+	clientGo      = "k8s.io/client-go"
+	bbolt         = "go.etcd.io/bbolt"
+	cloudProvider = "k8s.io/cloud-provider"
+)
+
+// rule says what a layer may depend on, however indirectly. Its own packages are always allowed.
+type rule struct {
+	uses []layer
+	// shuns lists outside modules.
+	shuns []string
+}
+
+var (
+	belowModel    = []layer{proto, cloudInit, base, kube, pins}
+	belowWorkflow = append([]layer{model, adapter}, belowModel...)
+	clients       = []string{hcloud, helm, clientGo, bbolt, cloudProvider}
+	// hkctl stays small and starts fast.
+	heavy = []string{helm, clientGo, cloudProvider}
+)
+
+var rules = map[layer]rule{
+	proto:        {nil, clients},
+	cloudInit:    {[]layer{proto}, clients},
+	images:       {[]layer{proto, cloudInit}, clients},
+	agent:        {[]layer{proto}, append([]string{hcloud}, heavy...)},
+	base:         {nil, clients},
+	kube:         {nil, clients},
+	pins:         {nil, clients},
+	model:        {belowModel, clients},
+	adapter:      {append([]layer{model}, belowModel...), []string{cloudProvider}},
+	workflow:     {belowWorkflow, heavy},
+	server:       {append([]layer{workflow}, belowWorkflow...), heavy},
+	controller:   {append([]layer{server, workflow}, belowWorkflow...), heavy},
+	hkController: {append([]layer{controller, server, workflow}, belowWorkflow...), []string{cloudProvider}},
+	operator:     {append([]layer{images}, belowWorkflow...), heavy},
+	cli:          {append([]layer{operator, images}, belowWorkflow...), heavy},
+	hkctl:        {append([]layer{cli, operator, images}, belowWorkflow...), heavy},
+	lab:          {append([]layer{agent, controller, cli, operator, server, workflow, images}, belowWorkflow...), nil},
+}
+
+func under(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }
+
+// layerOf returns "" for a folder that is in no layer.
+func layerOf(folder string) (found layer) {
+	for l := range rules {
+		if (folder == string(l) || l != controller && under(folder, string(l))) && len(l) > len(found) {
+			found = l
 		}
-		for _, p := range packages {
-			if i := slices.IndexFunc(p.Deps, func(dep string) bool { return under(dep, r.forbidden) }); i >= 0 && under(p.ImportPath, r.from) {
-				t.Errorf("%s depends on %s, but %s", p.ImportPath, p.Deps[i], r.why)
-			}
+	}
+	return found
+}
+
+// workflowOf returns the name of the workflow that a folder belongs to.
+func workflowOf(folder string) string {
+	name, _, _ := strings.Cut(strings.TrimPrefix(folder, string(workflow)+"/"), "/")
+	return name
+}
+
+// breach says why a package breaks the rules, or returns "".
+func breach(p listed) string {
+	own := layerOf(p.folder())
+	if own == "" {
+		return "is in no layer's folder"
+	}
+	for _, dep := range p.Deps {
+		folder, ours := strings.CutPrefix(dep, module)
+		switch other := layerOf(folder); {
+		case !ours && slices.ContainsFunc(rules[own].shuns, func(shunned string) bool { return under(dep, shunned) }):
+			return fmt.Sprintf("links %s, which %s may not", dep, own)
+		case !ours:
+		case own == workflow && other == workflow && workflowOf(folder) != workflowOf(p.folder()):
+			return "depends on " + folder + ", but workflows meet only in the record and the observations"
+		case other != own && !slices.Contains(rules[own].uses, other):
+			return fmt.Sprintf("depends on %s, which %s may not", folder, own)
+		}
+	}
+	return ""
+}
+
+func TestImportsPointDown(t *testing.T) {
+	empty := maps.Clone(rules)
+	for _, p := range list(t, module+"...") {
+		delete(empty, layerOf(p.folder()))
+		if why := breach(p); why != "" {
+			t.Errorf("%s %s", p.folder(), why)
+		}
+	}
+	for l := range empty {
+		t.Errorf("the layer %s has no package", l)
+	}
+}
+
+func TestImportRulesRefuse(t *testing.T) {
+	const internal = module + "controller/internal/"
+	for from, to := range map[string]string{
+		internal + "workflow/rollout":    internal + "workflow/backup",
+		internal + "workflow/recovery":   internal + "server/leader",
+		internal + "operator/bootstrap":  internal + "server/api",
+		internal + "server/api":          internal + "operator/client",
+		internal + "model/plan":          internal + "adapter/store",
+		internal + "model/node":          hcloud + "/v2/hcloud",
+		internal + "unsorted":            "fmt",
+		module + "agent/internal/link":   internal + "base/sleep",
+		module + "controller/cmd/hkctl":  clientGo + "/rest",
+		module + "controller/cli":        module + "lab/hetzner",
+		module + "controller/cmd/hk-new": "fmt",
+	} {
+		if breach(listed{ImportPath: from, Deps: []string{to}}) == "" {
+			t.Errorf("%s may import %s", from, to)
 		}
 	}
 }

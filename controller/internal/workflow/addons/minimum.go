@@ -6,6 +6,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 )
 
 // minimumJob warns of autoscaled pools that stay below their minimum, which the
@@ -14,8 +15,8 @@ func minimumJob(in Inputs) job {
 	var short []string
 	for _, pool := range in.Spec.AutoscaledPools() {
 		count := 0
-		for _, node := range in.Record.GetNodes() {
-			if node.GetPool() == pool.Name && !node.GetGone() {
+		for _, n := range in.Record.GetNodes() {
+			if n.GetPool() == pool.Name && !node.IsGone(n) {
 				count++
 			}
 		}
