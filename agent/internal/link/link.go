@@ -55,9 +55,10 @@ type Job struct {
 const (
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 5 * time.Second
-	// retryGrowth is slow, so that the time lost to waiting stays a small share
-	// of an outage: a first server is claimed some seconds after it boots.
-	retryGrowth = 1.05
+	// The pauses stay at firstRetry for eagerFor: a first server is claimed some seconds after it boots.
+	eagerFor = 4 * time.Second
+	// retryGrowth keeps a pause under a sixteenth of the outage so far, so little time is lost to waiting.
+	retryGrowth = 1.045
 	// refusedRetry is added when a controller answers, and turns the agent away.
 	refusedRetry = 500 * time.Millisecond
 	// A session that lasted this long was progress.
@@ -68,6 +69,7 @@ const (
 func (l *Link) Run(ctx context.Context) {
 	l.credential.Store(credentialOf(l.Store.Certificate(), l.Host.OS.Now()))
 	retries := pause.Jittered(firstRetry, lastRetry, retryGrowth)
+	lost := time.Now()
 	var logged string
 	var loggedAt time.Time
 	for {
@@ -76,8 +78,10 @@ func (l *Link) Run(ctx context.Context) {
 			return
 		}
 		if lasted >= settled {
+			lost, logged = time.Now(), ""
+		}
+		if time.Since(lost) < eagerFor {
 			retries.Reset()
-			logged = ""
 		}
 		// An error's text may vary with each attempt, by a port number, say.
 		if since := time.Since(loggedAt); logged == "" || since > time.Minute || err.Error() != logged && since > lastRetry {
