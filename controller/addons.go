@@ -42,7 +42,7 @@ func runAddons(ctx context.Context, shared *clusterstate.Shared, version string,
 	defer running.Wait()
 	running.Go(func() { workflow.Run(ctx) })
 	shared.Reconcile(ctx, observed.AddonsSource, func(w clusterstate.World) observed.Report {
-		// The fleet gives a new pool its token in a moment.
+		// A new pool gets its token in a moment.
 		for _, pool := range w.Spec.AutoscaledPools() {
 			if w.GetPoolTokens()[pool.Name] == "" {
 				return observed.Report{Attempt: w.GetAttempt(), WaitingFor: []string{"the join token of the pool " + pool.Name}}
