@@ -1546,7 +1546,11 @@ type QueueTasksRequest struct {
 	Kind  TaskKind               `protobuf:"varint,1,opt,name=kind,proto3,enum=hkctl.v1.TaskKind" json:"kind,omitempty"`
 	Nodes []string               `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Every node that has joined. Not for removal.
-	All           bool `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
+	All bool `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
+	// Queue nothing, and only return the losses.
+	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// The losses that the operator saw. The request is refused if it would lose anything else.
+	Approved      []*Change `protobuf:"bytes,5,rep,name=approved,proto3" json:"approved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1602,9 +1606,24 @@ func (x *QueueTasksRequest) GetAll() bool {
 	return false
 }
 
+func (x *QueueTasksRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *QueueTasksRequest) GetApproved() []*Change {
+	if x != nil {
+		return x.Approved
+	}
+	return nil
+}
+
 type QueueTasksResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       uint64                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Losses        []*Change              `protobuf:"bytes,2,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1644,6 +1663,13 @@ func (x *QueueTasksResponse) GetAttempt() uint64 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *QueueTasksResponse) GetLosses() []*Change {
+	if x != nil {
+		return x.Losses
+	}
+	return nil
 }
 
 var File_hkctl_v1_cluster_proto protoreflect.FileDescriptor
@@ -1736,13 +1762,16 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x13PauseRolloutRequest\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\"0\n" +
 	"\x14PauseRolloutResponse\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\x04R\aattempt\"c\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt\"\xaa\x01\n" +
 	"\x11QueueTasksRequest\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.hkctl.v1.TaskKindR\x04kind\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x10\n" +
-	"\x03all\x18\x03 \x01(\bR\x03all\".\n" +
+	"\x03all\x18\x03 \x01(\bR\x03all\x12\x17\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12,\n" +
+	"\bapproved\x18\x05 \x03(\v2\x10.hkctl.v1.ChangeR\bapproved\"X\n" +
 	"\x12QueueTasksResponse\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\x04R\aattempt2\xba\b\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12(\n" +
+	"\x06losses\x18\x02 \x03(\v2\x10.hkctl.v1.ChangeR\x06losses2\xba\b\n" +
 	"\x0eClusterService\x125\n" +
 	"\x04Info\x12\x15.hkctl.v1.InfoRequest\x1a\x16.hkctl.v1.InfoResponse\x125\n" +
 	"\x04Plan\x12\x15.hkctl.v1.PlanRequest\x1a\x16.hkctl.v1.PlanResponse\x128\n" +
@@ -1826,6 +1855,7 @@ var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*Finding)(nil),               // 46: hkctl.v1.Finding
 	(*Task)(nil),                  // 47: hkctl.v1.Task
 	(TaskKind)(0),                 // 48: hkctl.v1.TaskKind
+	(*Change)(nil),                // 49: hkctl.v1.Change
 }
 var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	32, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
@@ -1851,43 +1881,45 @@ var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	47, // 20: hkctl.v1.RolloutStatusResponse.running:type_name -> hkctl.v1.Task
 	47, // 21: hkctl.v1.RolloutStatusResponse.pending:type_name -> hkctl.v1.Task
 	48, // 22: hkctl.v1.QueueTasksRequest.kind:type_name -> hkctl.v1.TaskKind
-	0,  // 23: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
-	2,  // 24: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
-	4,  // 25: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
-	6,  // 26: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
-	8,  // 27: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
-	10, // 28: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
-	12, // 29: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
-	14, // 30: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
-	16, // 31: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
-	18, // 32: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
-	20, // 33: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
-	22, // 34: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
-	26, // 35: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
-	28, // 36: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
-	30, // 37: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
-	24, // 38: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 39: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 40: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 41: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 42: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 43: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 44: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 45: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 46: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 47: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 48: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	21, // 49: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	23, // 50: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	27, // 51: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
-	29, // 52: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
-	31, // 53: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
-	25, // 54: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	39, // [39:55] is the sub-list for method output_type
-	23, // [23:39] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	49, // 23: hkctl.v1.QueueTasksRequest.approved:type_name -> hkctl.v1.Change
+	49, // 24: hkctl.v1.QueueTasksResponse.losses:type_name -> hkctl.v1.Change
+	0,  // 25: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
+	2,  // 26: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
+	4,  // 27: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
+	6,  // 28: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
+	8,  // 29: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
+	10, // 30: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
+	12, // 31: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
+	14, // 32: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
+	16, // 33: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
+	18, // 34: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
+	20, // 35: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
+	22, // 36: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
+	26, // 37: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
+	28, // 38: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
+	30, // 39: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
+	24, // 40: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 41: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 42: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 43: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 44: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 45: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 46: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 47: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 48: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 49: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 50: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	21, // 51: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	23, // 52: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	27, // 53: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
+	29, // 54: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
+	31, // 55: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
+	25, // 56: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	41, // [41:57] is the sub-list for method output_type
+	25, // [25:41] is the sub-list for method input_type
+	25, // [25:25] is the sub-list for extension type_name
+	25, // [25:25] is the sub-list for extension extendee
+	0,  // [0:25] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_cluster_proto_init() }

@@ -176,6 +176,83 @@ func (Severity) EnumDescriptor() ([]byte, []int) {
 	return file_hkctl_v1_common_proto_rawDescGZIP(), []int{2}
 }
 
+type LossKind int32
+
+const (
+	LossKind_LOSS_KIND_UNSPECIFIED LossKind = 0
+	// A server, with its disk, its backups and its own addresses.
+	LossKind_LOSS_KIND_SERVER        LossKind = 1
+	LossKind_LOSS_KIND_FLOATING_IP   LossKind = 2
+	LossKind_LOSS_KIND_LOAD_BALANCER LossKind = 3
+	// The backups of the server of that ID.
+	LossKind_LOSS_KIND_BACKUPS LossKind = 4
+	// The ID is the resource's kind and its ID, such as "server/42".
+	LossKind_LOSS_KIND_PROTECTION LossKind = 5
+	// The ID is the destination and the gateway, such as "0.0.0.0/0 via 10.0.0.2".
+	LossKind_LOSS_KIND_ROUTE LossKind = 6
+	// A Kubernetes object that holds data, by its UID.
+	LossKind_LOSS_KIND_OBJECT LossKind = 7
+	// A release that holds data, as "NAMESPACE/NAME".
+	LossKind_LOSS_KIND_RELEASE LossKind = 8
+	// The mount of the volume of that ID.
+	LossKind_LOSS_KIND_MOUNT LossKind = 9
+)
+
+// Enum value maps for LossKind.
+var (
+	LossKind_name = map[int32]string{
+		0: "LOSS_KIND_UNSPECIFIED",
+		1: "LOSS_KIND_SERVER",
+		2: "LOSS_KIND_FLOATING_IP",
+		3: "LOSS_KIND_LOAD_BALANCER",
+		4: "LOSS_KIND_BACKUPS",
+		5: "LOSS_KIND_PROTECTION",
+		6: "LOSS_KIND_ROUTE",
+		7: "LOSS_KIND_OBJECT",
+		8: "LOSS_KIND_RELEASE",
+		9: "LOSS_KIND_MOUNT",
+	}
+	LossKind_value = map[string]int32{
+		"LOSS_KIND_UNSPECIFIED":   0,
+		"LOSS_KIND_SERVER":        1,
+		"LOSS_KIND_FLOATING_IP":   2,
+		"LOSS_KIND_LOAD_BALANCER": 3,
+		"LOSS_KIND_BACKUPS":       4,
+		"LOSS_KIND_PROTECTION":    5,
+		"LOSS_KIND_ROUTE":         6,
+		"LOSS_KIND_OBJECT":        7,
+		"LOSS_KIND_RELEASE":       8,
+		"LOSS_KIND_MOUNT":         9,
+	}
+)
+
+func (x LossKind) Enum() *LossKind {
+	p := new(LossKind)
+	*p = x
+	return p
+}
+
+func (x LossKind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (LossKind) Descriptor() protoreflect.EnumDescriptor {
+	return file_hkctl_v1_common_proto_enumTypes[3].Descriptor()
+}
+
+func (LossKind) Type() protoreflect.EnumType {
+	return &file_hkctl_v1_common_proto_enumTypes[3]
+}
+
+func (x LossKind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use LossKind.Descriptor instead.
+func (LossKind) EnumDescriptor() ([]byte, []int) {
+	return file_hkctl_v1_common_proto_rawDescGZIP(), []int{3}
+}
+
 // A mistake in the cluster file or a fault in the cluster, with its fix.
 // Also travels as a detail of a gRPC error.
 type Finding struct {
@@ -853,6 +930,60 @@ func (x *Redirect) GetAddresses() []string {
 	return nil
 }
 
+// Something that applying the old file again would not bring back.
+type Loss struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  LossKind               `protobuf:"varint,1,opt,name=kind,proto3,enum=hkctl.v1.LossKind" json:"kind,omitempty"`
+	// What Hetzner or Kubernetes calls it, and nobody can rename.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Loss) Reset() {
+	*x = Loss{}
+	mi := &file_hkctl_v1_common_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Loss) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Loss) ProtoMessage() {}
+
+func (x *Loss) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_common_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Loss.ProtoReflect.Descriptor instead.
+func (*Loss) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_common_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Loss) GetKind() LossKind {
+	if x != nil {
+		return x.Kind
+	}
+	return LossKind_LOSS_KIND_UNSPECIFIED
+}
+
+func (x *Loss) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 var File_hkctl_v1_common_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_common_proto_rawDesc = "" +
@@ -915,7 +1046,10 @@ const file_hkctl_v1_common_proto_rawDesc = "" +
 	"exitStatus\x88\x01\x01B\x0e\n" +
 	"\f_exit_status\"(\n" +
 	"\bRedirect\x12\x1c\n" +
-	"\taddresses\x18\x01 \x03(\tR\taddresses*S\n" +
+	"\taddresses\x18\x01 \x03(\tR\taddresses\">\n" +
+	"\x04Loss\x12&\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x12.hkctl.v1.LossKindR\x04kind\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id*S\n" +
 	"\x04Role\x12\x14\n" +
 	"\x10ROLE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12ROLE_CONTROL_PLANE\x10\x01\x12\x0f\n" +
@@ -931,7 +1065,18 @@ const file_hkctl_v1_common_proto_rawDesc = "" +
 	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSEVERITY_INFO\x10\x01\x12\x14\n" +
 	"\x10SEVERITY_WARNING\x10\x02\x12\x12\n" +
-	"\x0eSEVERITY_ERROR\x10\x03B/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\x0eSEVERITY_ERROR\x10\x03*\xfb\x01\n" +
+	"\bLossKind\x12\x19\n" +
+	"\x15LOSS_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10LOSS_KIND_SERVER\x10\x01\x12\x19\n" +
+	"\x15LOSS_KIND_FLOATING_IP\x10\x02\x12\x1b\n" +
+	"\x17LOSS_KIND_LOAD_BALANCER\x10\x03\x12\x15\n" +
+	"\x11LOSS_KIND_BACKUPS\x10\x04\x12\x18\n" +
+	"\x14LOSS_KIND_PROTECTION\x10\x05\x12\x13\n" +
+	"\x0fLOSS_KIND_ROUTE\x10\x06\x12\x14\n" +
+	"\x10LOSS_KIND_OBJECT\x10\a\x12\x15\n" +
+	"\x11LOSS_KIND_RELEASE\x10\b\x12\x13\n" +
+	"\x0fLOSS_KIND_MOUNT\x10\tB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_common_proto_rawDescOnce sync.Once
@@ -945,36 +1090,39 @@ func file_hkctl_v1_common_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_common_proto_rawDescData
 }
 
-var file_hkctl_v1_common_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_hkctl_v1_common_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_hkctl_v1_common_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_hkctl_v1_common_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_hkctl_v1_common_proto_goTypes = []any{
 	(Role)(0),                     // 0: hkctl.v1.Role
 	(Arch)(0),                     // 1: hkctl.v1.Arch
 	(Severity)(0),                 // 2: hkctl.v1.Severity
-	(*Finding)(nil),               // 3: hkctl.v1.Finding
-	(*Event)(nil),                 // 4: hkctl.v1.Event
-	(*JournalEntry)(nil),          // 5: hkctl.v1.JournalEntry
-	(*LogQuery)(nil),              // 6: hkctl.v1.LogQuery
-	(*ExecStart)(nil),             // 7: hkctl.v1.ExecStart
-	(*TerminalSize)(nil),          // 8: hkctl.v1.TerminalSize
-	(*ExecInput)(nil),             // 9: hkctl.v1.ExecInput
-	(*ExecOutput)(nil),            // 10: hkctl.v1.ExecOutput
-	(*Redirect)(nil),              // 11: hkctl.v1.Redirect
-	(*timestamppb.Timestamp)(nil), // 12: google.protobuf.Timestamp
+	(LossKind)(0),                 // 3: hkctl.v1.LossKind
+	(*Finding)(nil),               // 4: hkctl.v1.Finding
+	(*Event)(nil),                 // 5: hkctl.v1.Event
+	(*JournalEntry)(nil),          // 6: hkctl.v1.JournalEntry
+	(*LogQuery)(nil),              // 7: hkctl.v1.LogQuery
+	(*ExecStart)(nil),             // 8: hkctl.v1.ExecStart
+	(*TerminalSize)(nil),          // 9: hkctl.v1.TerminalSize
+	(*ExecInput)(nil),             // 10: hkctl.v1.ExecInput
+	(*ExecOutput)(nil),            // 11: hkctl.v1.ExecOutput
+	(*Redirect)(nil),              // 12: hkctl.v1.Redirect
+	(*Loss)(nil),                  // 13: hkctl.v1.Loss
+	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
 }
 var file_hkctl_v1_common_proto_depIdxs = []int32{
 	2,  // 0: hkctl.v1.Finding.severity:type_name -> hkctl.v1.Severity
-	12, // 1: hkctl.v1.Event.time:type_name -> google.protobuf.Timestamp
+	14, // 1: hkctl.v1.Event.time:type_name -> google.protobuf.Timestamp
 	2,  // 2: hkctl.v1.Event.severity:type_name -> hkctl.v1.Severity
-	12, // 3: hkctl.v1.JournalEntry.time:type_name -> google.protobuf.Timestamp
-	12, // 4: hkctl.v1.LogQuery.since:type_name -> google.protobuf.Timestamp
-	8,  // 5: hkctl.v1.ExecStart.terminal:type_name -> hkctl.v1.TerminalSize
-	8,  // 6: hkctl.v1.ExecInput.resize:type_name -> hkctl.v1.TerminalSize
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	14, // 3: hkctl.v1.JournalEntry.time:type_name -> google.protobuf.Timestamp
+	14, // 4: hkctl.v1.LogQuery.since:type_name -> google.protobuf.Timestamp
+	9,  // 5: hkctl.v1.ExecStart.terminal:type_name -> hkctl.v1.TerminalSize
+	9,  // 6: hkctl.v1.ExecInput.resize:type_name -> hkctl.v1.TerminalSize
+	3,  // 7: hkctl.v1.Loss.kind:type_name -> hkctl.v1.LossKind
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_common_proto_init() }
@@ -988,8 +1136,8 @@ func file_hkctl_v1_common_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_common_proto_rawDesc), len(file_hkctl_v1_common_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   9,
+			NumEnums:      4,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -153,8 +153,12 @@ type Change struct {
 	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
 	// It undoes something that was done outside hkctl.
 	Drift bool `protobuf:"varint,5,opt,name=drift,proto3" json:"drift,omitempty"`
-	// It deletes a server, a volume or an add-on's data, so needs the operator's leave.
-	Destructive   bool `protobuf:"varint,6,opt,name=destructive,proto3" json:"destructive,omitempty"`
+	// It is a loss, so needs the operator's approval.
+	Destructive bool `protobuf:"varint,6,opt,name=destructive,proto3" json:"destructive,omitempty"`
+	// What a destructive change loses.
+	Loss *Loss `protobuf:"bytes,7,opt,name=loss,proto3" json:"loss,omitempty"`
+	// What a loss holds, or how a text differs. No line has a secret.
+	Lines         []string `protobuf:"bytes,8,rep,name=lines,proto3" json:"lines,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +233,20 @@ func (x *Change) GetDestructive() bool {
 		return x.Destructive
 	}
 	return false
+}
+
+func (x *Change) GetLoss() *Loss {
+	if x != nil {
+		return x.Loss
+	}
+	return nil
+}
+
+func (x *Change) GetLines() []string {
+	if x != nil {
+		return x.Lines
+	}
+	return nil
 }
 
 // Monthly prices without VAT, in cents.
@@ -309,7 +327,7 @@ const file_hkctl_v1_plan_proto_rawDesc = "" +
 	"\x04Plan\x12*\n" +
 	"\achanges\x18\x01 \x03(\v2\x10.hkctl.v1.ChangeR\achanges\x12\"\n" +
 	"\x04cost\x18\x02 \x01(\v2\x0e.hkctl.v1.CostR\x04cost\x12-\n" +
-	"\bfindings\x18\x03 \x03(\v2\x11.hkctl.v1.FindingR\bfindings\"\xb6\x01\n" +
+	"\bfindings\x18\x03 \x03(\v2\x11.hkctl.v1.FindingR\bfindings\"\xf0\x01\n" +
 	"\x06Change\x124\n" +
 	"\n" +
 	"disruption\x18\x01 \x01(\x0e2\x14.hkctl.v1.DisruptionR\n" +
@@ -318,7 +336,9 @@ const file_hkctl_v1_plan_proto_rawDesc = "" +
 	"\x04name\x18\x03 \x01(\tR\x04name\x12\x16\n" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\x12\x14\n" +
 	"\x05drift\x18\x05 \x01(\bR\x05drift\x12 \n" +
-	"\vdestructive\x18\x06 \x01(\bR\vdestructive\"\x8e\x01\n" +
+	"\vdestructive\x18\x06 \x01(\bR\vdestructive\x12\"\n" +
+	"\x04loss\x18\a \x01(\v2\x0e.hkctl.v1.LossR\x04loss\x12\x14\n" +
+	"\x05lines\x18\b \x03(\tR\x05lines\"\x8e\x01\n" +
 	"\x04Cost\x12\x1a\n" +
 	"\bcurrency\x18\x01 \x01(\tR\bcurrency\x12!\n" +
 	"\fbefore_cents\x18\x02 \x01(\x03R\vbeforeCents\x12\x1f\n" +
@@ -355,17 +375,19 @@ var file_hkctl_v1_plan_proto_goTypes = []any{
 	(*Change)(nil),  // 2: hkctl.v1.Change
 	(*Cost)(nil),    // 3: hkctl.v1.Cost
 	(*Finding)(nil), // 4: hkctl.v1.Finding
+	(*Loss)(nil),    // 5: hkctl.v1.Loss
 }
 var file_hkctl_v1_plan_proto_depIdxs = []int32{
 	2, // 0: hkctl.v1.Plan.changes:type_name -> hkctl.v1.Change
 	3, // 1: hkctl.v1.Plan.cost:type_name -> hkctl.v1.Cost
 	4, // 2: hkctl.v1.Plan.findings:type_name -> hkctl.v1.Finding
 	0, // 3: hkctl.v1.Change.disruption:type_name -> hkctl.v1.Disruption
-	4, // [4:4] is the sub-list for method output_type
-	4, // [4:4] is the sub-list for method input_type
-	4, // [4:4] is the sub-list for extension type_name
-	4, // [4:4] is the sub-list for extension extendee
-	0, // [0:4] is the sub-list for field type_name
+	5, // 4: hkctl.v1.Change.loss:type_name -> hkctl.v1.Loss
+	5, // [5:5] is the sub-list for method output_type
+	5, // [5:5] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_plan_proto_init() }

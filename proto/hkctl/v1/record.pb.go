@@ -698,9 +698,11 @@ type Revision struct {
 	Unattended bool `protobuf:"varint,10,opt,name=unattended,proto3" json:"unattended,omitempty"`
 	// The controller whose plan for it was last confirmed. One of another version has other
 	// charts and values, so it leaves the add-ons as they are until the next apply.
-	PlannedBy     string `protobuf:"bytes,11,opt,name=planned_by,json=plannedBy,proto3" json:"planned_by,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	PlannedBy string `protobuf:"bytes,11,opt,name=planned_by,json=plannedBy,proto3" json:"planned_by,omitempty"`
+	// What an operator, or a setting, has agreed to lose under this revision.
+	ApprovedLosses []*Loss `protobuf:"bytes,12,rep,name=approved_losses,json=approvedLosses,proto3" json:"approved_losses,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
@@ -808,6 +810,13 @@ func (x *Revision) GetPlannedBy() string {
 		return x.PlannedBy
 	}
 	return ""
+}
+
+func (x *Revision) GetApprovedLosses() []*Loss {
+	if x != nil {
+		return x.ApprovedLosses
+	}
+	return nil
 }
 
 type K3SRelease struct {
@@ -1331,8 +1340,11 @@ type Server struct {
 	Volumes              []*Volume `protobuf:"bytes,11,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	FloatingIps          []string  `protobuf:"bytes,12,rep,name=floating_ips,json=floatingIps,proto3" json:"floating_ips,omitempty"`
 	FloatingIpsProtected bool      `protobuf:"varint,13,opt,name=floating_ips_protected,json=floatingIpsProtected,proto3" json:"floating_ips_protected,omitempty"`
-	unknownFields        protoimpl.UnknownFields
-	sizeCache            protoimpl.SizeCache
+	// The keys of the labels that hkctl took from the cluster file. It removes no others.
+	LabelKeys     []string `protobuf:"bytes,14,rep,name=label_keys,json=labelKeys,proto3" json:"label_keys,omitempty"`
+	FloatingIpIds []int64  `protobuf:"varint,15,rep,packed,name=floating_ip_ids,json=floatingIpIds,proto3" json:"floating_ip_ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Server) Reset() {
@@ -1454,6 +1466,20 @@ func (x *Server) GetFloatingIpsProtected() bool {
 		return x.FloatingIpsProtected
 	}
 	return false
+}
+
+func (x *Server) GetLabelKeys() []string {
+	if x != nil {
+		return x.LabelKeys
+	}
+	return nil
+}
+
+func (x *Server) GetFloatingIpIds() []int64 {
+	if x != nil {
+		return x.FloatingIpIds
+	}
+	return nil
 }
 
 type Volume struct {
@@ -1924,7 +1950,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ahetzner\x18\x01 \x01(\tR\ahetzner\x12!\n" +
 	"\fk3s_releases\x18\x02 \x01(\tR\vk3sReleases\x12!\n" +
 	"\fk3s_channels\x18\x03 \x01(\tR\vk3sChannels\x12!\n" +
-	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\xfb\x02\n" +
+	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\xb4\x03\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04spec\x18\x02 \x01(\fR\x04spec\x12&\n" +
@@ -1941,7 +1967,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	" \x01(\bR\n" +
 	"unattended\x12\x1d\n" +
 	"\n" +
-	"planned_by\x18\v \x01(\tR\tplannedBy\"\x8a\x01\n" +
+	"planned_by\x18\v \x01(\tR\tplannedBy\x127\n" +
+	"\x0fapproved_losses\x18\f \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses\"\x8a\x01\n" +
 	"\n" +
 	"K3sRelease\x12\x1c\n" +
 	"\trequested\x18\x01 \x01(\tR\trequested\x12\x18\n" +
@@ -1997,7 +2024,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\areadmit\x18\x14 \x01(\bR\areadmit\x12\x16\n" +
 	"\x06voting\x18\x15 \x01(\bR\x06voting\x129\n" +
 	"\n" +
-	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\"\xc9\x03\n" +
+	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\"\x90\x04\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -2017,7 +2044,10 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"privateMac\x12*\n" +
 	"\avolumes\x18\v \x03(\v2\x10.hkctl.v1.VolumeR\avolumes\x12!\n" +
 	"\ffloating_ips\x18\f \x03(\tR\vfloatingIps\x124\n" +
-	"\x16floating_ips_protected\x18\r \x01(\bR\x14floatingIpsProtected\"{\n" +
+	"\x16floating_ips_protected\x18\r \x01(\bR\x14floatingIpsProtected\x12\x1d\n" +
+	"\n" +
+	"label_keys\x18\x0e \x03(\tR\tlabelKeys\x12&\n" +
+	"\x0ffloating_ip_ids\x18\x0f \x03(\x03R\rfloatingIpIds\"{\n" +
 	"\x06Volume\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
@@ -2096,9 +2126,10 @@ var file_hkctl_v1_record_proto_goTypes = []any{
 	(*Backups)(nil),               // 24: hkctl.v1.Backups
 	(*Recovery)(nil),              // 25: hkctl.v1.Recovery
 	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(Arch)(0),                     // 27: hkctl.v1.Arch
-	(Role)(0),                     // 28: hkctl.v1.Role
-	(*Operation)(nil),             // 29: hkctl.v1.Operation
+	(*Loss)(nil),                  // 27: hkctl.v1.Loss
+	(Arch)(0),                     // 28: hkctl.v1.Arch
+	(Role)(0),                     // 29: hkctl.v1.Role
+	(*Operation)(nil),             // 30: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
 	3,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
@@ -2121,31 +2152,32 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	8,  // 17: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
 	9,  // 18: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
 	26, // 19: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	27, // 20: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	11, // 21: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	28, // 22: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	13, // 23: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	15, // 24: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	26, // 25: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	26, // 26: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	26, // 27: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	29, // 28: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	26, // 29: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	27, // 30: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	26, // 31: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	14, // 32: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	26, // 33: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	18, // 34: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	27, // 35: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 36: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	26, // 37: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 38: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	12, // 39: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	27, // 20: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	28, // 21: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	11, // 22: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	29, // 23: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	13, // 24: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	15, // 25: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	26, // 26: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	26, // 27: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	26, // 28: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	30, // 29: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	26, // 30: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	28, // 31: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	26, // 32: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	14, // 33: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	26, // 34: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	18, // 35: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	28, // 36: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 37: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	26, // 38: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	26, // 39: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	12, // 40: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }

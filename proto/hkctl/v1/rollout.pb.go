@@ -272,9 +272,11 @@ type Task struct {
 	// Someone else had cordoned the node, so it stays cordoned.
 	WasCordoned bool `protobuf:"varint,10,opt,name=was_cordoned,json=wasCordoned,proto3" json:"was_cordoned,omitempty"`
 	// Why it is being undone.
-	Failure       *Finding `protobuf:"bytes,11,opt,name=failure,proto3" json:"failure,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Failure *Finding `protobuf:"bytes,11,opt,name=failure,proto3" json:"failure,omitempty"`
+	// What whoever queued it agreed to lose. These go to the revision when it starts.
+	ApprovedLosses []*Loss `protobuf:"bytes,12,rep,name=approved_losses,json=approvedLosses,proto3" json:"approved_losses,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -384,6 +386,13 @@ func (x *Task) GetFailure() *Finding {
 	return nil
 }
 
+func (x *Task) GetApprovedLosses() []*Loss {
+	if x != nil {
+		return x.ApprovedLosses
+	}
+	return nil
+}
+
 var File_hkctl_v1_rollout_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_rollout_proto_rawDesc = "" +
@@ -397,7 +406,7 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\x06proven\x18\x05 \x03(\tR\x06proven\x12+\n" +
 	"\x11snapshot_revision\x18\x06 \x01(\x04R\x10snapshotRevision\x12>\n" +
 	"\freplacements\x18\a \x03(\v2\x1a.google.protobuf.TimestampR\freplacements\x12K\n" +
-	"\x14os_updates_queued_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11osUpdatesQueuedAt\"\x8c\x03\n" +
+	"\x14os_updates_queued_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11osUpdatesQueuedAt\"\xc5\x03\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12&\n" +
@@ -413,7 +422,8 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"unattended\x12!\n" +
 	"\fwas_cordoned\x18\n" +
 	" \x01(\bR\vwasCordoned\x12+\n" +
-	"\afailure\x18\v \x01(\v2\x11.hkctl.v1.FindingR\afailure*\x9c\x01\n" +
+	"\afailure\x18\v \x01(\v2\x11.hkctl.v1.FindingR\afailure\x127\n" +
+	"\x0fapproved_losses\x18\f \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses*\x9c\x01\n" +
 	"\bTaskKind\x12\x19\n" +
 	"\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15TASK_KIND_RECONFIGURE\x10\x01\x12\x15\n" +
@@ -452,22 +462,24 @@ var file_hkctl_v1_rollout_proto_goTypes = []any{
 	(*Task)(nil),                  // 3: hkctl.v1.Task
 	(*Finding)(nil),               // 4: hkctl.v1.Finding
 	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
+	(*Loss)(nil),                  // 6: hkctl.v1.Loss
 }
 var file_hkctl_v1_rollout_proto_depIdxs = []int32{
-	4, // 0: hkctl.v1.Rollout.halt:type_name -> hkctl.v1.Finding
-	3, // 1: hkctl.v1.Rollout.tasks:type_name -> hkctl.v1.Task
-	3, // 2: hkctl.v1.Rollout.queue:type_name -> hkctl.v1.Task
-	5, // 3: hkctl.v1.Rollout.replacements:type_name -> google.protobuf.Timestamp
-	5, // 4: hkctl.v1.Rollout.os_updates_queued_at:type_name -> google.protobuf.Timestamp
-	0, // 5: hkctl.v1.Task.kind:type_name -> hkctl.v1.TaskKind
-	1, // 6: hkctl.v1.Task.step:type_name -> hkctl.v1.TaskStep
-	5, // 7: hkctl.v1.Task.step_started_at:type_name -> google.protobuf.Timestamp
-	4, // 8: hkctl.v1.Task.failure:type_name -> hkctl.v1.Finding
-	9, // [9:9] is the sub-list for method output_type
-	9, // [9:9] is the sub-list for method input_type
-	9, // [9:9] is the sub-list for extension type_name
-	9, // [9:9] is the sub-list for extension extendee
-	0, // [0:9] is the sub-list for field type_name
+	4,  // 0: hkctl.v1.Rollout.halt:type_name -> hkctl.v1.Finding
+	3,  // 1: hkctl.v1.Rollout.tasks:type_name -> hkctl.v1.Task
+	3,  // 2: hkctl.v1.Rollout.queue:type_name -> hkctl.v1.Task
+	5,  // 3: hkctl.v1.Rollout.replacements:type_name -> google.protobuf.Timestamp
+	5,  // 4: hkctl.v1.Rollout.os_updates_queued_at:type_name -> google.protobuf.Timestamp
+	0,  // 5: hkctl.v1.Task.kind:type_name -> hkctl.v1.TaskKind
+	1,  // 6: hkctl.v1.Task.step:type_name -> hkctl.v1.TaskStep
+	5,  // 7: hkctl.v1.Task.step_started_at:type_name -> google.protobuf.Timestamp
+	4,  // 8: hkctl.v1.Task.failure:type_name -> hkctl.v1.Finding
+	6,  // 9: hkctl.v1.Task.approved_losses:type_name -> hkctl.v1.Loss
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_rollout_proto_init() }

@@ -23,8 +23,11 @@ var (
 	ApplyConflict = define(Kind{Code: "apply-conflict", Area: AreaController, Blocking: true,
 		Cause: "Another apply was committed, or the cluster changed, after this one's plan was made.",
 		Fix:   "Look at `hkctl plan`, and apply again."})
+	LossNotApproved = define(Kind{Code: "loss-not-approved", Area: AreaController, Blocking: true,
+		Cause: "Making the cluster match the file would lose something that no approved plan showed, so hkctl has left it as it is.",
+		Fix:   "Run `hkctl plan` to see what would be lost, and then `hkctl apply --allow-delete`; or put it back in the cluster file."})
 	DeleteNotAllowed = define(Kind{Code: "delete-not-allowed", Area: AreaController, Blocking: true,
-		Cause: "The plan deletes a server, a volume or an add-on's data, which `--yes` alone never does.",
+		Cause: "The plan has a loss, such as a server, an address or an add-on's data, which `--yes` alone never does.",
 		Fix:   "Check the plan, and apply with `--allow-delete`."})
 	HkctlTooOld = define(Kind{Code: "hkctl-too-old", Area: AreaController, Blocking: true,
 		Cause: "A newer hkctl has updated the cluster. This one may look, and would undo what it does not know.",

@@ -20,7 +20,10 @@ const (
 	LabelNode = "hkctl/node"
 	// LabelVolume holds a volume's name in its pool's list.
 	LabelVolume = "hkctl/volume"
-	// LabelProtected, on the firewall, makes destroy refuse.
+	// LabelIngress names the ingress controller that a load balancer serves.
+	LabelIngress = "hkctl/ingress"
+	// LabelProtected, on the firewall, makes destroy refuse. On a server or a
+	// load balancer it marks a protection that hkctl set, and so may lift.
 	LabelProtected = "hkctl/protected"
 	// LabelBackups marks a server whose backups hkctl switched on, and so may switch off.
 	LabelBackups = "hkctl/backups"

@@ -33,8 +33,9 @@ type Input struct {
 	Record *hkctlv1.Record
 	Wanted *hkctlv1.Revision
 	// Prices is nil for a plan with no cost.
-	Prices  *hetznerdata.Prices
-	Servers []*hetznerdata.Server
+	Prices   *hetznerdata.Prices
+	Servers  []*hetznerdata.Server
+	Holdings hetznerdata.Holdings
 	// Drift is what provision.Drift found.
 	Drift []*hkctlv1.Change
 	// Unhealthy nodes, by name, are the first to go when a pool shrinks.
@@ -103,6 +104,13 @@ type planner struct {
 func (p *planner) add(disruption hkctlv1.Disruption, kind, name, format string, args ...any) *hkctlv1.Change {
 	change := &hkctlv1.Change{Disruption: disruption, Kind: kind, Name: name, Detail: fmt.Sprintf(format, args...)}
 	p.changes = append(p.changes, change)
+	return change
+}
+
+// lose adds a change that needs the operator's approval.
+func (p *planner) lose(lost *hkctlv1.Loss, disruption hkctlv1.Disruption, kind, name, format string, args ...any) *hkctlv1.Change {
+	change := p.add(disruption, kind, name, format, args...)
+	change.Destructive, change.Loss = true, lost
 	return change
 }
 

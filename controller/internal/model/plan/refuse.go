@@ -118,3 +118,13 @@ func (p *planner) refuseDeletions() {
 		p.found = append(p.found, f)
 	}
 }
+
+// refuseProtected refuses to delete something. The setting is the one that protects it, if the running file does.
+func (p *planner) refuseProtected(what, why string, byFile bool, setting string) *hkctlv1.Finding {
+	f := finding.ResourceProtected.Newf("%s would be deleted (%s), but it has delete protection", what, why)
+	if f.Fix = "hkctl did not set that protection, so it will not lift it. Switch it off in Hetzner's console first."; byFile {
+		f.Fix = "First set `" + setting + "` to false, and apply that alone with `--allow-delete`."
+	}
+	p.found = append(p.found, f)
+	return f
+}

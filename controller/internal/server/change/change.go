@@ -16,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/plan"
@@ -46,8 +47,10 @@ func (p Planner) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revisio
 		return nil, 0, err
 	}
 	w, client := p.World(), p.Cloud.Client()
-	input := p.input(w, who, wanted)
-	var err error
+	input, err := p.observe(ctx, w, who, wanted)
+	if err != nil {
+		return nil, 0, err
+	}
 	if input.Prices, err = client.Prices(ctx); err != nil {
 		return nil, 0, err
 	}
@@ -56,6 +59,13 @@ func (p Planner) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revisio
 	}
 	made, err := plan.Make(input)
 	return made, w.Current().GetNumber(), err
+}
+
+// observe gathers all that a plan's losses follow from. An apply looks again, and refuses any that its plan did not show.
+func (p Planner) observe(ctx context.Context, w clusterstate.World, who Operator, wanted *hkctlv1.Revision) (input plan.Input, err error) {
+	input = p.input(w, who, wanted)
+	input.Holdings, err = provision.ListHoldings(ctx, p.Cloud.Client(), w.GetClusterId())
+	return input, err
 }
 
 func (p Planner) input(w clusterstate.World, who Operator, wanted *hkctlv1.Revision) plan.Input {
@@ -86,7 +96,11 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 	if waitingFor := programs.Updating(w, p.Version); waitingFor != "" {
 		return nil, finding.Refusal(finding.UpdateUnfinished.Newf("the update to hkctl %s still waits for %s", p.Version, waitingFor))
 	}
-	made, err := plan.Make(p.input(w, who, request.GetRevision()))
+	input, err := p.observe(ctx, w, who, request.GetRevision())
+	if err != nil {
+		return nil, err
+	}
+	made, err := plan.Make(input)
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +117,7 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 			return err
 		}
 		commit(r, who, request, plan.Deletable(made))
+		record.Current(r).ApprovedLosses = loss.In(made.GetChanges())
 		// Every controller is now known to read this version's format.
 		r.Format, record.Current(r).PlannedBy = record.Format, p.Version
 		reply = &hkctlv1.ApplyResponse{Revision: record.Current(r).GetNumber(), Attempt: r.GetAttempt()}
@@ -144,7 +159,7 @@ func checkDeletions(made *hkctlv1.Plan, request *hkctlv1.ApplyRequest) finding.L
 	var refusals finding.List
 	for _, change := range made.GetChanges() {
 		shown := slices.ContainsFunc(request.GetApproved().GetChanges(), func(seen *hkctlv1.Change) bool {
-			return seen.GetDestructive() && seen.GetKind() == change.GetKind() && seen.GetName() == change.GetName()
+			return seen.GetDestructive() && seen.GetKind() == change.GetKind() && seen.GetName() == change.GetName() && proto.Equal(seen.GetLoss(), change.GetLoss())
 		})
 		switch {
 		case !change.GetDestructive():

@@ -1,0 +1,64 @@
+package hetznerdata
+
+import (
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+)
+
+// Holdings is what carries a cluster's ID and bills, other than servers.
+type Holdings struct {
+	Volumes     []Volume
+	FloatingIPs []FloatingIP
+	Balancers   []Balancer
+}
+
+// Resource is what all holdings have.
+type Resource struct {
+	ID        int64
+	Name      string
+	Labels    map[string]string
+	Protected bool
+}
+
+// Volume is a volume as the API last showed it.
+type Volume struct {
+	Resource
+	SizeGB int
+}
+
+// FloatingIP is a floating IP as the API last showed it.
+type FloatingIP struct {
+	Resource
+	Placed
+	Address string
+}
+
+// Balancer is a load balancer as the API last showed it.
+type Balancer struct {
+	Resource
+	Placed
+	// Address is its public IPv4 address, or else its private one.
+	Address string
+}
+
+// OfService returns the load balancer that the CCM made for a Service.
+func (h Holdings) OfService(uid string) (Balancer, bool) {
+	if i := slices.IndexFunc(h.Balancers, func(b Balancer) bool { return uid != "" && b.Labels[LabelServiceUID] == uid }); i >= 0 {
+		return h.Balancers[i], true
+	}
+	return Balancer{}, false
+}
+
+// IsAPI reports whether it is the load balancer of the Kubernetes API.
+func (b Balancer) IsAPI() bool { return b.Labels[LabelRole] == RoleAPI }
+
+// IngressOf returns the ingress controller that it serves, if it serves one. Until it has been labelled, its name tells.
+func (b Balancer) IngressOf(clusterName, clusterID string) (spec.AddonName, bool) {
+	for _, addon := range spec.IngressAddons() {
+		if label := b.Labels[LabelIngress]; label == string(addon) || label == "" && b.Name == IngressBalancerName(clusterName, addon, clusterID) {
+			return addon, true
+		}
+	}
+	return "", false
+}
