@@ -23,10 +23,7 @@ func (p *planner) addons() {
 		case has && !had && managed:
 			p.add(create, kind, string(name), "%s", strings.TrimSpace("install "+after[name].Chart.Version))
 		case had && !has && managed && p.old.AddonManaged(name):
-			change := p.add(remove, kind, string(name), "uninstall")
-			if change.Destructive = catalogue.HoldsData(name); change.Destructive {
-				change.Detail = "uninstall, and delete its data"
-			}
+			p.add(remove, kind, string(name), "uninstall")
 		case p.old == nil:
 		case had && !managed && p.old.AddonManaged(name):
 			p.add(live, kind, string(name), "stop managing it, and leave it installed")
@@ -71,7 +68,7 @@ func byName[T any](p *planner, kind string, old, wanted []T, identify func(T) (n
 	}
 	for _, item := range old {
 		if name, _ := identify(item); find(wanted, name) < 0 {
-			p.add(remove, kind, name, "delete its objects; with --allow-delete, also its volume claims and namespaces")
+			p.add(remove, kind, name, "delete its objects")
 		}
 	}
 }
