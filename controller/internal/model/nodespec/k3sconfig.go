@@ -139,13 +139,13 @@ func addRegistration(settings config, c *spec.Cluster, pool spec.Pool, nodeGroup
 }
 
 type registriesFile struct {
-	Mirrors map[string]registryMirror `yaml:"mirrors,omitempty"`
-	Configs map[string]registryConfig `yaml:"configs,omitempty"`
+	Mirrors ordered[registryMirror] `yaml:"mirrors,omitempty"`
+	Configs ordered[registryConfig] `yaml:"configs,omitempty"`
 }
 
 type registryMirror struct {
-	Endpoint []string          `yaml:"endpoint,omitempty"`
-	Rewrite  map[string]string `yaml:"rewrite,omitempty"`
+	Endpoint []string        `yaml:"endpoint,omitempty"`
+	Rewrite  ordered[string] `yaml:"rewrite,omitempty"`
 }
 
 type registryConfig struct {
@@ -164,7 +164,7 @@ func registries(all map[string]spec.Registry) []byte {
 	if len(all) == 0 {
 		return nil
 	}
-	file := registriesFile{Mirrors: map[string]registryMirror{}, Configs: map[string]registryConfig{}}
+	file := registriesFile{Mirrors: ordered[registryMirror]{}, Configs: ordered[registryConfig]{}}
 	for host, registry := range all {
 		var access registryConfig
 		access.Auth.Username, access.Auth.Password = registry.Username, registry.Password.Reveal()
