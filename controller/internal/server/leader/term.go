@@ -147,7 +147,11 @@ func (t *term) maintain(ctx context.Context, w clusterstate.World) observed.Repo
 		err = t.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Writer = self; return nil })
 	}
 	report := observed.Report{Findings: finding.In(err)}
-	if !t.standbysReady(w) {
+	switch {
+	case w.Spec.ControlPlaneCount() < shareAt:
+		// Said early, or the cluster would be ready for a moment when the last one has left.
+		report.WaitingFor = []string{"the cluster record to move out of Kubernetes"}
+	case !t.standbysReady(w):
 		report.WaitingFor = []string{awaitsCopies}
 	}
 	return report

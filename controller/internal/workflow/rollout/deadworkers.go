@@ -3,12 +3,17 @@ package rollout
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
+
+// foundTogether is how far apart workers that fail together may be found dead. Waiting
+// that much longer judges them as one failure, and replaces them in the record's order.
+const foundTogether = 10 * time.Second
 
 // staticWorkers returns the workers that replace_dead_workers looks after.
 func staticWorkers(w clusterstate.World) []*hkctlv1.NodeRecord {
@@ -55,20 +60,21 @@ func replacementsDue(w clusterstate.World) (names []string) {
 	if !settings.Enabled {
 		return nil
 	}
-	workers, silent := staticWorkers(w), 0
+	workers, silent, overdue := staticWorkers(w), 0, false
 	allowed := settings.MaxPerHour - len(taskqueue.RecentReplacements(w.Record, w.Now))
 	for _, n := range workers {
 		since, noted := node.DeadSince(n)
 		if !node.IsGone(n) && (noted || isDead(w, n)) {
 			silent++
 		}
-		if noted && isDead(w, n) && w.Now.Sub(since) >= settings.After.Std() && len(names) < allowed && taskqueue.Queued(w.Record, n.GetName()).GetKind() != remove {
-			names = append(names, n.GetName())
+		late := w.Now.Sub(since) - settings.After.Std()
+		if noted && late >= 0 && isDead(w, n) && taskqueue.Queued(w.Record, n.GetName()).GetKind() != remove {
+			names, overdue = append(names, n.GetName()), overdue || late >= foundTogether
 		}
 	}
 	// When most fall silent at once, the fault is more likely the network's.
-	if silent > 1 && silent > len(workers)/2 {
+	if !overdue || silent > 1 && silent > len(workers)/2 {
 		return nil
 	}
-	return names
+	return names[:min(len(names), max(allowed, 0))]
 }

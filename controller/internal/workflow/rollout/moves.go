@@ -62,9 +62,16 @@ func (m mover) of(n *hkctlv1.NodeRecord) movement {
 	if move == movesByRestart && m.IsNewcomer(n) {
 		return m.ofNewcomer(n)
 	}
-	// A node that never joined has no pod to disturb. But a control plane that joins again after a restore must not get a change that has failed.
-	if move == movesByRestart && !node.HasJoined(n) && (!node.IsControlPlane(n) || m.GetRollout().GetHalt() == nil) {
+	// A control plane that joins again after a restore must not get a change that has failed.
+	if move != movesByRestart || node.HasJoined(n) || node.IsControlPlane(n) && m.GetRollout().GetHalt() != nil {
+		return move
+	}
+	// A node that never joined has no pod to disturb, unless it is Ready and only the record lags.
+	switch m.Health(n) {
+	case node.Down:
 		return movesLive
+	case node.Unknown:
+		return stays
 	}
 	return move
 }
