@@ -23,6 +23,14 @@ func Row(tone Tone, texts ...string) []Cell {
 
 // Table prints rows in aligned columns, each after the indent.
 func (p *Printer) Table(indent string, rows [][]Cell) {
+	var out strings.Builder
+	for _, line := range p.align(rows) {
+		out.WriteString(strings.TrimRight(indent+line, " ") + "\n")
+	}
+	p.write(out.String())
+}
+
+func (p *Printer) align(rows [][]Cell) []string {
 	var widths []int
 	for _, row := range rows {
 		for i, cell := range row {
@@ -32,15 +40,12 @@ func (p *Printer) Table(indent string, rows [][]Cell) {
 			widths[i] = max(widths[i], lipgloss.Width(Safe(cell.Text)))
 		}
 	}
-	var out strings.Builder
-	for _, row := range rows {
-		line := indent
+	return each(rows, func(row []Cell) (line string) {
 		for i, cell := range row {
 			if widths[i] > 0 {
 				line += p.paint(cell.Tone, cell.Text) + strings.Repeat(" ", widths[i]-lipgloss.Width(Safe(cell.Text))+2)
 			}
 		}
-		out.WriteString(strings.TrimRight(line, " ") + "\n")
-	}
-	p.write(out.String())
+		return strings.TrimRight(line, " ")
+	})
 }

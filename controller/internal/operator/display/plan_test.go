@@ -1,0 +1,25 @@
+package display
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+func TestPlanNamesEachLossAndWhatItHolds(t *testing.T) {
+	plan := &hkctlv1.Plan{Changes: []*hkctlv1.Change{{
+		Disruption: hkctlv1.Disruption_DISRUPTION_DELETE, Kind: "address", Name: "a", Detail: "gone",
+		Destructive: true, Loss: loss.FloatingIP(7), Lines: []string{"holds \x1b[2J\nthis"},
+	}}}
+	var out strings.Builder
+	NewPrinter(&out, false).Plan("c", plan)
+	want := "Plan for cluster c: 1 delete\n  delete  address  a  gone  [loss: floating-ip 7]\n      holds \\x1b[2J\\nthis\n"
+	if out.String() != want {
+		t.Errorf("got %q, want %q", out.String(), want)
+	}
+	if got := PlanOf(plan).Changes[0]; got.Loss != "floating-ip" || got.ID != "7" || len(got.Lines) != 1 {
+		t.Errorf("as JSON: %+v", got)
+	}
+}
