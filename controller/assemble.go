@@ -12,10 +12,12 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/redact"
-	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/server/api"
+	"github.com/hkctl/hkctl/controller/internal/server/change"
 	"github.com/hkctl/hkctl/controller/internal/server/kubewatch"
 	"github.com/hkctl/hkctl/controller/internal/server/leader"
 	"github.com/hkctl/hkctl/controller/internal/server/metrics"
@@ -40,10 +42,11 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 		Shared: shared, Machines: cloud, Cloud: cloud, Backups: backups, Peers: others, Files: files, Blobs: held, RecordIsShared: election.RecordIsShared,
 	}
 	servers := pools.Workflow{Shared: shared, Machines: cloud, Cloud: cloud}
+	planner := change.Planner{Shared: shared, Cloud: cloud, Version: options.Version}
 	engine := rollout.Engine{
-		Shared: shared, Machines: cloud, Transport: options.Transport, BackUp: backups.BeforeUpgrade,
-		Prune: func(ctx context.Context, cluster *spec.Cluster) error {
-			return provision.Prune(ctx, cloud.Client(), cluster, shared.Store.View().GetClusterId())
+		Shared: shared, Machines: cloud, Transport: options.Transport, BackUp: backups.BeforeUpgrade, PlanRemoval: planner.PlanRemoval,
+		Prune: func(ctx context.Context, view *record.View) error {
+			return provision.Prune(ctx, cloud.Client(), view.Spec, view.GetClusterId(), loss.ApprovedIn(view.Record))
 		},
 	}
 	work := workflows{Shared: shared, recovery: recoveries.Run, running: make(chan struct{}, 1), usual: map[observed.Source]func(context.Context){
@@ -61,7 +64,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 
 	server := api.Server{
 		Shared: shared, Version: options.Version, Certificate: others.Certificate, Files: files, Blobs: held, Journals: journals, Redactor: redactor,
-		Transport: options.Transport, Cloud: cloud, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
+		Transport: options.Transport, Cloud: cloud, Planner: planner, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
 	}
 	return server, []func(context.Context){
 		cloud.Watch,

@@ -8,7 +8,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -53,10 +57,14 @@ func (a *app) nodeTaskCommand(task nodeTask) *cobra.Command {
 			if all {
 				subject = "every node"
 			}
+			request := &hkctlv1.QueueTasksRequest{Kind: task.kind, Nodes: names, All: all}
+			if err := a.showLosses(ctx, s, request); err != nil {
+				return err
+			}
 			if err := a.confirm(ctx, yes, fmt.Sprintf("%s %s in cluster %s?", strings.ToUpper(task.verb[:1])+task.verb[1:], subject, s.cluster.Name)); err != nil {
 				return err
 			}
-			reply, err := s.QueueTasks(ctx, &hkctlv1.QueueTasksRequest{Kind: task.kind, Nodes: names, All: all})
+			reply, err := s.QueueTasks(ctx, request)
 			if err != nil {
 				return err
 			}
@@ -73,4 +81,22 @@ func (a *app) nodeTaskCommand(task nodeTask) *cobra.Command {
 		cmd.Flags().BoolVar(&all, "all", false, "every node, within the disruption budget")
 	}
 	return cmd
+}
+
+// showLosses prints what a removal would lose, and puts that in the request as approved. The caller then asks.
+func (a *app) showLosses(ctx context.Context, s *session, request *hkctlv1.QueueTasksRequest) error {
+	if request.GetKind() != hkctlv1.TaskKind_TASK_KIND_REMOVE {
+		return nil
+	}
+	reply, err := s.PlanRemoval(ctx, &hkctlv1.PlanRemovalRequest{Nodes: request.GetNodes()})
+	if status.Code(err) == codes.Unimplemented {
+		f := finding.UpdateUnfinished.Newf("the cluster's controller is too old to say what a replacement loses")
+		f.Fix = "Update it with `hkctl apply` first, or use the hkctl of its own version."
+		return refuse(finding.List{f}.Err())
+	} else if err != nil {
+		return err
+	}
+	a.log.Plan(s.cluster.Name, reply.GetPlan())
+	request.ApprovedLosses = loss.In(reply.GetPlan().GetChanges())
+	return nil
 }

@@ -1547,12 +1547,10 @@ type QueueTasksRequest struct {
 	Nodes []string               `protobuf:"bytes,2,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// Every node that has joined. Not for removal.
 	All bool `protobuf:"varint,3,opt,name=all,proto3" json:"all,omitempty"`
-	// Queue nothing, and only return the losses.
-	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// The losses that the operator saw. The request is refused if it would lose anything else.
-	Approved      []*Change `protobuf:"bytes,5,rep,name=approved,proto3" json:"approved,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ApprovedLosses []*Loss `protobuf:"bytes,4,rep,name=approved_losses,json=approvedLosses,proto3" json:"approved_losses,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *QueueTasksRequest) Reset() {
@@ -1606,16 +1604,9 @@ func (x *QueueTasksRequest) GetAll() bool {
 	return false
 }
 
-func (x *QueueTasksRequest) GetDryRun() bool {
+func (x *QueueTasksRequest) GetApprovedLosses() []*Loss {
 	if x != nil {
-		return x.DryRun
-	}
-	return false
-}
-
-func (x *QueueTasksRequest) GetApproved() []*Change {
-	if x != nil {
-		return x.Approved
+		return x.ApprovedLosses
 	}
 	return nil
 }
@@ -1623,7 +1614,6 @@ func (x *QueueTasksRequest) GetApproved() []*Change {
 type QueueTasksResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempt       uint64                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Losses        []*Change              `protobuf:"bytes,2,rep,name=losses,proto3" json:"losses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1665,9 +1655,90 @@ func (x *QueueTasksResponse) GetAttempt() uint64 {
 	return 0
 }
 
-func (x *QueueTasksResponse) GetLosses() []*Change {
+type PlanRemovalRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanRemovalRequest) Reset() {
+	*x = PlanRemovalRequest{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanRemovalRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanRemovalRequest) ProtoMessage() {}
+
+func (x *PlanRemovalRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[32]
 	if x != nil {
-		return x.Losses
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanRemovalRequest.ProtoReflect.Descriptor instead.
+func (*PlanRemovalRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *PlanRemovalRequest) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+type PlanRemovalResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Plan          *Plan                  `protobuf:"bytes,1,opt,name=plan,proto3" json:"plan,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanRemovalResponse) Reset() {
+	*x = PlanRemovalResponse{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanRemovalResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanRemovalResponse) ProtoMessage() {}
+
+func (x *PlanRemovalResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanRemovalResponse.ProtoReflect.Descriptor instead.
+func (*PlanRemovalResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *PlanRemovalResponse) GetPlan() *Plan {
+	if x != nil {
+		return x.Plan
 	}
 	return nil
 }
@@ -1762,16 +1833,18 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x13PauseRolloutRequest\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\"0\n" +
 	"\x14PauseRolloutResponse\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\x04R\aattempt\"\xaa\x01\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt\"\x9c\x01\n" +
 	"\x11QueueTasksRequest\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.hkctl.v1.TaskKindR\x04kind\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x10\n" +
-	"\x03all\x18\x03 \x01(\bR\x03all\x12\x17\n" +
-	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12,\n" +
-	"\bapproved\x18\x05 \x03(\v2\x10.hkctl.v1.ChangeR\bapproved\"X\n" +
+	"\x03all\x18\x03 \x01(\bR\x03all\x127\n" +
+	"\x0fapproved_losses\x18\x04 \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses\".\n" +
 	"\x12QueueTasksResponse\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12(\n" +
-	"\x06losses\x18\x02 \x03(\v2\x10.hkctl.v1.ChangeR\x06losses2\xba\b\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt\"*\n" +
+	"\x12PlanRemovalRequest\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"9\n" +
+	"\x13PlanRemovalResponse\x12\"\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\x86\t\n" +
 	"\x0eClusterService\x125\n" +
 	"\x04Info\x12\x15.hkctl.v1.InfoRequest\x1a\x16.hkctl.v1.InfoResponse\x125\n" +
 	"\x04Plan\x12\x15.hkctl.v1.PlanRequest\x1a\x16.hkctl.v1.PlanResponse\x128\n" +
@@ -1789,7 +1862,8 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\rRolloutStatus\x12\x1e.hkctl.v1.RolloutStatusRequest\x1a\x1f.hkctl.v1.RolloutStatusResponse\x12M\n" +
 	"\fPauseRollout\x12\x1d.hkctl.v1.PauseRolloutRequest\x1a\x1e.hkctl.v1.PauseRolloutResponse\x12G\n" +
 	"\n" +
-	"QueueTasks\x12\x1b.hkctl.v1.QueueTasksRequest\x1a\x1c.hkctl.v1.QueueTasksResponse\x12;\n" +
+	"QueueTasks\x12\x1b.hkctl.v1.QueueTasksRequest\x1a\x1c.hkctl.v1.QueueTasksResponse\x12J\n" +
+	"\vPlanRemoval\x12\x1c.hkctl.v1.PlanRemovalRequest\x1a\x1d.hkctl.v1.PlanRemovalResponse\x12;\n" +
 	"\x06Freeze\x12\x17.hkctl.v1.FreezeRequest\x1a\x18.hkctl.v1.FreezeResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
@@ -1804,7 +1878,7 @@ func file_hkctl_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_cluster_proto_rawDescData
 }
 
-var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*InfoRequest)(nil),           // 0: hkctl.v1.InfoRequest
 	(*InfoResponse)(nil),          // 1: hkctl.v1.InfoResponse
@@ -1838,51 +1912,53 @@ var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*PauseRolloutResponse)(nil),  // 29: hkctl.v1.PauseRolloutResponse
 	(*QueueTasksRequest)(nil),     // 30: hkctl.v1.QueueTasksRequest
 	(*QueueTasksResponse)(nil),    // 31: hkctl.v1.QueueTasksResponse
-	(Access)(0),                   // 32: hkctl.v1.Access
-	(*Revision)(nil),              // 33: hkctl.v1.Revision
-	(*Plan)(nil),                  // 34: hkctl.v1.Plan
-	(*Endpoints)(nil),             // 35: hkctl.v1.Endpoints
-	(*ClusterStatus)(nil),         // 36: hkctl.v1.ClusterStatus
-	(*Event)(nil),                 // 37: hkctl.v1.Event
-	(*LogQuery)(nil),              // 38: hkctl.v1.LogQuery
-	(*JournalEntry)(nil),          // 39: hkctl.v1.JournalEntry
-	(*ExecStart)(nil),             // 40: hkctl.v1.ExecStart
-	(*ExecInput)(nil),             // 41: hkctl.v1.ExecInput
-	(*ExecOutput)(nil),            // 42: hkctl.v1.ExecOutput
-	(*Infrastructure)(nil),        // 43: hkctl.v1.Infrastructure
-	(*Programs)(nil),              // 44: hkctl.v1.Programs
-	(*Program)(nil),               // 45: hkctl.v1.Program
-	(*Finding)(nil),               // 46: hkctl.v1.Finding
-	(*Task)(nil),                  // 47: hkctl.v1.Task
-	(TaskKind)(0),                 // 48: hkctl.v1.TaskKind
-	(*Change)(nil),                // 49: hkctl.v1.Change
+	(*PlanRemovalRequest)(nil),    // 32: hkctl.v1.PlanRemovalRequest
+	(*PlanRemovalResponse)(nil),   // 33: hkctl.v1.PlanRemovalResponse
+	(Access)(0),                   // 34: hkctl.v1.Access
+	(*Revision)(nil),              // 35: hkctl.v1.Revision
+	(*Plan)(nil),                  // 36: hkctl.v1.Plan
+	(*Endpoints)(nil),             // 37: hkctl.v1.Endpoints
+	(*ClusterStatus)(nil),         // 38: hkctl.v1.ClusterStatus
+	(*Event)(nil),                 // 39: hkctl.v1.Event
+	(*LogQuery)(nil),              // 40: hkctl.v1.LogQuery
+	(*JournalEntry)(nil),          // 41: hkctl.v1.JournalEntry
+	(*ExecStart)(nil),             // 42: hkctl.v1.ExecStart
+	(*ExecInput)(nil),             // 43: hkctl.v1.ExecInput
+	(*ExecOutput)(nil),            // 44: hkctl.v1.ExecOutput
+	(*Infrastructure)(nil),        // 45: hkctl.v1.Infrastructure
+	(*Programs)(nil),              // 46: hkctl.v1.Programs
+	(*Program)(nil),               // 47: hkctl.v1.Program
+	(*Finding)(nil),               // 48: hkctl.v1.Finding
+	(*Task)(nil),                  // 49: hkctl.v1.Task
+	(TaskKind)(0),                 // 50: hkctl.v1.TaskKind
+	(*Loss)(nil),                  // 51: hkctl.v1.Loss
 }
 var file_hkctl_v1_cluster_proto_depIdxs = []int32{
-	32, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
-	33, // 1: hkctl.v1.PlanRequest.revision:type_name -> hkctl.v1.Revision
-	34, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
-	33, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
-	34, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
-	35, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
-	36, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
-	37, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
-	38, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
-	39, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
-	40, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
-	41, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
-	42, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
-	33, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
-	43, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
-	35, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
-	44, // 16: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
-	33, // 17: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
-	45, // 18: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
-	46, // 19: hkctl.v1.RolloutStatusResponse.halt:type_name -> hkctl.v1.Finding
-	47, // 20: hkctl.v1.RolloutStatusResponse.running:type_name -> hkctl.v1.Task
-	47, // 21: hkctl.v1.RolloutStatusResponse.pending:type_name -> hkctl.v1.Task
-	48, // 22: hkctl.v1.QueueTasksRequest.kind:type_name -> hkctl.v1.TaskKind
-	49, // 23: hkctl.v1.QueueTasksRequest.approved:type_name -> hkctl.v1.Change
-	49, // 24: hkctl.v1.QueueTasksResponse.losses:type_name -> hkctl.v1.Change
+	34, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
+	35, // 1: hkctl.v1.PlanRequest.revision:type_name -> hkctl.v1.Revision
+	36, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
+	35, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
+	36, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
+	37, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
+	38, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
+	39, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
+	40, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
+	41, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
+	42, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
+	43, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
+	44, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
+	35, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
+	45, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
+	37, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
+	46, // 16: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
+	35, // 17: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
+	47, // 18: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
+	48, // 19: hkctl.v1.RolloutStatusResponse.halt:type_name -> hkctl.v1.Finding
+	49, // 20: hkctl.v1.RolloutStatusResponse.running:type_name -> hkctl.v1.Task
+	49, // 21: hkctl.v1.RolloutStatusResponse.pending:type_name -> hkctl.v1.Task
+	50, // 22: hkctl.v1.QueueTasksRequest.kind:type_name -> hkctl.v1.TaskKind
+	51, // 23: hkctl.v1.QueueTasksRequest.approved_losses:type_name -> hkctl.v1.Loss
+	36, // 24: hkctl.v1.PlanRemovalResponse.plan:type_name -> hkctl.v1.Plan
 	0,  // 25: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
 	2,  // 26: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
 	4,  // 27: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
@@ -1898,25 +1974,27 @@ var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	26, // 37: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
 	28, // 38: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
 	30, // 39: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
-	24, // 40: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 41: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 42: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 43: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 44: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 45: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 46: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 47: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 48: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 49: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 50: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	21, // 51: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	23, // 52: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	27, // 53: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
-	29, // 54: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
-	31, // 55: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
-	25, // 56: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	41, // [41:57] is the sub-list for method output_type
-	25, // [25:41] is the sub-list for method input_type
+	32, // 40: hkctl.v1.ClusterService.PlanRemoval:input_type -> hkctl.v1.PlanRemovalRequest
+	24, // 41: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 42: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 43: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 44: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 45: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 46: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 47: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 48: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 49: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 50: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 51: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	21, // 52: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	23, // 53: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	27, // 54: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
+	29, // 55: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
+	31, // 56: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
+	33, // 57: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
+	25, // 58: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	42, // [42:59] is the sub-list for method output_type
+	25, // [25:42] is the sub-list for method input_type
 	25, // [25:25] is the sub-list for extension type_name
 	25, // [25:25] is the sub-list for extension extendee
 	0,  // [0:25] is the sub-list for field type_name
@@ -1938,7 +2016,7 @@ func file_hkctl_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_cluster_proto_rawDesc), len(file_hkctl_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

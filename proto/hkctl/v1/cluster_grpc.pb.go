@@ -34,6 +34,7 @@ const (
 	ClusterService_RolloutStatus_FullMethodName = "/hkctl.v1.ClusterService/RolloutStatus"
 	ClusterService_PauseRollout_FullMethodName  = "/hkctl.v1.ClusterService/PauseRollout"
 	ClusterService_QueueTasks_FullMethodName    = "/hkctl.v1.ClusterService/QueueTasks"
+	ClusterService_PlanRemoval_FullMethodName   = "/hkctl.v1.ClusterService/PlanRemoval"
 	ClusterService_Freeze_FullMethodName        = "/hkctl.v1.ClusterService/Freeze"
 )
 
@@ -75,6 +76,8 @@ type ClusterServiceClient interface {
 	PauseRollout(ctx context.Context, in *PauseRolloutRequest, opts ...grpc.CallOption) (*PauseRolloutResponse, error)
 	// Asks for nodes to be rebooted, updated or replaced; watch the status for the rest.
 	QueueTasks(ctx context.Context, in *QueueTasksRequest, opts ...grpc.CallOption) (*QueueTasksResponse, error)
+	// What removing nodes would lose, or why it is refused.
+	PlanRemoval(ctx context.Context, in *PlanRemovalRequest, opts ...grpc.CallOption) (*PlanRemovalResponse, error)
 	// Stops everything that creates resources, before a destroy.
 	Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error)
 }
@@ -270,6 +273,16 @@ func (c *clusterServiceClient) QueueTasks(ctx context.Context, in *QueueTasksReq
 	return out, nil
 }
 
+func (c *clusterServiceClient) PlanRemoval(ctx context.Context, in *PlanRemovalRequest, opts ...grpc.CallOption) (*PlanRemovalResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PlanRemovalResponse)
+	err := c.cc.Invoke(ctx, ClusterService_PlanRemoval_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(FreezeResponse)
@@ -318,6 +331,8 @@ type ClusterServiceServer interface {
 	PauseRollout(context.Context, *PauseRolloutRequest) (*PauseRolloutResponse, error)
 	// Asks for nodes to be rebooted, updated or replaced; watch the status for the rest.
 	QueueTasks(context.Context, *QueueTasksRequest) (*QueueTasksResponse, error)
+	// What removing nodes would lose, or why it is refused.
+	PlanRemoval(context.Context, *PlanRemovalRequest) (*PlanRemovalResponse, error)
 	// Stops everything that creates resources, before a destroy.
 	Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error)
 	mustEmbedUnimplementedClusterServiceServer()
@@ -374,6 +389,9 @@ func (UnimplementedClusterServiceServer) PauseRollout(context.Context, *PauseRol
 }
 func (UnimplementedClusterServiceServer) QueueTasks(context.Context, *QueueTasksRequest) (*QueueTasksResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method QueueTasks not implemented")
+}
+func (UnimplementedClusterServiceServer) PlanRemoval(context.Context, *PlanRemovalRequest) (*PlanRemovalResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanRemoval not implemented")
 }
 func (UnimplementedClusterServiceServer) Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Freeze not implemented")
@@ -626,6 +644,24 @@ func _ClusterService_QueueTasks_Handler(srv interface{}, ctx context.Context, de
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_PlanRemoval_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlanRemovalRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).PlanRemoval(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_PlanRemoval_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).PlanRemoval(ctx, req.(*PlanRemovalRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_Freeze_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(FreezeRequest)
 	if err := dec(in); err != nil {
@@ -690,6 +726,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "QueueTasks",
 			Handler:    _ClusterService_QueueTasks_Handler,
+		},
+		{
+			MethodName: "PlanRemoval",
+			Handler:    _ClusterService_PlanRemoval_Handler,
 		},
 		{
 			MethodName: "Freeze",

@@ -1342,7 +1342,6 @@ type Server struct {
 	FloatingIpsProtected bool      `protobuf:"varint,13,opt,name=floating_ips_protected,json=floatingIpsProtected,proto3" json:"floating_ips_protected,omitempty"`
 	// The keys of the labels that hkctl took from the cluster file. It removes no others.
 	LabelKeys     []string `protobuf:"bytes,14,rep,name=label_keys,json=labelKeys,proto3" json:"label_keys,omitempty"`
-	FloatingIpIds []int64  `protobuf:"varint,15,rep,packed,name=floating_ip_ids,json=floatingIpIds,proto3" json:"floating_ip_ids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1471,13 +1470,6 @@ func (x *Server) GetFloatingIpsProtected() bool {
 func (x *Server) GetLabelKeys() []string {
 	if x != nil {
 		return x.LabelKeys
-	}
-	return nil
-}
-
-func (x *Server) GetFloatingIpIds() []int64 {
-	if x != nil {
-		return x.FloatingIpIds
 	}
 	return nil
 }
@@ -2024,7 +2016,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\areadmit\x18\x14 \x01(\bR\areadmit\x12\x16\n" +
 	"\x06voting\x18\x15 \x01(\bR\x06voting\x129\n" +
 	"\n" +
-	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\"\x90\x04\n" +
+	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\"\xe8\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -2046,8 +2038,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ffloating_ips\x18\f \x03(\tR\vfloatingIps\x124\n" +
 	"\x16floating_ips_protected\x18\r \x01(\bR\x14floatingIpsProtected\x12\x1d\n" +
 	"\n" +
-	"label_keys\x18\x0e \x03(\tR\tlabelKeys\x12&\n" +
-	"\x0ffloating_ip_ids\x18\x0f \x03(\x03R\rfloatingIpIds\"{\n" +
+	"label_keys\x18\x0e \x03(\tR\tlabelKeys\"{\n" +
 	"\x06Volume\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -67,7 +69,7 @@ func (s *Servers) Configure(ctx context.Context, name string) error {
 	if listed == nil {
 		return nil
 	}
-	server, err := provision.EnsureServer(ctx, s.Client(), view.Spec, view.GetClusterId(), view.GetInfrastructure(), n, listed)
+	server, err := provision.EnsureServer(ctx, s.Client(), view.Spec, view.GetClusterId(), view.GetInfrastructure(), n, listed, loss.ApprovedIn(view.Record))
 	if err != nil {
 		return err
 	}
@@ -104,7 +106,7 @@ func (s *Servers) Start(ctx context.Context, n *hkctlv1.NodeRecord) (err error) 
 	if _, creator := s.connection(); node.HasEnrolled(n) {
 		err = s.Unfence(ctx, n)
 	} else {
-		givenBack, err = creator.Unstick(ctx, s.Store.View().Spec, n)
+		givenBack, err = creator.Unstick(ctx, n)
 	}
 	switch {
 	case err != nil:
@@ -117,20 +119,16 @@ func (s *Servers) Start(ctx context.Context, n *hkctlv1.NodeRecord) (err error) 
 	return nil
 }
 
-// Release deletes a node's server and its floating IP, and waits until Hetzner confirms that the server is gone.
-func (s *Servers) Release(ctx context.Context, n *hkctlv1.NodeRecord) error {
+// Release deletes a node's server, and waits until Hetzner confirms that it is gone. Even one that is gone may have left an address or a route.
+func (s *Servers) Release(ctx context.Context, n *hkctlv1.NodeRecord, approval loss.Approval) error {
 	name, deleted := n.GetName(), false
 	pauses, deadline := sleep.Doubling(time.Second/4, 15*time.Second), time.Now().Add(deleteLimit)
 	for {
-		view := s.Store.View()
-		n := view.Node(name)
+		n := s.Store.View().Node(name)
 		var err error
-		// Even a server that is gone may have left a floating IP.
-		if !deleted && (node.HasMachine(n) || len(n.GetServer().GetFloatingIps()) > 0) {
-			if err = provision.DeleteServer(ctx, s.Client(), view.Spec, view.GetClusterId(), n); err == nil {
-				deleted = true
-				s.Events.Infof("server-deleted", name, "deleted the server of %s (%d)", name, n.GetServer().GetId())
-			}
+		if !deleted {
+			err = s.delete(ctx, n, approval)
+			deleted = err == nil
 		}
 		gone := !node.HasMachine(n)
 		if err == nil && !gone {
@@ -145,6 +143,27 @@ func (s *Servers) Release(ctx context.Context, n *hkctlv1.NodeRecord) error {
 			return errors.Join(fmt.Errorf("its server still exists after %s", deleteLimit), err)
 		}
 	}
+}
+
+func (s *Servers) delete(ctx context.Context, n *hkctlv1.NodeRecord, approval loss.Approval) error {
+	view, client := s.Store.View(), s.Client()
+	if node.HasMachine(n) {
+		if err := provision.DeleteServer(ctx, client, n, approval); err != nil {
+			return err
+		}
+		s.Events.Infof("server-deleted", n.GetName(), "deleted the server of %s (%d)", n.GetName(), n.GetServer().GetId())
+	}
+	// Hetzner may have given the address to its successor, whose route it then is.
+	reused := slices.ContainsFunc(view.NATServers(), func(other *hkctlv1.NodeRecord) bool {
+		return other.GetName() != n.GetName() && other.GetServer().GetPrivateIp() == n.GetServer().GetPrivateIp()
+	})
+	if !node.RunsK3s(n) && !reused {
+		return provision.RemoveNATRoute(ctx, client, view.GetInfrastructure(), n, approval)
+	}
+	if pool, _ := view.Spec.Pool(n.GetPool()); pool.FloatingIP || len(n.GetServer().GetFloatingIps()) > 0 {
+		return provision.ReleaseFloatingIPs(ctx, client, view.Spec, view.GetClusterId(), n, approval)
+	}
+	return nil
 }
 
 func (s *Servers) isGone(ctx context.Context, n *hkctlv1.NodeRecord) (bool, error) {

@@ -191,6 +191,7 @@ func machines(w clusterstate.World, after *record.View, listed map[int64]*hetzne
 			if machine.Status = server.Status; server.Status == hetznerdata.StatusOff && server.Busy {
 				machine.Status = hetznerdata.StatusStarting
 			}
+			machine.Protected = server.Protected
 			seen[name] = machine
 		}
 	}

@@ -3,6 +3,7 @@ package provision
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -25,14 +27,6 @@ const (
 
 func isAPIBalancer(b *hcloud.LoadBalancer) bool {
 	return b.Labels[hetznerdata.LabelRole] == hetznerdata.RoleAPI
-}
-
-// balancers lists the cluster's load balancers, unless neither the API nor the firewall needs them.
-func (p *pass) balancers(ctx context.Context) ([]*hcloud.LoadBalancer, error) {
-	if !p.cluster.API.LoadBalancer.Enabled && p.cluster.Network.Private.On() {
-		return nil, nil
-	}
-	return listBalancers(ctx, p.client, hetznerdata.Selector(p.id))
 }
 
 func listBalancers(ctx context.Context, client *hetznerapi.Client, selector string) ([]*hcloud.LoadBalancer, error) {
@@ -115,7 +109,6 @@ func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, networ
 	targeted := slices.ContainsFunc(b.Targets, func(t hcloud.LoadBalancerTarget) bool {
 		return t.LabelSelector != nil && t.LabelSelector.Selector == selector
 	})
-	protect := p.cluster.DeleteProtection.LoadBalancers
 	return slices.Concat([]step{
 		{b.LoadBalancerType.Name != want.Type, "change its type to " + want.Type, func() error {
 			return finish(api.ChangeType(ctx, b, hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: want.Type}}))
@@ -128,10 +121,26 @@ func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, networ
 		{!targeted, "target the control planes", func() error {
 			return finish(api.AddLabelSelectorTarget(ctx, b, hcloud.LoadBalancerAddLabelSelectorTargetOpts{Selector: selector, UsePrivateIP: new(network != nil)}))
 		}},
-		{b.Protection.Delete != protect, protectionDetail(protect), func() error {
-			return finish(api.ChangeProtection(ctx, b, hcloud.LoadBalancerChangeProtectionOpts{Delete: &protect}))
+	}, p.ownershipSteps(ctx, b, maps.Clone(b.Labels)), p.serviceSteps(ctx, b))
+}
+
+// ownershipSteps give a load balancer its labels and its protection. A protection that someone else set stays.
+func (p *pass) ownershipSteps(ctx context.Context, b *hcloud.LoadBalancer, labels map[string]string) []step {
+	wanted, set := p.cluster.DeleteProtection.LoadBalancers, b.Protection.Delete && b.Labels[hetznerdata.LabelProtected] != ""
+	protect := p.protects(wanted, set, loss.OfLoadBalancer, b.ID)
+	mark(labels, hetznerdata.LabelProtected, protect)
+	change := func() error {
+		return p.client.Finish(ctx)(p.api.LoadBalancer.ChangeProtection(ctx, b, hcloud.LoadBalancerChangeProtectionOpts{Delete: &protect}))
+	}
+	// In this order, a protection of hkctl's is never without its label.
+	return []step{
+		{set && !protect, protectionDetail(false), change},
+		{!maps.Equal(labels, b.Labels), "set its labels", func() error {
+			_, _, err := p.api.LoadBalancer.Update(ctx, b, hcloud.LoadBalancerUpdateOpts{Labels: labels})
+			return err
 		}},
-	}, p.serviceSteps(ctx, b))
+		{wanted && !b.Protection.Delete, protectionDetail(true), change},
+	}
 }
 
 func (p *pass) serviceSteps(ctx context.Context, b *hcloud.LoadBalancer) []step {

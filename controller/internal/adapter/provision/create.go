@@ -121,7 +121,9 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *hetzne
 					return err
 				}
 			}
-			server, err = p.createServer(ctx, options)
+			if server, err = p.createServer(ctx, options); server != nil {
+				server.LabelKeys = slices.Sorted(maps.Keys(pool.ServerLabels))
+			}
 			return err
 		})
 		if !hetznerapi.IsSoldOut(err) {

@@ -169,9 +169,8 @@ func TestAStrangersServerIsNeverAdopted(t *testing.T) {
 		w.expect(got, map[string]int{finding.NameTaken.Code: 2})
 		w.withoutWrites(func() {
 			node := &hkctlv1.NodeRecord{Name: stranger.Name, Pool: "web"}
-			_, err := provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, hetznerapi.ServerOf(stranger))
+			_, err := provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, hetznerapi.ServerOf(stranger), w.approved())
 			w.refused(err, finding.NameTaken)
-			w.ok(provision.DeleteServer(w.Context(), w.client, w.cluster, clusterID, node))
 		})
 	})
 }

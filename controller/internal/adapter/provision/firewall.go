@@ -66,10 +66,7 @@ func (p *pass) ensureFirewall(ctx context.Context, wall *hcloud.Firewall, balanc
 // firewallLabels carry the guard against destroy, since every cluster has a firewall and destroy has no spec.
 func (p *pass) firewallLabels(have map[string]string) map[string]string {
 	labels := p.labels(have)
-	delete(labels, hetznerdata.LabelProtected)
-	if p.cluster.DeleteProtection.Cluster {
-		labels[hetznerdata.LabelProtected] = "true"
-	}
+	mark(labels, hetznerdata.LabelProtected, p.cluster.DeleteProtection.Cluster)
 	return labels
 }
 

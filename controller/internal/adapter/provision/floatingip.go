@@ -7,16 +7,23 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 func (p *pass) floatingIPSteps(ctx context.Context, pool spec.Pool, s *hetznerapi.Server) []step {
-	right := len(s.FloatingIps) > 0 && len(s.FloatingIPIDs) > 0 && s.FloatingIpsProtected == p.cluster.DeleteProtection.FloatingIPs
+	assigned, protect := len(s.FloatingIps) > 0 && len(s.FloatingIPIDs) > 0, p.cluster.DeleteProtection.FloatingIPs
+	// A plan shows a loss by itself, so a dry pass leaves those out.
+	right := assigned && (s.FloatingIpsProtected == protect || p.dry && !protect)
 	return []step{
 		{pool.FloatingIP && !right, "assign its floating IP", func() error { return p.ensureFloatingIP(ctx, pool, s) }},
-		{!pool.FloatingIP && len(s.FloatingIps) > 0, "release its floating IP", func() error {
-			s.FloatingIps, s.FloatingIPIDs, s.FloatingIpsProtected = nil, nil, false
-			return p.releaseFloatingIPs(ctx, s.Name)
+		{!pool.FloatingIP && len(s.FloatingIps) > 0 && !p.dry, "release its floating IP", func() error {
+			released, err := p.releaseFloatingIPs(ctx, s.Name, s.GetId())
+			if released {
+				s.FloatingIps, s.FloatingIPIDs, s.FloatingIpsProtected = nil, nil, false
+			}
+			return err
 		}},
 	}
 }
@@ -47,11 +54,14 @@ func (p *pass) ensureFloatingIP(ctx context.Context, pool spec.Pool, s *hetznera
 			return err
 		}
 	}
-	protect := p.cluster.DeleteProtection.FloatingIPs
+	set := s.FloatingIpsProtected && ip.Protection.Delete
+	protect := p.protects(p.cluster.DeleteProtection.FloatingIPs, set, loss.OfFloatingIP, ip.ID)
 	s.FloatingIps, s.FloatingIPIDs, s.FloatingIpsProtected = []string{ip.IP.String()}, []int64{ip.ID}, protect
 	return p.run("floating IP", ip.Name,
 		step{ip.Server == nil || ip.Server.ID != s.GetId(), "assign it", func() error { return p.assignFloatingIP(ctx, ip, s.GetId()) }},
-		step{ip.Protection.Delete != protect, protectionDetail(protect), func() error { return p.protectFloatingIP(ctx, ip, protect) }})
+		step{ip.Protection.Delete != protect && (protect || set), protectionDetail(protect), func() error {
+			return p.client.Finish(ctx)(p.api.FloatingIP.ChangeProtection(ctx, ip, hcloud.FloatingIPChangeProtectionOpts{Delete: &protect}))
+		}})
 }
 
 // assignFloatingIP unassigns first only if Hetzner insists, since that leaves the address unrouted for a moment.
@@ -66,28 +76,34 @@ func (p *pass) assignFloatingIP(ctx context.Context, ip *hcloud.FloatingIP, serv
 	return finish(p.api.FloatingIP.Assign(ctx, ip, server))
 }
 
-// releaseFloatingIPs deletes a node's floating IP or, where the file protects it, only unassigns it.
-func (p *pass) releaseFloatingIPs(ctx context.Context, node string) error {
-	listed, err := p.floatingIPs(ctx, node)
+// ReleaseFloatingIPs deletes the floating IP of a node whose server has been deleted, unless it is protected.
+func ReleaseFloatingIPs(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, n *hkctlv1.NodeRecord, approval loss.Approval) error {
+	_, err := newPass(client, cluster, clusterID).approving(approval).releaseFloatingIPs(ctx, n.GetName(), n.GetServer().GetId())
+	return forNode(err, n.GetName())
+}
+
+// releaseFloatingIPs only unassigns an address that is protected. It reports whether the node is left with none.
+func (p *pass) releaseFloatingIPs(ctx context.Context, name string, serverID int64) (released bool, err error) {
+	listed, err := p.floatingIPs(ctx, name)
 	if err != nil {
-		return hetznerapi.Explain(err, "list the floating IPs of %s", node)
+		return false, hetznerapi.Explain(err, "list the floating IPs of %s", name)
 	}
-	keep := p.cluster.DeleteProtection.FloatingIPs
+	released = true
 	for _, ip := range listed {
+		keep := p.cluster.DeleteProtection.FloatingIPs || ip.Protection.Delete || ip.Server != nil && ip.Server.ID != serverID
+		if !keep && !p.approval.Allows(loss.FloatingIP(ip.ID)) {
+			released = false
+			continue
+		}
 		err := p.run("floating IP", ip.Name,
-			step{ip.Server != nil, "unassign it", func() error { return p.client.Finish(ctx)(p.api.FloatingIP.Unassign(ctx, ip)) }},
-			step{!keep && ip.Protection.Delete, protectionDetail(false), func() error { return p.protectFloatingIP(ctx, ip, false) }},
+			step{ip.Server != nil && ip.Server.ID == serverID, "unassign it", func() error { return p.client.Finish(ctx)(p.api.FloatingIP.Unassign(ctx, ip)) }},
 			step{!keep, "delete it", func() error {
 				_, err := p.api.FloatingIP.Delete(ctx, ip)
 				return hetznerapi.IgnoreMissing(err)
 			}})
 		if err != nil {
-			return err
+			return false, err
 		}
 	}
-	return nil
-}
-
-func (p *pass) protectFloatingIP(ctx context.Context, ip *hcloud.FloatingIP, on bool) error {
-	return p.client.Finish(ctx)(p.api.FloatingIP.ChangeProtection(ctx, ip, hcloud.FloatingIPChangeProtectionOpts{Delete: &on}))
+	return released, nil
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
-	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -20,47 +20,16 @@ const (
 	shutdownPoll    = 3 * time.Second
 )
 
-// DeleteServer deletes a node's recorded server and its floating IP, and keeps
-// its volumes. It does not wait, and a server that is gone already is no
-// error. Delete protection is lifted only if the node's pool no longer asks for it.
-func DeleteServer(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, node *hkctlv1.NodeRecord) error {
-	return forNode(deleteServer(ctx, newPass(client, cluster, clusterID), node), node.GetName())
-}
-
-func deleteServer(ctx context.Context, p *pass, node *hkctlv1.NodeRecord) error {
-	recorded := node.GetServer()
-	if recorded == nil {
-		// Its create call may have succeeded unseen.
-		found, err := p.client.ServerNamed(ctx, node.GetName())
-		if err != nil || found == nil || !hetznerdata.Owned(found.Labels, p.id) {
-			return err
-		}
-		recorded = found.Server
+// DeleteServer deletes a node's recorded server, and keeps its volumes. It does not wait,
+// and a server that is gone already is no error. It never lifts a protection.
+func DeleteServer(ctx context.Context, client *hetznerapi.Client, n *hkctlv1.NodeRecord, approval loss.Approval) error {
+	id := n.GetServer().GetId()
+	err := approval.Check(loss.Server(id), "delete the server of "+n.GetName())
+	if err == nil {
+		_, _, err = client.API.Server.DeleteWithResult(ctx, &hcloud.Server{ID: id})
+		err = hetznerapi.Explain(hetznerapi.IgnoreMissing(err), "delete server %q", n.GetName())
 	}
-	pool, listed := hetznerdata.Pool(p.cluster, node.GetPool())
-	if node.GetRole() == hkctlv1.Role_ROLE_NAT {
-		server, err := p.client.Server(ctx, recorded.GetId())
-		if err == nil && server != nil && server.NetworkID != 0 {
-			err = RemoveRoutes(ctx, p.client, server.NetworkID, server)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	target := &hcloud.Server{ID: recorded.GetId()}
-	_, _, err := p.api.Server.DeleteWithResult(ctx, target)
-	if hetznerapi.Code(err) == hcloud.ErrorCodeProtected && listed && !pool.DeleteProtection {
-		if err = protectServer(ctx, p.client, target.ID, false); err == nil {
-			_, _, err = p.api.Server.DeleteWithResult(ctx, target)
-		}
-	}
-	if err = hetznerapi.IgnoreMissing(err); err != nil {
-		return hetznerapi.Explain(err, "delete server %q", node.GetName())
-	}
-	if pool.FloatingIP || len(recorded.GetFloatingIps()) > 0 {
-		return p.releaseFloatingIPs(ctx, node.GetName())
-	}
-	return nil
+	return forNode(err, n.GetName())
 }
 
 // PowerOn starts a recorded server if it is off.

@@ -3,12 +3,15 @@
 // Every function looks first and writes only what differs, and can be killed
 // and run again. A resource is the cluster's if it carries the cluster's ID;
 // a name alone proves nothing. Errors carry findings.
+//
+// A loss needs its approval. Without that the resource stays as it is, and the next plan shows the loss.
 package provision
 
 import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +21,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -27,8 +31,8 @@ import (
 // balancer match the spec. Lock must have succeeded once before: a project that
 // holds nothing of the cluster is refused, so that neither a token of another
 // project nor a controller that outlives a destroy builds a second one.
-func Ensure(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) (*hkctlv1.Infrastructure, error) {
-	return newPass(client, cluster, clusterID).ensure(ctx)
+func Ensure(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, approval loss.Approval) (*hkctlv1.Infrastructure, error) {
+	return newPass(client, cluster, clusterID).approving(approval).ensure(ctx)
 }
 
 // Drift returns, with reads only, what Ensure and EnsureServer would put back.
@@ -39,12 +43,15 @@ func Drift(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster
 	if _, err := p.ensure(ctx); err != nil {
 		return nil, err
 	}
+	listed := map[int64]*hetznerapi.Server{}
 	for _, server := range servers {
-		n := record.GetNodes()[server.Name]
+		listed[server.GetId()] = server
+	}
+	for _, n := range slices.SortedFunc(maps.Values(record.GetNodes()), node.Compare) {
 		pool, ok := hetznerdata.Pool(cluster, n.GetPool())
 		// A server that has yet to join is still being set up, which is not drift.
-		if ok && n.GetServer().GetId() == server.GetId() && node.HasJoined(n) && !node.IsLeaving(n) {
-			if _, err := p.ensureServer(ctx, record.GetInfrastructure(), pool, server, n.GetServer()); err != nil {
+		if server := listed[n.GetServer().GetId()]; ok && server != nil && node.HasJoined(n) && !node.IsLeaving(n) {
+			if _, err := p.ensureServer(ctx, record.GetInfrastructure(), pool, server, n); err != nil {
 				return nil, err
 			}
 		}
@@ -55,16 +62,34 @@ func Drift(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster
 // pass is one look at the project. A dry one notes its changes and makes none,
 // so that a plan and an apply cannot disagree.
 type pass struct {
-	client  *hetznerapi.Client
-	api     *hcloud.Client
-	cluster *spec.Cluster
-	id      string
-	dry     bool
-	changes []*hkctlv1.Change
+	client   *hetznerapi.Client
+	api      *hcloud.Client
+	cluster  *spec.Cluster
+	id       string
+	approval loss.Approval
+	dry      bool
+	changes  []*hkctlv1.Change
 }
 
 func newPass(client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) *pass {
 	return &pass{client: client, api: client.API, cluster: cluster, id: clusterID}
+}
+
+func (p *pass) approving(approval loss.Approval) *pass {
+	p.approval = approval
+	return p
+}
+
+// protects reports whether hkctl's protection of a resource should be on. One that it set stays until its lifting is approved.
+func (p *pass) protects(wanted, set bool, of loss.Resource, id int64) bool {
+	return wanted || set && !p.approval.Allows(loss.Protection(of, id))
+}
+
+// mark sets a label that says what hkctl switched on, or removes it.
+func mark(labels map[string]string, key string, on bool) {
+	if delete(labels, key); on {
+		labels[key] = "true"
+	}
 }
 
 // step is a write that may be needed. Its detail is a command, such as "attach it".
@@ -110,7 +135,7 @@ func (p *pass) ensure(ctx context.Context) (*hkctlv1.Infrastructure, error) {
 	if network, err = p.ensureNetwork(ctx, network, result); err != nil {
 		return nil, err
 	}
-	balancers, err := p.balancers(ctx)
+	balancers, err := listBalancers(ctx, p.client, hetznerdata.Selector(p.id))
 	if err != nil {
 		return nil, err
 	}
@@ -122,6 +147,13 @@ func (p *pass) ensure(ctx context.Context) (*hkctlv1.Infrastructure, error) {
 	}
 	if result.ApiLoadBalancer, err = p.ensureBalancer(ctx, balancers, network); err != nil {
 		return nil, err
+	}
+	for _, balancer := range balancers {
+		if addon, isIngress := balancerOf(balancer).IngressOf(p.cluster.Name, p.id); isIngress {
+			if err := p.ensureIngressBalancer(ctx, balancer, addon, balancer.Labels[hetznerdata.LabelServiceUID]); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return result, nil
 }

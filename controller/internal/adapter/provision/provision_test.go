@@ -15,6 +15,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/lab/hetzner"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -96,7 +97,7 @@ func TestAnotherProjectIsNeitherBuiltInNorBelieved(t *testing.T) {
 
 		w.connect(w.api.NewProjectToken())
 		w.withoutWrites(func() {
-			_, err := provision.Ensure(w.Context(), w.client, w.cluster, clusterID)
+			_, err := provision.Ensure(w.Context(), w.client, w.cluster, clusterID, w.approved())
 			w.refused(err, finding.WrongProject)
 		})
 		if is, err := gone(); is || !finding.In(err).Has(finding.WrongProject) {
@@ -205,9 +206,11 @@ func TestBalancerFollowsTheSpec(t *testing.T) {
 		if !slices.Equal(ports, []int{6443, 7443, 7444}) || len(balancer.Targets) != 1 || !balancer.Targets[0].UsePrivateIP {
 			w.Errorf("ports %v, targets %+v", ports, balancer.Targets)
 		}
-		w.withoutWrites(func() { w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID)) })
+		w.withoutWrites(func() { w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID, w.approved())) })
 		w.cluster.API.LoadBalancer.Enabled = false
-		w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID))
+		w.withoutWrites(func() { w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID, w.approved())) })
+		w.losses = append(w.losses, loss.LoadBalancer(balancer.ID))
+		w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID, w.approved()))
 		settle()
 		if w.count("load_balancer") != 0 {
 			w.Errorf("left: %v", w.api.Resources())
@@ -250,16 +253,17 @@ func TestNATRouteMovesButNeverTakesAStrangers(t *testing.T) {
 		network := w.sharedNetwork()
 		w.cluster.Network.Existing, w.cluster.Network.NAT = network.Name, &spec.NAT{Type: "cax11"}
 		w.ensure()
-		route := func(node *hkctlv1.NodeRecord) error {
-			return provision.EnsureNATRoute(w.Context(), w.client, clusterID, w.infrastructure, node.GetServer().GetPrivateIp())
-		}
 		first, second := w.node(spec.NATPool, 1), w.node(spec.NATPool, 2)
+		route := func(node *hkctlv1.NodeRecord) error {
+			return provision.EnsureNATRoute(w.Context(), w.client, w.infrastructure, node.GetServer().GetPrivateIp(), []*hkctlv1.NodeRecord{first, second}, w.approved())
+		}
 		w.ok(route(first))
+		w.withoutWrites(func() { w.refused(route(second), finding.LossNotApproved) })
+		w.losses = append(w.losses, loss.DefaultRoute(first.GetServer().GetPrivateIp()), loss.DefaultRoute(second.GetServer().GetPrivateIp()))
 		w.ok(route(second))
 		w.withoutWrites(func() { w.ok(route(second)) })
 
-		second.Role = hkctlv1.Role_ROLE_NAT
-		w.ok(provision.DeleteServer(w.Context(), w.client, w.cluster, clusterID, second))
+		w.ok(provision.RemoveNATRoute(w.Context(), w.client, w.infrastructure, second, w.approved()))
 		// This would clash if the deleted server's route were still there.
 		w.finish(w.outside.Network.AddRoute(w.Context(), network, hcloud.NetworkAddRouteOpts{
 			Route: hcloud.NetworkRoute{Destination: hetznerapi.IPNet(spec.Anywhere()[0]), Gateway: net.ParseIP("10.0.9.9")},

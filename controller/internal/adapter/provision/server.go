@@ -14,6 +14,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -61,7 +62,7 @@ func ListAllServers(ctx context.Context, client *hetznerapi.Client, clusterName,
 // reverse DNS, volumes and floating IP. It makes no request when the listing
 // and the node's record show nothing to do. It returns the listing as it now
 // is; store its Server in the record, and pass the whole to later calls.
-func EnsureServer(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, infrastructure *hkctlv1.Infrastructure, node *hkctlv1.NodeRecord, listed *hetznerapi.Server) (*hetznerapi.Server, error) {
+func EnsureServer(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, infrastructure *hkctlv1.Infrastructure, node *hkctlv1.NodeRecord, listed *hetznerapi.Server, approval loss.Approval) (*hetznerapi.Server, error) {
 	if listed.GetId() != node.GetServer().GetId() && !hetznerdata.OwnsServer(listed.Labels, cluster.Name, clusterID) {
 		return nil, finding.NameTaken.Errorf("server %q does not belong to this cluster", listed.Name)
 	}
@@ -69,7 +70,7 @@ func EnsureServer(ctx context.Context, client *hetznerapi.Client, cluster *spec.
 	if !ok || listed.Status == hetznerdata.StatusDeleting {
 		return withRecorded(listed, node.GetServer()), nil
 	}
-	server, err := newPass(client, cluster, clusterID).ensureServer(ctx, infrastructure, pool, listed, node.GetServer())
+	server, err := newPass(client, cluster, clusterID).approving(approval).ensureServer(ctx, infrastructure, pool, listed, node)
 	return server, forNode(err, listed.Name)
 }
 
@@ -81,6 +82,7 @@ func withRecorded(listed *hetznerapi.Server, recorded *hkctlv1.Server) *hetznera
 	server.FirewallIDs, server.VolumeIDs, server.FloatingIPIDs = slices.Clone(listed.FirewallIDs), slices.Clone(listed.VolumeIDs), slices.Clone(listed.FloatingIPIDs)
 	if recorded.GetId() == listed.GetId() {
 		server.Volumes, server.FloatingIps, server.FloatingIpsProtected = recorded.GetVolumes(), recorded.GetFloatingIps(), recorded.GetFloatingIpsProtected()
+		server.LabelKeys = recorded.GetLabelKeys()
 		server.ImageId = cmp.Or(server.ImageId, recorded.GetImageId())
 		server.PrivateIp, server.PrivateMac = cmp.Or(server.PrivateIp, recorded.GetPrivateIp()), cmp.Or(server.PrivateMac, recorded.GetPrivateMac())
 	}
@@ -99,8 +101,10 @@ func (p *pass) serverLabels(pool spec.Pool, nodeGroup string) map[string]string 
 	return labels
 }
 
-func (p *pass) ensureServer(ctx context.Context, infrastructure *hkctlv1.Infrastructure, pool spec.Pool, listed *hetznerapi.Server, recorded *hkctlv1.Server) (*hetznerapi.Server, error) {
-	server := withRecorded(listed, recorded)
+func (p *pass) ensureServer(ctx context.Context, infrastructure *hkctlv1.Infrastructure, pool spec.Pool, listed *hetznerapi.Server, n *hkctlv1.NodeRecord) (*hetznerapi.Server, error) {
+	server := withRecorded(listed, n.GetServer())
+	// Anyone can rename a server, and what was made for it carries the node's name.
+	server.Name = cmp.Or(n.GetName(), server.Name)
 	steps := slices.Concat(p.networkSteps(ctx, infrastructure, server), p.settingSteps(ctx, pool, server))
 	if !pool.Autoscaled() {
 		steps = slices.Concat(steps, p.reverseDNSSteps(ctx, server), p.volumeSteps(ctx, pool, server), p.floatingIPSteps(ctx, pool, server))
@@ -109,6 +113,7 @@ func (p *pass) ensureServer(ctx context.Context, infrastructure *hkctlv1.Infrast
 	if err := p.run("server-setting", server.Name, steps...); err != nil {
 		return nil, err
 	}
+	server.Name, server.LabelKeys = listed.Name, slices.Sorted(maps.Keys(pool.ServerLabels))
 	return server, nil
 }
 
@@ -140,15 +145,29 @@ func (p *pass) networkSteps(ctx context.Context, infrastructure *hkctlv1.Infrast
 	}
 }
 
+// settingSteps undo only what hkctl set, which a label on the server says. Each such label comes before its setting, and goes after it.
 func (p *pass) settingSteps(ctx context.Context, pool spec.Pool, s *hetznerapi.Server) []step {
 	target, finish := &hcloud.Server{ID: s.GetId()}, p.client.Finish(ctx)
-	labels := p.serverLabels(pool, s.NodeGroup())
+	ownBackups, ownProtection := s.Backups && s.Labels[hetznerdata.LabelBackups] != "", s.Protected && s.Labels[hetznerdata.LabelProtected] != ""
+	backUp := pool.Backups || ownBackups && !p.approval.Allows(loss.Backups(s.GetId()))
+	protect := p.protects(pool.DeleteProtection, ownProtection, loss.OfServer, s.GetId())
+	labels := map[string]string{}
+	maps.Copy(labels, s.Labels)
+	maps.DeleteFunc(labels, func(key, _ string) bool { return slices.Contains(s.LabelKeys, key) })
+	maps.Copy(labels, p.serverLabels(pool, s.NodeGroup()))
+	mark(labels, hetznerdata.LabelBackups, backUp)
+	mark(labels, hetznerdata.LabelProtected, protect)
+	changeProtection := func() error {
+		s.Protected = protect
+		// Hetzner requires both kinds to be equal.
+		return finish(p.api.Server.ChangeProtection(ctx, target, hcloud.ServerChangeProtectionOpts{Delete: &protect, Rebuild: &protect}))
+	}
 	return []step{
-		// This deletes the backups, so those that were switched on outside hkctl stay. It comes before the label goes.
-		{!pool.Backups && s.Backups && s.Labels[hetznerdata.LabelBackups] != "", "switch backups off", func() error {
+		{ownBackups && !backUp, "switch backups off", func() error {
 			s.Backups = false
 			return finish(p.api.Server.DisableBackup(ctx, target))
 		}},
+		{ownProtection && !protect, protectionDetail(false), changeProtection},
 		{!maps.Equal(labels, s.Labels), "set its labels", func() error {
 			s.Labels = labels
 			_, _, err := p.api.Server.Update(ctx, target, hcloud.ServerUpdateOpts{Labels: labels})
@@ -158,10 +177,7 @@ func (p *pass) settingSteps(ctx context.Context, pool spec.Pool, s *hetznerapi.S
 			s.Backups = true
 			return finish(p.api.Server.EnableBackup(ctx, target, ""))
 		}},
-		{pool.DeleteProtection != s.Protected, protectionDetail(pool.DeleteProtection), func() error {
-			s.Protected = pool.DeleteProtection
-			return protectServer(ctx, p.client, s.GetId(), s.Protected)
-		}},
+		{pool.DeleteProtection && !s.Protected, protectionDetail(true), changeProtection},
 	}
 }
 
@@ -178,9 +194,4 @@ func (p *pass) reverseDNSSteps(ctx context.Context, s *hetznerapi.Server) []step
 		}})
 	}
 	return steps
-}
-
-// protectServer sets both kinds of protection, which Hetzner requires to be equal.
-func protectServer(ctx context.Context, client *hetznerapi.Client, id int64, on bool) error {
-	return client.Finish(ctx)(client.API.Server.ChangeProtection(ctx, &hcloud.Server{ID: id}, hcloud.ServerChangeProtectionOpts{Delete: &on, Rebuild: &on}))
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/lab/hetzner"
 )
@@ -38,7 +39,9 @@ func TestAServersExtrasComeAndGo(t *testing.T) {
 
 		node.Server = bare // As if killed before the record was saved.
 		w.withoutWrites(func() { w.ensureServer(node) })
-		w.refused(provision.DeleteServer(w.Context(), w.client, w.cluster, clusterID, node), finding.ResourceProtected)
+		w.refused(w.deleteServer(node), finding.LossNotApproved)
+		w.losses = append(w.losses, loss.Server(id), loss.Backups(id), loss.FloatingIP(server.FloatingIPIDs[0]))
+		w.refused(w.deleteServer(node), finding.ResourceProtected)
 
 		pool.Volumes[0].Size, pool.Backups, pool.ServerLabels = 20*spec.GiB, false, nil
 		w.ensureServer(node)
@@ -49,11 +52,15 @@ func TestAServersExtrasComeAndGo(t *testing.T) {
 		}
 
 		pool.DeleteProtection = false
+		w.withoutWrites(func() { w.ensureServer(node) })
+		w.losses = append(w.losses, loss.Protection(loss.OfServer, id))
+		w.ensureServer(node)
 		for range 2 {
-			w.ok(provision.DeleteServer(w.Context(), w.client, w.cluster, clusterID, node))
+			w.ok(w.deleteServer(node))
+			w.ok(provision.ReleaseFloatingIPs(w.Context(), w.client, w.cluster, clusterID, node, w.approved()))
 			settle()
 		}
-		w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID))
+		w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID, w.approved()))
 		if w.count("server")+w.count("floating_ip")+w.count("placement_group") != 0 || w.count("volume") != 1 {
 			w.Errorf("left: %v", w.api.Resources())
 		}
@@ -135,7 +142,7 @@ func TestAnotherNetworksAddressIsNeverTheNodes(t *testing.T) {
 			if got := listed[0].GetPrivateIp(); got != want {
 				w.Fatalf("its address is %q, want %q", got, want)
 			}
-			_, err = provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, listed[0])
+			_, err = provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, listed[0], w.approved())
 			w.ok(err)
 		}
 	})

@@ -3,6 +3,7 @@ package provision
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -18,7 +20,8 @@ import (
 // destroy finds it in a dead cluster. The CCM keeps labels that it does not know.
 func (p *pass) claimBalancer(ctx context.Context, balancer *hcloud.LoadBalancer) error {
 	return p.run("load balancer", balancer.Name, step{balancer.Labels[hetznerdata.LabelCluster] == "", "set its labels", func() error {
-		_, _, err := p.api.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: p.labels(balancer.Labels)})
+		balancer.Labels = p.labels(balancer.Labels)
+		_, _, err := p.api.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: balancer.Labels})
 		return err
 	}})
 }
@@ -45,24 +48,32 @@ func ServiceTargets(ctx context.Context, client *hetznerapi.Client, cluster *spe
 // When the CCM takes over the load balancer of an earlier Service by its name, it leaves that
 // Service's UID on it, and would never delete it. So this puts the new UID there.
 func IngressTargets(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, record *hkctlv1.Record, addon spec.AddonName, serviceUID string) (Targets, error) {
-	p := newPass(client, cluster, record.GetClusterId())
+	p := newPass(client, cluster, record.GetClusterId()).approving(loss.ApprovedIn(record))
 	balancers, err := listBalancers(ctx, client, hetznerdata.LabelServiceUID+"="+serviceUID)
 	if err != nil {
 		return Targets{}, err
 	}
-	if len(balancers) > 0 {
-		return p.targets(ctx, balancers[0], record)
+	balancer := first(balancers)
+	if balancer == nil {
+		name := hetznerdata.IngressBalancerName(cluster.Name, addon, p.id)
+		if balancer, _, err = p.api.LoadBalancer.GetByName(ctx, name); err != nil || balancer == nil || !hetznerdata.Owned(balancer.Labels, p.id) {
+			return Targets{}, hetznerapi.Explain(err, "look for load balancer %q", name)
+		}
 	}
-	name := hetznerdata.IngressBalancerName(cluster.Name, addon, p.id)
-	balancer, _, err := p.api.LoadBalancer.GetByName(ctx, name)
-	if err != nil || balancer == nil || !hetznerdata.Owned(balancer.Labels, p.id) {
-		return Targets{}, hetznerapi.Explain(err, "look for load balancer %q", name)
+	targets, err := p.targets(ctx, balancer, record)
+	if err != nil || !hetznerdata.Owned(balancer.Labels, p.id) {
+		return targets, err
 	}
-	balancer.Labels[hetznerdata.LabelServiceUID] = serviceUID
-	if _, _, err := p.api.LoadBalancer.Update(ctx, balancer, hcloud.LoadBalancerUpdateOpts{Labels: balancer.Labels}); err != nil {
-		return Targets{}, hetznerapi.Explain(err, "label load balancer %q", name)
+	return targets, p.ensureIngressBalancer(ctx, balancer, addon, serviceUID)
+}
+
+// ensureIngressBalancer notes whose load balancer it is, since its name may be any, and protects it if the file says so.
+func (p *pass) ensureIngressBalancer(ctx context.Context, balancer *hcloud.LoadBalancer, addon spec.AddonName, serviceUID string) error {
+	labels := maps.Clone(balancer.Labels)
+	if labels[hetznerdata.LabelIngress] = string(addon); serviceUID != "" {
+		labels[hetznerdata.LabelServiceUID] = serviceUID
 	}
-	return p.targets(ctx, balancer, record)
+	return p.run("load-balancer", balancer.Name, p.ownershipSteps(ctx, balancer, labels)...)
 }
 
 func (p *pass) targets(ctx context.Context, balancer *hcloud.LoadBalancer, record *hkctlv1.Record) (_ Targets, err error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -45,9 +46,8 @@ func TestAnIngressBalancerThatOutlivedItsServiceGetsTheNewUID(t *testing.T) {
 func TestTheIngressBalancerGoesWhenServiceLBTakesOver(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.ensure()
-		w.serviceBalancer(ingressBalancer, "ingress")
-		w.serviceBalancer("shop", "users")
-		prune := func() { w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID)) }
+		w.losses = append(w.losses, loss.LoadBalancer(w.serviceBalancer(ingressBalancer, "ingress").ID), loss.LoadBalancer(w.serviceBalancer("shop", "users").ID))
+		prune := func() { w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID, w.approved())) }
 		w.withoutWrites(prune)
 		w.cluster.Ingress.LoadBalancer.Enabled = spec.Off
 		prune()

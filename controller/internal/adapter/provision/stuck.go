@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -14,7 +15,7 @@ const OffLimit = 15 * time.Second
 
 // Unstick deals with a new server that stays off. It starts the server or, if Hetzner
 // lists it although its creation failed, gives it back. Such a one can never start.
-func (c *Creator) Unstick(ctx context.Context, cluster *spec.Cluster, n *hkctlv1.NodeRecord) (givenBack bool, err error) {
+func (c *Creator) Unstick(ctx context.Context, n *hkctlv1.NodeRecord) (givenBack bool, err error) {
 	failed, err := c.client.FailedServerActions(ctx)
 	if err != nil {
 		return false, err
@@ -22,7 +23,7 @@ func (c *Creator) Unstick(ctx context.Context, cluster *spec.Cluster, n *hkctlv1
 	if id := n.GetServer().GetId(); failed[id].Command != "create_server" {
 		return false, PowerOn(ctx, c.client, id)
 	}
-	return true, DeleteServer(ctx, c.client, cluster, c.id, n)
+	return true, DeleteServer(ctx, c.client, n, loss.Approve(loss.Server(n.GetServer().GetId()))) // It has never held anything.
 }
 
 // WhyFailed returns the action of a new server that failed, if Hetzner names one. Hetzner may

@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -26,9 +27,10 @@ func (p *pass) volumeSteps(ctx context.Context, pool spec.Pool, s *hetznerapi.Se
 			have = recorded[at]
 		}
 		s.Volumes = append(s.Volumes, have)
-		right := slices.Contains(s.VolumeIDs, have.GetId()) && int(have.GetSizeGb()) >= want.Size.GB() && have.GetProtected() == p.cluster.DeleteProtection.Volumes
+		right := slices.Contains(s.VolumeIDs, have.GetId()) && int(have.GetSizeGb()) >= want.Size.GB() &&
+			have.GetProtected() == p.protects(p.cluster.DeleteProtection.Volumes, have.GetProtected(), loss.OfVolume, have.GetId())
 		steps = append(steps, step{!right, fmt.Sprintf("attach volume %q of %v", want.Name, want.Size), func() (err error) {
-			if s.Volumes[i], err = p.ensureVolume(ctx, pool, s, want); err == nil && !slices.Contains(s.VolumeIDs, s.Volumes[i].GetId()) {
+			if s.Volumes[i], err = p.ensureVolume(ctx, pool, s, want, have); err == nil && !slices.Contains(s.VolumeIDs, s.Volumes[i].GetId()) {
 				s.VolumeIDs = append(s.VolumeIDs, s.Volumes[i].GetId())
 			}
 			return err
@@ -41,13 +43,23 @@ func (p *pass) nodeSelector(node string) string {
 	return hetznerdata.Selector(p.id) + "," + hetznerdata.LabelNode + "=" + node
 }
 
-func (p *pass) ensureVolume(ctx context.Context, pool spec.Pool, s *hetznerapi.Server, want spec.Volume) (*hkctlv1.Volume, error) {
-	selector := p.nodeSelector(s.Name) + "," + hetznerdata.LabelVolume + "=" + want.Name
+// findVolume goes by the recorded ID. The labels find one that was made and not recorded, or that the file lists again.
+func (p *pass) findVolume(ctx context.Context, nodeName, name string, recorded *hkctlv1.Volume) (*hcloud.Volume, error) {
+	if recorded != nil {
+		if volume, _, err := p.api.Volume.GetByID(ctx, recorded.GetId()); volume != nil || err != nil {
+			return volume, err
+		}
+	}
+	selector := p.nodeSelector(nodeName) + "," + hetznerdata.LabelVolume + "=" + name
 	listed, err := p.api.Volume.AllWithOpts(ctx, hcloud.VolumeListOpts{ListOpts: hetznerapi.Labelled(selector)})
+	return first(listed), err
+}
+
+func (p *pass) ensureVolume(ctx context.Context, pool spec.Pool, s *hetznerapi.Server, want spec.Volume, recorded *hkctlv1.Volume) (*hkctlv1.Volume, error) {
+	volume, err := p.findVolume(ctx, s.Name, want.Name, recorded)
 	if err != nil {
 		return nil, err
 	}
-	volume := first(listed)
 	if volume == nil {
 		if volume, err = p.createVolume(ctx, pool, s, want); err != nil {
 			return nil, err
@@ -56,13 +68,14 @@ func (p *pass) ensureVolume(ctx context.Context, pool spec.Pool, s *hetznerapi.S
 	if volume.Server != nil && volume.Server.ID != s.GetId() {
 		return nil, finding.HetznerRefused.Errorf("volume %q of %s is attached to server %d; detach it there", volume.Name, s.Name, volume.Server.ID)
 	}
-	finish, size, protect := p.client.Finish(ctx), max(volume.Size, want.Size.GB()), p.cluster.DeleteProtection.Volumes
+	finish, size, set := p.client.Finish(ctx), max(volume.Size, want.Size.GB()), recorded.GetProtected() && volume.Protection.Delete
+	protect := p.protects(p.cluster.DeleteProtection.Volumes, set, loss.OfVolume, volume.ID)
 	err = p.run("volume", volume.Name,
 		step{volume.Server == nil, "attach it", func() error {
 			return finish(p.api.Volume.AttachWithOpts(ctx, volume, hcloud.VolumeAttachOpts{Server: &hcloud.Server{ID: s.GetId()}, Automount: new(false)}))
 		}},
 		step{volume.Size < size, "grow it", func() error { return finish(p.api.Volume.Resize(ctx, volume, size)) }},
-		step{volume.Protection.Delete != protect, protectionDetail(protect), func() error {
+		step{volume.Protection.Delete != protect && (protect || set), protectionDetail(protect), func() error {
 			return finish(p.api.Volume.ChangeProtection(ctx, volume, hcloud.VolumeChangeProtectionOpts{Delete: &protect}))
 		}})
 	return &hkctlv1.Volume{Id: volume.ID, Name: want.Name, Device: volume.LinuxDevice, SizeGb: uint32(size), Protected: protect}, err

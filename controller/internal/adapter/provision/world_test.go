@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/lab/hetzner"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -21,6 +22,7 @@ import (
 const clusterID = "0123456789abcdef"
 
 type world struct {
+	losses []*hkctlv1.Loss
 	*testing.T
 	api *hetzner.API
 	// outside acts behind hkctl's back.
@@ -88,7 +90,7 @@ func (w *world) finish(action *hcloud.Action, _ *hcloud.Response, err error) {
 func (w *world) tryEnsure() (err error) {
 	w.cluster.Defaults()
 	if err = provision.Lock(w.Context(), w.client, w.cluster, clusterID); err == nil {
-		w.infrastructure, err = provision.Ensure(w.Context(), w.client, w.cluster, clusterID)
+		w.infrastructure, err = provision.Ensure(w.Context(), w.client, w.cluster, clusterID, w.approved())
 	}
 	return err
 }
@@ -124,7 +126,7 @@ func (w *world) server(id int64) *hetznerapi.Server {
 func (w *world) ensureServer(node *hkctlv1.NodeRecord) {
 	w.Helper()
 	w.cluster.Defaults()
-	server, err := provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, w.server(node.GetServer().GetId()))
+	server, err := provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, w.server(node.GetServer().GetId()), w.approved())
 	w.ok(err)
 	node.Server = server.Server
 }
@@ -159,4 +161,11 @@ func (w *world) withoutWrites(f func()) {
 	if writes := w.api.Stats().Writes - before; writes != 0 {
 		w.Errorf("%d writes, want none", writes)
 	}
+}
+
+// approved returns what a test has agreed to lose.
+func (w *world) approved() loss.Approval { return loss.Approve(w.losses...) }
+
+func (w *world) deleteServer(n *hkctlv1.NodeRecord) error {
+	return provision.DeleteServer(w.Context(), w.client, n, w.approved())
 }

@@ -129,3 +129,14 @@ func nginxValues(t target) values {
 		"service":                   values{"annotations": t.loadBalancerAnnotations(spec.AddonIngressNginx)},
 	}}
 }
+
+// BalancerLocation returns where a release's values put its load balancer, or "".
+func (r Release) BalancerLocation() string {
+	for _, service := range []string{"service", "controller.service"} {
+		annotations, _ := lookup(r.Values, service+".annotations").(values)
+		if location, set := annotations["load-balancer.hetzner.cloud/location"].(string); set {
+			return location
+		}
+	}
+	return ""
+}

@@ -62,3 +62,17 @@ func (b Balancer) IngressOf(clusterName, clusterID string) (spec.AddonName, bool
 	}
 	return "", false
 }
+
+// UnusedUnder reports whether it is the API's or the ingress's, and is hkctl's to delete under a spec.
+// Beside k3s's ServiceLB the CCM serves no Services, so it never would.
+func (b Balancer) UnusedUnder(c *spec.Cluster, clusterID string) bool {
+	if _, isIngress := b.IngressOf(c.Name, clusterID); isIngress {
+		return c.ServiceLB() && c.AddonEnabled(spec.AddonCCM) && c.AddonManaged(spec.AddonCCM)
+	}
+	return b.IsAPI() && !c.API.LoadBalancer.Enabled
+}
+
+// FloatingIPsOf returns the floating IPs that were made for a node.
+func (h Holdings) FloatingIPsOf(nodeName string) []FloatingIP {
+	return slices.DeleteFunc(slices.Clone(h.FloatingIPs), func(ip FloatingIP) bool { return ip.Labels[LabelNode] != nodeName })
+}

@@ -96,16 +96,3 @@ func APIBalancerName(cluster string) string { return cluster + "-api" }
 func IngressBalancerName(cluster string, addon spec.AddonName, clusterID string) string {
 	return cluster + "-" + string(addon) + "-" + clusterID[:min(len(clusterID), spec.ShortIDLength)]
 }
-
-// AbandonedBalancers names the ingress's load balancers that are hkctl's to delete, if they
-// exist. Beside k3s's ServiceLB the CCM serves no Services, so it never would.
-func AbandonedBalancers(c *spec.Cluster, clusterID string) []string {
-	if !c.ServiceLB() || !c.AddonEnabled(spec.AddonCCM) || !c.AddonManaged(spec.AddonCCM) {
-		return nil
-	}
-	var names []string
-	for _, addon := range spec.IngressAddons() {
-		names = append(names, IngressBalancerName(c.Name, addon, clusterID))
-	}
-	return names
-}

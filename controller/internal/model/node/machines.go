@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/netip"
 
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -19,5 +20,5 @@ type Machines interface {
 	Fence(ctx context.Context, n *hkctlv1.NodeRecord) (exists bool, err error)
 	Unfence(ctx context.Context, n *hkctlv1.NodeRecord) error
 	// Release gives up the node's machine, and returns once the record has it as gone.
-	Release(ctx context.Context, n *hkctlv1.NodeRecord) error
+	Release(ctx context.Context, n *hkctlv1.NodeRecord, approval loss.Approval) error
 }

@@ -69,6 +69,8 @@ type Listing struct {
 // Machine is one node's, as its provider last showed it.
 type Machine struct {
 	Status hetznerdata.Status
+	// Protected is set if its provider refuses to delete it.
+	Protected bool
 	// Made is when one that was seen initializing was first seen not to be.
 	Made time.Time
 }

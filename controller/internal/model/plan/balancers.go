@@ -1,8 +1,10 @@
 package plan
 
 import (
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
 const kindBalancer = "load-balancer"
@@ -18,5 +20,44 @@ func (p *planner) loseBalancer(balancer hetznerdata.Balancer, why string) {
 	byFile := p.old.DeleteProtection.LoadBalancers && (isIngress || balancer.IsAPI())
 	if byFile || balancer.Protected {
 		p.refuseProtected("the load balancer "+balancer.Name, why, byFile, "delete_protection.load_balancers")
+	}
+}
+
+func (p *planner) balancers() {
+	if api := p.wanted.API.LoadBalancer; api.Enabled && (p.old == nil || !p.old.API.LoadBalancer.Enabled) {
+		p.add(create, kindBalancer, hetznerdata.APIBalancerName(p.wanted.Name), "%s in %s", api.Type, api.Location)
+	}
+	for _, balancer := range p.Holdings.Balancers {
+		id := p.view.GetClusterId()
+		addon, isIngress := balancer.IngressOf(p.old.Name, id)
+		// The label is missing for a moment after an update from a version that set none.
+		ownProtection := balancer.Protected && (balancer.Labels[hetznerdata.LabelProtected] != "" || p.old.DeleteProtection.LoadBalancers && balancer.IsAPI())
+		switch unused := balancer.UnusedUnder(p.wanted, id); {
+		case !isIngress && !balancer.IsAPI():
+		case unused && balancer.Protected && !ownProtection:
+			if !balancer.UnusedUnder(p.old, id) {
+				p.add(live, kindBalancer, balancer.Name, "no longer used; it is kept, and bills, since it was protected outside hkctl")
+			}
+		case unused && !balancer.UnusedUnder(p.old, id), unused && !balancer.Protected:
+			why := "kubeconfigs that use it stop working"
+			if isIngress {
+				why = "the ingress moves to the nodes' own addresses"
+			}
+			p.loseBalancer(balancer, why)
+		case ownProtection && !p.wanted.DeleteProtection.LoadBalancers:
+			p.liftProtection(loss.OfLoadBalancer, balancer.ID, balancer.Name)
+		}
+		if isIngress {
+			p.refuseMove(balancer, addon)
+		}
+	}
+}
+
+// refuseMove goes by where the load balancer is, since the CCM takes a new location without a word and without a move.
+func (p *planner) refuseMove(balancer hetznerdata.Balancer, addon spec.AddonName) {
+	release := releasesOf(p.wanted, p.Wanted)[addon]
+	if to := release.BalancerLocation(); release.Managed && release.Ingress && to != "" && to != balancer.Location {
+		p.object("ingress.load_balancer.location", finding.SettingFixed.Newf("the load balancer of %s cannot move from %s to %s", addon, balancer.Location, to)).Fix =
+			"Set `ingress.load_balancer.location: " + balancer.Location + "`. To get a new one with another address, switch " + string(addon) + " off, apply, and switch it on again."
 	}
 }

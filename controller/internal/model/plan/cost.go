@@ -3,31 +3,32 @@ package plan
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// cost covers what the file asks for. Traffic, and the volumes and load balancers of the user's workloads, are left out.
+// cost covers all that carries the cluster's ID and bills, whether or not the file still asks for it. Traffic is left out.
 func (p *planner) cost() *hkctlv1.Cost {
 	if p.Prices == nil {
 		return nil
 	}
-	before, after := p.balancers(p.old), p.balancers(p.wanted)
+	lost := loss.Approve(loss.In(p.changes)...)
+	before, after := p.holdingsCost(lost)
+	recorded := map[int64]bool{}
 	for _, n := range p.nodes {
-		if !node.HasMachine(n) {
-			continue
+		if recorded[n.GetServer().GetId()] = true; node.HasMachine(n) {
+			before += p.serverPrice(n.GetServer(), p.hasBackups(n))
 		}
-		old, _ := hetznerdata.Pool(p.old, n.GetPool())
-		pool, _ := hetznerdata.Pool(p.wanted, n.GetPool())
-		before += p.price(old, placeOf(n))
-		// Volumes outlive both their server and their entry in the file.
-		fate, _ := p.fateOf(n)
-		for _, volume := range old.Volumes {
-			if fate.Destructive || !slices.ContainsFunc(pool.Volumes, func(v spec.Volume) bool { return v.Name == volume.Name }) {
-				after += p.Prices.Volume(volume.Size.GB())
-			}
+	}
+	for _, stray := range p.Servers {
+		if !recorded[stray.GetId()] && stray.Status != hetznerdata.StatusDeleting {
+			price := p.serverPrice(stray.Server, stray.Backups)
+			before, after = before+price, after+price
 		}
 	}
 	var headroom hetznerdata.Money
@@ -38,47 +39,110 @@ func (p *planner) cost() *hkctlv1.Cost {
 			least = pool.Autoscale.Min
 		}
 		for i := range max(pool.MaxCount(), len(nodes)) {
-			at := homeOf(pool, i+1)
-			if i < len(nodes) && node.HasMachine(nodes[i]) {
-				if _, fated := p.fateOf(nodes[i]); !fated {
-					at = placeOf(nodes[i])
-				}
-			}
-			if i < max(least, len(nodes)) {
-				after += p.price(pool, at)
-			} else {
-				headroom += p.price(pool, at)
+			switch {
+			case i < len(nodes):
+				after += p.nodeCost(pool, nodes[i], homeOf(pool, i+1), lost)
+			case i < least:
+				after += p.newServerCost(pool, homeOf(pool, i+1))
+			default:
+				headroom += p.newServerCost(pool, homeOf(pool, i+1))
 			}
 		}
 	}
+	after += p.newBalancersCost(lost)
 	return &hkctlv1.Cost{Currency: p.Prices.Currency, BeforeCents: before.Cents(), AfterCents: after.Cents(), AfterMaxCents: (after + headroom).Cents()}
 }
 
-func placeOf(node *hkctlv1.NodeRecord) hetznerdata.Placed {
-	return hetznerdata.Placed{Type: node.GetServer().GetType(), Location: node.GetServer().GetLocation()}
+func (p *planner) holdingsCost(lost loss.Approval) (before, after hetznerdata.Money) {
+	count := func(now, then hetznerdata.Money, goes bool) {
+		if before += now; !goes {
+			after += then
+		}
+	}
+	for _, volume := range p.Holdings.Volumes {
+		count(p.Prices.Volume(volume.SizeGB), p.Prices.Volume(volume.SizeGB), false)
+	}
+	for _, ip := range p.Holdings.FloatingIPs {
+		count(p.Prices.FloatingIPs[ip.Placed], p.Prices.FloatingIPs[ip.Placed], lost.Allows(loss.FloatingIP(ip.ID)))
+	}
+	for _, balancer := range p.Holdings.Balancers {
+		then := balancer.Placed
+		if addon, _ := balancer.IngressOf(p.wanted.Name, p.view.GetClusterId()); slices.Contains(p.balancedIngresses(), addon) {
+			then.Type = p.wanted.Ingress.LoadBalancer.Type
+		} else if api := p.wanted.API.LoadBalancer; balancer.IsAPI() && api.Enabled {
+			then.Type = api.Type
+		}
+		count(p.Prices.LoadBalancers[balancer.Placed], p.Prices.LoadBalancers[then], lost.Allows(loss.LoadBalancer(balancer.ID)))
+	}
+	return before, after
 }
 
-// price is that of one of a pool's servers with all that comes with it.
-func (p *planner) price(pool spec.Pool, at hetznerdata.Placed) hetznerdata.Money {
+// balancedIngresses returns the ingress controllers that are to have a load balancer.
+func (p *planner) balancedIngresses() []spec.AddonName {
+	if p.wanted.ServiceLB() {
+		return nil
+	}
+	return p.wanted.IngressControllers()
+}
+
+func (p *planner) newBalancersCost(lost loss.Approval) (price hetznerdata.Money) {
+	api, ingress, lacking := p.wanted.API.LoadBalancer, p.wanted.Ingress.LoadBalancer, p.balancedIngresses()
+	for _, balancer := range p.Holdings.Balancers {
+		if !lost.Allows(loss.LoadBalancer(balancer.ID)) {
+			served, _ := balancer.IngressOf(p.wanted.Name, p.view.GetClusterId())
+			lacking = slices.DeleteFunc(lacking, func(addon spec.AddonName) bool { return addon == served })
+			api.Enabled = api.Enabled && !balancer.IsAPI()
+		}
+	}
+	if api.Enabled {
+		price = p.Prices.LoadBalancers[hetznerdata.Placed{Type: api.Type, Location: api.Location}]
+	}
+	return price + p.Prices.LoadBalancers[hetznerdata.Placed{Type: ingress.Type, Location: ingress.Location}]*hetznerdata.Money(len(lacking))
+}
+
+func (p *planner) hasBackups(n *hkctlv1.NodeRecord) bool {
+	listed := p.listed[n.GetServer().GetId()]
+	return listed != nil && listed.Backups
+}
+
+func (p *planner) serverPrice(server *hkctlv1.Server, backups bool) hetznerdata.Money {
+	return p.Prices.Server(hetznerdata.Placed{Type: server.GetType(), Location: server.GetLocation()}, server.GetPublicIpv4() != "", backups)
+}
+
+// nodeCost is that of a node's server after the apply, and of what is added to its holdings.
+func (p *planner) nodeCost(pool spec.Pool, n *hkctlv1.NodeRecord, home hetznerdata.Placed, lost loss.Approval) hetznerdata.Money {
+	fate, fated := p.fateOf(n)
+	if !node.HasMachine(n) || fated && fate.Disruption != reboot {
+		return p.newServerCost(pool, home)
+	}
+	server := proto.CloneOf(n.GetServer())
+	if fated {
+		server.Type = pool.Type
+	}
+	price := p.serverPrice(server, pool.Backups || p.hasBackups(n) && !lost.Allows(loss.Backups(server.GetId())))
+	for _, wanted := range pool.Volumes {
+		held := 0
+		for _, volume := range p.Holdings.Volumes {
+			if volume.Labels[hetznerdata.LabelNode] == n.GetName() && volume.Labels[hetznerdata.LabelVolume] == wanted.Name {
+				held = volume.SizeGB
+			}
+		}
+		price += p.Prices.Volume(max(wanted.Size.GB()-held, 0))
+	}
+	if pool.FloatingIP && len(p.Holdings.FloatingIPsOf(n.GetName())) == 0 {
+		price += p.Prices.FloatingIPs[hetznerdata.Placed{Type: "ipv4", Location: server.GetLocation()}]
+	}
+	return price
+}
+
+// newServerCost is that of one of a pool's servers with all that comes with it.
+func (p *planner) newServerCost(pool spec.Pool, at hetznerdata.Placed) hetznerdata.Money {
 	price := p.Prices.Server(at, pool.PublicIPv4.Or(true), pool.Backups)
 	for _, volume := range pool.Volumes {
 		price += p.Prices.Volume(volume.Size.GB())
 	}
 	if pool.FloatingIP {
 		price += p.Prices.FloatingIPs[hetznerdata.Placed{Type: "ipv4", Location: at.Location}]
-	}
-	return price
-}
-
-func (p *planner) balancers(c *spec.Cluster) (price hetznerdata.Money) {
-	if c == nil {
-		return 0
-	}
-	if api := c.API.LoadBalancer; api.Enabled {
-		price += p.Prices.LoadBalancers[hetznerdata.Placed{Type: api.Type, Location: api.Location}]
-	}
-	if ingress := c.Ingress.LoadBalancer; !c.ServiceLB() {
-		price += p.Prices.LoadBalancers[hetznerdata.Placed{Type: ingress.Type, Location: ingress.Location}] * hetznerdata.Money(len(c.IngressControllers()))
 	}
 	return price
 }

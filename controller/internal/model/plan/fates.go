@@ -18,8 +18,6 @@ type Fate struct {
 	// Disruption is DELETE, REPLACE, or REBOOT for a sole control plane that gets its pool's type in place.
 	Disruption hkctlv1.Disruption
 	Reason     string
-	// Destructive is set if a server that exists is deleted.
-	Destructive bool
 }
 
 // Fates returns the nodes that are surplus or no longer fit under a revision
@@ -60,7 +58,10 @@ type judge struct {
 }
 
 func (j judge) decide(n *hkctlv1.NodeRecord, disruption hkctlv1.Disruption, reason string) {
-	j.fates[n.GetName()] = Fate{Node: n, Disruption: disruption, Reason: reason, Destructive: node.HasMachine(n) && disruption != reboot}
+	if disruption == replace && node.IsAutoscaled(n) {
+		disruption = remove // Whether another comes is for the autoscaler to say.
+	}
+	j.fates[n.GetName()] = Fate{Node: n, Disruption: disruption, Reason: reason}
 }
 
 // member reports whether a node counts towards its pool, and decides what is wrong with the node itself.

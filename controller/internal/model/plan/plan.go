@@ -50,23 +50,18 @@ type Input struct {
 
 // Make returns the plan. What it refuses is among the plan's findings; an error means a spec that cannot be read.
 func Make(in Input) (*hkctlv1.Plan, error) {
-	wanted, err := spec.Unmarshal(in.Wanted.GetSpec())
+	p, err := newPlanner(in)
 	if err != nil {
 		return nil, err
 	}
-	p := &planner{Input: in, wanted: wanted, fateByNode: map[string]Fate{}}
-	if in.Record != nil {
-		if p.view, err = record.NewView(in.Record, nil); err != nil {
-			return nil, err
-		}
-		p.old, p.nodes = p.view.Spec, p.view.SortedNodes()
-		p.fates = Fates(p.view, in.Wanted, wanted, in.Unhealthy)
+	if p.view != nil {
+		p.fates = Fates(p.view, in.Wanted, p.wanted, in.Unhealthy)
 		for _, fate := range p.fates {
 			p.fateByNode[fate.Node.GetName()] = fate
 		}
 	}
 	p.refuse()
-	p.found = append(p.found, firewall.Lockout(wanted, in.Operator)...)
+	p.found = append(p.found, firewall.Lockout(p.wanted, in.Operator)...)
 	p.resources()
 	p.changes = append(p.changes, in.Drift...)
 	if err := p.settings(); err != nil {
@@ -76,6 +71,34 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.servers()
 	p.addons()
 	return &hkctlv1.Plan{Changes: p.changes, Cost: p.cost(), Findings: p.found}, nil
+}
+
+// Removal returns the plan of `hkctl node replace`. The input's wanted revision is the current one.
+func Removal(in Input, names []string) (*hkctlv1.Plan, error) {
+	p, err := newPlanner(in)
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range p.nodes {
+		if slices.Contains(names, n.GetName()) {
+			p.loseWithNode(n, replace, "as asked")
+		}
+	}
+	return &hkctlv1.Plan{Changes: p.changes, Findings: p.found}, nil
+}
+
+func newPlanner(in Input) (p *planner, err error) {
+	p = &planner{Input: in, fateByNode: map[string]Fate{}, listed: map[int64]*hetznerdata.Server{}}
+	for _, server := range in.Servers {
+		p.listed[server.GetId()] = server
+	}
+	if p.wanted, err = spec.Unmarshal(in.Wanted.GetSpec()); err != nil || in.Record == nil {
+		return p, err
+	}
+	if p.view, err = record.NewView(in.Record, nil); err == nil {
+		p.old, p.nodes = p.view.Spec, p.view.SortedNodes()
+	}
+	return p, err
 }
 
 // Deletable returns the nodes whose servers a plan deletes.
@@ -97,6 +120,7 @@ type planner struct {
 	nodes       []*hkctlv1.NodeRecord
 	fates       []Fate
 	fateByNode  map[string]Fate
+	listed      map[int64]*hetznerdata.Server
 	changes     []*hkctlv1.Change
 	found       finding.List
 }
@@ -116,9 +140,7 @@ func (p *planner) lose(lost *hkctlv1.Loss, disruption hkctlv1.Disruption, kind, 
 
 // resources plans what the cluster has at Hetzner besides servers.
 func (p *planner) resources() {
-	name, api := p.wanted.Name, p.wanted.API.LoadBalancer
-	rules := firewall.Rules(p.wanted, nil)
-	hadBalancer := p.old != nil && p.old.API.LoadBalancer.Enabled
+	name, rules := p.wanted.Name, firewall.Rules(p.wanted, nil)
 	if p.old == nil {
 		if hetznerdata.OwnsNetwork(p.wanted) {
 			p.add(create, "network", name, "%s", p.wanted.Network.CIDR)
@@ -128,18 +150,5 @@ func (p *planner) resources() {
 	} else if diff := firewall.Diff(firewall.Rules(p.old, nil), rules); diff != "" {
 		p.add(live, "firewall", name, "%s", diff)
 	}
-	switch {
-	case api.Enabled && !hadBalancer:
-		p.add(create, "load-balancer", hetznerdata.APIBalancerName(name), "%s in %s", api.Type, api.Location)
-	case !api.Enabled && hadBalancer:
-		p.add(remove, "load-balancer", hetznerdata.APIBalancerName(name), "kubeconfigs that use its address stop working")
-	}
-	if p.old != nil && !p.old.ServiceLB() {
-		id := p.view.GetClusterId()
-		for _, addon := range p.old.IngressControllers() {
-			if balancer := hetznerdata.IngressBalancerName(name, addon, id); slices.Contains(hetznerdata.AbandonedBalancers(p.wanted, id), balancer) {
-				p.add(remove, "load-balancer", balancer, "the ingress moves to the nodes' own addresses")
-			}
-		}
-	}
+	p.balancers()
 }

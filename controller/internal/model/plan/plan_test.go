@@ -73,7 +73,18 @@ func running(t *testing.T, c *spec.Cluster) *hkctlv1.Record {
 // planned applies a change to the base cluster, or to the input that holds its record.
 func planned(t *testing.T, change func(*spec.Cluster, *plan.Input)) *hkctlv1.Plan {
 	wanted, in := base(), plan.Input{Record: running(t, base()), Prices: prices(), Restarts: nodespec.Restarts}
-	change(wanted, &in)
+	in.Holdings = hetznerdata.Holdings{
+		Volumes: []hetznerdata.Volume{{SizeGB: 100, Resource: hetznerdata.Resource{ID: 1, Labels: map[string]string{
+			hetznerdata.LabelNode: spec.ServerName("prod", wanted.Workers[1].Name, 1), hetznerdata.LabelVolume: wanted.Workers[1].Volumes[0].Name,
+		}}}},
+		Balancers: []hetznerdata.Balancer{{
+			Resource: hetznerdata.Resource{ID: 2, Name: "ingress", Labels: map[string]string{hetznerdata.LabelIngress: "traefik"}},
+			Placed:   hetznerdata.Placed{Type: "lb11", Location: "fsn1"},
+		}},
+	}
+	if change(wanted, &in); in.Record == nil {
+		in.Holdings = hetznerdata.Holdings{}
+	}
 	in.Wanted = revision(t, wanted)
 	made, err := plan.Make(in)
 	if err != nil {
@@ -225,14 +236,14 @@ func TestSecretsChangeAPlanButNeverShow(t *testing.T) {
 	}
 }
 
-func TestANodeWhoseGroupEndsIsReplaced(t *testing.T) {
+func TestANodeWhoseGroupEndsIsDeleted(t *testing.T) {
 	for want, fallback := range map[bool][]spec.Placement{false: {{Type: "cx43"}, {Type: "cx33"}}, true: {{Type: "cx33"}}} {
 		got := summary(planned(t, func(c *spec.Cluster, in *plan.Input) {
 			node := in.Record.Nodes["prod-web-3"]
 			node.Pool, node.NodeGroup, node.Server.Type = "burst", spec.NodeGroupName("prod", "burst", "", 2), "cx33"
 			c.Workers[2].Fallback = fallback
 		}))
-		if strings.Contains(got, "replace prod-web-3!") != want {
+		if strings.Contains(got, "delete prod-web-3!") != want {
 			t.Errorf("with %v: %s", fallback, got)
 		}
 	}
@@ -242,7 +253,7 @@ func TestServiceLBEndsTheIngressBalancer(t *testing.T) {
 	got := summary(planned(t, func(c *spec.Cluster, in *plan.Input) {
 		c.Ingress.LoadBalancer.Enabled, in.Record.ClusterId = spec.Off, "0123456789"
 	}))
-	if !strings.Contains(got, "delete prod-traefik-01234567") {
+	if !strings.Contains(got, "delete ingress!") {
 		t.Errorf("got %s", got)
 	}
 }

@@ -29,7 +29,6 @@ func (p *planner) refuse() {
 	p.refuseFixed()
 	p.refuseVolumes()
 	p.refuseVersion()
-	p.refuseDeletions()
 }
 
 func (p *planner) refuseFixed() {
@@ -91,31 +90,6 @@ func (p *planner) refuseVersion() {
 			p.object("k3s.version", finding.VersionStep.Newf("k3s cannot go back from %s, which %s runs, to %s", revision.GetK3S().GetVersion(), n.GetName(), name))
 			return
 		}
-	}
-}
-
-func (p *planner) refuseDeletions() {
-	for _, fate := range p.fates {
-		if !fate.Destructive {
-			continue
-		}
-		pool, listed := hetznerdata.Pool(p.wanted, fate.Node.GetPool())
-		if !listed {
-			pool, _ = hetznerdata.Pool(p.old, fate.Node.GetPool())
-		}
-		var f *hkctlv1.Finding
-		switch name := fate.Node.GetName(); {
-		case p.wanted.ControlPlaneCount() == 1 && len(p.view.ControlPlanes()) == 1 && node.HasOnlyCopy(p.nodes, fate.Node):
-			f = finding.SettingFixed.Newf("%s is the only control plane, so it cannot be replaced (%s)", name, fate.Reason)
-			f.Fix = "Grow to three control planes first, make the change, then shrink again."
-		case pool.DeleteProtection:
-			f = finding.ResourceProtected.Newf("%s would be deleted (%s), but pool %q has delete protection", name, fate.Reason, pool.Name)
-			f.Fix = "Set the pool's `delete_protection` to false and apply that first."
-		default:
-			continue
-		}
-		f.Node = fate.Node.GetName()
-		p.found = append(p.found, f)
 	}
 }
 

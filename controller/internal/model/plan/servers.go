@@ -46,15 +46,16 @@ func (p *planner) servers() {
 		standing = Fates(p.view, p.view.Current(), p.old, p.Unhealthy)
 	}
 	for _, fate := range p.fates {
-		detail := fate.Reason
-		if len(fate.Node.GetServer().GetVolumes()) > 0 && fate.Disruption != reboot {
-			detail += "; its volumes are kept, detached"
+		var change *hkctlv1.Change
+		if fate.Disruption == reboot {
+			change = p.add(reboot, KindServer, fate.Node.GetName(), "%s", fate.Reason)
+		} else {
+			change = p.loseWithNode(fate.Node, fate.Disruption, fate.Reason)
 		}
-		change := p.add(fate.Disruption, KindServer, fate.Node.GetName(), "%s", detail)
 		// What is wrong under the file that was applied, and was never planned, came from outside.
 		wrongBefore := slices.ContainsFunc(standing, func(f Fate) bool { return f.Node == fate.Node && f.Disruption == replace })
 		planned := slices.Contains(p.view.Current().GetDeletableNodes(), fate.Node.GetName())
-		change.Destructive, change.Drift = fate.Destructive, fate.Disruption == replace && wrongBefore && !planned
+		change.Drift = fate.Disruption == replace && wrongBefore && !planned
 	}
 }
 
@@ -90,10 +91,6 @@ func (p *planner) grow(pool spec.Pool) {
 
 // keep plans for the nodes that stay.
 func (p *planner) keep() {
-	off := map[int64]bool{}
-	for _, server := range p.Servers {
-		off[server.GetId()] = server.Status == hetznerdata.StatusOff
-	}
 	// The nodes of a pool that run one revision all restart or none does, and asking is costly.
 	type peers struct {
 		pool     string
@@ -101,10 +98,14 @@ func (p *planner) keep() {
 	}
 	restarts := map[peers]bool{}
 	for _, n := range p.nodes {
-		if _, fated := p.fateOf(n); fated || !node.HasMachine(n) {
+		fate, fated := p.fateOf(n)
+		if node.HasMachine(n) && (!fated || fate.Disruption == reboot) {
+			p.loseFromNode(n)
+		}
+		if fated || !node.HasMachine(n) {
 			continue
 		}
-		if off[n.GetServer().GetId()] && node.HasJoined(n) {
+		if server := p.listed[n.GetServer().GetId()]; server != nil && server.Status == hetznerdata.StatusOff && node.HasJoined(n) {
 			p.add(live, KindServer, n.GetName(), "power it on").Drift = true
 		}
 		if !node.RunsK3s(n) {

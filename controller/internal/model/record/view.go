@@ -118,6 +118,11 @@ func (v *View) ControlPlanes() []*hkctlv1.NodeRecord {
 // Members returns the control planes that have joined etcd and not left it, whether or not they still exist.
 func (v *View) Members() []*hkctlv1.NodeRecord { return node.ControlPlanes(v.sorted, node.HasJoined) }
 
+// NATServers returns the NAT nodes, those that are leaving or gone included.
+func (v *View) NATServers() []*hkctlv1.NodeRecord {
+	return slices.DeleteFunc(slices.Clone(v.sorted), node.RunsK3s)
+}
+
 // Founded reports whether etcd has been founded and its identity recorded.
 func (v *View) Founded() bool { return v.GetFounding().GetKubeSystemUid() != "" }
 

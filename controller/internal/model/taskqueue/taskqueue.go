@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -81,7 +82,7 @@ func Add(r *hkctlv1.Record, tasks ...*hkctlv1.Task) {
 	}
 }
 
-// Start puts a task under way. A removal retires its node.
+// Start puts a task under way. A removal retires its node, and its approvals go to the revision.
 func Start(r *hkctlv1.Record, task *hkctlv1.Task, wasCordoned bool, now time.Time) {
 	state := stateOf(r)
 	dequeue(state, task)
@@ -89,8 +90,12 @@ func Start(r *hkctlv1.Record, task *hkctlv1.Task, wasCordoned bool, now time.Tim
 	task.Id, task.WasCordoned = IDPrefix+strings.ToLower(rand.Text()[:12]), wasCordoned
 	task.Step, task.StepStartedAt = hkctlv1.TaskStep_TASK_STEP_PREPARE, timestamppb.New(now)
 	state.Tasks = append(state.Tasks, task)
-	if task.GetKind() == remove {
-		node.Retire(r.GetNodes()[task.GetNode()])
+	if n := r.GetNodes()[task.GetNode()]; task.GetKind() == remove {
+		node.Retire(n)
+		loss.Grant(r, task.GetApprovedLosses()...)
+		if node.HasMachine(n) && !node.HasEnrolled(n) && !node.AwaitsKey(n) {
+			loss.Grant(r, loss.Server(n.GetServer().GetId())) // It has never held anything.
+		}
 	}
 }
 
@@ -175,7 +180,7 @@ func RecentReplacements(r *hkctlv1.Record, now time.Time) []*timestamppb.Timesta
 }
 
 // ReplaceDead queues the removal of a dead worker, and counts it.
-func ReplaceDead(r *hkctlv1.Record, name string, now time.Time) {
-	Add(r, &hkctlv1.Task{Node: name, Kind: remove})
+func ReplaceDead(r *hkctlv1.Record, name string, granted []*hkctlv1.Loss, now time.Time) {
+	Add(r, &hkctlv1.Task{Node: name, Kind: remove, ApprovedLosses: granted})
 	r.Rollout.Replacements = append(RecentReplacements(r, now), timestamppb.New(now))
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
@@ -85,7 +86,7 @@ func (j Job) Run(ctx context.Context) (address string, err error) {
 		return "", err
 	}
 	j.Progress.Step("setting up the network and the firewall")
-	if r.infrastructure, err = provision.Ensure(ctx, j.Hetzner, j.Cluster, j.Saved.ID); err != nil {
+	if r.infrastructure, err = provision.Ensure(ctx, j.Hetzner, j.Cluster, j.Saved.ID, loss.Approval{}); err != nil {
 		return "", err
 	}
 	first, err := r.server(ctx, pool, r.firstUserData(pool))
@@ -99,7 +100,7 @@ func (j Job) Run(ctx context.Context) (address string, err error) {
 		if err != nil {
 			return "", err
 		}
-		if err := provision.EnsureNATRoute(ctx, j.Hetzner, j.Saved.ID, r.infrastructure, nat.GetPrivateIp()); err != nil {
+		if err := provision.EnsureNATRoute(ctx, j.Hetzner, r.infrastructure, nat.GetPrivateIp(), nil, loss.Approval{}); err != nil {
 			return "", err
 		}
 		nodes = append(nodes, node.OnServer(nat, natPool, pki.HashToken(j.Saved.Setup.NATToken)))

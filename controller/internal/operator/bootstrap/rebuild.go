@@ -12,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -68,7 +69,7 @@ func (j Job) Rebuild(ctx context.Context, view *record.View) (address string, kn
 	if err := r.confirmLoss(ctx, view, pool); err != nil {
 		return "", false, err
 	}
-	if r.infrastructure, err = provision.Ensure(ctx, j.Hetzner, j.Cluster, saved.ID); err != nil {
+	if r.infrastructure, err = provision.Ensure(ctx, j.Hetzner, j.Cluster, saved.ID, loss.Approval{}); err != nil {
 		return "", false, err
 	}
 	var public []string

@@ -108,7 +108,7 @@ func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server, pool 
 }
 
 func (r *run) unstick(ctx context.Context, n *hkctlv1.NodeRecord) error {
-	givenBack, err := r.creator.Unstick(ctx, r.Cluster, n)
+	givenBack, err := r.creator.Unstick(ctx, n)
 	switch {
 	case err != nil:
 	case givenBack:

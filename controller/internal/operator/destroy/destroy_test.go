@@ -21,6 +21,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/destroy"
 	"github.com/hkctl/hkctl/lab/hetzner"
@@ -77,7 +78,7 @@ func (w *world) build(name, id string, change func(*spec.Cluster)) *hkctlv1.Infr
 	c.Defaults()
 	ctx := w.Context()
 	w.ok(provision.Lock(ctx, w.client, c, id))
-	made, err := provision.Ensure(ctx, w.client, c, id)
+	made, err := provision.Ensure(ctx, w.client, c, id, loss.Approval{})
 	w.ok(err)
 	image, _, err := w.outside.Image.GetByNameAndArchitecture(ctx, "debian-13", hcloud.ArchitectureX86)
 	w.ok(err)
@@ -91,11 +92,11 @@ func (w *world) build(name, id string, change func(*spec.Cluster)) *hkctlv1.Infr
 		settle()
 		last, err = w.client.Server(ctx, last.GetId())
 		w.ok(err)
-		_, err = provision.EnsureServer(ctx, w.client, c, id, made, &hkctlv1.NodeRecord{Pool: pool.Name, Server: last.Server}, last)
+		_, err = provision.EnsureServer(ctx, w.client, c, id, made, &hkctlv1.NodeRecord{Pool: pool.Name, Server: last.Server}, last, loss.Approval{})
 		w.ok(err)
 	}
 	if c.Network.NAT != nil {
-		w.ok(provision.EnsureNATRoute(ctx, w.client, id, made, last.GetPrivateIp()))
+		w.ok(provision.EnsureNATRoute(ctx, w.client, made, last.GetPrivateIp(), nil, loss.Approval{}))
 	}
 	w.autoscale(name, id, "a")
 	_, _, err = w.outside.LoadBalancer.Create(ctx, hcloud.LoadBalancerCreateOpts{

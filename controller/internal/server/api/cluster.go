@@ -55,15 +55,11 @@ func operatorOf(ctx context.Context) change.Operator {
 	return change.Operator{Name: c.name, Address: c.source}
 }
 
-func (s *clusterService) planner() change.Planner {
-	return change.Planner{Shared: s.Shared, Cloud: s.Cloud, Version: s.Version}
-}
-
 func (s *clusterService) Plan(ctx context.Context, in *hkctlv1.PlanRequest) (*hkctlv1.PlanResponse, error) {
 	if in.GetRevision() == nil {
 		return nil, errNoRevision
 	}
-	plan, base, err := s.planner().Plan(ctx, operatorOf(ctx), in.GetRevision())
+	plan, base, err := s.Planner.Plan(ctx, operatorOf(ctx), in.GetRevision())
 	return &hkctlv1.PlanResponse{Plan: plan, BaseRevision: base}, withClusterToken(err)
 }
 
@@ -83,7 +79,7 @@ func (s *clusterService) Apply(ctx context.Context, in *hkctlv1.ApplyRequest) (*
 	if in.GetRevision() == nil {
 		return nil, errNoRevision
 	}
-	return s.planner().Apply(ctx, operatorOf(ctx), in)
+	return s.Planner.Apply(ctx, operatorOf(ctx), in)
 }
 
 var errNoRevision = status.Error(codes.InvalidArgument, "the request has no revision")

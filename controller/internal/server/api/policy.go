@@ -72,6 +72,7 @@ var policy = map[string]rule{
 	hkctlv1.ClusterService_RolloutStatus_FullMethodName: {operator, unlessRedirected},
 	hkctlv1.ClusterService_PauseRollout_FullMethodName:  {admin, activeOnly},
 	hkctlv1.ClusterService_QueueTasks_FullMethodName:    {admin, activeOnly},
+	hkctlv1.ClusterService_PlanRemoval_FullMethodName:   {admin, activeOnly},
 	hkctlv1.ClusterService_Freeze_FullMethodName:        {admin, activeOnly},
 
 	hkctlv1.BackupService_BackupKey_FullMethodName:    {admin, unlessRedirected},

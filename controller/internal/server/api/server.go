@@ -22,6 +22,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/history"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
 	"github.com/hkctl/hkctl/controller/internal/model/redact"
+	"github.com/hkctl/hkctl/controller/internal/server/change"
 	"github.com/hkctl/hkctl/controller/internal/server/enrol"
 	"github.com/hkctl/hkctl/controller/internal/server/overview"
 	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
@@ -58,6 +59,7 @@ type Server struct {
 	// Transport reaches Hetzner, to try a new token.
 	Transport http.RoundTripper
 	Cloud     *cloudservers.Servers
+	Planner   change.Planner
 	Overview  *overview.StatusBuilder
 	Backups   *backup.Manager
 	Recovery  *recovery.Manager

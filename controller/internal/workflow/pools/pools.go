@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -85,7 +86,7 @@ func (r *reconciler) pass(ctx context.Context, w clusterstate.World) observed.Re
 func (r *reconciler) checkHetzner(ctx context.Context, w clusterstate.World) error {
 	// hkctl has only just made all this, and servers should not wait for a second look.
 	if w.GetAttempt() > 1 || w.Founded() {
-		infrastructure, err := provision.Ensure(ctx, r.Cloud.Client(), w.Spec, w.GetClusterId())
+		infrastructure, err := provision.Ensure(ctx, r.Cloud.Client(), w.Spec, w.GetClusterId(), loss.ApprovedIn(w.Record))
 		if err != nil {
 			return err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -69,7 +70,7 @@ func (r *reconciler) needsListing(w clusterstate.World, node *hkctlv1.NodeRecord
 func (r *reconciler) routeThrough(w clusterstate.World, nat *hkctlv1.NodeRecord) bool {
 	address := nat.GetServer().GetPrivateIp()
 	routed := node.HasJoined(nat) && r.jobs.Once("nat-route", fmt.Sprint(address, " ", w.GetAttempt()), func(ctx context.Context) error {
-		return provision.EnsureNATRoute(ctx, r.Cloud.Client(), w.GetClusterId(), w.GetInfrastructure(), address)
+		return provision.EnsureNATRoute(ctx, r.Cloud.Client(), w.GetInfrastructure(), address, w.NATServers(), loss.ApprovedIn(w.Record))
 	})
 	if routed {
 		r.natRoute = address

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
 	"github.com/hkctl/hkctl/controller/kube"
@@ -30,7 +31,7 @@ func (r *run) deleteRemains(ctx context.Context) error {
 	}
 	for _, n := range r.Store.View().SortedNodes() {
 		if node.IsControlPlane(n) && node.IsGone(n) {
-			if err := r.Machines.Release(ctx, n); err != nil {
+			if err := r.Machines.Release(ctx, n, loss.Approval{}); err != nil {
 				return err
 			}
 		}

@@ -1,11 +1,15 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -54,6 +58,30 @@ func (r *run) recordDeaths(ctx context.Context, w clusterstate.World) error {
 	})
 }
 
+// replaceDeadWorkers queues one removal at a time. The setting grants what that loses.
+func (r *run) replaceDeadWorkers(w clusterstate.World) {
+	due := replacementsDue(w)
+	r.jobs.Keep(func(name string) bool { return name != "replace-dead" || len(due) > 0 })
+	if len(due) == 0 {
+		return
+	}
+	name := due[0]
+	r.jobs.Once("replace-dead", fmt.Sprint(name, w.GetAttempt()), func(ctx context.Context) error {
+		planned, err := r.PlanRemoval(ctx, name)
+		if err = cmp.Or(err, finding.List(planned.GetFindings()).Err()); err != nil || !slices.Contains(replacementsDue(r.World()), name) {
+			return err
+		}
+		err = r.Store.Update(ctx, func(next *hkctlv1.Record) error {
+			taskqueue.ReplaceDead(next, name, loss.In(planned.GetChanges()), time.Now())
+			return nil
+		})
+		if err == nil {
+			r.Events.Infof("node-queued", name, "%s is due for an unattended removal", name)
+		}
+		return err
+	})
+}
+
 // replacementsDue names the dead workers that the settings allow to be replaced now.
 func replacementsDue(w clusterstate.World) (names []string) {
 	settings := w.Spec.Rollout.ReplaceDeadWorkers
@@ -68,7 +96,7 @@ func replacementsDue(w clusterstate.World) (names []string) {
 			silent++
 		}
 		late := w.Now.Sub(since) - settings.After.Std()
-		if noted && late >= 0 && isDead(w, n) && taskqueue.Queued(w.Record, n.GetName()).GetKind() != remove {
+		if noted && late >= 0 && isDead(w, n) && !w.Listing.Machines[n.GetName()].Protected && taskqueue.Queued(w.Record, n.GetName()).GetKind() != remove {
 			names, overdue = append(names, n.GetName()), overdue || late >= foundTogether
 		}
 	}

@@ -24,7 +24,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
-	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -40,8 +39,10 @@ type Engine struct {
 	Transport http.RoundTripper
 	// BackUp saves etcd before a k3s upgrade.
 	BackUp func(context.Context) error
-	// Prune deletes what no machine needs any more under a spec.
-	Prune func(context.Context, *spec.Cluster) error
+	// Prune deletes what no machine needs any more.
+	Prune func(context.Context, *record.View) error
+	// PlanRemoval says what removing nodes would lose.
+	PlanRemoval func(ctx context.Context, names ...string) (*hkctlv1.Plan, error)
 }
 
 // run is the state of one Run.
@@ -135,7 +136,7 @@ func (r *run) prune(w clusterstate.World) bool {
 		slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool { return !node.HasJoined(n) && !node.IsAutoscaled(n) }) {
 		return true
 	}
-	return r.jobs.Once("prune", fmt.Sprint(w.GetAttempt()), func(ctx context.Context) error { return r.Prune(ctx, w.Spec) })
+	return r.jobs.Once("prune", fmt.Sprint(w.GetAttempt()), func(ctx context.Context) error { return r.Prune(ctx, w.View) })
 }
 
 func (r *run) say(name, format string, args ...any) {

@@ -21,6 +21,9 @@ func (w work) gate(ctx context.Context) error {
 		}
 		return waitingFor, nil
 	})
+	if err == nil && w.kind.removes() {
+		err = w.checkDeletable(ctx)
+	}
 	if n := w.Store.View().Node(w.name); err != nil || !w.kind.removes() || node.IsGone(n) || !node.HasJoined(n) || !node.RunsK3s(n) {
 		return err
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -24,6 +26,25 @@ func (w work) awaitReplacement(ctx context.Context) error {
 	return w.awaitGate(ctx, 3*w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
 		return missingReplacement(world, n), nil
 	})
+}
+
+// checkDeletable comes before the drain, so that a server which cannot be deleted stays in service.
+func (w work) checkDeletable(ctx context.Context) error {
+	// A control plane that has left etcd cannot come back, so a listing of some minutes ago will not do.
+	if n := w.Store.View().Node(w.name); node.IsControlPlane(n) && node.HasMachine(n) {
+		if err := w.Machines.Observe(ctx); err != nil {
+			return err
+		}
+	}
+	world := w.World()
+	switch n := world.Node(w.name); {
+	case !node.HasMachine(n):
+		return nil
+	case world.Listing.Machines[w.name].Protected:
+		return finding.ResourceProtected.Errorf("the server of %s has delete protection", w.name)
+	default:
+		return loss.ApprovedIn(world.Record).Check(loss.Server(n.GetServer().GetId()), "delete the server of "+w.name)
+	}
 }
 
 // missingReplacement names what must be up before a node that may still serve is removed, or returns "".
@@ -60,7 +81,7 @@ func (w work) removeNode(ctx context.Context) error {
 		}
 	}
 	w.say(w.name, "deleting its server")
-	if err := w.Machines.Release(ctx, n); err != nil {
+	if err := w.Machines.Release(ctx, n, loss.ApprovedIn(w.Store.View().Record)); err != nil {
 		return err
 	}
 	if !node.RunsK3s(n) || !node.HasEnrolled(n) {

@@ -39,15 +39,15 @@ func resume(r *hkctlv1.Record) {
 }
 
 // Queue asks for a task on each of the nodes, and returns the attempt to watch for.
-func Queue(ctx context.Context, shared *clusterstate.Shared, actor string, kind hkctlv1.TaskKind, nodes []*hkctlv1.NodeRecord) (attempt uint64, err error) {
+func Queue(ctx context.Context, shared *clusterstate.Shared, actor string, kind hkctlv1.TaskKind, nodes []*hkctlv1.NodeRecord, approved []*hkctlv1.Loss) (attempt uint64, err error) {
+	if err := Refuse(shared.Store.View(), kind, nodes); err != nil {
+		return 0, err
+	}
 	var tasks []*hkctlv1.Task
 	var names []string
 	now := time.Now()
 	for _, node := range slices.Backward(nodes) {
-		if refusal := refuse(shared.Store.View(), kind, node); refusal != nil {
-			return 0, finding.Refusal(refusal)
-		}
-		task := &hkctlv1.Task{Node: node.GetName(), Kind: kind}
+		task := &hkctlv1.Task{Node: node.GetName(), Kind: kind, ApprovedLosses: approved}
 		if kind == updateOS {
 			task.Change = osChange(node, now)
 		}
@@ -64,6 +64,16 @@ func Queue(ctx context.Context, shared *clusterstate.Shared, actor string, kind 
 		shared.Events.Auditf(actor, "node-queued", "", "%s asked for the %s of %s", actor, kinds[kind].noun, strings.Join(names, ", "))
 	}
 	return attempt, err
+}
+
+// Refuse says why a task cannot be asked of one of the nodes, or returns nil.
+func Refuse(view *record.View, kind hkctlv1.TaskKind, nodes []*hkctlv1.NodeRecord) error {
+	for _, n := range nodes {
+		if refusal := refuse(view, kind, n); refusal != nil {
+			return finding.Refusal(refusal)
+		}
+	}
+	return nil
 }
 
 func refuse(view *record.View, kind hkctlv1.TaskKind, n *hkctlv1.NodeRecord) *hkctlv1.Finding {

@@ -24,7 +24,7 @@ func Pending(w clusterstate.World) []*hkctlv1.Task {
 		case n.GetServer() == nil || taskqueue.Running(w.Record, name) != nil:
 			continue
 		case node.IsLeaving(n) || slices.Contains(current.GetDeletableNodes(), name) || task.GetKind() == remove:
-			task = &hkctlv1.Task{Node: name, Kind: remove}
+			task = &hkctlv1.Task{Node: name, Kind: remove, ApprovedLosses: task.GetApprovedLosses()}
 		case phase == node.Lost || phase == node.Held:
 			continue
 		case moves.of(n) == movesByRestart:

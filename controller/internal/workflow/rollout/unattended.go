@@ -34,15 +34,13 @@ func (r *run) queueUnattended(ctx context.Context, w clusterstate.World) error {
 	if w.Spec.Rollout.FollowChannel && len(w.GetRevisions()) == 1 {
 		r.jobs.Once("channel", fmt.Sprint(w.Now.Truncate(channelEvery).Unix(), w.Current().GetNumber()), r.followChannel)
 	}
-	dead, restarts, updates := replacementsDue(w), expiring(w), osUpdatesDue(w)
-	if len(dead)+len(restarts)+len(updates) == 0 {
+	r.replaceDeadWorkers(w)
+	restarts, updates := expiring(w), osUpdatesDue(w)
+	if len(restarts)+len(updates) == 0 {
 		return nil
 	}
 	err := r.Store.Update(ctx, func(next *hkctlv1.Record) error {
 		taskqueue.Add(next, slices.Concat(restarts, updates)...)
-		for _, name := range dead {
-			taskqueue.ReplaceDead(next, name, w.Now)
-		}
 		if len(updates) > 0 {
 			taskqueue.NoteOSUpdates(next, w.Now)
 		}
@@ -50,9 +48,6 @@ func (r *run) queueUnattended(ctx context.Context, w clusterstate.World) error {
 	})
 	if err != nil {
 		return err
-	}
-	for _, name := range dead {
-		r.Events.Infof("node-queued", name, "%s is due for an unattended removal", name)
 	}
 	for _, task := range restarts {
 		r.Events.Infof("node-queued", task.GetNode(), "%s is due for an unattended restart", task.GetNode())

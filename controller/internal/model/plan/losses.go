@@ -1,0 +1,96 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
+
+const kindFloatingIP = "floating-ip"
+
+// loseWithNode plans the deletion of a node and of all that goes with it, or refuses it. It returns the node's own change.
+func (p *planner) loseWithNode(n *hkctlv1.NodeRecord, disruption hkctlv1.Disruption, why string) *hkctlv1.Change {
+	detail, server := why, n.GetServer()
+	if len(server.GetVolumes()) > 0 {
+		detail += "; its volumes are kept, detached"
+	}
+	change := p.add(disruption, KindServer, n.GetName(), "%s", detail)
+	if node.HasMachine(n) {
+		change.Destructive, change.Loss = true, loss.Server(server.GetId())
+		if listed := p.listed[server.GetId()]; listed != nil && listed.Backups {
+			change.Lines = []string{"its backups at Hetzner are deleted with it"}
+		}
+		p.refuseDeletion(n, why)
+		if gateway := server.GetPrivateIp(); !node.RunsK3s(n) && gateway != "" {
+			p.lose(loss.DefaultRoute(gateway), disruption, "route", "0.0.0.0/0", "it leads through %s", n.GetName())
+		}
+	}
+	p.loseFloatingIPs(n, "it goes with "+n.GetName())
+	return change
+}
+
+func (p *planner) refuseDeletion(n *hkctlv1.NodeRecord, why string) {
+	name, listed := n.GetName(), p.listed[n.GetServer().GetId()]
+	old, _ := hetznerdata.Pool(p.old, n.GetPool())
+	pool, _ := hetznerdata.Pool(p.wanted, n.GetPool())
+	switch byFile := old.DeleteProtection || pool.DeleteProtection; {
+	case p.wanted.ControlPlaneCount() == 1 && len(p.view.ControlPlanes()) == 1 && node.HasOnlyCopy(p.nodes, n):
+		f := finding.SettingFixed.Newf("%s is the only control plane, so it cannot be replaced (%s)", name, why)
+		f.Node, f.Fix = name, "Grow to three control planes first, make the change, then shrink again."
+		p.found = append(p.found, f)
+	case byFile || listed != nil && listed.Protected:
+		p.refuseProtected(name, why, byFile, "delete_protection` of the pool `"+n.GetPool()).Node = name
+	}
+}
+
+// loseFromNode plans the losses of a node that stays.
+func (p *planner) loseFromNode(n *hkctlv1.NodeRecord) {
+	name, server := n.GetName(), n.GetServer()
+	old, _ := hetznerdata.Pool(p.old, n.GetPool())
+	pool, _ := hetznerdata.Pool(p.wanted, n.GetPool())
+	if listed := p.listed[server.GetId()]; listed != nil {
+		if listed.Backups && listed.Labels[hetznerdata.LabelBackups] != "" && !pool.Backups {
+			p.lose(loss.Backups(server.GetId()), remove, "backups", name, "switching them off deletes them")
+		}
+		// The label is missing for a moment after an update from a version that set none.
+		if listed.Protected && (listed.Labels[hetznerdata.LabelProtected] != "" || old.DeleteProtection) && !pool.DeleteProtection {
+			p.liftProtection(loss.OfServer, server.GetId(), name)
+		}
+	}
+	for _, recorded := range server.GetVolumes() {
+		stays := slices.ContainsFunc(pool.Volumes, func(v spec.Volume) bool { return v.Name == recorded.GetName() })
+		if stays && recorded.GetProtected() && !p.wanted.DeleteProtection.Volumes {
+			p.liftProtection(loss.OfVolume, recorded.GetId(), recorded.GetName()+" of "+name)
+		}
+	}
+	if !pool.FloatingIP && len(server.GetFloatingIps()) > 0 {
+		p.loseFloatingIPs(n, name+" no longer has one")
+	} else if server.GetFloatingIpsProtected() && !p.wanted.DeleteProtection.FloatingIPs {
+		for _, ip := range p.Holdings.FloatingIPsOf(name) {
+			p.liftProtection(loss.OfFloatingIP, ip.ID, ip.Address)
+		}
+	}
+}
+
+func (p *planner) loseFloatingIPs(n *hkctlv1.NodeRecord, why string) {
+	for _, ip := range p.Holdings.FloatingIPsOf(n.GetName()) {
+		switch {
+		case p.old.DeleteProtection.FloatingIPs && !p.wanted.DeleteProtection.FloatingIPs:
+			p.lose(loss.FloatingIP(ip.ID), remove, kindFloatingIP, ip.Address, "%s", why)
+			p.refuseProtected("the floating IP "+ip.Address, why, true, "delete_protection.floating_ips")
+		case ip.Protected || p.wanted.DeleteProtection.FloatingIPs:
+			p.add(live, kindFloatingIP, ip.Address, "%s; it is protected, so it is only unassigned, and still bills", why)
+		default:
+			p.lose(loss.FloatingIP(ip.ID), remove, kindFloatingIP, ip.Address, "%s", why)
+		}
+	}
+}
+
+func (p *planner) liftProtection(of loss.Resource, id int64, name string) {
+	p.lose(loss.Protection(of, id), live, "protection", string(of)+" "+name, "switch its delete protection off")
+}
