@@ -19,6 +19,9 @@ import (
 
 const messages = module + "proto/hkctl/v1"
 
+// scenes makes up records for tests, so it is free to change any part.
+const scenes = "controller/internal/adapter/clusterstate/clustertest"
+
 // owners names the one package that may change each of these parts of the record.
 var owners = map[string]string{
 	"NodeRecord": "controller/internal/model/node",
@@ -140,7 +143,7 @@ func TestOnlyItsOwnerChangesANodeOrTheRollout(t *testing.T) {
 	packages := list(t, "-export", "-deps", module+"controller/...")
 	check, checked := newOwnerCheck(packages), 0
 	for _, p := range packages {
-		if !under(p.folder(), "controller") || !slices.Contains(p.Deps, messages) {
+		if !under(p.folder(), "controller") || p.folder() == scenes || !slices.Contains(p.Deps, messages) {
 			continue
 		}
 		var syntax []*ast.File
