@@ -84,7 +84,7 @@ func (r *Roster) health(n *hkctlv1.NodeRecord) (_ Health, waitingFor string) {
 		return Unknown, "Kubernetes to report on " + name
 	case !api.Serving(name):
 		return Down, ""
-	case agent.Connected && !r.seen.K3sUp(name, r.now):
+	case agent.Connected && !r.seen.K3sUp(name, r.now) && r.startingFor(name) <= noticedWithin:
 		return Unknown, "k3s to start on " + name
 	case !agent.Connected && r.silentFor(name) <= noticedWithin:
 		return Unknown, "its agent to connect, or Kubernetes to report on " + name
@@ -122,6 +122,15 @@ func (r *Roster) mayReportSoon(n *hkctlv1.NodeRecord) bool {
 	since, agent := r.seen.Kubernetes.Since, r.seen.Agents[n.GetName()]
 	lostSince := !agent.Connected && agent.Since.After(since)
 	return HasJoined(n) && JoinedAt(n).Before(since) && r.now.Sub(since) < ReconnectWithin && !lostSince
+}
+
+// startingFor returns how long a connected agent has said that k3s is not up.
+func (r *Roster) startingFor(name string) time.Duration {
+	agent := r.seen.Agents[name]
+	if since := agent.K3s().GetSince(); since != nil {
+		return agent.Now(r.now).Sub(since.AsTime())
+	}
+	return r.now.Sub(agent.Since)
 }
 
 // silentFor returns how long an agent that is not connected has stayed away from this controller.

@@ -149,6 +149,7 @@ func TestHealth(t *testing.T) {
 		"off by a listing of long ago":               {"w-1", []change{listedOff("w-1", 30*time.Minute), silent("w-1", time.Hour), apiDown(time.Hour)}, Unknown},
 		"k3s is stopped":                             {"w-1", []change{unit("w-1", "inactive", "dead", 0, 0), apiDown(0)}, Down},
 		"k3s was killed once":                        {"w-1", []change{unit("w-1", "activating", "auto-restart", 1, 0)}, Unknown},
+		"still Ready long after k3s restarted":       {"w-1", []change{unit("w-1", "activating", "start", 1, time.Hour)}, Up},
 		"k3s keeps exiting":                          {"w-1", []change{unit("w-1", "activating", "auto-restart", 3, 0)}, Down},
 		"a server is starting":                       {"cp-2", []change{unit("cp-2", "activating", "start", 0, time.Second)}, Unknown},
 		"a server hangs in its start":                {"cp-2", []change{unit("cp-2", "activating", "start", 0, time.Minute)}, Down},

@@ -31,7 +31,9 @@ type Snapshot struct {
 	Listing    Listing
 	// HetznerChecked is the last apply for which this term has made, or failed to make, the network, the firewall and the load balancer.
 	HetznerChecked uint64
-	Reports        map[Source]Report
+	// HetznerSound is set if it made them.
+	HetznerSound bool
+	Reports      map[Source]Report
 }
 
 // Standing is a controller's place among its peers.
@@ -177,11 +179,11 @@ func (s *State) SetListing(listing Listing) {
 	})
 }
 
-// SetHetznerChecked records Snapshot.HetznerChecked.
-func (s *State) SetHetznerChecked(attempt uint64) {
+// SetHetznerChecked records Snapshot.HetznerChecked and HetznerSound.
+func (s *State) SetHetznerChecked(attempt uint64, sound bool) {
 	s.edit(func(n *Snapshot) bool {
-		changed := n.HetznerChecked != attempt
-		n.HetznerChecked = attempt
+		changed := n.HetznerChecked != attempt || n.HetznerSound != sound
+		n.HetznerChecked, n.HetznerSound = attempt, sound
 		return changed
 	})
 }

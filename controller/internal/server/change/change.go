@@ -17,6 +17,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/plan"
@@ -72,7 +73,7 @@ func (p Planner) input(w clusterstate.World, who Operator, wanted *hkctlv1.Revis
 	wanted.TokenEpoch = w.Current().GetTokenEpoch()
 	unhealthy := map[string]bool{}
 	for _, n := range w.SortedNodes() {
-		unhealthy[n.GetName()] = !w.UpWithAgent(n)
+		unhealthy[n.GetName()] = w.Health(n) == node.Down || !w.Agents[n.GetName()].Connected
 	}
 	// What a stopped rollout had begun to remove is open to choice again.
 	base := proto.CloneOf(w.Record)

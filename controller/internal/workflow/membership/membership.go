@@ -102,7 +102,10 @@ func beganToVote(w clusterstate.World, n *hkctlv1.NodeRecord) bool {
 		len(w.Members()) > 0 && w.Agents[n.GetName()].K3sActive()
 }
 
-// isReady asks more of a NAT server than that it be up, since Kubernetes does not vouch for it.
+// isReady asks more than that a node be up: its agent must have seen its work begin.
 func isReady(w clusterstate.World, n *hkctlv1.NodeRecord) bool {
-	return w.UpWithAgent(n) && (node.RunsK3s(n) || n.GetServer().GetPrivateIp() != "" && w.HasApplied(n.GetName()))
+	if node.RunsK3s(n) {
+		return w.UpWithAgent(n) && w.K3sUp(n.GetName(), w.Now)
+	}
+	return w.UpWithAgent(n) && n.GetServer().GetPrivateIp() != "" && w.HasApplied(n.GetName())
 }

@@ -50,7 +50,7 @@ type reconciler struct {
 func (f Workflow) Run(ctx context.Context) {
 	r := &reconciler{Workflow: f, jobs: f.NewJobs(ctx, finding.HetznerUnavailable), failed: map[string][]string{}}
 	defer r.jobs.Wait()
-	defer f.Observed.SetHetznerChecked(0)
+	defer f.Observed.SetHetznerChecked(0, false)
 	f.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report { return r.pass(ctx, w) })
 }
 
@@ -65,7 +65,7 @@ func (r *reconciler) pass(ctx context.Context, w clusterstate.World) observed.Re
 	// Until then, findings about servers may be of the time before this apply.
 	if sound || r.jobs.Findings().HasError() {
 		r.checked = w.GetAttempt()
-		r.Observed.SetHetznerChecked(r.checked)
+		r.Observed.SetHetznerChecked(r.checked, sound)
 	}
 	report := observed.Report{Attempt: r.checked}
 	if !sound {

@@ -200,6 +200,7 @@ func (o order) begin(r *hkctlv1.Record) {
 	r.PoweredAttempt = r.GetAttempt()
 	for _, n := range r.GetNodes() {
 		node.DropOperations(n, operationPrefix)
+		node.NoteAlive(n) // Each worker gets its whole time to find the new etcd.
 	}
 	holdAll(r)
 	// An apply may have mended the settings that kept k3s from starting the last time.

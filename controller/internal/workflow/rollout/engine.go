@@ -94,7 +94,7 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 	if len(liveMoves(w)) > 0 {
 		report.WaitingFor = append(report.WaitingFor, "the new revision to reach the nodes")
 	}
-	if w.HetznerChecked == w.GetAttempt() && len(pending)+len(state.GetTasks()) == 0 && !r.prune(w) {
+	if w.HetznerChecked == w.GetAttempt() && w.HetznerSound && len(pending)+len(state.GetTasks()) == 0 && !r.prune(w) {
 		report.WaitingFor = append(report.WaitingFor, "what is no longer needed at Hetzner to be deleted")
 	}
 	report.Findings = append(report.Findings, r.jobs.Findings()...)
