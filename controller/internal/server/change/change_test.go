@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
 	ct "github.com/hkctl/hkctl/controller/internal/adapter/clusterstate/clustertest"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/server/change"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -21,7 +22,7 @@ func request(t *testing.T, workers int, edits ...ct.Edit) (change.Planner, *hkct
 	s := ct.New(t, 1, 3, edits...)
 	shared := s.Start(nil)
 	s.Spec.Workers[0].Count = workers
-	return change.Planner{Shared: shared, Cloud: cloudservers.New(shared, nil), Version: ct.Version},
+	return change.Planner{Shared: shared, Cloud: cloudservers.New(shared, ct.EmptyProject{}), Version: ct.Version},
 		&hkctlv1.ApplyRequest{Id: "first", BaseRevision: 1, Revision: s.Revision()}
 }
 
@@ -40,7 +41,7 @@ func TestApplyDeletesOnlyWhatWasShownAndAllowed(t *testing.T) {
 		"one died since":         {ct.Dead(ct.Web1), true, ct.Web3, finding.ApplyConflict.Code},
 	} {
 		p, in := request(t, 2, c.edit)
-		in.AllowDelete, in.Approved = c.allow, &hkctlv1.Plan{Changes: []*hkctlv1.Change{{Kind: "server", Name: c.shown, Destructive: true}}}
+		in.AllowDelete, in.Approved = c.allow, &hkctlv1.Plan{Changes: []*hkctlv1.Change{{Kind: "server", Name: c.shown, Destructive: true, Loss: loss.Server(p.Store.View().Node(c.shown).GetServer().GetId())}}}
 		before := p.Store.View()
 		_, err := p.Apply(t.Context(), alice, in)
 		switch after := p.Store.View(); {

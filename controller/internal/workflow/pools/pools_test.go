@@ -68,7 +68,7 @@ func TestPoolsOrderWhatTheyLackAndNoMore(t *testing.T) {
 				// In its first apply the workflow takes the network as made, and so needs no more of Hetzner than the machines.
 				shared := ct.New(t, 1, 1, c.edit, func(s *ct.Scene) { s.Founding = nil }).Start(nil)
 				m := &machines{shared: shared, refusal: c.refusal}
-				stop := ct.Background(t, Workflow{Shared: shared, Machines: m, Cloud: cloudservers.New(shared, nil)}.Run)
+				stop := ct.Background(t, Workflow{Shared: shared, Machines: m, Cloud: cloudservers.New(shared, ct.EmptyProject{})}.Run)
 				time.Sleep(2 * time.Minute)
 				found := ct.Codes(shared.World().Reports[Source].Findings)
 				stop()

@@ -94,7 +94,7 @@ func TestDeadWorkersAreReplacedWithinTheLimits(t *testing.T) {
 		return func(s *ct.Scene) { node.NoteDead(s.Nodes[name], s.Now.Add(-ago)) }
 	}
 	replaced := func(ago time.Duration) ct.Edit {
-		return func(s *ct.Scene) { taskqueue.ReplaceDead(s.Record, "earlier", s.Now.Add(-ago)) }
+		return func(s *ct.Scene) { taskqueue.ReplaceDead(s.Record, "earlier", nil, s.Now.Add(-ago)) }
 	}
 	due := ct.All(ct.Dead(ct.Web1), noted(ct.Web1, time.Hour))
 	for name, c := range map[string]struct {

@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	ct "github.com/hkctl/hkctl/controller/internal/adapter/clusterstate/clustertest"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -61,7 +62,7 @@ func (o *outside) Uncordon(context.Context, string) error                    { r
 func (o *outside) UpdateNode(context.Context, string, kube.NodeChange) error { return nil }
 func (o *outside) LastReplicas(context.Context, string) ([]string, error)    { return o.replicas, nil }
 
-func (o *outside) Release(ctx context.Context, n *hkctlv1.NodeRecord) error {
+func (o *outside) Release(ctx context.Context, n *hkctlv1.NodeRecord, _ loss.Approval) error {
 	return errors.Join(o.note("delete"), o.shared.Store.UpdateNode(ctx, n.GetName(), func(n *hkctlv1.NodeRecord) { node.Lose(n) }))
 }
 
@@ -78,6 +79,7 @@ func TestRemovalSkipsTheDrainOnlyForANodeKnownToBeDown(t *testing.T) {
 		"unknown, and then up":          {edit: ct.APIDown, step: stepDrain, apiReturns: true, did: "drain delete unregister"},
 		"unknown for good":              {edit: ct.APIDown, step: stepDrain, halt: finding.RolloutGated.Code},
 		"down for a while in mid-drain": {edit: ct.NotReady(ct.Web2), step: stepDrain, apiReturns: true, did: "drain delete unregister"},
+		"nobody approved it":            {step: stepPrepare, halt: finding.RolloutFailed.Code},
 		"it has a last replica":         {step: stepPrepare, replicas: []string{"data"}, halt: finding.LastReplica.Code},
 		"its replacement never joins":   {edit: ct.Booting(ct.Web1), step: stepPrepare, halt: finding.RolloutGated.Code},
 	} {
@@ -85,6 +87,15 @@ func TestRemovalSkipsTheDrainOnlyForANodeKnownToBeDown(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				o := &outside{replicas: c.replicas}
 				o.shared = ct.New(t, 1, 2, func(s *ct.Scene) { s.Spec.Workers[0].Count = 1 }, c.edit, underWay(remove, ct.Web2, c.step)).Start(o)
+				err := o.shared.Store.Update(t.Context(), func(r *hkctlv1.Record) error {
+					if c.halt != finding.RolloutFailed.Code {
+						loss.Grant(r, loss.Server(r.GetNodes()[ct.Web2].GetServer().GetId()))
+					}
+					return nil
+				})
+				if err != nil {
+					t.Fatal(err)
+				}
 				stop := ct.Background(t, Engine{Shared: o.shared, Machines: o}.Run)
 				if time.Sleep(2 * time.Minute); c.apiReturns {
 					o.shared.Observed.SetKubernetes(o, nil)
