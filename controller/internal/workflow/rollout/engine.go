@@ -89,7 +89,11 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 	if len(due) > 0 && (asked || !state.GetPaused()) {
 		report.WaitingFor = []string{fmt.Sprintf("the rollout, with %s to go", nodesToGo(due))}
 	}
-	report.Changing = len(report.WaitingFor)+len(state.GetTasks()) > 0
+	// Or the cluster would be ready between the end of the last task and the next pass.
+	if len(report.WaitingFor) == 0 && len(state.GetTasks()) > 0 {
+		report.WaitingFor = []string{"the rollout to finish"}
+	}
+	report.Changing = len(report.WaitingFor) > 0
 	report.WaitingFor = append(report.WaitingFor, waits...)
 	if len(liveMoves(w)) > 0 {
 		report.WaitingFor = append(report.WaitingFor, "the new revision to reach the nodes")
