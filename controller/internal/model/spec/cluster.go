@@ -131,7 +131,7 @@ type Metrics struct {
 type DeleteProtection struct {
 	// Makes `hkctl destroy` refuse until this is switched off.
 	Cluster bool `json:"cluster,omitzero"`
-	// Sets Hetzner's protection on the load balancer for the API.
+	// Sets Hetzner's protection on the load balancers of the API and the ingress.
 	LoadBalancers bool `json:"load_balancers,omitzero"`
 	// Sets Hetzner's protection on the pools' volumes.
 	Volumes bool `json:"volumes,omitzero"`
