@@ -100,3 +100,33 @@ func TestAFileSystemGrowsWithItsVolume(t *testing.T) {
 		w.check("a failure is named, and holds k3s back from nothing", w.problem(pb.Cause_CAUSE_COMMAND_FAILED) != nil && w.active(k3sUnit))
 	})
 }
+
+func TestAVolumeIsNeverMountedOverFiles(t *testing.T) {
+	inWorld(t, func(w *world) {
+		refused := func() bool {
+			return strings.Contains(w.problem(pb.Cause_CAUSE_MOUNT_HIDES_FILES).GetError(), "/var/data/db/table") && w.content("/var/data/db/table") == "rows"
+		}
+		w.AddDevice("/dev/sdb", "ext4")
+		w.converged()
+		w.WriteFile("/var/data/db/table", []byte("rows"), 0o600)
+		w.controller.Edit(withVolume("/dev/sdb", "/var/data", "ext4"))
+		w.within(time.Second, "the file is named", refused)
+		w.reboot()
+		w.check("so it is at boot", refused() && w.ran("mount") == 0)
+		w.RemoveAll("/var/data/db/table")
+		w.within(5*time.Second, "an empty folder is no obstacle", func() bool { return w.Exists("/var/data/lost+found") && w.sound() })
+	})
+}
+
+func TestNestedVolumesAreUnmountedInnermostFirstAndCanMove(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddDevice("/dev/outer", "ext4")
+		w.AddDevice("/dev/inner", "ext4")
+		w.converged(withVolume("/dev/outer", "/var/a", "ext4"), withVolume("/dev/inner", "/var/a/b", "ext4"))
+		w.WriteFile("/var/a/b/file", []byte("inner"), 0o600)
+		w.WriteFile("/var/a/file", []byte("outer"), 0o600)
+		w.controller.Edit(func(d *pb.DesiredState) { d.Mounts = []*pb.Mount{{Device: "/dev/inner", Path: "/var/a/c"}} })
+		w.within(5*time.Second, "it has moved", func() bool { return w.content("/var/a/c/file") == "inner" })
+		w.check("the rest is unmounted", !w.Exists("/var/a/file") && !w.Exists("/var/a/b/file"))
+	})
+}

@@ -39,6 +39,8 @@ type Files interface {
 	Set(path, value string) error
 	MkdirAll(dir string, mode fs.FileMode) error
 	Chmod(path string, mode fs.FileMode) error
+	// Chown does not follow a symbolic link at the end of the path.
+	Chown(path string, owner Owner) error
 	// Rename is atomic and durable, and works on folders too.
 	Rename(from, to string) error
 	// Link gives a file a second name.
@@ -59,6 +61,13 @@ type FileInfo struct {
 	Changed int64
 	// Target is where a symbolic link points.
 	Target string
+	Owner  Owner
+}
+
+// Owner is a file's user and group.
+type Owner struct {
+	UID int `json:"uid"`
+	GID int `json:"gid"`
 }
 
 // Commands runs programs.

@@ -22,6 +22,8 @@ const (
 	AgentStateDir     = "/var/lib/hkctl/agent"
 	// ControllerStateDir is under /var, which an OS rollback leaves alone.
 	ControllerStateDir = "/var/lib/hkctl/controller"
+	// MultipathRules is read by multipathd, which Ubuntu runs by default.
+	MultipathRules = "/etc/multipath/conf.d/hkctl.conf"
 
 	// JoinPath holds a Join, from user data.
 	JoinPath = "/etc/hkctl/agent.json"

@@ -20,6 +20,7 @@ func (files) Stat(path string) (host.FileInfo, error) {
 	}
 	stat := info.Sys().(*syscall.Stat_t)
 	found := host.FileInfo{Mode: info.Mode(), Size: info.Size(), Inode: stat.Ino, Changed: stat.Ctim.Nano()}
+	found.Owner = host.Owner{UID: int(stat.Uid), GID: int(stat.Gid)}
 	if info.Mode()&fs.ModeSymlink != 0 {
 		found.Target, err = os.Readlink(path)
 	}
@@ -82,6 +83,10 @@ func (files) Rename(from, to string) error {
 		return err
 	}
 	return syncedFile{dir}.Close()
+}
+
+func (files) Chown(path string, owner host.Owner) error {
+	return os.Lchown(path, owner.UID, owner.GID)
 }
 
 func (files) MkdirAll(dir string, mode fs.FileMode) error { return os.MkdirAll(dir, mode) }

@@ -19,6 +19,7 @@ type inode struct {
 	data    []byte
 	target  string
 	label   string
+	owner   host.Owner
 }
 
 // WriteFile makes or replaces a file and its folders, even on a full disk. It
@@ -142,7 +143,7 @@ func (m files) Stat(name string) (host.FileInfo, error) {
 	if err != nil {
 		return host.FileInfo{}, err
 	}
-	return host.FileInfo{Mode: node.mode, Size: int64(len(node.data)), Inode: node.number, Changed: node.changed, Target: node.target}, nil
+	return host.FileInfo{Mode: node.mode, Size: int64(len(node.data)), Inode: node.number, Changed: node.changed, Target: node.target, Owner: node.owner}, nil
 }
 
 type reader struct{ *bytes.Reader }
@@ -217,6 +218,21 @@ func (m files) Chmod(name string, mode fs.FileMode) error {
 		return err
 	}
 	node.mode = node.mode.Type() | mode
+	m.touch(node)
+	return nil
+}
+
+func (m files) Chown(name string, owner host.Owner) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	node, err := m.find(name)
+	if err != nil {
+		return err
+	}
+	node.owner = owner
+	if node.mode.IsRegular() {
+		node.mode &^= fs.ModeSetuid | fs.ModeSetgid
+	}
 	m.touch(node)
 	return nil
 }

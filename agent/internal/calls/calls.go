@@ -117,6 +117,8 @@ func (s Server) perform(ctx context.Context, a *answer, call *pb.WatchCallsRespo
 		return s.logs(ctx, a, call.Logs)
 	case *pb.WatchCallsResponse_Exec:
 		return s.exec(ctx, a, call.Exec, input)
+	case *pb.WatchCallsResponse_Folder:
+		return s.folder(a, call.Folder)
 	default:
 		return errors.New("this node's agent is too old for that request; run hkctl apply to update it")
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/hkctl/hkctl/agent/host"
 	"github.com/hkctl/hkctl/agent/internal/disk"
+	"github.com/hkctl/hkctl/agent/internal/originals"
 	"github.com/hkctl/hkctl/agent/internal/pause"
 	"github.com/hkctl/hkctl/agent/internal/run"
 	"github.com/hkctl/hkctl/agent/internal/state"
@@ -54,8 +55,9 @@ type Config struct {
 // Engine converges one machine.
 type Engine struct {
 	Config
-	disk disk.Disk
-	boot string
+	disk      disk.Disk
+	originals originals.Store
+	boot      string
 
 	// Other goroutines use only these.
 	wake      pause.Signal
@@ -96,7 +98,7 @@ type Engine struct {
 func New(ctx context.Context, config Config) *Engine {
 	e := &Engine{
 		Config: config, disk: disk.Of(config.Host), boot: config.Host.OS.BootID(),
-		wake: pause.NewSignal(), ledger: config.Store.Ledger(),
+		originals: originals.Store{Disk: disk.Of(config.Host)}, wake: pause.NewSignal(), ledger: config.Store.Ledger(),
 		tracks: map[state.Key]*itemHistory{}, hashes: map[string]knownHash{},
 		units: map[string]*unit{}, operations: map[string]*pb.Operation{},
 	}
@@ -104,6 +106,7 @@ func New(ctx context.Context, config Config) *Engine {
 	defer cancel()
 	e.resumeTrial()
 	e.resumeOperations()
+	e.resumeOriginals()
 	e.noteControllerUpdate()
 	e.adopt()
 	e.look(ctx)

@@ -41,7 +41,11 @@ func (e *Engine) fileItem(name string, content []byte, mode fs.FileMode) *item {
 			if name == layout.K3sJoinDropIn && e.k3sHeld() {
 				return nil, errBlocked
 			}
-			return e.inspectFile(ctx, name, content, mode)
+			d, err := e.inspectFile(ctx, name, content, mode)
+			if err != nil {
+				return nil, err
+			}
+			return e.keepingOriginal(keyOf(kindFile, name), name, d), nil
 		},
 	}
 }

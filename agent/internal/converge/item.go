@@ -172,7 +172,7 @@ func (e *Engine) launch(it *item, t *itemHistory, d *drift, repair bool) {
 			return
 		}
 	}
-	if _, known := e.ledger.Owned[it.key]; !known {
+	if !e.known(it.key) {
 		// Noted now, so that it is undone even if the state drops it before the fix ends.
 		e.setOwned(it.key, state.Owned{})
 	}
@@ -242,6 +242,12 @@ func (e *Engine) fail(it *item, t *itemHistory, err error, limit time.Duration) 
 	t.problem, t.retryAt = problem, time.Now().Add(min(t.retries.NextBackOff(), limit))
 	e.schedulePass(t.retryAt)
 	return failing
+}
+
+// known reports whether the agent has dealt with an item since it entered the desired state.
+func (e *Engine) known(key state.Key) bool {
+	_, known := e.ledger.Owned[key]
+	return known
 }
 
 // matched reports whether an item has been as it should be before.

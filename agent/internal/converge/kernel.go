@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -11,6 +12,9 @@ import (
 )
 
 const forwarding = "net.ipv4.ip_forward"
+
+// emptySysctl is the undo of a sysctl whose value was empty, since an empty undo means that none is known.
+const emptySysctl = "\n"
 
 func (e *Engine) kernelItems() []*item {
 	var items []*item
@@ -62,7 +66,13 @@ func (e *Engine) sysctlItem(name, value string) *item {
 		if err == nil && got == spelt {
 			return nil, nil
 		}
-		d := &drift{kind: "value", found: fmt.Sprintf("was %q, not %q", got, value), fix: func(context.Context) error {
+		return &drift{kind: "value", found: fmt.Sprintf("was %q, not %q", got, value), fix: func(context.Context) error {
+			// Saved first, since after a crash the old value could not be read again.
+			if owned := e.ledger.Owned[key]; owned.Undo == "" && err == nil {
+				owned.Undo = cmp.Or(got, emptySysctl)
+				e.setOwned(key, owned)
+				e.saveLedger()
+			}
 			if err := e.disk.Set(file, value); err != nil {
 				return fmt.Errorf("set %s to %q: %w", name, value, err)
 			}
@@ -70,10 +80,6 @@ func (e *Engine) sysctlItem(name, value string) *item {
 				spelt = got
 			}
 			return nil
-		}}
-		if e.ledger.Owned[key].Undo == "" {
-			d.undo = got
-		}
-		return d, nil
+		}}, nil
 	}}
 }

@@ -1,16 +1,17 @@
 package converge
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/hkctl/hkctl/agent/internal/fault"
 	"github.com/hkctl/hkctl/agent/internal/run"
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
 )
 
 func (e *Engine) mountItems() []*item {
@@ -26,15 +27,22 @@ func (e *Engine) mountItems() []*item {
 			if e.mounted(dir) && (was == "" || was == device) {
 				return e.inspectVolumeLabel(ctx, dir)
 			}
-			if e.awaitsVolume(path.Dir(dir)) {
+			inTheWay := func(oldDir, oldDevice string) bool { return oldDevice == device || layout.Overlap(oldDir, dir) }
+			if e.awaitsVolume(path.Dir(dir)) || e.stillMounted(inTheWay) {
 				return nil, errBlocked
 			}
 			if !e.disk.Exists(device) {
 				e.waitingFor = "waiting for the volume " + device
 				return nil, &fault.Error{Cause: pb.Cause_CAUSE_NO_DEVICE, Subject: device, Err: fmt.Errorf("there is no device %s to mount on %s", device, dir)}
 			}
+			wanted := e.desired.GetFiles()
+			if !e.mounted(dir) {
+				if _, err := e.checkEmpty(dir, wanted); err != nil {
+					return nil, err
+				}
+			}
 			return &drift{kind: "unmounted", found: "was not mounted", activity: "mounting " + dir, fix: func(ctx context.Context) error {
-				return e.mount(ctx, device, dir, cmp.Or(mount.GetFilesystem(), "ext4"))
+				return e.mount(ctx, device, dir, cmp.Or(mount.GetFilesystem(), "ext4"), wanted)
 			}}, nil
 		}})
 	}
@@ -47,23 +55,47 @@ func (e *Engine) mountItems() []*item {
 func (e *Engine) awaitsVolume(name string) bool {
 	return slices.ContainsFunc(e.desired.GetMounts(), func(mount *pb.Mount) bool {
 		dir := path.Clean(mount.GetPath())
-		return within(name, dir) && !e.settled(keyOf(kindMount, dir))
+		return layout.Within(name, dir) && !e.settled(keyOf(kindMount, dir))
 	})
 }
 
-// within reports whether a path is a folder, or lies below it.
-func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
-
 // mountAt returns what is mounted on a folder, or nothing.
 func (e *Engine) mountAt(dir string) (source, filesystem string) {
-	mounts, _ := e.disk.Read("/proc/self/mounts")
-	escaped := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace(dir)
-	for line := range strings.Lines(string(mounts)) {
-		if fields := strings.SplitN(line, " ", 4); len(fields) == 4 && fields[1] == escaped {
-			source, filesystem = fields[0], fields[2]
+	for _, mount := range e.disk.Mounts() {
+		if mount.Dir == dir {
+			source, filesystem = mount.Source, mount.Filesystem
 		}
 	}
 	return source, filesystem
+}
+
+// stillMounted reports whether a volume that the desired state has dropped, and that matches, is yet to be unmounted.
+func (e *Engine) stillMounted(matches func(dir, device string) bool) bool {
+	return slices.ContainsFunc(e.plan.removals, func(it *item) bool {
+		k, dir := splitKey(it.key)
+		return k == kindMount && e.known(it.key) && matches(dir, e.ledger.Owned[it.key].Want)
+	})
+}
+
+// checkEmpty fails if a volume on a folder would hide files. It returns those that do not count:
+// the agent's own copies of wanted files, which it writes again on the volume.
+func (e *Engine) checkEmpty(dir string, wanted []*pb.File) (copies []string, err error) {
+	files, err := e.disk.FilesIn(dir, func(name string) bool {
+		i := slices.IndexFunc(wanted, func(file *pb.File) bool { return file.GetPath() == name })
+		if i < 0 {
+			return false
+		}
+		note, _ := e.originals.Note(name) // An older agent kept none.
+		if content, err := e.disk.Read(name); err != nil || note.Existed || !bytes.Equal(content, wanted[i].GetContent()) {
+			return false
+		}
+		copies = append(copies, name)
+		return true
+	})
+	if len(files) > 0 {
+		err = &fault.Error{Cause: pb.Cause_CAUSE_MOUNT_HIDES_FILES, Subject: dir, Err: fmt.Errorf("a volume on %s would hide files, such as %q", dir, files)}
+	}
+	return copies, err
 }
 
 func (e *Engine) mounted(dir string) bool {
@@ -74,7 +106,7 @@ func (e *Engine) mounted(dir string) bool {
 // blkidNothing is blkid's status for a blank device, and also for one that it could not read.
 const blkidNothing = 2
 
-func (e *Engine) mount(ctx context.Context, device, dir, filesystem string) error {
+func (e *Engine) mount(ctx context.Context, device, dir, filesystem string, wanted []*pb.File) error {
 	if filesystem != "ext4" && filesystem != "xfs" {
 		return fmt.Errorf("the file system %q is neither ext4 nor xfs", filesystem)
 	}
@@ -87,6 +119,16 @@ func (e *Engine) mount(ctx context.Context, device, dir, filesystem string) erro
 	}
 	if err != nil {
 		return err
+	}
+	// Formatting takes a while, and another volume may have covered the folder until now.
+	copies, err := e.checkEmpty(dir, wanted)
+	if err != nil {
+		return err
+	}
+	for _, name := range copies {
+		if err := e.disk.Delete(name); err != nil {
+			return err
+		}
 	}
 	if err := e.disk.MkdirAll(dir, 0o755); err != nil {
 		return err

@@ -3,11 +3,13 @@ package converge
 import (
 	"context"
 	"slices"
+
+	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // multipathItems make a running multipathd read those of the files that are its settings.
 func (e *Engine) multipathItems(files []*item) []*item {
-	files = slices.DeleteFunc(slices.Clone(files), func(file *item) bool { return !within(file.path, "/etc/multipath") })
+	files = slices.DeleteFunc(slices.Clone(files), func(file *item) bool { return !layout.Within(file.path, "/etc/multipath") })
 	if len(files) == 0 {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/hkctl/hkctl/agent/internal/state"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -26,10 +27,14 @@ func (e *Engine) removalItems(wanted map[state.Key]bool) []*item {
 		}
 		k, name := splitKey(key)
 		items = append(items, &item{key: key, subject: name, want: "removed", removal: true, inspect: func(context.Context) (*drift, error) {
-			if owned, known := e.ledger.Owned[key]; known {
-				return e.undo(k, name, owned), nil
+			switch {
+			case !e.known(key):
+				return nil, nil
+			case k == kindFile && e.volumeAbsent(name),
+				k == kindMount && e.stillMounted(func(inner, _ string) bool { return inner != name && layout.Within(inner, name) }):
+				return nil, errBlocked
 			}
-			return nil, nil
+			return e.undo(k, name, e.ledger.Owned[key]), nil
 		}})
 	}
 	return items
@@ -46,6 +51,9 @@ func (e *Engine) undo(k kind, name string, owned state.Owned) *drift {
 			return nil
 		}
 		d.fix = func(context.Context) error { return e.disk.Delete(name) }
+		if k == kindFile {
+			d.fix = func(ctx context.Context) error { return e.releaseFile(ctx, name) }
+		}
 		d.fixed = func() { e.noteWritten(name) }
 	case kindLink:
 		if info, err := e.disk.Stat(name); err != nil || info.Target == "" || info.Target != owned.Want {
@@ -69,7 +77,7 @@ func (e *Engine) undo(k kind, name string, owned state.Owned) *drift {
 			return nil
 		}
 		d.fix = func(context.Context) error {
-			if err := e.disk.Set(sysctlPath(name), owned.Undo); !errors.Is(err, fs.ErrNotExist) {
+			if err := e.disk.Set(sysctlPath(name), strings.TrimSuffix(owned.Undo, emptySysctl)); !errors.Is(err, fs.ErrNotExist) {
 				return err
 			}
 			return nil

@@ -14,7 +14,7 @@ const (
 	managerDropIn   = managerDir + "/conf.d/50-hkctl-dns.conf"
 	managerSettings = "[main]\ndns=none\nrc-manager=unmanaged\n"
 
-	// What the resolver's file was before, as an undo.
+	// What the resolver's file was before, in the undo of an agent that kept no originals.
 	wasLink = "link "
 	wasFile = "file "
 )
@@ -43,10 +43,7 @@ func (e *Engine) resolverItems(servers []string) []*item {
 			return nil, err
 		}
 		if d == nil {
-			return e.inspectManager(), nil
-		}
-		if e.ledger.Owned[key].Undo == "" {
-			d.undo = e.describeResolver()
+			return e.keepingOriginal(key, resolverPath, e.inspectManager()), nil
 		}
 		write := d.fix
 		d.fix = func(ctx context.Context) error {
@@ -55,7 +52,7 @@ func (e *Engine) resolverItems(servers []string) []*item {
 			}
 			return write(ctx)
 		}
-		return d, nil
+		return e.keepingOriginal(key, resolverPath, d), nil
 	}}}
 }
 
@@ -78,26 +75,22 @@ func (e *Engine) keepManagerOffResolver(ctx context.Context) error {
 	return nil
 }
 
-func (e *Engine) describeResolver() string {
-	if info, err := e.disk.Stat(resolverPath); err == nil && info.Target != "" {
-		return wasLink + info.Target
-	}
-	content, _ := e.disk.Read(resolverPath)
-	return wasFile + string(content)
-}
-
 // reloadManager fails only if NetworkManager is not running, and then it reads its settings when it starts.
 func (e *Engine) reloadManager(ctx context.Context) { _ = e.command(ctx, "nmcli", "general", "reload") }
 
 func (e *Engine) restoreResolver(ctx context.Context, was string) (err error) {
+	// The drop-in goes first, since nothing would remember it once the file is given up.
+	if e.disk.Exists(managerDropIn) {
+		if err := e.disk.Delete(managerDropIn); err != nil {
+			return err
+		}
+		defer e.reloadManager(ctx)
+	}
 	if target, ok := strings.CutPrefix(was, wasLink); ok {
-		err = e.disk.SetLink(resolverPath, target)
+		return e.disk.SetLink(resolverPath, target)
 	} else if content, ok := strings.CutPrefix(was, wasFile); ok {
-		err = e.disk.Write(ctx, resolverPath, []byte(content), 0o644)
+		return e.disk.Write(ctx, resolverPath, []byte(content), 0o644)
 	}
-	if err == nil && e.disk.Exists(managerDropIn) {
-		err = e.disk.Delete(managerDropIn)
-		e.reloadManager(ctx)
-	}
+	_, err = e.putBack(ctx, keyOf(kindDNS, ""), resolverPath)
 	return err
 }

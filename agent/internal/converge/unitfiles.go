@@ -10,6 +10,9 @@ import (
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
+// conditionsDropIn follows the path of a unit's file.
+const conditionsDropIn = ".d/50-hkctl-conditions.conf"
+
 func (e *Engine) unitFileItems() []*item {
 	var items []*item
 	for _, want := range e.desired.GetUnits() {
@@ -20,7 +23,7 @@ func (e *Engine) unitFileItems() []*item {
 		if want.GetContent() != "" {
 			items = append(items, e.fileItem(file, []byte(want.GetContent()), 0o644))
 		}
-		name := file + ".d/50-hkctl-conditions.conf"
+		name := file + conditionsDropIn
 		if text, err := conditions(want, e.desired.GetMounts()); err != nil {
 			items = append(items, &item{key: keyOf(kindFile, name), subject: name, path: name, inspect: func(context.Context) (*drift, error) { return nil, err }})
 		} else if text != "" {

@@ -19,6 +19,9 @@ const (
 	wantOff = "off"
 )
 
+// foundOff is the undo of a unit that the agent was the one to start or enable.
+const foundOff = "off"
+
 // start is a unit that should run.
 type start struct {
 	want        *pb.Unit
@@ -37,7 +40,11 @@ func (e *Engine) unitItems() (stops []*item, starts []start) {
 				if u.err != nil {
 					return nil, u.err
 				}
-				return inspect(u)
+				d, err := inspect(u)
+				if d != nil && fingerprint == wantOn && e.ledger.Owned[keyOf(k, name)].Want != wantOn {
+					d.undo = foundOff
+				}
+				return d, err
 			}}
 		}
 		switch {
@@ -106,7 +113,7 @@ func (e *Engine) inspectRunning(want *pb.Unit, u *unit) (*drift, error) {
 	wasStopped := e.ledger.Owned[keyOf(kindUnit, u.name)].Want == wantOff
 	switch {
 	case u.state.LoadState == "masked" && e.disk.Exists(unitPath(u.name)) && want.GetContent() == "":
-		return &drift{kind: "masked", found: "was masked", fix: func(ctx context.Context) error {
+		return e.keepingOriginal(keyOf(kindUnit, u.name), unitPath(u.name), &drift{kind: "masked", found: "was masked", fix: func(ctx context.Context) error {
 			if err := e.disk.Delete(unitPath(u.name)); err != nil {
 				return err
 			}
@@ -114,7 +121,7 @@ func (e *Engine) inspectRunning(want *pb.Unit, u *unit) (*drift, error) {
 				return err
 			}
 			return begin("start", e.Host.Systemd.Start)(ctx)
-		}, fixed: started}, nil
+		}, fixed: started}), nil
 	case isDown(u.state) || wasStopped:
 		found := "was stopped"
 		if u.state.ActiveState == "failed" {
@@ -186,19 +193,24 @@ func (e *Engine) startBlocker(want *pb.Unit, prepared outcome) (string, outcome)
 	return "", matches
 }
 
+// undoUnit leaves on a unit of the system's that the agent is not known to have switched on.
 func (e *Engine) undoUnit(k kind, name string, owned state.Owned) *drift {
 	if owned.Want == wantOff || name == layout.AgentUnit {
 		return nil
 	}
+	ours := owned.Undo == foundOff || isOwnPath(unitPath(name)) || e.known(keyOf(kindFile, unitPath(name)))
 	return &drift{
 		fix: func(ctx context.Context) error {
 			unit, err := e.Host.Systemd.Unit(ctx, name)
 			switch {
-			case err != nil:
+			case err != nil, !ours:
 			case k == kindEnabled && unit.FileState == "enabled":
 				err = e.Host.Systemd.Disable(ctx, name)
 			case k == kindUnit && !isDown(unit):
 				err = e.Host.Systemd.Stop(ctx, name)
+			}
+			if note, _ := e.originals.Note(unitPath(name)); err == nil && note.Key == keyOf(k, name) {
+				_, err = e.putBack(ctx, note.Key, note.Path) // It was masked.
 			}
 			return err
 		},

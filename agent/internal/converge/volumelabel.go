@@ -48,7 +48,7 @@ func (e *Engine) unlabelled(name string) bool {
 // is empty while the policy lacks k3s's rules, which policyGuards reports.
 func (e *Engine) volumeLabel(ctx context.Context, dir string) (string, error) {
 	own, err := e.disk.Labels(ctx, dir, true)
-	overlaps := func(state string) bool { return within(state, dir) || within(dir, state) }
+	overlaps := func(state string) bool { return layout.Overlap(state, dir) }
 	if err != nil || !isCatchAll(own.Want) || slices.ContainsFunc([]string{layout.K3sDataDir, layout.AgentStateDir, layout.ControllerStateDir}, overlaps) {
 		return own.Want, err
 	}

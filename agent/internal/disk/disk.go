@@ -108,6 +108,25 @@ func (d Disk) Install(ctx context.Context, name string, mode fs.FileMode, source
 	return d.Commit(name)
 }
 
+// InstallFor is Install for a file that may be another user's.
+func (d Disk) InstallFor(ctx context.Context, name string, owner host.Owner, mode fs.FileMode, source Source) error {
+	if err := d.Stage(ctx, name, 0o600, source); err != nil {
+		return err
+	}
+	if err := d.SetAccess(staged(name), owner, mode); err != nil {
+		return err
+	}
+	return d.Commit(name)
+}
+
+// SetAccess sets the mode last, since a change of owner clears the setuid bit.
+func (d Disk) SetAccess(name string, owner host.Owner, mode fs.FileMode) error {
+	if err := d.Chown(name, owner); err != nil {
+		return err
+	}
+	return d.Chmod(name, mode&^fs.ModeType)
+}
+
 // staged is beside the file, since a rename keeps the label of the folder that
 // a file was made in. Its ending keeps k3s from reading it as a drop-in.
 func staged(name string) string {

@@ -90,6 +90,8 @@ const (
 	Cause_CAUSE_NO_SELINUX_POLICY    Cause = 8
 	Cause_CAUSE_NO_DEVICE            Cause = 9
 	Cause_CAUSE_COMMAND_FAILED       Cause = 10
+	// A volume is not mounted, since it would hide files.
+	Cause_CAUSE_MOUNT_HIDES_FILES Cause = 45
 )
 
 // Enum value maps for Cause.
@@ -106,6 +108,7 @@ var (
 		8:  "CAUSE_NO_SELINUX_POLICY",
 		9:  "CAUSE_NO_DEVICE",
 		10: "CAUSE_COMMAND_FAILED",
+		45: "CAUSE_MOUNT_HIDES_FILES",
 	}
 	Cause_value = map[string]int32{
 		"CAUSE_UNSPECIFIED":          0,
@@ -119,6 +122,7 @@ var (
 		"CAUSE_NO_SELINUX_POLICY":    8,
 		"CAUSE_NO_DEVICE":            9,
 		"CAUSE_COMMAND_FAILED":       10,
+		"CAUSE_MOUNT_HIDES_FILES":    45,
 	}
 )
 
@@ -989,7 +993,7 @@ const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\"CONTROLLER_UPDATE_STEP_UNSPECIFIED\x10\x00\x12\"\n" +
 	"\x1eCONTROLLER_UPDATE_STEP_WAITING\x10\x01\x12 \n" +
 	"\x1cCONTROLLER_UPDATE_STEP_TRIAL\x10\x02\x12#\n" +
-	"\x1fCONTROLLER_UPDATE_STEP_PUT_BACK\x10\x03*\x84\x02\n" +
+	"\x1fCONTROLLER_UPDATE_STEP_PUT_BACK\x10\x03*\xa1\x02\n" +
 	"\x05Cause\x12\x15\n" +
 	"\x11CAUSE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tCAUSE_DNS\x10\x01\x12\x15\n" +
@@ -1002,7 +1006,8 @@ const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\x17CAUSE_NO_SELINUX_POLICY\x10\b\x12\x13\n" +
 	"\x0fCAUSE_NO_DEVICE\x10\t\x12\x18\n" +
 	"\x14CAUSE_COMMAND_FAILED\x10\n" +
-	"B/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\x12\x1b\n" +
+	"\x17CAUSE_MOUNT_HIDES_FILES\x10-B/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_health_proto_rawDescOnce sync.Once

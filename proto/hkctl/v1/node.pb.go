@@ -438,6 +438,7 @@ type WatchCallsResponse struct {
 	//
 	//	*WatchCallsResponse_Logs
 	//	*WatchCallsResponse_Exec
+	//	*WatchCallsResponse_Folder
 	Call          isWatchCallsResponse_Call `protobuf_oneof:"call"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -505,6 +506,15 @@ func (x *WatchCallsResponse) GetExec() *ExecStart {
 	return nil
 }
 
+func (x *WatchCallsResponse) GetFolder() *FolderQuery {
+	if x != nil {
+		if x, ok := x.Call.(*WatchCallsResponse_Folder); ok {
+			return x.Folder
+		}
+	}
+	return nil
+}
+
 type isWatchCallsResponse_Call interface {
 	isWatchCallsResponse_Call()
 }
@@ -517,9 +527,115 @@ type WatchCallsResponse_Exec struct {
 	Exec *ExecStart `protobuf:"bytes,3,opt,name=exec,proto3,oneof"`
 }
 
+type WatchCallsResponse_Folder struct {
+	Folder *FolderQuery `protobuf:"bytes,45,opt,name=folder,proto3,oneof"`
+}
+
 func (*WatchCallsResponse_Logs) isWatchCallsResponse_Call() {}
 
 func (*WatchCallsResponse_Exec) isWatchCallsResponse_Call() {}
+
+func (*WatchCallsResponse_Folder) isWatchCallsResponse_Call() {}
+
+// Asks what a volume would hide if it were mounted on a folder. An agent
+// that answers this never mounts over files.
+type FolderQuery struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// Mount points below it that will have been unmounted by then.
+	Skip          []string `protobuf:"bytes,2,rep,name=skip,proto3" json:"skip,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FolderQuery) Reset() {
+	*x = FolderQuery{}
+	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FolderQuery) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FolderQuery) ProtoMessage() {}
+
+func (x *FolderQuery) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FolderQuery.ProtoReflect.Descriptor instead.
+func (*FolderQuery) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *FolderQuery) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *FolderQuery) GetSkip() []string {
+	if x != nil {
+		return x.Skip
+	}
+	return nil
+}
+
+type FolderContent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A few of the files; empty if the folder holds none, or does not exist.
+	Samples       []string `protobuf:"bytes,1,rep,name=samples,proto3" json:"samples,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FolderContent) Reset() {
+	*x = FolderContent{}
+	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FolderContent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FolderContent) ProtoMessage() {}
+
+func (x *FolderContent) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FolderContent.ProtoReflect.Descriptor instead.
+func (*FolderContent) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *FolderContent) GetSamples() []string {
+	if x != nil {
+		return x.Samples
+	}
+	return nil
+}
 
 type AnswerRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -527,14 +643,15 @@ type AnswerRequest struct {
 	Entries []*JournalEntry        `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
 	Output  *ExecOutput            `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
 	// Ends the call as failed.
-	Error         string `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Error         string         `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Folder        *FolderContent `protobuf:"bytes,45,opt,name=folder,proto3" json:"folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	mi := &file_hkctl_v1_node_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +663,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	mi := &file_hkctl_v1_node_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +676,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *AnswerRequest) GetCallId() string {
@@ -590,6 +707,13 @@ func (x *AnswerRequest) GetError() string {
 	return ""
 }
 
+func (x *AnswerRequest) GetFolder() *FolderContent {
+	if x != nil {
+		return x.Folder
+	}
+	return nil
+}
+
 type AnswerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Input         *ExecInput             `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
@@ -599,7 +723,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	mi := &file_hkctl_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -611,7 +735,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	mi := &file_hkctl_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -624,7 +748,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AnswerResponse) GetInput() *ExecInput {
@@ -643,7 +767,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[12]
+	mi := &file_hkctl_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +779,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[12]
+	mi := &file_hkctl_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +792,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DownloadRequest) GetSha256() string {
@@ -687,7 +811,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[13]
+	mi := &file_hkctl_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -699,7 +823,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[13]
+	mi := &file_hkctl_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -712,7 +836,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DownloadResponse) GetChunk() []byte {
@@ -745,17 +869,24 @@ const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\adropped\x18\x02 \x01(\x04R\adropped\"-\n" +
 	"\x13PushJournalResponse\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\"\x13\n" +
-	"\x11WatchCallsRequest\"\x8a\x01\n" +
+	"\x11WatchCallsRequest\"\xbb\x01\n" +
 	"\x12WatchCallsResponse\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12(\n" +
 	"\x04logs\x18\x02 \x01(\v2\x12.hkctl.v1.LogQueryH\x00R\x04logs\x12)\n" +
-	"\x04exec\x18\x03 \x01(\v2\x13.hkctl.v1.ExecStartH\x00R\x04execB\x06\n" +
-	"\x04call\"\x9e\x01\n" +
+	"\x04exec\x18\x03 \x01(\v2\x13.hkctl.v1.ExecStartH\x00R\x04exec\x12/\n" +
+	"\x06folder\x18- \x01(\v2\x15.hkctl.v1.FolderQueryH\x00R\x06folderB\x06\n" +
+	"\x04call\"5\n" +
+	"\vFolderQuery\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
+	"\x04skip\x18\x02 \x03(\tR\x04skip\")\n" +
+	"\rFolderContent\x12\x18\n" +
+	"\asamples\x18\x01 \x03(\tR\asamples\"\xcf\x01\n" +
 	"\rAnswerRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x120\n" +
 	"\aentries\x18\x02 \x03(\v2\x16.hkctl.v1.JournalEntryR\aentries\x12,\n" +
 	"\x06output\x18\x03 \x01(\v2\x14.hkctl.v1.ExecOutputR\x06output\x12\x14\n" +
-	"\x05error\x18\x04 \x01(\tR\x05error\";\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12/\n" +
+	"\x06folder\x18- \x01(\v2\x17.hkctl.v1.FolderContentR\x06folder\";\n" +
 	"\x0eAnswerResponse\x12)\n" +
 	"\x05input\x18\x01 \x01(\v2\x13.hkctl.v1.ExecInputR\x05input\")\n" +
 	"\x0fDownloadRequest\x12\x16\n" +
@@ -784,7 +915,7 @@ func file_hkctl_v1_node_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_node_proto_rawDescData
 }
 
-var file_hkctl_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_hkctl_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_hkctl_v1_node_proto_goTypes = []any{
 	(*IdentifyRequest)(nil),      // 0: hkctl.v1.IdentifyRequest
 	(*IdentifyResponse)(nil),     // 1: hkctl.v1.IdentifyResponse
@@ -796,50 +927,54 @@ var file_hkctl_v1_node_proto_goTypes = []any{
 	(*PushJournalResponse)(nil),  // 7: hkctl.v1.PushJournalResponse
 	(*WatchCallsRequest)(nil),    // 8: hkctl.v1.WatchCallsRequest
 	(*WatchCallsResponse)(nil),   // 9: hkctl.v1.WatchCallsResponse
-	(*AnswerRequest)(nil),        // 10: hkctl.v1.AnswerRequest
-	(*AnswerResponse)(nil),       // 11: hkctl.v1.AnswerResponse
-	(*DownloadRequest)(nil),      // 12: hkctl.v1.DownloadRequest
-	(*DownloadResponse)(nil),     // 13: hkctl.v1.DownloadResponse
-	(*durationpb.Duration)(nil),  // 14: google.protobuf.Duration
-	(*DesiredState)(nil),         // 15: hkctl.v1.DesiredState
-	(*NodeHealth)(nil),           // 16: hkctl.v1.NodeHealth
-	(*Event)(nil),                // 17: hkctl.v1.Event
-	(*JournalEntry)(nil),         // 18: hkctl.v1.JournalEntry
-	(*LogQuery)(nil),             // 19: hkctl.v1.LogQuery
-	(*ExecStart)(nil),            // 20: hkctl.v1.ExecStart
-	(*ExecOutput)(nil),           // 21: hkctl.v1.ExecOutput
-	(*ExecInput)(nil),            // 22: hkctl.v1.ExecInput
+	(*FolderQuery)(nil),          // 10: hkctl.v1.FolderQuery
+	(*FolderContent)(nil),        // 11: hkctl.v1.FolderContent
+	(*AnswerRequest)(nil),        // 12: hkctl.v1.AnswerRequest
+	(*AnswerResponse)(nil),       // 13: hkctl.v1.AnswerResponse
+	(*DownloadRequest)(nil),      // 14: hkctl.v1.DownloadRequest
+	(*DownloadResponse)(nil),     // 15: hkctl.v1.DownloadResponse
+	(*durationpb.Duration)(nil),  // 16: google.protobuf.Duration
+	(*DesiredState)(nil),         // 17: hkctl.v1.DesiredState
+	(*NodeHealth)(nil),           // 18: hkctl.v1.NodeHealth
+	(*Event)(nil),                // 19: hkctl.v1.Event
+	(*JournalEntry)(nil),         // 20: hkctl.v1.JournalEntry
+	(*LogQuery)(nil),             // 21: hkctl.v1.LogQuery
+	(*ExecStart)(nil),            // 22: hkctl.v1.ExecStart
+	(*ExecOutput)(nil),           // 23: hkctl.v1.ExecOutput
+	(*ExecInput)(nil),            // 24: hkctl.v1.ExecInput
 }
 var file_hkctl_v1_node_proto_depIdxs = []int32{
-	14, // 0: hkctl.v1.IdentifyResponse.uptime:type_name -> google.protobuf.Duration
-	15, // 1: hkctl.v1.WatchDesiredResponse.state:type_name -> hkctl.v1.DesiredState
-	16, // 2: hkctl.v1.ReportRequest.health:type_name -> hkctl.v1.NodeHealth
-	17, // 3: hkctl.v1.ReportRequest.events:type_name -> hkctl.v1.Event
-	18, // 4: hkctl.v1.PushJournalRequest.entries:type_name -> hkctl.v1.JournalEntry
-	19, // 5: hkctl.v1.WatchCallsResponse.logs:type_name -> hkctl.v1.LogQuery
-	20, // 6: hkctl.v1.WatchCallsResponse.exec:type_name -> hkctl.v1.ExecStart
-	18, // 7: hkctl.v1.AnswerRequest.entries:type_name -> hkctl.v1.JournalEntry
-	21, // 8: hkctl.v1.AnswerRequest.output:type_name -> hkctl.v1.ExecOutput
-	22, // 9: hkctl.v1.AnswerResponse.input:type_name -> hkctl.v1.ExecInput
-	2,  // 10: hkctl.v1.NodeService.WatchDesired:input_type -> hkctl.v1.WatchDesiredRequest
-	4,  // 11: hkctl.v1.NodeService.Report:input_type -> hkctl.v1.ReportRequest
-	6,  // 12: hkctl.v1.NodeService.PushJournal:input_type -> hkctl.v1.PushJournalRequest
-	8,  // 13: hkctl.v1.NodeService.WatchCalls:input_type -> hkctl.v1.WatchCallsRequest
-	10, // 14: hkctl.v1.NodeService.Answer:input_type -> hkctl.v1.AnswerRequest
-	12, // 15: hkctl.v1.NodeService.Download:input_type -> hkctl.v1.DownloadRequest
-	0,  // 16: hkctl.v1.NodeService.Identify:input_type -> hkctl.v1.IdentifyRequest
-	3,  // 17: hkctl.v1.NodeService.WatchDesired:output_type -> hkctl.v1.WatchDesiredResponse
-	5,  // 18: hkctl.v1.NodeService.Report:output_type -> hkctl.v1.ReportResponse
-	7,  // 19: hkctl.v1.NodeService.PushJournal:output_type -> hkctl.v1.PushJournalResponse
-	9,  // 20: hkctl.v1.NodeService.WatchCalls:output_type -> hkctl.v1.WatchCallsResponse
-	11, // 21: hkctl.v1.NodeService.Answer:output_type -> hkctl.v1.AnswerResponse
-	13, // 22: hkctl.v1.NodeService.Download:output_type -> hkctl.v1.DownloadResponse
-	1,  // 23: hkctl.v1.NodeService.Identify:output_type -> hkctl.v1.IdentifyResponse
-	17, // [17:24] is the sub-list for method output_type
-	10, // [10:17] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	16, // 0: hkctl.v1.IdentifyResponse.uptime:type_name -> google.protobuf.Duration
+	17, // 1: hkctl.v1.WatchDesiredResponse.state:type_name -> hkctl.v1.DesiredState
+	18, // 2: hkctl.v1.ReportRequest.health:type_name -> hkctl.v1.NodeHealth
+	19, // 3: hkctl.v1.ReportRequest.events:type_name -> hkctl.v1.Event
+	20, // 4: hkctl.v1.PushJournalRequest.entries:type_name -> hkctl.v1.JournalEntry
+	21, // 5: hkctl.v1.WatchCallsResponse.logs:type_name -> hkctl.v1.LogQuery
+	22, // 6: hkctl.v1.WatchCallsResponse.exec:type_name -> hkctl.v1.ExecStart
+	10, // 7: hkctl.v1.WatchCallsResponse.folder:type_name -> hkctl.v1.FolderQuery
+	20, // 8: hkctl.v1.AnswerRequest.entries:type_name -> hkctl.v1.JournalEntry
+	23, // 9: hkctl.v1.AnswerRequest.output:type_name -> hkctl.v1.ExecOutput
+	11, // 10: hkctl.v1.AnswerRequest.folder:type_name -> hkctl.v1.FolderContent
+	24, // 11: hkctl.v1.AnswerResponse.input:type_name -> hkctl.v1.ExecInput
+	2,  // 12: hkctl.v1.NodeService.WatchDesired:input_type -> hkctl.v1.WatchDesiredRequest
+	4,  // 13: hkctl.v1.NodeService.Report:input_type -> hkctl.v1.ReportRequest
+	6,  // 14: hkctl.v1.NodeService.PushJournal:input_type -> hkctl.v1.PushJournalRequest
+	8,  // 15: hkctl.v1.NodeService.WatchCalls:input_type -> hkctl.v1.WatchCallsRequest
+	12, // 16: hkctl.v1.NodeService.Answer:input_type -> hkctl.v1.AnswerRequest
+	14, // 17: hkctl.v1.NodeService.Download:input_type -> hkctl.v1.DownloadRequest
+	0,  // 18: hkctl.v1.NodeService.Identify:input_type -> hkctl.v1.IdentifyRequest
+	3,  // 19: hkctl.v1.NodeService.WatchDesired:output_type -> hkctl.v1.WatchDesiredResponse
+	5,  // 20: hkctl.v1.NodeService.Report:output_type -> hkctl.v1.ReportResponse
+	7,  // 21: hkctl.v1.NodeService.PushJournal:output_type -> hkctl.v1.PushJournalResponse
+	9,  // 22: hkctl.v1.NodeService.WatchCalls:output_type -> hkctl.v1.WatchCallsResponse
+	13, // 23: hkctl.v1.NodeService.Answer:output_type -> hkctl.v1.AnswerResponse
+	15, // 24: hkctl.v1.NodeService.Download:output_type -> hkctl.v1.DownloadResponse
+	1,  // 25: hkctl.v1.NodeService.Identify:output_type -> hkctl.v1.IdentifyResponse
+	19, // [19:26] is the sub-list for method output_type
+	12, // [12:19] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_node_proto_init() }
@@ -853,6 +988,7 @@ func file_hkctl_v1_node_proto_init() {
 	file_hkctl_v1_node_proto_msgTypes[9].OneofWrappers = []any{
 		(*WatchCallsResponse_Logs)(nil),
 		(*WatchCallsResponse_Exec)(nil),
+		(*WatchCallsResponse_Folder)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -860,7 +996,7 @@ func file_hkctl_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_node_proto_rawDesc), len(file_hkctl_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -1,6 +1,9 @@
 package catalogue
 
-import "github.com/hkctl/hkctl/controller/internal/model/spec"
+import (
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/proto/layout"
+)
 
 // Needs is what the enabled add-ons ask of a node.
 type Needs struct {
@@ -19,7 +22,7 @@ type Needs struct {
 const SELinuxModule = "hkctl"
 
 // MultipathFile is read by multipathd, which Ubuntu runs by default.
-const MultipathFile = "/etc/multipath/conf.d/hkctl.conf"
+const MultipathFile = layout.MultipathRules
 
 // multipathd would hold Longhorn's iSCSI devices open, and their volumes could not be mounted.
 const longhornDevicesRule = "blacklist {\n\tdevice {\n\t\tvendor \"IET\"\n\t\tproduct \"VIRTUAL-DISK\"\n\t}\n}\n"
