@@ -93,6 +93,10 @@ func (a *app) findCluster(ctx context.Context, p *proposal) error {
 // makePlan checks the file against Hetzner, and works out what applying it would do.
 func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
 	input := preflight.Input{Client: p.project.Client, Cluster: p.cluster, Releases: a.releases()}
+	others := preflight.Others{Client: p.project.Client, Cluster: p.cluster}
+	if p.saved != nil {
+		others.ClusterID = p.saved.ID
+	}
 	var found finding.List
 	if p.session != nil {
 		if info, err := p.session.Connect(ctx); err == nil && version.Older(a.version(), info.GetVersion()) {
@@ -104,13 +108,11 @@ func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
 			return p.session.explain(ctx, err)
 		}
 		input.Previous = described.GetRevision()
+		others.Previous, others.Status = input.Previous, p.session.CurrentStatus
 	} else {
-		id := ""
-		if p.saved != nil {
-			id = p.saved.ID
-		}
-		found = preflight.NewName(ctx, p.project.Client, p.cluster, id)
+		found = preflight.NewName(ctx, p.project.Client, p.cluster, others.ClusterID)
 	}
+	found = append(found, others.Check(ctx)...)
 	revision, checked := preflight.Run(ctx, input)
 	if err := p.add(a.locate(append(checked, found...))); err != nil {
 		return err

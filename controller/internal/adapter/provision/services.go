@@ -26,6 +26,18 @@ func (p *pass) claimBalancer(ctx context.Context, balancer *hcloud.LoadBalancer)
 	}})
 }
 
+// ClaimBalancers labels, with one listing, the load balancers that the CCM has made for Services that have no address yet.
+// With no private network, it admits them to the firewall.
+func ClaimBalancers(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, record *hkctlv1.Record, serviceUIDs []string) error {
+	balancers, err := listBalancers(ctx, client, hetznerdata.LabelServiceUID+",!"+hetznerdata.LabelCluster)
+	for _, balancer := range balancers {
+		if err == nil && slices.Contains(serviceUIDs, balancer.Labels[hetznerdata.LabelServiceUID]) {
+			_, err = newPass(client, cluster, record.GetClusterId()).targets(ctx, balancer, record)
+		}
+	}
+	return err
+}
+
 // Targets is the health of a load balancer's targets.
 type Targets struct {
 	Healthy int

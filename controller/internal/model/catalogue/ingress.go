@@ -34,7 +34,7 @@ func (t target) loadBalancerAnnotations(addon spec.AddonName) values {
 		return annotations
 	}
 	lb := t.Ingress.LoadBalancer
-	set := func(key, value string) { annotations["load-balancer.hetzner.cloud/"+key] = value }
+	set := func(key, value string) { annotations[BalancerPrefix+key] = value }
 	set("name", hetznerdata.IngressBalancerName(t.Name, addon, t.facts.ClusterID))
 	set("location", lb.Location)
 	set("type", lb.Type)

@@ -29,13 +29,21 @@ func Load(path string) (*spec.Cluster, finding.List) {
 	}
 	doc := parse(path, data)
 	if doc.cluster != nil {
-		doc.add(readLocalFiles(doc.cluster.Clone(), path))
+		whole := doc.cluster.Clone()
+		doc.add(readLocalFiles(whole, path))
+		doc.add(rules.CheckBalancers(whole))
 	}
 	return doc.result()
 }
 
 // Parse is Load for a file in memory. It reads nothing from disk.
-func Parse(name string, data []byte) (*spec.Cluster, finding.List) { return parse(name, data).result() }
+func Parse(name string, data []byte) (*spec.Cluster, finding.List) {
+	doc := parse(name, data)
+	if doc.cluster != nil {
+		doc.add(rules.CheckBalancers(doc.cluster))
+	}
+	return doc.result()
+}
 
 // Name reads the cluster's name even from a file with other mistakes, so that
 // a half-edited file does not stand between an operator and a running cluster.

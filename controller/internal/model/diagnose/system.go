@@ -95,6 +95,7 @@ var problemRules = map[hkctlv1.Cause]problemRule{
 	hkctlv1.Cause_CAUSE_CHECKSUM:             {kind: finding.DownloadCorrupt, says: "%s got the wrong content for %s", grace: retried},
 	hkctlv1.Cause_CAUSE_NO_PRIVATE_INTERFACE: {kind: finding.PrivateInterfaceMissing, says: "%s has no interface for its private address %s", grace: retried, bootGrace: attachWithin},
 	hkctlv1.Cause_CAUSE_NO_DEVICE:            {kind: finding.VolumeMissing, says: "%s has no device %s", grace: retried, bootGrace: attachWithin},
+	hkctlv1.Cause_CAUSE_MOUNT_HIDES_FILES:    {kind: finding.MountHidesFiles, says: "%s does not mount a volume on %s, which holds files", grace: retried},
 	hkctlv1.Cause_CAUSE_SELINUX_BUSY:         {kind: finding.SELinuxBusy, says: "%s cannot take SELinux's lock for %s", grace: selinuxLockWithin},
 	hkctlv1.Cause_CAUSE_NO_SELINUX_POLICY:    {kind: finding.SELinuxPolicyMissing, says: "the SELinux policy on %s has no label for %s"},
 }

@@ -59,6 +59,12 @@ var (
 	VolumeMissing = define(Kind{Code: "volume-device-missing", Area: AreaNode,
 		Cause: "A volume's device is not on the machine.",
 		Fix:   "Run `hkctl apply`, which attaches the volume again."})
+	MountRefused = define(Kind{Code: "mount-refused", Area: AreaNode, Blocking: true,
+		Cause: "The file adds, moves or removes a volume on running nodes, where that would hide files or take k3s's data away.",
+		Fix:   "To have this on new servers instead, also give the pool another name, which replaces its nodes one by one."})
+	MountHidesFiles = define(Kind{Code: "mount-hides-files", Area: AreaNode, Blocking: true,
+		Cause: "A volume's mount point holds files, so the agent does not mount it. k3s does not start without it.",
+		Fix:   "Move the files away with `hkctl exec NODE`, and the agent mounts it. Or give the volume another `mount`, and apply."})
 	StepFailing = define(Kind{Code: "step-failing", Area: AreaNode,
 		Cause: "A step of the agent keeps failing, for a reason that no rule knows.",
 		Fix:   "Read its output here, and `hkctl logs NODE -u hk-agent`."})

@@ -11,7 +11,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/k3sversion"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
-	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -157,7 +156,7 @@ func (b builder) waitingFor() string {
 		return ""
 	case b.view.ClusterAddress(b.node) == "":
 		return "its private address from Hetzner"
-	case slices.ContainsFunc(b.pool.Volumes, func(v spec.Volume) bool { return b.device(v.Name) == "" }):
+	case len(b.awaitedVolumes()) > 0:
 		return "its volumes to be attached"
 	case b.view.GetFounding().GetFounder() == b.node.GetName(), node.IsDetached(b.node):
 		return ""

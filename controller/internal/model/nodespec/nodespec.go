@@ -57,10 +57,14 @@ func Build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
 	}
 	if node.RunsK3s(n) {
 		b.addSystem(state)
-		b.addHooks(state, "before-k3s", hkctlv1.Stage_STAGE_BEFORE_UNITS, b.settings.Hooks.BeforeK3s)
+		// A hook may write to a volume's folder, which could then not be mounted.
+		attached := len(b.awaitedVolumes()) == 0
+		if attached {
+			b.addHooks(state, "before-k3s", hkctlv1.Stage_STAGE_BEFORE_UNITS, b.settings.Hooks.BeforeK3s)
+		}
 		b.addK3s(state)
 		// A node that is held has no running unit to wait for, and yet k3s has not started.
-		if b.waitingFor() == "" {
+		if attached && b.waitingFor() == "" {
 			b.addHooks(state, "after-k3s", hkctlv1.Stage_STAGE_AFTER_UNITS_ACTIVE, b.settings.Hooks.AfterK3s)
 		}
 	}
@@ -126,7 +130,11 @@ func (b builder) addSystem(state *hkctlv1.DesiredState) {
 	if b.settings.Swap+b.settings.Zram > 0 {
 		state.Swap = &hkctlv1.Swap{FileBytes: uint64(b.settings.Swap), ZramBytes: uint64(b.settings.Zram)}
 	}
+	awaited := b.awaitedVolumes()
 	for _, file := range b.settings.Files {
+		if slices.ContainsFunc(awaited, func(v spec.Volume) bool { return layout.Within(file.Path, v.Mount) }) {
+			continue
+		}
 		state.Files = append(state.Files, &hkctlv1.File{Path: file.Path, Content: []byte(file.Text()), Mode: uint32(file.Mode)})
 	}
 	for _, volume := range b.pool.Volumes {
@@ -145,6 +153,11 @@ func addTools(state *hkctlv1.DesiredState) {
 		state.Packages = append(state.Packages, "xfsprogs")
 	}
 	state.Packages = slices.Compact(slices.Sorted(slices.Values(state.GetPackages())))
+}
+
+// awaitedVolumes are those that are yet to be attached.
+func (b builder) awaitedVolumes() []spec.Volume {
+	return slices.DeleteFunc(slices.Clone(b.pool.Volumes), func(v spec.Volume) bool { return b.device(v.Name) != "" })
 }
 
 func (b builder) device(volume string) string {

@@ -36,6 +36,8 @@ type Input struct {
 	Prices   *hetznerdata.Prices
 	Servers  []*hetznerdata.Server
 	Holdings hetznerdata.Holdings
+	// Folders are the agents' answers about MountPoints.
+	Folders map[MountPoint]Folder
 	// Drift is what provision.Drift found.
 	Drift []*hkctlv1.Change
 	// Unhealthy nodes, by name, are the first to go when a pool shrinks.
@@ -69,6 +71,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	}
 	p.k3s()
 	p.servers()
+	p.mounts()
 	p.addons()
 	return &hkctlv1.Plan{Changes: p.changes, Cost: p.cost(), Findings: p.found}, nil
 }

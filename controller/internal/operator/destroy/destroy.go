@@ -50,7 +50,7 @@ type Receipt struct {
 // Run deletes what the survey found and whatever has appeared since: first the
 // servers that create servers, last the lock. It returns a receipt even with an error.
 func Run(ctx context.Context, client *hetznerapi.Client, survey *Survey, options Options) (*Receipt, error) {
-	d := &destroyer{client: client, survey: survey, options: options, left: survey.Items, asked: map[key]*request{}, found: &resources{}}
+	d := &destroyer{client: client, survey: survey, options: options, left: survey.Items, asked: map[key]*request{}, found: &resources{unclaimed: survey.unclaimed}}
 	err := survey.Refusal(options)
 	if err == nil && len(survey.ClusterIDs) > 0 {
 		err = d.run(ctx)
@@ -166,7 +166,7 @@ func (d *destroyer) receipt() *Receipt {
 			r.Deleted = append(r.Deleted, d.asked[k].item)
 		}
 	}
-	r.Kept = append(r.Kept, d.survey.Others...)
+	r.Kept = append(append(r.Kept, d.survey.Others...), d.found.doubtful(d.survey.prices)...)
 	for _, item := range r.Kept {
 		r.MonthlyCents += item.MonthlyCents
 	}

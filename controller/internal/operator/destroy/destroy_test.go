@@ -403,3 +403,17 @@ func TestTheSurveyIsSorted(t *testing.T) {
 		}
 	})
 }
+
+func TestAnIngressBalancerWithNoTargetOrLabelIsFoundByTheIDInItsName(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const id = "0123456789abcdef"
+		w.build("prod", id, func(c *spec.Cluster) { c.Network.Private = spec.Off })
+		_, _, err := w.outside.LoadBalancer.Create(w.Context(), hcloud.LoadBalancerCreateOpts{
+			Name: hetznerdata.IngressBalancerName("prod", spec.AddonTraefik, id), Labels: map[string]string{hetznerdata.LabelServiceUID: "1"},
+			LoadBalancerType: &hcloud.LoadBalancerType{Name: "lb11"}, Location: &hcloud.Location{Name: "fsn1"},
+		})
+		w.ok(err)
+		w.mustDestroy("prod", destroy.Options{Volumes: true})
+		w.leaves()
+	})
+}

@@ -22,6 +22,8 @@ type resources struct {
 	keys        []*hcloud.SSHKey
 	firewalls   []*hcloud.Firewall
 	networks    []*hcloud.Network
+	// unclaimed are load balancers that some CCM made, and that show no sign of whose they are.
+	unclaimed []*hcloud.LoadBalancer
 	// usedBy names, for a resource of ours, a stranger that would suffer from its deletion.
 	usedBy map[key]string
 	// held marks those that still name a server which is gone.
@@ -144,7 +146,7 @@ func (r *resources) serverUses() []serverUse {
 }
 
 // followBalancers adds the CCM's load balancers that the controller never got to label: those
-// that target only our servers or, having no target, are in the cluster's own network.
+// that target only our servers or, having no target, are in the cluster's own network or have its ID in their name.
 func (r *resources) followBalancers(ctx context.Context, client *hetznerapi.Client, s *Survey) error {
 	balancers, err := client.API.LoadBalancer.AllWithOpts(ctx, hcloud.LoadBalancerListOpts{ListOpts: hetznerapi.Labelled("")})
 	if err != nil {
@@ -160,11 +162,36 @@ func (r *resources) followBalancers(ctx context.Context, client *hetznerapi.Clie
 		foreign := slices.ContainsFunc(b.Targets, func(t hcloud.LoadBalancerTarget) bool { return t.Server == nil || r.server(t.Server.Server.ID) == nil })
 		owner, byCCM := b.Labels[hetznerdata.LabelCluster], b.Labels[hetznerdata.LabelServiceUID] != ""
 		switch {
-		case slices.Contains(s.ClusterIDs, owner), owner == "" && byCCM && !foreign && (network >= 0 || len(b.Targets) > 0):
+		case slices.Contains(s.ClusterIDs, owner), owner == "" && byCCM && !foreign && (network >= 0 || len(b.Targets) > 0 || s.namedForIngress(b)):
 			r.balancers = append(r.balancers, b)
 		case network >= 0:
 			r.usedBy[key{Network, r.networks[network].ID}] = fmt.Sprintf("load balancer %q", b.Name)
+		case owner == "" && byCCM && len(b.Targets) == 0 && s.mayHaveMade(b):
+			r.unclaimed = append(r.unclaimed, b)
 		}
 	}
 	return nil
+}
+
+func (s *Survey) namedForIngress(b *hcloud.LoadBalancer) bool {
+	return slices.ContainsFunc(s.ClusterIDs, func(id string) bool {
+		_, named := hetznerdata.Balancer{Resource: hetznerdata.Resource{Name: b.Name}}.IngressOf(s.Name, id)
+		return named
+	})
+}
+
+// mayHaveMade is false for a load balancer in a network that none of the cluster's servers was in.
+func (s *Survey) mayHaveMade(b *hcloud.LoadBalancer) bool {
+	return len(b.PrivateNet) == 0 || slices.ContainsFunc(b.PrivateNet, func(in hcloud.LoadBalancerPrivateNet) bool {
+		return s.known[key{Network, in.Network.ID}] != nil
+	})
+}
+
+// doubtful lists what bills, and may or may not be the cluster's.
+func (r *resources) doubtful(prices *hetznerdata.Prices) []Item {
+	items := (&resources{balancers: r.unclaimed}).items(prices)
+	for i := range items {
+		items[i].Note = "made by a CCM, with no target and no cluster's label, so it may be this cluster's; if so, delete it in Hetzner's console"
+	}
+	return items
 }

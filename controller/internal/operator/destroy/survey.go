@@ -28,15 +28,16 @@ type Survey struct {
 	// Currency is empty if prices could not be read, which never stops a destroy.
 	Currency string
 
-	prices *hetznerdata.Prices
-	known  knownResources
+	prices    *hetznerdata.Prices
+	known     knownResources
+	unclaimed []*hcloud.LoadBalancer
 }
 
 // TakeSurvey surveys a cluster by name, with reads only.
 func TakeSurvey(ctx context.Context, client *hetznerapi.Client, name string) (*Survey, error) {
 	s := &Survey{Name: name, prices: &hetznerdata.Prices{}, known: knownResources{}}
 	var err error
-	if s.ClusterIDs, err = clusterIDs(ctx, client, name); err != nil || len(s.ClusterIDs) == 0 {
+	if s.ClusterIDs, err = clusterIDs(ctx, client, name); err != nil {
 		return s, err
 	}
 	if prices, err := client.Prices(ctx); err == nil {
@@ -45,6 +46,9 @@ func TakeSurvey(ctx context.Context, client *hetznerapi.Client, name string) (*S
 	found, err := list(ctx, client, s)
 	if err != nil {
 		return nil, err
+	}
+	if s.unclaimed = found.unclaimed; len(s.ClusterIDs) == 0 {
+		return s, nil
 	}
 	s.Items = found.items(s.prices)
 	s.Guarded = slices.ContainsFunc(found.firewalls, func(f *hcloud.Firewall) bool { return f.Labels[hetznerdata.LabelProtected] != "" })

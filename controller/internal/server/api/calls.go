@@ -90,6 +90,19 @@ func (b *agentCalls) place(ctx context.Context, name string, request *hkctlv1.Wa
 	}
 }
 
+func (b *agentCalls) askFolder(ctx context.Context, name string, query *hkctlv1.FolderQuery) (*hkctlv1.FolderContent, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	a, err := b.place(ctx, name, &hkctlv1.WatchCallsResponse{Call: &hkctlv1.WatchCallsResponse_Folder{Folder: query}})
+	for err == nil {
+		var message *hkctlv1.AnswerRequest
+		if message, err = a.Next(); message.GetFolder() != nil {
+			return message.GetFolder(), nil
+		}
+	}
+	return nil, err
+}
+
 // take removes a waiting call, if it is for that node.
 func (b *agentCalls) take(id, name string) *call {
 	b.mu.Lock()

@@ -81,6 +81,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval, PermitWithoutStream: true}),
 	)
 	calls := newAgentCalls()
+	s.Planner.AskFolder = calls.askFolder
 	hkctlv1.RegisterBootstrapServiceServer(rpc, &bootstrapService{Server: s})
 	hkctlv1.RegisterEnrolmentServiceServer(rpc, &enrolmentService{registrar: registrar})
 	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls, started: time.Now()})

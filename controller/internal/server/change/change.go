@@ -34,6 +34,8 @@ type Planner struct {
 	Cloud *cloudservers.Servers
 	// Version is this controller's.
 	Version string
+	// AskFolder asks a node's agent what a folder holds. Without it, a plan refuses new mounts on running nodes.
+	AskFolder func(ctx context.Context, node string, query *hkctlv1.FolderQuery) (*hkctlv1.FolderContent, error)
 }
 
 // Operator is who asks.
@@ -65,6 +67,9 @@ func (p Planner) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revisio
 // observe gathers all that a plan's losses follow from. An apply looks again, and refuses any that its plan did not show.
 func (p Planner) observe(ctx context.Context, w clusterstate.World, who Operator, wanted *hkctlv1.Revision) (input plan.Input, err error) {
 	input = p.input(w, who, wanted)
+	if input.Folders, err = p.askFolders(ctx, w, wanted); err != nil {
+		return input, err
+	}
 	input.Holdings, err = provision.ListHoldings(ctx, p.Cloud.Client(), w.GetClusterId())
 	return input, err
 }

@@ -17,6 +17,7 @@ func (p Planner) PlanRemoval(ctx context.Context, names ...string) (*hkctlv1.Pla
 	w := p.World()
 	wanted := proto.CloneOf(w.Current())
 	wanted.DeletableNodes = names
+	p.AskFolder = nil // A removal mounts nothing.
 	input, err := p.observe(ctx, w, Operator{}, wanted)
 	if err != nil {
 		return nil, err

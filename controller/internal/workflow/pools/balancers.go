@@ -17,7 +17,10 @@ import (
 // BalancersSource names the report of WatchBalancers.
 const BalancersSource observed.Source = "balancers"
 
-const servicesEvery = 5 * time.Second
+const (
+	servicesEvery = 5 * time.Second
+	claimEvery    = time.Minute
+)
 
 // WatchBalancers looks after the load balancers that the CCM makes for the user's own Services.
 // It labels them, so that destroy finds them in a dead cluster, and says why a Service has none.
@@ -54,11 +57,30 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 				report.Findings = append(report.Findings, complaint)
 			}
 		}
+		// The CCM creates a load balancer first, and may then fail for good. Each of its attempts leaves an event.
+		if uids, events := withoutAddress(known); len(uids) > 0 && w.Kubernetes.Up {
+			jobs.Once("claim", fmt.Sprint(uids, events, w.Now.Truncate(claimEvery).Unix()), func(ctx context.Context) error {
+				return provision.ClaimBalancers(ctx, f.Cloud.Client(), w.Spec, w.Record, uids)
+			})
+		}
 		jobs.Keep(func(name string) bool {
-			return name == "list" || slices.ContainsFunc(known, func(s kube.Service) bool { return s.UID == name })
+			return name == "list" || name == "claim" || slices.ContainsFunc(known, func(s kube.Service) bool { return s.UID == name })
 		})
 		return report
 	})
+}
+
+// withoutAddress returns the UIDs of the Services that have no address, and how many events they have had.
+func withoutAddress(services []kube.Service) (uids []string, events int) {
+	for _, service := range services {
+		if len(service.Addresses) == 0 {
+			uids = append(uids, service.UID)
+			for _, event := range service.Events {
+				events += event.Count
+			}
+		}
+	}
+	return uids, events
 }
 
 // withoutBalancer is a warning, since the Service is not part of the cluster file.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // Limits of Hetzner, and of Kubernetes.
@@ -132,6 +133,9 @@ func (c *checker) volumes(path string, p *spec.Pool) {
 		}
 		if c.nodePath(at+".mount", v.Mount) && slices.Contains(strings.Fields("/ /bin /boot /dev /etc /lib /proc /run /sys /usr /usr/local /var /var/lib"), v.Mount) {
 			c.report(finding.FileValue, at+".mount", "a volume at %s would hide the system's own files", v.Mount).fix("Use a folder of its own, such as /var/data.")
+		} else if used := filledBeforeMounts(v.Mount); used != "" {
+			c.report(finding.FileConflict, at+".mount", "a volume at %s would hide %s, which is in use before volumes are mounted", quote(v.Mount), used).
+				fix("Use a folder of its own, such as /var/data.")
 		} else if !c.OSOf(*p).Stock() && onReadOnlyRoot(v.Mount) && v.Mount != "/mnt" { // That one exists already.
 			c.report(finding.FileConflict, at+".mount", "%s cannot be made on the read-only root of MicroOS and Leap Micro", quote(v.Mount)).
 				fix("Use a folder in /var, such as /var/data.").uses("os")
@@ -140,6 +144,18 @@ func (c *checker) volumes(path string, p *spec.Pool) {
 			c.report(finding.FileConflict, at, "volume %s shares its name or mount with an earlier one", quote(v.Name)).fix("Give each its own.")
 		}
 	}
+}
+
+// filledBeforeMounts returns a folder that a mount would hide, and that holds files even on a new server.
+func filledBeforeMounts(mount string) string {
+	for _, dir := range []string{
+		"/var/lib/hkctl", "/etc/hkctl", "/etc/rancher", layout.UnitDir, "/usr/local/bin", "/var/lib/cloud", "/var/lib/systemd", "/var/log/journal",
+	} {
+		if strings.HasPrefix(mount, "/") && layout.Overlap(mount, dir) {
+			return dir
+		}
+	}
+	return ""
 }
 
 func (c *checker) addresses(path string, p *spec.Pool) {

@@ -49,6 +49,10 @@ func Check(cluster *spec.Cluster) []Problem {
 			c.problems = append(c.problems, &Problem{Finding: f, At: f.GetPath()})
 		}
 	}
+	return c.result()
+}
+
+func (c *checker) result() []Problem {
 	problems := make([]Problem, len(c.problems))
 	for i, p := range c.problems {
 		problems[i] = *p

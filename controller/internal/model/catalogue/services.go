@@ -1,0 +1,114 @@
+package catalogue
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/yaml"
+
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+)
+
+// BalancerPrefix starts each annotation that the CCM reads from a Service.
+const BalancerPrefix = "load-balancer.hetzner.cloud/"
+
+// BalancedService is a Service for which the cluster file sets some of the CCM's annotations.
+type BalancedService struct {
+	// Path is where in the cluster file, and Subject names the Service in a message.
+	Path, Subject string
+	// Settings are the annotations, without their prefix.
+	Settings map[string]string
+}
+
+// BalancerName is the name that it gives its load balancer, or "". The CCM takes over any of that name.
+func (s BalancedService) BalancerName() string { return s.Settings["name"] }
+
+// BalancedServices finds them in the values of add-ons and charts, and in manifests. It renders
+// no chart, so it takes each mapping with such annotations for one Service.
+func BalancedServices(c *spec.Cluster) []BalancedService {
+	var all []BalancedService
+	inValues := func(at, release string, tree values, secrets spec.SecretValues) {
+		findAnnotations(withSecrets(tree, secrets), "", func(below string, settings map[string]string) {
+			all = append(all, BalancedService{at + ".values" + below, fmt.Sprintf("the Service of %s (%s)", release, strings.TrimPrefix(below, ".")), settings})
+		})
+	}
+	for _, name := range spec.AddonNames() {
+		if c.AddonEnabled(name) && c.AddonManaged(name) {
+			inValues("addons."+string(name), string(name), c.Addons[name].Values, c.Addons[name].SecretValues)
+		}
+	}
+	for i, chart := range c.Charts {
+		inValues(fmt.Sprintf("charts[%d]", i), "chart "+chart.Name, chart.Values, chart.SecretValues)
+	}
+	for i, manifest := range c.Manifests {
+		if !strings.Contains(manifest.Content, "load-balancer.hetzner.cloud") {
+			continue
+		}
+		for documents := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest.Content)); ; {
+			var object values
+			if documents.Decode(&object) != nil {
+				break // The end, or a mistake that the manifest's own check names.
+			}
+			all = append(all, servicesOf(object, fmt.Sprintf("manifests[%d]", i))...)
+		}
+	}
+	return all
+}
+
+// servicesOf also looks into the spec of other kinds, such as a Gateway, from which an operator makes a Service.
+func servicesOf(object values, at string) (services []BalancedService) {
+	items, _ := object["items"].([]any)
+	for _, item := range items {
+		inner, _ := item.(values)
+		services = append(services, servicesOf(inner, at)...)
+	}
+	tree := object["spec"]
+	if object["kind"] == "Service" {
+		if lookup(object, "spec.type") != "LoadBalancer" || lookup(object, "spec.loadBalancerClass") != nil {
+			return services
+		}
+		tree = lookup(object, "metadata.annotations")
+	}
+	namespace, _ := lookup(object, "metadata.namespace").(string)
+	findAnnotations(tree, "", func(_ string, settings map[string]string) {
+		subject := fmt.Sprintf("%v %s/%v", object["kind"], cmp.Or(namespace, "default"), lookup(object, "metadata.name"))
+		services = append(services, BalancedService{at, subject, settings})
+	})
+	return services
+}
+
+// findAnnotations visits each mapping that has some of the CCM's annotations, but for those in a part that is switched off.
+func findAnnotations(tree any, at string, visit func(at string, settings map[string]string)) {
+	switch tree := tree.(type) {
+	case []any:
+		for i, item := range tree {
+			findAnnotations(item, fmt.Sprintf("%s[%d]", at, i), visit)
+		}
+	case values:
+		if tree["enabled"] == false || tree["type"] == "ClusterIP" || tree["type"] == "NodePort" {
+			return
+		}
+		settings := map[string]string{}
+		for _, key := range slices.Sorted(maps.Keys(tree)) {
+			if name, ok := strings.CutPrefix(key, BalancerPrefix); !ok {
+				findAnnotations(tree[key], at+"."+key, visit)
+			} else if tree[key] != nil {
+				settings[name] = fmt.Sprint(tree[key])
+			}
+		}
+		if len(settings) > 0 {
+			visit(at, settings)
+		}
+	}
+}
+
+// CCMSetting returns what the file's own values put in one of the CCM's environment variables.
+func CCMSetting(c *spec.Cluster, variable string) string {
+	if value := lookup(c.Addons[spec.AddonCCM].Values, "env."+variable+".value"); value != nil {
+		return fmt.Sprint(value)
+	}
+	return ""
+}
