@@ -46,6 +46,11 @@ func (l *Lab) Inject(ctx context.Context, name string, args ...string) (string, 
 		return "", nil
 	}
 	if said, err := l.API.Inject(name, args...); !errors.Is(err, hetzner.ErrUnknownFault) {
+		for _, arg := range args {
+			if s, isServer := l.API.Server(arg); isServer {
+				l.Watch.Harm(s.ID)
+			}
+		}
 		return said, err
 	}
 	faults := l.backend.Faults()
@@ -57,7 +62,10 @@ func (l *Lab) Inject(ctx context.Context, name string, args ...string) (string, 
 	if err := machine.CheckArguments(name, "SERVER "+fault.Args, args); err != nil {
 		return "", err
 	}
-	inject := func(ctx context.Context, id int64) error { return fault.Inject(ctx, id, args[1:]) }
+	inject := func(ctx context.Context, id int64) error {
+		l.Watch.Harm(id)
+		return fault.Inject(ctx, id, args[1:])
+	}
 	s, exists := l.API.Server(args[0])
 	if !exists {
 		s.Name = args[0]

@@ -21,6 +21,7 @@ import (
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/releases"
 	"github.com/hkctl/hkctl/lab/systemd"
+	"github.com/hkctl/hkctl/lab/watch"
 )
 
 // Kind is a kind of machine.
@@ -87,6 +88,8 @@ type Lab struct {
 	API *hetzner.API
 	// Releases serves k3s.
 	Releases *releases.Server
+	// Watch sees every loss.
+	Watch *watch.Watch
 
 	options Options
 	dir     string
@@ -105,7 +108,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	if options.Machines == "" {
 		options.Machines = Sim
 	}
-	l := &Lab{options: options}
+	l := &Lab{options: options, Watch: &watch.Watch{}}
 	for _, step := range []func(context.Context) error{
 		l.checkOptions, l.checkK3s, l.checkImages, l.makeFolders, l.startMachines, l.startServices, l.startControl,
 	} {
@@ -159,7 +162,7 @@ func (l *Lab) startMachines(ctx context.Context) (err error) {
 		l.backend, err = l.startSim()
 	} else if err = systemd.Available(); err == nil {
 		l.backend, err = systemd.New(ctx, systemd.Options{
-			Libexec: l.options.Libexec, Archives: l.options.Images, RealK3s: l.RealK3s(), Progress: l.options.Progress,
+			Libexec: l.options.Libexec, Archives: l.options.Images, RealK3s: l.RealK3s(), Progress: l.options.Progress, Watch: l.Watch,
 		})
 	}
 	if err != nil {
@@ -173,8 +176,8 @@ func (l *Lab) startServices(context.Context) error {
 	l.waiting = newWaitingFaults(l.backend)
 	l.API = hetzner.New(hetzner.Options{
 		Machines: l.waiting, PublicRange: l.backend.PublicRange(), RateLimit: l.options.RateLimit, NoSnapshots: l.options.NoSnapshots,
-		SnapshotVersion: l.options.SnapshotVersion,
-		Delays:          hetzner.Delays{Request: l.options.Delays.Request, Create: l.options.Delays.Create, Action: l.options.Delays.Action, Seed: l.options.Delays.Seed},
+		SnapshotVersion: l.options.SnapshotVersion, Observer: l.Watch,
+		Delays: hetzner.Delays{Request: l.options.Delays.Request, Create: l.options.Delays.Create, Action: l.options.Delays.Action, Seed: l.options.Delays.Seed},
 	})
 	l.onClose(func() error { l.API.Close(); return nil })
 	repository, err := charts.Handler()

@@ -44,6 +44,9 @@ func (l *Lab) Exec(ctx context.Context, server string, command machine.Command) 
 	if len(command.Args) == 0 {
 		return 0, errors.New("no command to run")
 	}
+	if command.Args[0] == "systemctl" {
+		l.Watch.Harm(s.ID)
+	}
 	return l.backend.Exec(ctx, s.ID, command)
 }
 

@@ -8,7 +8,7 @@ import (
 func (l *Lab) startSim() (machine.Backend, error) {
 	o := l.options
 	return sim.New(sim.Options{
-		Dir: l.dir, InMemory: o.InMemory, Proxy: o.Proxy, Controller: o.Controller,
+		Dir: l.dir, InMemory: o.InMemory, Proxy: o.Proxy, Controller: o.Controller, Watch: l.Watch,
 		Boot: o.Delays.Boot, K3sStart: o.Delays.K3sStart, NodeGrace: o.Delays.NodeGrace, LatencySeed: o.Delays.Seed,
 	})
 }

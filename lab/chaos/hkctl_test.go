@@ -5,9 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -86,21 +86,6 @@ func (c connection) Write(data []byte) (n int, err error) {
 	return n, err
 }
 
-// planReader takes hkctl's log, and tells the run of each deletion in a plan as it is shown.
-type planReader struct {
-	text  bytes.Buffer
-	allow func(name string)
-}
-
-func (p *planReader) Write(text []byte) (int, error) {
-	for line := range strings.Lines(string(text)) {
-		if words := strings.Fields(line); len(words) > 2 && (words[0] == "delete" || words[0] == "replace") {
-			p.allow(words[2])
-		}
-	}
-	return p.text.Write(text)
-}
-
 // hkctl runs a command with JSON output.
 func (r *run) hkctl(args ...string) outcome {
 	life, kill := context.WithCancel(r.t.Context())
@@ -108,18 +93,15 @@ func (r *run) hkctl(args ...string) outcome {
 	ctx, cancel := context.WithTimeout(life, hangsAfter)
 	defer cancel()
 	p := process{r, life, kill}
-	var stdout bytes.Buffer
-	stderr := planReader{allow: func(name string) {
-		if slices.Contains(args, "--allow-delete") {
-			r.allowDeletion(name)
-		}
-	}}
+	var stdout, stderr bytes.Buffer
 	r.note("hkctl %s", strings.Join(args, " "))
+	watched := r.Watch.Begin(r.Dir, args)
 	exit := cli.Main(ctx, cli.Environment{
-		Args: append(args, "-o", "json"), Stdout: &stdout, Stderr: &stderr, Dir: r.Dir, Dial: p.dial, Transport: p,
+		Args: append(args, "-o", "json"), Stdout: &stdout, Stderr: io.MultiWriter(watched, &stderr), Dir: r.Dir, Dial: p.dial, Transport: p,
 		LookupEnv: func(name string) (string, bool) { value := r.Getenv(name); return value, value != "" },
 	})
-	o := outcome{exit: exit, crashed: life.Err() != nil, stdout: stdout.String(), stderr: stderr.text.String()}
+	watched.End(exit)
+	o := outcome{exit: exit, crashed: life.Err() != nil, stdout: stdout.String(), stderr: stderr.String()}
 	r.seeText("the output of hkctl "+args[0], o.stdout+o.stderr)
 	if o.crashed {
 		return o

@@ -50,7 +50,6 @@ type memory struct {
 	// specs are by revision.
 	specs      map[uint64][]byte
 	secrets    []string
-	deletable  []string
 	destroying bool
 	// troubledAt is when a fault on a control plane last began or ended.
 	troubledAt time.Time
@@ -76,10 +75,6 @@ func current(record *hkctlv1.Record) *hkctlv1.Revision {
 		return revisions[len(revisions)-1]
 	}
 	return nil
-}
-
-func (r *run) allowDeletion(name string) {
-	r.locked(func() { r.deletable = append(r.deletable, name) })
 }
 
 // disturb notes a fault on a server until the function that it returns is called.
@@ -229,16 +224,11 @@ func (r *run) seeRequest(from string, request *http.Request) {
 		r.breach(onlyItsOwn, "%s sent %s %s", from, request.Method, request.URL.Path)
 	}
 	var destroying bool
-	var deletable []string
-	r.locked(func() { destroying, deletable = r.destroying, r.deletable })
+	r.locked(func() { destroying = r.destroying })
 	if request.Method != http.MethodDelete || destroying {
 		return
 	}
 	server, exists := r.API.Server(path[1])
-	// A server that Hetzner failed to create has no machine, and is given back unasked.
-	if path[0] == "volumes" || exists && r.Sim().Host(server.ID) != nil && !slices.Contains(deletable, server.Name) {
-		r.breach(deletionNeedsLeave, "%s deleted %s %s, which no allowed plan showed", from, request.URL.Path, server.Name)
-	}
 	if etcd := r.datastores(); exists && len(etcd) > 0 && slices.Contains(etcd[0].Members, server.Name) {
 		r.breach(quorumHolds, "%s deleted %s, which is still a member of etcd", from, server.Name)
 	}
@@ -266,6 +256,12 @@ func (r *run) seeOutcome(command string, o outcome) {
 	}
 	if current(r.record()).GetNumber() < uint64(o.Revision) && !r.isNewerThanEveryDisk(o.Controller) {
 		r.breach(changesSurvive, "revision %d was reported, and is on no disk", o.Revision)
+	}
+}
+
+func (r *run) checkLosses() {
+	for _, loss := range r.TakeLosses() {
+		r.breach(deletionNeedsLeave, "%s", loss)
 	}
 }
 

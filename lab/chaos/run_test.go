@@ -61,6 +61,7 @@ func play(t *testing.T, s schedule, verbose bool) {
 	l.Sim().SetTap(r.tap)
 	defer r.watchEtcd()()
 	defer r.checkDisruptions()
+	defer r.checkLosses()
 
 	var wanted file
 	for i, round := range s.rounds {
@@ -101,9 +102,6 @@ func (r *run) perform(round round) {
 		r.apply("cluster.yaml", round.file, round)
 		rival.Wait()
 	case exists:
-		if round.verb == replace {
-			r.allowDeletion(server.Name)
-		}
 		r.hkctl("node", string(round.verb), server.Name, "--yes", "--timeout", round.patience.String())
 	}
 }

@@ -45,6 +45,8 @@ type Options struct {
 	// SnapshotVersion is the hkctl/version label of the ready snapshots, if it
 	// is to differ from this build's.
 	SnapshotVersion string
+	// Observer may be nil.
+	Observer Observer
 }
 
 // Delays is how long things take, on top of the machines' own time.

@@ -155,6 +155,9 @@ func (a *API) dispatch(header http.Header, r *http.Request, body []byte) (reply,
 	if handle == nil {
 		return refuse(fail("not_found", "route %s %s not found", r.Method, path))
 	}
+	if writes && a.options.Observer != nil {
+		handle = observed(handle, actorOf(agent), path, r.Method == http.MethodDelete)
+	}
 	c := &call{project: grant.project, ids: ids, query: r.URL.Query(), body: body, spared: ours}
 	failure := a.faults.takeFailure(r.Method, path, ours)
 	if failure != nil && !failure.AfterEffect {

@@ -112,6 +112,9 @@ func (p *project) power(ctx context.Context, s *server, op machine.PowerOp) erro
 		if s.pushed == nil {
 			return errors.New("the server was never created")
 		}
+		if op == machine.PowerOn || op == machine.Reset {
+			s.ran.Store(true)
+		}
 		return p.machines.Power(ctx, s.id, op)
 	})
 }

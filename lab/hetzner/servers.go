@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
@@ -28,6 +29,8 @@ type server struct {
 	private    []*member
 	// transition is the status during an action; otherwise the machine decides.
 	transition string
+	// ran is set once the machine has been powered on.
+	ran atomic.Bool
 
 	// turn orders the calls to the machine, and guards pushed.
 	turn turn

@@ -243,7 +243,9 @@ func (k kind[T, Wire]) list(c *call) (reply, error) {
 		return refuse(err)
 	}
 	if !c.spared {
+		all := slices.Clone(rows)
 		rows = distortList(&c.faults, k.name+"s", rows)
+		reportWithheld(c.options.Observer, all, rows)
 	}
 	return page(c, k.name+"s", rows, func(row T) Wire { return k.render(c.project, row) })
 }

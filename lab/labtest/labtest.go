@@ -5,6 +5,7 @@ package labtest
 import (
 	"bytes"
 	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/hkctl/hkctl/lab"
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/sim"
+	"github.com/hkctl/hkctl/lab/watch"
 )
 
 const (
@@ -41,10 +43,13 @@ type Lab struct {
 	t testing.TB
 	// restoredAt is when hkctl was first run to restore or recover.
 	restoredAt *atomic.Pointer[time.Time]
+	// expected are the unapproved losses that the test has taken.
+	expected *[]watch.Loss
 }
 
 // Start starts a lab that ends with the test. It is in memory unless options name
-// a kind of machine. A test that fails shows the end of the machines' journals.
+// a kind of machine. The test fails on a loss that no approved plan showed, and one
+// that fails shows the end of the machines' journals.
 func Start(t testing.TB, options lab.Options) *Lab {
 	t.Helper()
 	options.InMemory = options.InMemory || options.Machines == ""
@@ -52,8 +57,11 @@ func Start(t testing.TB, options lab.Options) *Lab {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &Lab{Lab: started, Dir: t.TempDir(), Overrides: map[string]string{}, t: t, restoredAt: new(atomic.Pointer[time.Time])}
+	l := &Lab{Lab: started, Dir: t.TempDir(), Overrides: map[string]string{}, t: t, restoredAt: new(atomic.Pointer[time.Time]), expected: new([]watch.Loss)}
 	t.Cleanup(func() {
+		for _, loss := range l.TakeLosses() {
+			t.Errorf("invariant 6: %s", loss)
+		}
 		if t.Failed() {
 			l.showJournals()
 		}
@@ -62,6 +70,13 @@ func Start(t testing.TB, options lab.Options) *Lab {
 		}
 	})
 	return l
+}
+
+// TakeLosses returns the unapproved losses since it was last called, which then do not fail the test.
+func (l *Lab) TakeLosses() []watch.Loss {
+	losses := slices.DeleteFunc(l.UnapprovedLosses(), func(loss watch.Loss) bool { return slices.Contains(*l.expected, loss) })
+	*l.expected = append(*l.expected, losses...)
+	return losses
 }
 
 // For returns the same lab, reporting to a subtest.
@@ -100,9 +115,11 @@ func (l *Lab) Hkctl(ctx context.Context, args ...string) Result {
 		l.restoredAt.CompareAndSwap(nil, new(time.Now()))
 	}
 	var stdout, stderr bytes.Buffer
+	run := l.Watch.Begin(l.Dir, args)
 	status := cli.Main(ctx, cli.Environment{
-		Args: args, Stdout: &stdout, Stderr: &stderr, Dir: l.Dir, Dial: l.Dial, Transport: l.Transport(), LookupEnv: l.lookupEnv, Version: l.Version,
+		Args: args, Stdout: &stdout, Stderr: io.MultiWriter(run, &stderr), Dir: l.Dir, Dial: l.Dial, Transport: l.Transport(), LookupEnv: l.lookupEnv, Version: l.Version,
 	})
+	run.End(status)
 	return Result{status, stdout.String(), stderr.String()}
 }
 

@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"io"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/hkctl/hkctl/lab/watch"
 )
 
 // Result is a command that has ended.
@@ -62,7 +65,9 @@ func Decode[Document any](r Result) (document Document) {
 
 // Process is a command under way.
 type Process struct {
-	Cmd            *exec.Cmd
+	Cmd *exec.Cmd
+	// Watched must be given what a command prints to a terminal.
+	Watched        *watch.Run
 	stdout, stderr buffer
 	ended          chan struct{}
 	result         Result
@@ -86,7 +91,10 @@ func (w *World) SpawnWith(prepare func(*exec.Cmd), program string, args ...strin
 	ctx, cancel := context.WithTimeout(w.T.Context(), w.Patience)
 	p := &Process{Cmd: w.Command(ctx, program, args...), ended: make(chan struct{})}
 	p.Cmd.Dir, p.Cmd.Env = w.Dir, append(p.Cmd.Env, w.environment...)
-	p.Cmd.Stdout, p.Cmd.Stderr, p.Cmd.WaitDelay = &p.stdout, &p.stderr, time.Second
+	if p.Watched = new(watch.Run); filepath.Base(program) == "hkctl" {
+		p.Watched = w.Watch.Begin(w.Dir, args)
+	}
+	p.Cmd.Stdout, p.Cmd.Stderr, p.Cmd.WaitDelay = &p.stdout, io.MultiWriter(p.Watched, &p.stderr), time.Second
 	prepare(p.Cmd)
 	start := time.Now()
 	if err := w.StartCommand(p.Cmd); err != nil {
@@ -97,6 +105,7 @@ func (w *World) SpawnWith(prepare func(*exec.Cmd), program string, args ...strin
 		defer cancel()
 		defer close(p.ended)
 		_ = p.Cmd.Wait() // The exit status says how it went.
+		p.Watched.End(p.Cmd.ProcessState.ExitCode())
 		p.result = Result{p.Cmd.Args, p.stdout.String(), p.stderr.String(), p.Cmd.ProcessState.ExitCode(), time.Since(start), w.T}
 	}()
 	w.T.Cleanup(func() { <-p.ended })

@@ -35,7 +35,7 @@ func onTerminal(w *World, args ...string) *terminal {
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = device, device, device
 		cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	}, "hkctl", args...)
-	go func() { _, _ = io.Copy(&term.screen, keyboard) }()
+	go func() { _, _ = io.Copy(io.MultiWriter(term.Watched, &term.screen), keyboard) }()
 	return term
 }
 

@@ -25,7 +25,7 @@ type World struct {
 }
 
 // Start returns a world that ends with the test. It skips the test if this host cannot run the machines.
-// Systemd machines run the real k3s that HKLAB_K3S names, if any.
+// The test fails on a loss that no approved plan showed. Systemd machines run the real k3s that HKLAB_K3S names, if any.
 func Start(t testing.TB, options lab.Options) *World {
 	t.Helper()
 	patience := 2 * time.Minute
@@ -45,6 +45,9 @@ func Start(t testing.TB, options lab.Options) *World {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
+		for _, loss := range l.UnapprovedLosses() {
+			t.Errorf("invariant 6: %s", loss)
+		}
 		if err := l.Close(); err != nil {
 			t.Error(err)
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/sim/k3smodel"
 	"github.com/hkctl/hkctl/lab/sim/vnet"
+	"github.com/hkctl/hkctl/lab/watch"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -21,6 +22,7 @@ type guest struct {
 	arch    machine.Arch
 	dir     string
 	host    *memhost.Machine
+	disk    *watchedDisk
 	net     *vnet.Host
 	k3s     *k3smodel.Node
 	powered atomic.Bool
@@ -53,6 +55,7 @@ type boot struct {
 
 func newGuest(b *Backend, s machine.Server, dir string) *guest {
 	g := &guest{backend: b, name: s.Name, arch: s.Arch, dir: dir, host: memhost.New(), kill: map[string]context.CancelCauseFunc{}}
+	g.disk = &watchedDisk{Files: g.host.Host().Files, machine: g.host, watch: b.options.Watch, on: watch.Machine{ServerID: s.ID, Name: s.Name}}
 	g.net = b.network.Add(g)
 	g.k3s = b.k3s.Install(k3smodel.Machine{
 		Machine: g, Name: s.Name, Arch: s.Arch, Host: g.host, Root: rootFS{g.host}, Net: g.net, DefaultAddress: g.defaultAddress,

@@ -90,7 +90,7 @@ func withoutTime(_ []string, a slog.Attr) slog.Attr {
 func (g *guest) runAgent(ctx context.Context, p *memhost.Process) int {
 	return g.runProgram(p, layout.AgentProgram, func(self process) error {
 		err := agent.Run(ctx, agent.Options{
-			Host: g.host.Host(), StateDir: self.stateDir, Log: self.log, Version: self.version, HTTP: downloads{g},
+			Host: g.disk.Host(), StateDir: self.stateDir, Log: self.log, Version: self.version, HTTP: downloads{g},
 			Dial: func(ctx context.Context, _, address string) (net.Conn, error) { return g.dialController(ctx, address) },
 		})
 		if errors.Is(err, agent.ErrUpdated) {

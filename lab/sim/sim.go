@@ -29,6 +29,7 @@ import (
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/sim/k3smodel"
 	"github.com/hkctl/hkctl/lab/sim/vnet"
+	"github.com/hkctl/hkctl/lab/watch"
 )
 
 // defaultNodeGrace is a fifth of Kubernetes' own, so that rehearsals are quick.
@@ -50,6 +51,8 @@ type Options struct {
 	LatencySeed uint64
 	// Controller, if set, is run in place of controller.Run.
 	Controller func(context.Context, controller.Options) error
+	// Watch is told what the agents and the controllers remove. It may be nil.
+	Watch *watch.Watch
 }
 
 // Backend runs sim machines. It implements machine.Backend.
@@ -79,6 +82,7 @@ func New(options Options) (*Backend, error) {
 	if options.Controller == nil {
 		options.Controller = controller.Run
 	}
+	options.Watch = cmp.Or(options.Watch, &watch.Watch{})
 	b := &Backend{options: options, guests: map[int64]*guest{}, volumes: map[int64]string{}}
 	if err := b.WritePrograms(currentVersion()); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package systemd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/hkctl/hkctl/lab/assets"
 	"github.com/hkctl/hkctl/lab/machine"
+	"github.com/hkctl/hkctl/lab/watch"
 )
 
 // Backend runs systemd machines.
@@ -25,6 +27,7 @@ type Backend struct {
 	work     *workdir
 	images   *images
 	internet *internet
+	watch    *watch.Watch
 
 	// mu guards the fields below. Nothing else is locked while it is held.
 	mu        sync.Mutex
@@ -48,7 +51,7 @@ func New(ctx context.Context, opts Options) (_ *Backend, err error) {
 	}
 	b := &Backend{
 		guests: map[int64]*guest{}, networks: map[int64]*network{},
-		balancers: map[int64]*balancer{}, volumes: map[int64]*disk{},
+		balancers: map[int64]*balancer{}, volumes: map[int64]*disk{}, watch: cmp.Or(opts.Watch, &watch.Watch{}),
 	}
 	if b.libexec, err = filepath.Abs(opts.Libexec); err != nil {
 		return nil, err

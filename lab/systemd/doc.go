@@ -5,7 +5,11 @@
 // package takes over during initialisation, so neither main nor TestMain has anything to do.
 package systemd
 
-import "io"
+import (
+	"io"
+
+	"github.com/hkctl/hkctl/lab/watch"
+)
 
 // Options says what to build machines from.
 type Options struct {
@@ -18,4 +22,6 @@ type Options struct {
 	RealK3s bool
 	// Progress is told of slow, one-time set-up. It may be nil.
 	Progress io.Writer
+	// Watch is told what the agents and the controllers remove. It may be nil.
+	Watch *watch.Watch
 }

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -31,6 +33,9 @@ func (g *guest) exec(ctx context.Context, c machine.Command) (int, error) {
 	pid, err := g.awaitSystemd(ctx)
 	if err != nil {
 		return 0, err
+	}
+	if !slices.Contains([]string{"kubectl", "journalctl", "systemctl", "cat"}, path.Base(c.Args[0])) {
+		defer g.byTheTest()()
 	}
 	args := []string{"--target", strconv.Itoa(pid), "--mount", "--uts", "--ipc", "--net", "--pid", "--cgroup", "--root", "--wd", "--"}
 	cmd := exec.CommandContext(ctx, "nsenter", append(args, c.Args...)...)

@@ -41,6 +41,7 @@ type guest struct {
 	trouble   networkTrouble
 	boot      *boot // Nil while the machine is off.
 	destroyed bool
+	seen      inspection
 }
 
 // boot is one life of a machine, from its first process's start to its end.
@@ -105,6 +106,7 @@ func (g *guest) power(ctx context.Context, op machine.PowerOp) error {
 	case machine.Reset:
 		return errors.Join(g.stop(), g.start())
 	case machine.Shutdown:
+		g.inspect()
 		g.signal(signalPowerOff)
 	case machine.Reboot:
 		g.signal(signalReboot)
@@ -256,6 +258,7 @@ func (g *guest) stop() error {
 	if g.boot == nil {
 		return nil
 	}
+	g.inspect()
 	// Unplugged first, a dying machine cannot say goodbye to its peers.
 	err := g.unwire()
 	g.signal(syscall.SIGKILL)

@@ -164,7 +164,9 @@ func writeGuestFiles(root string) error {
 	for _, name := range []string{"swapon", "swapoff", "zramctl"} {
 		err = errors.Join(err, os.Symlink(swap, root+"/usr/sbin/"+name))
 	}
+	const watchedMount = "/usr/lib/hk-lab/watched-mount.py"
 	return errors.Join(err,
+		os.Chmod(root+watchedMount, 0o755), os.Symlink(watchedMount, root+"/usr/sbin/mount"), os.Symlink(watchedMount, root+"/usr/sbin/umount"),
 		os.WriteFile(filepath.Join(root, "etc/machine-id"), nil, 0o644),
 		os.WriteFile(filepath.Join(root, "etc/resolv.conf"), []byte("nameserver "+servicesAddress+"\n"), 0o644))
 }

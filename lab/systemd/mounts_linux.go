@@ -56,6 +56,11 @@ func (m *mounter) link(target, path string) {
 
 func (m *mounter) chdir(path string) { m.try("enter "+path, func() error { return os.Chdir(path) }) }
 
+var removedAtFirstBoot = []string{
+	"etc/systemd/system/multi-user.target.wants/containerd.service", "etc/hostname",
+	"etc/apt/sources.list", "etc/apt/sources.list.d", "var/lib/dbus/machine-id",
+}
+
 func (m *mounter) root(plan bootPlan) {
 	m.mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, "")
 	m.mount("tmpfs", plan.Scratch, "tmpfs", 0, "mode=755")
@@ -76,10 +81,7 @@ func (m *mounter) root(plan bootPlan) {
 	m.chdir("root")
 	if firstBoot {
 		// A layer could hide these, but not from a cache that is itself on an overlay, as in a container.
-		for _, path := range []string{
-			"etc/systemd/system/multi-user.target.wants/containerd.service", "etc/hostname",
-			"etc/apt/sources.list", "etc/apt/sources.list.d", "var/lib/dbus/machine-id",
-		} {
+		for _, path := range removedAtFirstBoot {
 			m.try("remove "+path, func() error { return os.RemoveAll(path) })
 		}
 	}

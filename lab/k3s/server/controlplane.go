@@ -16,6 +16,12 @@ import (
 	"github.com/hkctl/hkctl/lab/k3s/proc"
 )
 
+// The lab's watch for losses reads the audit log. k3s itself keeps none.
+const (
+	auditPolicy = "/usr/lib/hk-lab/audit-policy.yaml"
+	auditLog    = "/var/log/hk-lab-audit.log"
+)
+
 // startControlPlane returns when the API server is ready.
 func (s *server) startControlPlane(ctx context.Context) error {
 	c := s.config
@@ -67,6 +73,9 @@ func (s *server) apiServerFlags() proc.Flags {
 		"service-account-issuer": issuer, "api-audiences": issuer + ",k3s",
 		"service-account-key-file": s.path(serviceKey), "service-account-signing-key-file": s.path(serviceKey),
 		"service-cluster-ip-range": c.Split("service-cidr")[0], "service-node-port-range": c.String("service-node-port-range"),
+	}
+	if _, err := os.Stat(auditPolicy); err == nil {
+		flags["audit-policy-file"], flags["audit-log-path"] = auditPolicy, auditLog
 	}
 	if c.Bool("secrets-encryption") {
 		flags["encryption-provider-config"] = s.path(encryptionConfig)
