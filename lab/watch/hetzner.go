@@ -68,9 +68,21 @@ func (w *Watch) Wrote(write hetzner.Write) {
 	default:
 		w.judgeChange(write.By, write.Before, write.After)
 	}
+	if r := write.Before; r != nil && write.By != hetzner.Someone && w.historyOf(r.ID).isStrangers() && !slices.Contains(sharing, write.Action) {
+		w.trespasses = append(w.trespasses, fmt.Sprintf("%s wrote to the stranger's %s %s", write.By, describe(r), write.Action))
+	}
 	if write.After != nil {
 		w.remember(write)
 	}
+}
+
+// sharing lists the actions by which a cluster uses an existing network.
+var sharing = []string{"add_subnet", "delete_subnet", "add_route", "delete_route"}
+
+// WritesToStrangers describes the writes of hkctl and the CCM to what someone made for no cluster.
+func (w *Watch) WritesToStrangers() (writes []string) {
+	w.locked(func() { writes = slices.Clone(w.trespasses) })
+	return writes
 }
 
 // word is a kind of resource as hkctl spells it.

@@ -68,6 +68,8 @@ type Watch struct {
 	runs      []*Run
 	resources map[int64]*history
 	kube      kubeHistory
+	// trespasses is what WritesToStrangers returns.
+	trespasses []string
 }
 
 func (w *Watch) locked(f func()) {
