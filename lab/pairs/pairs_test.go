@@ -109,8 +109,8 @@ type document struct {
 	scenarios.Report
 	exit    int
 	Changes []struct {
-		Kind, Name  string
-		Destructive bool
+		Kind, Name, ID string
+		Destructive    bool
 	}
 	Cost struct {
 		Before   int64 `json:"before_cents"`
@@ -191,6 +191,9 @@ func (r *run) change(first, second clusterFile) outcome {
 	for _, change := range plan.Changes {
 		if change.Destructive {
 			losses = append(losses, change.Kind+" "+change.Name)
+			if change.ID == "" {
+				r.t.Errorf("invariant 6: the loss of %s %s has no ID", change.Kind, change.Name)
+			}
 		}
 	}
 	result, done := applied, r.apply()

@@ -29,7 +29,9 @@ func (b build) libexec() string { return filepath.Join(string(b), "libexec", "hk
 
 func (b build) hkctl(w *World, args ...string) Result {
 	w.T.Helper()
-	return w.With("HKCTL_LIBEXEC="+b.libexec()).Spawn(nil, filepath.Join(string(b), "bin", "hkctl"), args...).Wait()
+	p := w.With("HKCTL_LIBEXEC="+b.libexec()).Spawn(nil, filepath.Join(string(b), "bin", "hkctl"), args...)
+	p.Watched.OfFirstRelease()
+	return p.Wait()
 }
 
 // buildRelease builds the last release from the repository's history, with today's stand-ins for k3s and the CCM.

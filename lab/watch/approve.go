@@ -32,11 +32,11 @@ func (w *Watch) covers(a approval, l Loss) bool {
 	if a.is("destroy") {
 		return h != nil && destroys(a, h, l)
 	}
-	// The operator has named these themselves.
-	if l.Kind == Server && a.is("node") && slices.ContainsFunc(h.names, func(name string) bool { return slices.Contains(a.words, name) }) {
-		return true
+	deletion := h != nil && string(l.Kind) == word(h.kind)
+	if deletion && a.byName && a.is("node") { // It printed no plan, but the operator named the nodes.
+		return slices.ContainsFunc(h.names, func(name string) bool { return slices.Contains(a.words, name) })
 	}
-	return slices.ContainsFunc(a.shown, func(s shown) bool { return s.is(l, h) })
+	return slices.ContainsFunc(a.shown, func(s shown) bool { return s.is(l) || deletion && (a.byName || s.unnamed) && s.deletes(h) })
 }
 
 // destroys reports whether a confirmed destroy covers the loss of a resource, or of a part of it.

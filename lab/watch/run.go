@@ -25,6 +25,7 @@ type Run struct {
 	printed strings.Builder
 	ended   time.Time
 	status  int
+	old     bool
 }
 
 // clusterFile holds the settings that grant a loss.
@@ -82,6 +83,13 @@ func (r *Run) Write(text []byte) (int, error) {
 	return r.printed.Write(text)
 }
 
+// OfFirstRelease says that this hkctl prints the names of what it deletes, and no IDs.
+func (r *Run) OfFirstRelease() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.old = true
+}
+
 // End notes the exit status.
 func (r *Run) End(status int) {
 	r.mu.Lock()
@@ -97,12 +105,14 @@ type approval struct {
 	// until is when the run ended, or now.
 	until time.Time
 	shown []shown
+	// byName is set if a name stands for an ID.
+	byName bool
 }
 
 func (r *Run) approval() approval {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	a := approval{Run: r, void: r.status == refused, until: r.ended}
+	a := approval{Run: r, void: r.status == refused, until: r.ended, byName: r.old}
 	if a.until.IsZero() {
 		a.until = time.Now()
 	}
