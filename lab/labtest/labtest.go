@@ -18,7 +18,6 @@ import (
 	"github.com/hkctl/hkctl/lab"
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
 	"github.com/hkctl/hkctl/lab/sim"
-	"github.com/hkctl/hkctl/lab/watch"
 )
 
 const (
@@ -43,8 +42,6 @@ type Lab struct {
 	t testing.TB
 	// restoredAt is when hkctl was first run to restore or recover.
 	restoredAt *atomic.Pointer[time.Time]
-	// expected are the unapproved losses that the test has taken.
-	expected *[]watch.Loss
 }
 
 // Start starts a lab that ends with the test. It is in memory unless options name
@@ -57,7 +54,7 @@ func Start(t testing.TB, options lab.Options) *Lab {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := &Lab{Lab: started, Dir: t.TempDir(), Overrides: map[string]string{}, t: t, restoredAt: new(atomic.Pointer[time.Time]), expected: new([]watch.Loss)}
+	l := &Lab{Lab: started, Dir: t.TempDir(), Overrides: map[string]string{}, t: t, restoredAt: new(atomic.Pointer[time.Time])}
 	t.Cleanup(func() {
 		for _, loss := range l.TakeLosses() {
 			t.Errorf("invariant 6: %s", loss)
@@ -70,13 +67,6 @@ func Start(t testing.TB, options lab.Options) *Lab {
 		}
 	})
 	return l
-}
-
-// TakeLosses returns the unapproved losses since it was last called, which then do not fail the test.
-func (l *Lab) TakeLosses() []watch.Loss {
-	losses := slices.DeleteFunc(l.UnapprovedLosses(), func(loss watch.Loss) bool { return slices.Contains(*l.expected, loss) })
-	*l.expected = append(*l.expected, losses...)
-	return losses
 }
 
 // For returns the same lab, reporting to a subtest.

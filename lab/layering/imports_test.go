@@ -167,6 +167,15 @@ func TestImportsPointDown(t *testing.T) {
 	}
 }
 
+// The lab's watch for losses is worth something only if it shares no judgement with the planner.
+func TestWatchKnowsNothingOfTheController(t *testing.T) {
+	for _, dep := range list(t, module+"lab/watch")[0].Deps {
+		if under(dep, module+string(controller)) || under(dep, module+string(agent)) {
+			t.Errorf("lab/watch depends on %s", dep)
+		}
+	}
+}
+
 func TestImportRulesRefuse(t *testing.T) {
 	const internal = module + "controller/internal/"
 	for from, to := range map[string]string{

@@ -98,9 +98,11 @@ func (r *run) moveIn(c clusterFile) {
 	must(client.FloatingIP.Create(ctx, hcloud.FloatingIPCreateOpts{Name: new(clusterName + "-general-90"), Type: hcloud.FloatingIPTypeIPv4, Labels: labels, HomeLocation: fsn1}))
 	must(client.LoadBalancer.Create(ctx, hcloud.LoadBalancerCreateOpts{Name: clusterName + "-old", LoadBalancerType: &hcloud.LoadBalancerType{Name: "lb11"}, Location: fsn1}))
 	_, cidr, _ := net.ParseCIDR(cmp.Or(c.Network.CIDR, "10.0.0.0/16")) // The file is valid.
+	_, subnet, _ := net.ParseCIDR(cmp.Or(c.Network.Subnet, cidr.String()))
 	_, elsewhere, _ := net.ParseCIDR("192.168.200.0/24")
 	must(client.Network.Create(ctx, hcloud.NetworkCreateOpts{
 		Name: existingNetwork, IPRange: cidr, Routes: []hcloud.NetworkRoute{{Destination: elsewhere, Gateway: net.IPv4(10, 0, 200, 1)}},
+		Subnets: []hcloud.NetworkSubnet{{Type: hcloud.NetworkSubnetTypeCloud, IPRange: subnet, NetworkZone: hcloud.NetworkZoneEUCentral}},
 	}))
 	time.Sleep(actionTime)
 	r.strangers, r.handWritten = r.API.State(), map[int64]map[string]string{}

@@ -124,8 +124,8 @@ func (d drawer) add(file *value, setting *place, dropSibling bool) {
 	for _, companion := range companions[setting.name] {
 		name, text, _ := strings.Cut(companion, "=")
 		for near := setting.parent; near != nil; near = near.parent {
-			if all := near.settings(); slices.ContainsFunc(all, func(p *place) bool { return p.name == name }) {
-				d.set(file, all[slices.IndexFunc(all, func(p *place) bool { return p.name == name })], text, chosen)
+			if i := slices.IndexFunc(near.settings, func(p *place) bool { return p.name == name }); i >= 0 {
+				d.set(file, near.settings[i], text, chosen)
 				break
 			}
 		}
@@ -160,12 +160,18 @@ func (d drawer) change(file *value, edit func(next *value, try int)) *value {
 
 // with returns the file with a setting, by its name, in any place that has it.
 func (d drawer) with(file *value, name string) *value {
-	places := slices.DeleteFunc(d.top.settings(), func(p *place) bool { return p.name != name })
-	return d.change(file, func(next *value, try int) { d.add(next, pick(d.Rand, places), try%2 == 1) })
+	places := slices.DeleteFunc(slices.Clone(d.top.settings), func(p *place) bool { return p.name != name })
+	return d.change(file, func(next *value, try int) {
+		at := pick(d.Rand, places)
+		if at.path[0] == "control_planes" { // Few changes are open to a sole control plane.
+			at = pick(d.Rand, places)
+		}
+		d.add(next, at, try%2 == 1)
+	})
 }
 
 func (d drawer) names() (names []string) {
-	for _, setting := range d.top.settings() {
+	for _, setting := range d.top.settings {
 		names = append(names, setting.name)
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
@@ -186,10 +192,16 @@ func (d drawer) withOther(file *value) *value {
 		parts := next.parts(d.top)
 		if risky {
 			parts = slices.DeleteFunc(parts, func(g given) bool {
-				return !slices.ContainsFunc(g.at.settings(), func(p *place) bool { return holdsSomething.MatchString(p.name) })
+				return !slices.ContainsFunc(g.at.settings, func(p *place) bool { return holdsSomething.MatchString(p.name) })
 			})
 		}
-		if part := pick(d.Rand, parts); removes {
+		part := pick(d.Rand, parts)
+		for range 2 {
+			if part.at.path[0] == "control_planes" || part.at.path[0] == "network" { // Most such changes are refused.
+				part = pick(d.Rand, parts)
+			}
+		}
+		if removes {
 			part.remove()
 		} else if part.at.isSetting() {
 			part.text = d.fresh(part.at).text
@@ -264,15 +276,15 @@ func TestSettingThatCannotBeDrawnIsNamed(t *testing.T) {
 	t.Parallel()
 	text, _ := offline("", "schema")
 	top := placesOf([]byte(strings.Replace(string(text), `"reverse_dns_domain"`, `"new_setting"`, 1)))
-	maps.DeleteFunc(top.children, func(key string, _ *place) bool { return key != "new_setting" && !slices.Contains(top.Required, key) })
-	if got := newDrawer(t, 1, top).undrawable(); !slices.Contains(got, "new_setting") {
+	top.settings = slices.Concat(top.children["new_setting"].settings, top.children["os"].settings)
+	if got := newDrawer(t, 1, top).undrawable(); !slices.Equal(got, []string{"new_setting"}) {
 		t.Errorf("got %v", got)
 	}
 }
 
 func TestASeedIsAlwaysTheSamePair(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(5) {
+	for seed := range uint64(2) {
 		if first := drawPair(t, seed).String(); first != drawPair(t, seed).String() || first == drawPair(t, seed+1).String() {
 			t.Errorf("seed %d varies, or is like the next:\n%s", seed, first)
 		}

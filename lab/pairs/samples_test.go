@@ -86,11 +86,13 @@ var sampleKeys = map[string][]string{
 // companions are the settings without which another is seldom valid, each as name=JSON. A pool's are set in the same pool.
 var companions = map[string][]string{
 	"network.native_routing":     {`network.cni="cilium"`, `network.cidr="10.0.0.0/8"`, `network.subnet="10.0.0.0/16"`},
-	"network.kube_proxy":         {`network.cni="cilium"`},
-	"pool.public_ipv4":           {`network.nat.type="cx23"`},
-	"pool.image":                 {`pool.os="debian-13"`},
-	"node.packages.[]":           {`os="debian-13"`},
-	"node.registries.*.username": {"node.registries.*.password"}, "node.registries.*.password": {"node.registries.*.username"},
+	"firewall.rules.[].cidrs.[]": {"firewall.rules.[].port"}, "firewall.rules.[].description": {"firewall.rules.[].port"},
+	"firewall.rules.[].direction": {"firewall.rules.[].port"},
+	"network.kube_proxy":          {`network.cni="cilium"`},
+	"pool.public_ipv4":            {`network.nat.type="cx23"`},
+	"pool.image":                  {`pool.os="debian-13"`},
+	"node.packages.[]":            {`os="debian-13"`},
+	"node.registries.*.username":  {"node.registries.*.password"}, "node.registries.*.password": {"node.registries.*.username"},
 	"charts.[].username": {"charts.[].password"}, "charts.[].password": {"charts.[].username"},
 	"manifests.[].content": {"manifests.[].name"}, "manifests.[].name": {"manifests.[].content"},
 	"node.selinux.modules.[].name": {"node.selinux.modules.[].content"},

@@ -51,22 +51,13 @@ type place struct {
 	name     string
 	parent   *place
 	children map[string]*place
+	// settings lists those at and below it.
+	settings []*place
 }
 
 func (p *place) isSetting() bool { return len(p.children) == 0 }
 
 func (p *place) String() string { return strings.Join(p.path, ".") }
-
-// settings lists the settings at and below a place.
-func (p *place) settings() (all []*place) {
-	if p.isSetting() {
-		return []*place{p}
-	}
-	for _, step := range slices.Sorted(maps.Keys(p.children)) {
-		all = append(all, p.children[step].settings()...)
-	}
-	return all
-}
 
 func expand(s *schema, definitions map[string]*schema, steps []string, name string) *place {
 	if len(s.AllOf) > 0 {
@@ -83,9 +74,13 @@ func expand(s *schema, definitions map[string]*schema, steps []string, name stri
 	case s.Additional != nil && len(s.Additional.Type)+len(s.Additional.AllOf)+len(s.Additional.Enum) > 0:
 		below = map[string]*schema{anyKey: s.Additional}
 	}
-	for step, child := range below {
-		p.children[step] = expand(child, definitions, append(slices.Clone(steps), step), strings.TrimPrefix(name+"."+step, "."))
+	if len(below) == 0 {
+		p.settings = []*place{p}
+	}
+	for _, step := range slices.Sorted(maps.Keys(below)) {
+		p.children[step] = expand(below[step], definitions, append(slices.Clone(steps), step), strings.TrimPrefix(name+"."+step, "."))
 		p.children[step].parent = p
+		p.settings = append(p.settings, p.children[step].settings...)
 	}
 	return p
 }

@@ -45,7 +45,7 @@ func Start(t testing.TB, options lab.Options) *World {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() {
-		for _, loss := range l.UnapprovedLosses() {
+		for _, loss := range l.TakeLosses() {
 			t.Errorf("invariant 6: %s", loss)
 		}
 		if err := l.Close(); err != nil {

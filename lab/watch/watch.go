@@ -63,11 +63,11 @@ func (l Loss) String() string {
 
 // Watch is one lab's. Its zero value is ready, and it is safe for concurrent use.
 type Watch struct {
-	mu        sync.Mutex
-	losses    []Loss
-	runs      []*Run
-	resources map[int64]*history
-	kube      kubeHistory
+	mu            sync.Mutex
+	losses, taken []Loss
+	runs          []*Run
+	resources     map[int64]*history
+	kube          kubeHistory
 	// trespasses is what WritesToStrangers returns.
 	trespasses []string
 }
@@ -86,21 +86,17 @@ func (w *Watch) lose(l Loss, format string, args ...any) {
 	w.losses = append(w.losses, l)
 }
 
-// Losses returns every loss so far, approved or not.
-func (w *Watch) Losses() []Loss {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return slices.DeleteFunc(slices.Concat(w.losses, w.strandedVolumes()), w.askedOfTheCCM)
-}
-
-// Unapproved returns the losses so far that no approved plan showed, and that no setting grants.
-func (w *Watch) Unapproved() []Loss {
-	losses := w.Losses()
+// TakeUnapproved returns the losses that no approved plan showed and no setting grants, and that it has not returned before.
+func (w *Watch) TakeUnapproved() []Loss {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var approvals []approval
 	for _, run := range w.runs {
 		approvals = append(approvals, run.approval())
 	}
-	return slices.DeleteFunc(losses, func(l Loss) bool { return w.approved(l, approvals) })
+	losses := slices.DeleteFunc(slices.Concat(w.losses, w.strandedVolumes()), func(l Loss) bool {
+		return slices.Contains(w.taken, l) || w.askedOfTheCCM(l) || w.approved(l, approvals)
+	})
+	w.taken = append(w.taken, losses...)
+	return losses
 }
