@@ -22,7 +22,7 @@ const (
 )
 
 // watchedTrees are where a deleted file is noticed.
-var watchedTrees = []string{"/etc", "/home", "/root", "/srv", "/usr/local", "/var/data", "/var/lib/rancher/k3s/server/manifests", "/var/lib/rancher/k3s/storage"}
+var watchedTrees = []string{"/etc", "/home", "/root", "/srv", "/usr/local", "/var/lib/rancher/k3s/server/manifests", "/var/lib/rancher/k3s/storage"}
 
 // inspection is what the lab has read of a machine for the watch.
 type inspection struct {
@@ -70,12 +70,6 @@ func (g *guest) inspect() {
 		}
 	}
 	on := watch.Machine{ServerID: g.server.ID, Name: g.server.Name}
-	missing := g.missing(root)
-	if _, up := g.bootedRoot(); up { // All is missing on a machine that has just gone down.
-		for _, file := range missing {
-			g.lab.watch.Removed(on, file)
-		}
-	}
 	for _, line := range g.newLines(root, mountLog) {
 		var m struct {
 			Program, Device, Dir string
@@ -87,6 +81,15 @@ func (g *guest) inspect() {
 			g.lab.watch.Mounted(on, m.Dir, m.Before, m.After)
 		default:
 			g.lab.watch.Unmounted(on, m.Device, m.Before)
+		}
+		for _, file := range m.Before {
+			delete(g.seen.others, file) // It is out of sight, and not deleted.
+		}
+	}
+	missing := g.missing(root)
+	if _, up := g.bootedRoot(); up { // All is missing on a machine that has just gone down.
+		for _, file := range missing {
+			g.lab.watch.Removed(on, file)
 		}
 	}
 	for _, line := range g.newLines(root, auditLog) {
