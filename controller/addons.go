@@ -36,6 +36,13 @@ func runAddons(ctx context.Context, shared *clusterstate.Shared, version string,
 			targets, err := provision.IngressTargets(ctx, hetzner(), view.Spec, view.Record, addon, serviceUID)
 			return addons.Targets(targets), err
 		},
+		BalancerID: func(ctx context.Context, serviceUID string) (int64, error) {
+			balancers, err := provision.ServiceBalancers(ctx, hetzner(), serviceUID)
+			if len(balancers) == 0 {
+				return 0, err
+			}
+			return balancers[0].ID, nil
+		},
 		TokenRejected: func() bool { return shared.Observed.Reported(finding.TokenRejected) },
 	})
 	var running sync.WaitGroup

@@ -38,6 +38,7 @@ type Cluster interface {
 	Leases
 	Releases
 	Manifests
+	Losses
 	Workloads
 	Accounts
 }

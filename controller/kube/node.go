@@ -130,10 +130,10 @@ func edited(original, set map[string]string, remove []string) map[string]string 
 // DrainOptions bound a drain.
 type DrainOptions struct {
 	Timeout time.Duration
-	// DeleteLocalData allows evicting a pod whose persistent volume exists only
-	// on this node. Set it when the node comes back, or when losing that data is
-	// allowed. emptyDir volumes never block a drain.
-	DeleteLocalData bool
+	// NodeStays is set if the node comes back. Otherwise a pod whose persistent volume is on the
+	// node's disk is evicted only with that volume's Approval. emptyDir volumes never block a drain.
+	NodeStays bool
+	Approval  Approval
 }
 
 // DrainError names the pods that keep a node from being drained.

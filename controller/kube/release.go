@@ -21,14 +21,19 @@ var (
 type Releases interface {
 	// InstallRelease installs or upgrades, creating the namespace, and returns
 	// without waiting for pods. It recovers a release that was left pending, and
-	// never uninstalls one that failed.
+	// never uninstalls one that failed. It returns an *UnapprovedError in place of a loss.
 	InstallRelease(ctx context.Context, request ReleaseRequest) (Release, error)
+	// InstallLosses returns what InstallRelease would lose, and changes nothing.
+	InstallLosses(ctx context.Context, request ReleaseRequest) ([]Loss, error)
 	// GetRelease returns ErrNotFound unless the release exists and is hkctl's.
 	GetRelease(ctx context.Context, namespace, name string) (Release, error)
 	// ListReleases returns those that InstallRelease made and that were not forgotten.
 	ListReleases(ctx context.Context) ([]Release, error)
 	// UninstallRelease succeeds if the release is already gone, as does ForgetRelease.
-	UninstallRelease(ctx context.Context, namespace, name string) error
+	// It returns an *UnapprovedError in place of a loss.
+	UninstallRelease(ctx context.Context, namespace, name string, approval Approval) error
+	// UninstallLosses returns what UninstallRelease would lose, and changes nothing.
+	UninstallLosses(ctx context.Context, namespace, name string) ([]Loss, error)
 	// ForgetRelease leaves the release and its objects as they are, for another tool to manage.
 	ForgetRelease(ctx context.Context, namespace, name string) error
 }
@@ -61,6 +66,7 @@ type ReleaseRequest struct {
 	Values []byte
 	// Fingerprint is stored with the release. It must be a valid label value.
 	Fingerprint string
+	Approval    Approval
 }
 
 // Release is the latest revision of a Helm release.
@@ -77,11 +83,14 @@ type Release struct {
 // Manifests manages named sets of objects.
 type Manifests interface {
 	// ApplyManifest applies on the server side, and deletes what the last apply of that name had and this one lacks.
+	// In place of a loss it returns an *UnapprovedError: before it applies anything if a Service
+	// would change its type, and otherwise once it has done all the rest.
 	ApplyManifest(ctx context.Context, request ManifestRequest) (Manifest, error)
 	ListManifests(ctx context.Context) ([]Manifest, error)
 	// DeleteManifest deletes all its objects, other than those that another manifest
 	// has too. It succeeds if there is no such manifest, as does ForgetManifest.
-	DeleteManifest(ctx context.Context, name string) error
+	// It deletes nothing, and returns an *UnapprovedError, if any loss is not approved.
+	DeleteManifest(ctx context.Context, name string, approval Approval) error
 	// ForgetManifest leaves its objects as they are.
 	ForgetManifest(ctx context.Context, name string) error
 }
@@ -92,8 +101,7 @@ type ManifestRequest struct {
 	// YAML is a stream of objects. Those that name no namespace go into "default".
 	YAML        []byte
 	Fingerprint string
-	// DeleteData allows pruning objects that hold data. Otherwise they are Kept.
-	DeleteData bool
+	Approval    Approval
 }
 
 // Manifest is a set of objects that was applied.
@@ -102,7 +110,7 @@ type Manifest struct {
 	// Fingerprint is empty unless the last apply was completed.
 	Fingerprint string
 	Objects     []Object
-	// Kept are no longer in the manifest, but hold data and were not pruned.
+	// Kept are no longer in the manifest, but were not pruned, since that would be a loss.
 	Kept []Object
 }
 

@@ -137,8 +137,8 @@ func (r *remoteCluster) ListReleases(ctx context.Context) ([]kube.Release, error
 	return call[[]kube.Release](ctx, r, "ListReleases")
 }
 
-func (r *remoteCluster) UninstallRelease(ctx context.Context, namespace, name string) error {
-	_, err := call[struct{}](ctx, r, "UninstallRelease", namespace, name)
+func (r *remoteCluster) UninstallRelease(ctx context.Context, namespace, name string, approval kube.Approval) error {
+	_, err := call[struct{}](ctx, r, "UninstallRelease", namespace, name, approval)
 	return err
 }
 
@@ -155,8 +155,8 @@ func (r *remoteCluster) ListManifests(ctx context.Context) ([]kube.Manifest, err
 	return call[[]kube.Manifest](ctx, r, "ListManifests")
 }
 
-func (r *remoteCluster) DeleteManifest(ctx context.Context, name string) error {
-	_, err := call[struct{}](ctx, r, "DeleteManifest", name)
+func (r *remoteCluster) DeleteManifest(ctx context.Context, name string, approval kube.Approval) error {
+	_, err := call[struct{}](ctx, r, "DeleteManifest", name, approval)
 	return err
 }
 
@@ -184,4 +184,24 @@ func (r *remoteCluster) GetLease(ctx context.Context, namespace, name string) (k
 
 func (r *remoteCluster) PutLease(ctx context.Context, lease kube.Lease) (kube.Lease, error) {
 	return call[kube.Lease](ctx, r, "PutLease", lease)
+}
+
+func (r *remoteCluster) InstallLosses(ctx context.Context, request kube.ReleaseRequest) ([]kube.Loss, error) {
+	return call[[]kube.Loss](ctx, r, "InstallLosses", request)
+}
+
+func (r *remoteCluster) UninstallLosses(ctx context.Context, namespace, name string) ([]kube.Loss, error) {
+	return call[[]kube.Loss](ctx, r, "UninstallLosses", namespace, name)
+}
+
+func (r *remoteCluster) ManifestLosses(ctx context.Context, wanted []kube.ManifestRequest) ([]kube.Loss, error) {
+	return call[[]kube.Loss](ctx, r, "ManifestLosses", wanted)
+}
+
+func (r *remoteCluster) Contents(ctx context.Context, object kube.Object) ([]string, error) {
+	return call[[]string](ctx, r, "Contents", object)
+}
+
+func (r *remoteCluster) LocalVolumes(ctx context.Context) ([]kube.LocalVolume, error) {
+	return call[[]kube.LocalVolume](ctx, r, "LocalVolumes")
 }

@@ -40,7 +40,7 @@ func TestAddonDataGoesOnlyWithAllowDelete(t *testing.T) {
 	inBubble(t, lab.Options{}, func(t *testing.T, l *labtest.Lab) {
 		l.Apply(clusterFile(1, 1, longhorn+claim))
 		expectApply(t, l, clusterFile(1, 1, claim), 2, "--allow-delete")
-		expectApply(t, l, clusterFile(1, 1, longhorn), 1, "addon-holds-data", "PersistentVolumeClaim default/data")
+		expectApply(t, l, clusterFile(1, 1, longhorn), 2, "--allow-delete", "PersistentVolumeClaim default/data")
 		l.Apply(clusterFile(1, 1, longhorn), "--allow-delete")
 		l.Apply(clusterFile(1, 1, ""), "--allow-delete")
 		events := l.Must("events")

@@ -32,10 +32,11 @@ type settings struct {
 // values has settings at each place where a chart of the catalogue keeps them.
 type values struct {
 	settings
-	Controller    settings `json:"controller"`
-	Global        settings `json:"global"`
-	Deployment    settings `json:"deployment"`
-	EnvFromSecret string   `json:"envFromSecret"`
+	Controller    settings               `json:"controller"`
+	Global        settings               `json:"global"`
+	Deployment    settings               `json:"deployment"`
+	Persistence   struct{ Enabled bool } `json:"persistence"`
+	EnvFromSecret string                 `json:"envFromSecret"`
 }
 
 type ccmValues struct {
@@ -49,11 +50,12 @@ type ccmValues struct {
 	} `json:"env"`
 }
 
-// rendered is the one Deployment, and the Service if any, that stand for a chart.
+// rendered is the one Deployment, and the Service and the claim if any, that stand for a chart.
 type rendered struct {
 	template podTemplate
 	replicas int
 	service  *service
+	claim    *kube.Object
 	quotas   []autoscaler.Quota
 }
 
@@ -78,7 +80,27 @@ func render(request kube.ReleaseRequest, foreign bool) (rendered, error) {
 	if r.replicas < 0 {
 		return r, fmt.Errorf("Deployment %q is invalid: spec.replicas: must be greater than or equal to 0", request.Name) //nolint:staticcheck // Kubernetes' words.
 	}
+	// A chart of which nothing is known is taken to follow the conventions, as the example does.
+	conventional := foreign || request.Chart.Name == "example"
+	if own := v.Service; conventional && own.Type != "" {
+		r.service = &service{Object: serviceObject(request.Namespace, request.Name), Balanced: own.Type == balancedType, Annotations: own.Annotations, Ports: []int{80}}
+	}
+	if conventional && v.Persistence.Enabled {
+		r.claim = &kube.Object{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: request.Namespace, Name: request.Name}
+	}
 	return r, r.specialise(request, v)
+}
+
+// objects has the Deployment first.
+func (r rendered) objects(request kube.ReleaseRequest) []kube.Object {
+	objects := []kube.Object{deployment(request.Namespace, request.Name)}
+	if r.service != nil {
+		objects = append(objects, r.service.Object)
+	}
+	if r.claim != nil {
+		objects = append(objects, *r.claim)
+	}
+	return objects
 }
 
 func (r *rendered) specialise(request kube.ReleaseRequest, v values) error {

@@ -36,6 +36,7 @@ type state struct {
 	CustomGroups map[string]bool
 	Workloads    map[string]*workload
 	Services     map[string]*service
+	Objects      map[string]*stored
 	// ServiceLB is whether k3s's own load balancer serves Services.
 	ServiceLB bool
 }
@@ -78,7 +79,7 @@ func New() *Cluster {
 	c := &Cluster{state: state{
 		UID: newUID(), Nodes: map[string]*node{}, Secrets: map[string]kube.Secret{}, Leases: map[string]kube.Lease{},
 		Releases: map[string]*release{}, Manifests: map[string]kube.Manifest{}, CustomGroups: map[string]bool{},
-		Workloads: map[string]*workload{}, Services: map[string]*service{}, Accounts: map[string]*account{},
+		Workloads: map[string]*workload{}, Services: map[string]*service{}, Accounts: map[string]*account{}, Objects: map[string]*stored{},
 	}}
 	c.Heal()
 	return c

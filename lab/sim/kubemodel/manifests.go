@@ -31,7 +31,7 @@ type document struct {
 	spec knownSpec
 }
 
-// knownSpec is the spec of a workload, a Service or a CustomResourceDefinition.
+// knownSpec is the spec of a workload, a Service, a PersistentVolume or a CustomResourceDefinition.
 type knownSpec struct {
 	Group    string `json:"group"`
 	Type     string `json:"type"`
@@ -39,6 +39,14 @@ type knownSpec struct {
 	Ports    []struct {
 		Port int `json:"port"`
 	} `json:"ports"`
+	Names           struct{ Kind string }
+	Local, HostPath *struct{}
+	ClaimRef        *struct{ Namespace, Name string }
+	NodeAffinity    struct {
+		Required struct {
+			NodeSelectorTerms []struct{ MatchExpressions []struct{ Values []string } }
+		}
+	}
 	Template struct {
 		Spec struct {
 			Tolerations  []toleration      `json:"tolerations"`
@@ -75,7 +83,7 @@ func parseManifest(text []byte) ([]document, error) {
 			continue
 		case d.APIVersion == "" || d.Kind == "" || d.Metadata.Name == "":
 			return nil, fmt.Errorf("object %d lacks apiVersion, kind or metadata.name", len(all)+1)
-		case isWorkload(d.object()) || d.Kind == "Service" || d.Kind == definitionKind:
+		case isWorkload(d.object()) || d.Kind == "Service" || d.Kind == definitionKind || d.Kind == "PersistentVolume":
 			if err := json.Unmarshal(d.Spec, &d.spec); err != nil && len(d.Spec) > 0 {
 				return nil, fmt.Errorf("%s: %w", d.object(), err)
 			}
@@ -85,6 +93,11 @@ func parseManifest(text []byte) ([]document, error) {
 		}
 		all = append(all, *d)
 	}
+}
+
+func groupOf(apiVersion string) string {
+	group, _, _ := strings.Cut(apiVersion, "/")
+	return group
 }
 
 // knowsGroup reports whether an API group is built in, or may have come with a release.
@@ -117,36 +130,87 @@ func (client *Client) ApplyManifest(ctx context.Context, request kube.ManifestRe
 		if i := slices.IndexFunc(documents, func(d document) bool { return !c.knowsGroup(d.APIVersion) }); i >= 0 {
 			return kube.Manifest{}, fmt.Errorf("%w: no matches for kind %q in version %q", kube.ErrUnknownKind, documents[i].Kind, documents[i].APIVersion)
 		}
+		before := c.Manifests[m.Name]
+		if err := request.Approval.Check(c.lossesOf(nil, unbalanced(documents))); err != nil {
+			before.Name, before.Fingerprint = m.Name, ""
+			c.Manifests[m.Name] = before
+			return kube.Manifest{}, err
+		}
 		for _, d := range documents {
-			c.applyDocument(d)
+			c.applyDocument(d, false)
 			m.Objects = append(m.Objects, d.object())
 		}
-		before := c.Manifests[m.Name]
-		for _, old := range slices.Concat(before.Objects, before.Kept) {
-			switch {
-			case slices.Contains(m.Objects, old):
-			case old.HoldsData() && !request.DeleteData:
-				m.Kept = append(m.Kept, old)
-			default:
-				c.pruneObject(m.Name, old)
-			}
+		left := without(c.onlyIn(m.Name), m.Objects)
+		err := request.Approval.Check(c.lossesOf(left, nil))
+		if refused, ok := errors.AsType[*kube.UnapprovedError](err); ok {
+			m.Kept = refused.Kept()
+		}
+		for _, object := range without(left, m.Kept) {
+			c.deleteObject(object)
 		}
 		c.Manifests[m.Name] = m
-		return m, nil
+		return m, err
 	})
 }
 
-// pruneObject deletes an object that left a manifest, unless another manifest has it.
-func (c *Cluster) pruneObject(from string, object kube.Object) {
-	for name, m := range c.Manifests {
-		if name != from && slices.Contains(m.Objects, object) {
-			return
+// unbalanced returns the Services of any type but LoadBalancer.
+func unbalanced(documents []document) (services []kube.Object) {
+	for _, d := range documents {
+		if d.Kind == "Service" && d.spec.Type != balancedType {
+			services = append(services, d.object())
 		}
 	}
-	c.deleteObject(object)
+	return services
 }
 
-func (c *Cluster) applyDocument(d document) {
+// onlyIn returns the objects that may be deleted with a manifest: those that no other has.
+func (c *Cluster) onlyIn(manifest string) []kube.Object {
+	objects := slices.Concat(c.Manifests[manifest].Objects, c.Manifests[manifest].Kept)
+	for name, m := range c.Manifests {
+		if name != manifest {
+			objects = without(objects, m.Objects)
+		}
+	}
+	return slices.DeleteFunc(objects, isSystemNamespace)
+}
+
+func isSystemNamespace(o kube.Object) bool {
+	return o.Kind == "Namespace" && (o.Name == "default" || strings.HasPrefix(o.Name, "kube-"))
+}
+
+// ManifestLosses implements kube.Losses.
+func (client *Client) ManifestLosses(ctx context.Context, wanted []kube.ManifestRequest) ([]kube.Loss, error) {
+	return get(ctx, client, func(c *Cluster) (losses []kube.Loss, _ error) {
+		add := func(manifest string, found []kube.Loss) {
+			for _, l := range found {
+				l.Manifest = manifest
+				losses = append(losses, l)
+			}
+		}
+		var staying []kube.Object
+		for _, request := range wanted {
+			if m := c.Manifests[request.Name]; m.Fingerprint == request.Fingerprint && len(m.Kept) == 0 {
+				staying = append(staying, m.Objects...)
+				continue
+			}
+			documents, err := parseManifest(request.YAML)
+			if err != nil {
+				return nil, fmt.Errorf("read the manifest %s: %w", request.Name, err)
+			}
+			for _, d := range documents {
+				staying = append(staying, d.object())
+			}
+			add(request.Name, c.lossesOf(nil, unbalanced(documents)))
+		}
+		for _, name := range slices.Sorted(maps.Keys(c.Manifests)) {
+			left := without(slices.Concat(c.Manifests[name].Objects, c.Manifests[name].Kept), staying)
+			add(name, c.lossesOf(slices.DeleteFunc(left, isSystemNamespace), nil))
+		}
+		return losses, nil
+	})
+}
+
+func (c *Cluster) applyDocument(d document, byHand bool) {
 	switch pod := d.spec.Template.Spec; {
 	case isWorkload(d.object()):
 		template := podTemplate{Tolerations: pod.Tolerations, NodeSelector: pod.NodeSelector, HostNetwork: pod.HostNetwork}
@@ -158,7 +222,25 @@ func (c *Cluster) applyDocument(d document) {
 			s.Ports = append(s.Ports, port.Port)
 		}
 		c.setService(s)
+	default:
+		c.setObject(d.stored(byHand))
 	}
+}
+
+// stored takes each value in a local volume's affinity for a node's name.
+func (d document) stored(byHand bool) stored {
+	o := stored{Object: d.object(), ByHand: byHand, Defines: d.spec.Group + "/" + d.spec.Names.Kind}
+	if claim := d.spec.ClaimRef; claim != nil {
+		o.Claim = key(claim.Namespace, claim.Name)
+	}
+	for _, term := range d.spec.NodeAffinity.Required.NodeSelectorTerms {
+		for _, expression := range term.MatchExpressions {
+			if d.spec.Local != nil || d.spec.HostPath != nil {
+				o.Nodes = append(o.Nodes, expression.Values...)
+			}
+		}
+	}
+	return o
 }
 
 // ListManifests implements kube.Manifests.
@@ -172,10 +254,14 @@ func (client *Client) ListManifests(ctx context.Context) ([]kube.Manifest, error
 }
 
 // DeleteManifest implements kube.Manifests.
-func (client *Client) DeleteManifest(ctx context.Context, name string) error {
+func (client *Client) DeleteManifest(ctx context.Context, name string, approval kube.Approval) error {
 	return client.do(ctx, func(c *Cluster) error {
-		for _, object := range slices.Concat(c.Manifests[name].Objects, c.Manifests[name].Kept) {
-			c.pruneObject(name, object)
+		objects := c.onlyIn(name)
+		if err := approval.Check(c.lossesOf(objects, nil)); err != nil {
+			return err
+		}
+		for _, object := range objects {
+			c.deleteObject(object)
 		}
 		delete(c.Manifests, name)
 		return nil

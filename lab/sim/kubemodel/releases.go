@@ -32,27 +32,73 @@ type release struct {
 
 // InstallRelease implements kube.Releases.
 func (client *Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
-	foreign, err := client.findChart(ctx, request.Chart)
+	rendered, foreign, err := client.render(ctx, request)
 	if err != nil {
 		return kube.Release{}, err
 	}
-	rendered, err := render(request, foreign)
-	if err != nil {
-		return kube.Release{}, fmt.Errorf("%w: %w", kube.ErrRejected, err)
-	}
 	return put(ctx, client, func(c *Cluster) (kube.Release, error) {
+		if err := request.Approval.Check(c.upgradeLosses(request, rendered)); err != nil {
+			return kube.Release{}, err
+		}
 		r := &release{Chart: request.Chart.Name, Foreign: foreign, Quotas: rendered.quotas, Release: kube.Release{
 			Namespace: request.Namespace, Name: request.Name, ChartVersion: request.Chart.Version, Fingerprint: request.Fingerprint,
-			Deployed: true, Objects: []kube.Object{deployment(request.Namespace, request.Name)},
+			Deployed: true, Objects: rendered.objects(request),
 		}}
+		for _, object := range without(c.objectsOf(r.Namespace, r.Name), r.Objects) {
+			c.deleteObject(object)
+		}
 		c.setWorkload(r.Objects[0], rendered.template, rendered.replicas)
 		if rendered.service != nil {
-			r.Objects = append(r.Objects, rendered.service.Object)
 			c.setService(*rendered.service)
+		}
+		if rendered.claim != nil {
+			c.setObject(stored{Object: *rendered.claim})
 		}
 		c.Releases[key(r.Namespace, r.Name)] = r
 		return r.Release, nil
 	})
+}
+
+func (client *Client) render(ctx context.Context, request kube.ReleaseRequest) (r rendered, foreign bool, err error) {
+	if foreign, err = client.findChart(ctx, request.Chart); err != nil {
+		return r, false, err
+	}
+	if r, err = render(request, foreign); err != nil {
+		return r, false, fmt.Errorf("%w: %w", kube.ErrRejected, err)
+	}
+	return r, foreign, nil
+}
+
+func (c *Cluster) objectsOf(namespace, name string) []kube.Object {
+	if r := c.Releases[key(namespace, name)]; r != nil {
+		return r.Objects
+	}
+	return nil
+}
+
+func (c *Cluster) upgradeLosses(request kube.ReleaseRequest, next rendered) []kube.Loss {
+	var retyped []kube.Object
+	if next.service != nil && !next.service.Balanced {
+		retyped = append(retyped, next.service.Object)
+	}
+	return c.lossesOf(without(c.objectsOf(request.Namespace, request.Name), next.objects(request)), retyped)
+}
+
+// InstallLosses implements kube.Releases.
+func (client *Client) InstallLosses(ctx context.Context, request kube.ReleaseRequest) ([]kube.Loss, error) {
+	if atStake, err := client.UninstallLosses(ctx, request.Namespace, request.Name); len(atStake) == 0 {
+		return nil, err
+	}
+	rendered, _, err := client.render(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return get(ctx, client, func(c *Cluster) ([]kube.Loss, error) { return c.upgradeLosses(request, rendered), nil })
+}
+
+// UninstallLosses implements kube.Releases.
+func (client *Client) UninstallLosses(ctx context.Context, namespace, name string) ([]kube.Loss, error) {
+	return get(ctx, client, func(c *Cluster) ([]kube.Loss, error) { return c.lossesOf(c.objectsOf(namespace, name), nil), nil })
 }
 
 // findChart looks a chart up in a repository of the lab's, which has an IP
@@ -125,9 +171,12 @@ func (client *Client) ListReleases(ctx context.Context) ([]kube.Release, error) 
 }
 
 // UninstallRelease implements kube.Releases.
-func (client *Client) UninstallRelease(ctx context.Context, namespace, name string) error {
+func (client *Client) UninstallRelease(ctx context.Context, namespace, name string, approval kube.Approval) error {
 	return client.do(ctx, func(c *Cluster) error {
 		if r := c.Releases[key(namespace, name)]; r != nil {
+			if err := approval.Check(c.lossesOf(r.Objects, nil)); err != nil {
+				return err
+			}
 			for _, object := range r.Objects {
 				c.deleteObject(object)
 			}

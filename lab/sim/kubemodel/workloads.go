@@ -79,15 +79,6 @@ func (c *Cluster) setWorkload(object kube.Object, template podTemplate, replicas
 	w.Replicas = replicas
 }
 
-func (c *Cluster) deleteObject(object kube.Object) {
-	delete(c.Workloads, object.String())
-	if s := c.Services[object.String()]; s != nil && len(s.Finalizers) > 0 {
-		s.Deleted = true // Its load balancer goes first.
-	} else {
-		delete(c.Services, object.String())
-	}
-}
-
 func (c *Cluster) runWorkloads() {
 	for _, w := range c.Workloads {
 		w.Pods = slices.DeleteFunc(w.Pods[:min(len(w.Pods), w.Replicas)], func(p *pod) bool { return c.evicts(w, p) })

@@ -691,7 +691,8 @@ type Revision struct {
 	Time   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=time,proto3" json:"time,omitempty"`
 	// The servers that its plan deletes or replaces, once the operator allowed that.
 	DeletableNodes []string `protobuf:"bytes,7,rep,name=deletable_nodes,json=deletableNodes,proto3" json:"deletable_nodes,omitempty"`
-	AllowDelete    bool     `protobuf:"varint,8,opt,name=allow_delete,json=allowDelete,proto3" json:"allow_delete,omitempty"`
+	// No longer read or written: approved_losses names what may be lost.
+	AllowDelete bool `protobuf:"varint,8,opt,name=allow_delete,json=allowDelete,proto3" json:"allow_delete,omitempty"`
 	// Rises when the k3s tokens are rotated, which restarts k3s.
 	TokenEpoch uint32 `protobuf:"varint,9,opt,name=token_epoch,json=tokenEpoch,proto3" json:"token_epoch,omitempty"`
 	// No operator asked for it, so it is rolled out in the maintenance window.

@@ -3,6 +3,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,11 +16,13 @@ import (
 	"helm.sh/helm/v4/pkg/action"
 	chart "helm.sh/helm/v4/pkg/chart/v2"
 	helmkube "helm.sh/helm/v4/pkg/kube"
+	helmrelease "helm.sh/helm/v4/pkg/release"
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/kubeloss"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -35,25 +38,29 @@ const (
 
 // Client implements kube.Releases. Calls for one release must not overlap.
 type Client struct {
-	config   *rest.Config
-	metadata metadata.Interface
-	charts   *fetcher
+	config    *rest.Config
+	metadata  metadata.Interface
+	inspector kubeloss.Inspector
+	charts    *fetcher
 }
 
 // New returns a client that downloads charts over the transport, or over the default one if it is nil.
-func New(config *rest.Config, transport http.RoundTripper) (*Client, error) {
-	client, err := metadata.NewForConfig(config)
-	if err != nil {
-		return nil, fmt.Errorf("set up the Kubernetes client: %w", err)
+func New(config *rest.Config, inspector kubeloss.Inspector, transport http.RoundTripper) *Client {
+	return &Client{config: config, metadata: inspector.Metadata, inspector: inspector, charts: newFetcher(transport)}
+}
+
+func valuesOf(request kube.ReleaseRequest) (values map[string]any, err error) {
+	if err := json.Unmarshal(request.Values, &values); err != nil && len(request.Values) > 0 {
+		return nil, mark(kube.ErrRejected, fmt.Errorf("read the values: %w", err))
 	}
-	return &Client{config: config, metadata: client, charts: newFetcher(transport)}, nil
+	return values, nil
 }
 
 // InstallRelease implements kube.Releases.
 func (c *Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
-	var values map[string]any
-	if err := json.Unmarshal(request.Values, &values); err != nil && len(request.Values) > 0 {
-		return kube.Release{}, mark(kube.ErrRejected, fmt.Errorf("read the values: %w", err))
+	values, err := valuesOf(request)
+	if err != nil {
+		return kube.Release{}, err
 	}
 	s, err := c.open(ctx, request.Namespace)
 	if err != nil {
@@ -77,13 +84,11 @@ func (c *Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest
 		return kube.Release{}, err
 	}
 	labels := map[string]string{fingerprintLabel: request.Fingerprint, wholeLabel: strconv.FormatBool(len(loaded.Dependencies()) == 0)}
-
-	// Until one revision has been deployed, the chart's hooks must be those of an install.
-	run := s.install
-	if last != nil && last.Info.Status != common.StatusUninstalled && slices.ContainsFunc(history, revision.wasDeployed) {
-		run = s.upgrade
+	losses, err := c.InstallLosses(ctx, request)
+	if err = cmp.Or(err, request.Approval.Check(losses)); err != nil {
+		return kube.Release{}, err
 	}
-	if err := run(ctx, request, loaded, values, labels); err != nil {
+	if _, err := s.deploy(ctx, deployment{request: request, chart: loaded, values: values, labels: labels, upgrade: upgrades(history)}); err != nil {
 		after, historyErr := c.history(ctx, request.Namespace, request.Name)
 		began := historyErr != nil || latest(after).number != latest(history).number
 		return kube.Release{}, classify(err, !began && !s.troubled.Load())
@@ -121,28 +126,51 @@ func storedChart(last *release.Release, want kube.Chart) *chart.Chart {
 	return last.Chart
 }
 
-func (s *session) install(ctx context.Context, request kube.ReleaseRequest, loaded *chart.Chart, values map[string]any, labels map[string]string) error {
+// upgrades is false until one revision has been deployed, since the chart's hooks must be those of an install.
+func upgrades(history []revision) bool {
+	return latest(history).status != common.StatusUninstalled && slices.ContainsFunc(history, revision.wasDeployed)
+}
+
+// deployment is one install or upgrade.
+type deployment struct {
+	request      kube.ReleaseRequest
+	chart        *chart.Chart
+	values       map[string]any
+	labels       map[string]string
+	upgrade, dry bool
+}
+
+func (s *session) deploy(ctx context.Context, d deployment) (helmrelease.Releaser, error) {
+	strategy := action.DryRunNone
+	if d.dry {
+		strategy = action.DryRunServer
+	}
+	if d.upgrade {
+		return s.upgrade(ctx, d, strategy)
+	}
+	return s.install(ctx, d, strategy)
+}
+
+func (s *session) install(ctx context.Context, d deployment, strategy action.DryRunStrategy) (helmrelease.Releaser, error) {
 	install := action.NewInstall(s.Configuration)
-	install.Namespace, install.ReleaseName, install.Labels = request.Namespace, request.Name, labels
-	install.CreateNamespace, install.Replace = true, true
+	install.Namespace, install.ReleaseName, install.Labels = d.request.Namespace, d.request.Name, d.labels
+	install.CreateNamespace, install.Replace, install.DryRunStrategy = true, true, strategy
 	install.ServerSideApply, install.ForceConflicts = true, true
 	// A server-side apply checks every field, so the schemas need not be downloaded.
 	install.DisableOpenAPIValidation = true
 	install.WaitStrategy, install.WaitOptions, install.Timeout = helmkube.HookOnlyStrategy, waitOptions(ctx), hookTimeout
-	_, err := install.RunWithContext(uninterrupted(ctx), loaded, values)
-	return err
+	return install.RunWithContext(uninterrupted(ctx), d.chart, d.values)
 }
 
-func (s *session) upgrade(ctx context.Context, request kube.ReleaseRequest, loaded *chart.Chart, values map[string]any, labels map[string]string) error {
+func (s *session) upgrade(ctx context.Context, d deployment, strategy action.DryRunStrategy) (helmrelease.Releaser, error) {
 	upgrade := action.NewUpgrade(s.Configuration)
-	upgrade.Namespace, upgrade.Labels, upgrade.MaxHistory = request.Namespace, labels, maxHistory
+	upgrade.Namespace, upgrade.Labels, upgrade.MaxHistory, upgrade.DryRunStrategy = d.request.Namespace, d.labels, maxHistory, strategy
 	// Otherwise Helm takes no values to mean the previous ones.
 	upgrade.ResetValues = true
 	upgrade.ServerSideApply, upgrade.ForceConflicts = "true", true
 	upgrade.DisableOpenAPIValidation = true
 	upgrade.WaitStrategy, upgrade.WaitOptions, upgrade.Timeout = helmkube.HookOnlyStrategy, waitOptions(ctx), hookTimeout
-	_, err := upgrade.RunWithContext(uninterrupted(ctx), request.Name, loaded, values)
-	return err
+	return upgrade.RunWithContext(uninterrupted(ctx), d.request.Name, d.chart, d.values)
 }
 
 // uninterrupted keeps Helm from returning while its own goroutine works on. The
@@ -154,10 +182,14 @@ func waitOptions(ctx context.Context) []helmkube.WaitOption {
 }
 
 // UninstallRelease implements kube.Releases.
-func (c *Client) UninstallRelease(ctx context.Context, namespace, name string) error {
+func (c *Client) UninstallRelease(ctx context.Context, namespace, name string, approval kube.Approval) error {
 	if _, err := c.GetRelease(ctx, namespace, name); errors.Is(err, kube.ErrNotFound) {
 		return nil
 	} else if err != nil {
+		return err
+	}
+	losses, err := c.UninstallLosses(ctx, namespace, name)
+	if err = cmp.Or(err, approval.Check(losses)); err != nil {
 		return err
 	}
 	s, err := c.open(ctx, namespace)

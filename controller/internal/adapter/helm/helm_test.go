@@ -96,3 +96,16 @@ func TestNoRequestLeavesAfterTheContextEnds(t *testing.T) {
 		t.Errorf("got %v after %d requests", err, requests.Load())
 	}
 }
+
+func TestUpgradeDeletesAndRetypesOnlyWhatTheChartChanged(t *testing.T) {
+	service := func(name, spec string) string {
+		return "---\n{apiVersion: v1, kind: Service, metadata: {name: " + name + "}, spec: {" + spec + "}}\n"
+	}
+	const list = "---\n{apiVersion: v1, kind: List, items: [{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}}]}\n"
+	before := list + service("same", "type: LoadBalancer") + service("reset", "type: LoadBalancer") + service("other", "type: LoadBalancer") + service("unstated", "")
+	after := service("same", "type: LoadBalancer") + service("reset", "") + service("other", "type: NodePort") + service("unstated", "")
+	change := difference(documentsIn(before, "apps"), documentsIn(after, "apps"))
+	if got, want := fmt.Sprint(change.Deleted, change.Retyped), "[PersistentVolumeClaim apps/data] [Service apps/reset Service apps/other]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -7,14 +7,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/hkctl/hkctl/controller/kube"
 )
@@ -80,23 +78,28 @@ func (s *session) read(r revision) (*release.Release, error) {
 
 // GetRelease implements kube.Releases.
 func (c *Client) GetRelease(ctx context.Context, namespace, name string) (kube.Release, error) {
-	history, err := c.history(ctx, namespace, name)
-	if err != nil {
-		return kube.Release{}, err
-	}
-	last := latest(history)
-	if !last.ours || last.status == common.StatusUninstalled {
-		return kube.Release{}, fmt.Errorf("release %s/%s: %w", namespace, name, kube.ErrNotFound)
-	}
-	s, err := c.open(ctx, namespace)
-	if err != nil {
-		return kube.Release{}, err
-	}
-	stored, err := s.read(last)
+	stored, err := c.stored(ctx, namespace, name)
 	if err != nil {
 		return kube.Release{}, err
 	}
 	return describe(stored), nil
+}
+
+// stored returns the latest revision of a release of hkctl's.
+func (c *Client) stored(ctx context.Context, namespace, name string) (*release.Release, error) {
+	history, err := c.history(ctx, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	last := latest(history)
+	if !last.ours || last.status == common.StatusUninstalled {
+		return nil, fmt.Errorf("release %s/%s: %w", namespace, name, kube.ErrNotFound)
+	}
+	s, err := c.open(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	return s.read(last)
 }
 
 // ListReleases implements kube.Releases.
@@ -148,33 +151,4 @@ func describe(stored *release.Release) kube.Release {
 		}
 	}
 	return described
-}
-
-// objectsIn leaves out data that Helm is told to keep, since uninstalling does not delete it.
-func objectsIn(manifest, namespace string) []kube.Object {
-	namespaced := []string{"Deployment", "DaemonSet", "StatefulSet", "Job", "Service", "PersistentVolumeClaim"}
-	var objects []kube.Object
-	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
-	for {
-		var head struct {
-			metav1.TypeMeta
-			Metadata struct {
-				Namespace, Name string
-				Annotations     struct {
-					Policy string `json:"helm.sh/resource-policy"`
-				}
-			}
-		}
-		// Helm stores only what it has parsed, so an error is the end of the stream.
-		if err := decoder.Decode(&head); err != nil {
-			return objects
-		}
-		object := kube.Object{APIVersion: head.APIVersion, Kind: head.Kind, Namespace: head.Metadata.Namespace, Name: head.Metadata.Name}
-		if object.Namespace == "" && slices.Contains(namespaced, object.Kind) {
-			object.Namespace = namespace
-		}
-		if kept := head.Metadata.Annotations.Policy == "keep" && object.HoldsData(); object.Name != "" && !kept {
-			objects = append(objects, object)
-		}
-	}
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/kubeloss"
 	"github.com/hkctl/hkctl/controller/kube"
 	"github.com/hkctl/hkctl/controller/pins"
 	"github.com/hkctl/hkctl/lab/charts"
@@ -52,8 +53,7 @@ func TestMissingKindsAreCreatedAndAwaited(t *testing.T) {
 	}))
 	defer server.Close()
 
-	client, err := New(&rest.Config{Host: server.URL}, nil)
-	must(t, err)
+	client := New(&rest.Config{Host: server.URL}, kubeloss.Inspector{}, nil)
 	s, err := client.open(t.Context(), "default")
 	must(t, err)
 	pin, _ := pins.ChartFor("calico", 36)

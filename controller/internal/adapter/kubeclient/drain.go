@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubectl/pkg/drain"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/kubeloss"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -34,8 +36,8 @@ func (c *cluster) Drain(ctx context.Context, name string, options kube.DrainOpti
 	if err != nil {
 		return err
 	}
-	if !options.DeleteLocalData {
-		if err := c.checkLocalVolumes(ctx, name, pods); err != nil {
+	if !options.NodeStays {
+		if err := c.checkLocalVolumes(ctx, name, pods, options.Approval); err != nil {
 			return err
 		}
 	}
@@ -66,7 +68,7 @@ func podsToEvict(helper *drain.Helper, node string) ([]corev1.Pod, error) {
 }
 
 // checkLocalVolumes comes before any eviction, since waiting cannot move such a volume.
-func (c *cluster) checkLocalVolumes(ctx context.Context, node string, pods []corev1.Pod) error {
+func (c *cluster) checkLocalVolumes(ctx context.Context, node string, pods []corev1.Pod, approval kube.Approval) error {
 	blocked := &kube.DrainError{Node: node}
 	for _, pod := range pods {
 		for _, volume := range pod.Spec.Volumes {
@@ -74,7 +76,7 @@ func (c *cluster) checkLocalVolumes(ctx context.Context, node string, pods []cor
 				continue
 			}
 			claim := volume.PersistentVolumeClaim.ClaimName
-			if local, err := c.isLocal(ctx, pod.Namespace, claim); err != nil && !apierrors.IsNotFound(err) {
+			if local, err := c.isUnapprovedLocal(ctx, pod.Namespace, claim, approval); err != nil && !apierrors.IsNotFound(err) {
 				return fmt.Errorf("read the volume of %s/%s: %w", pod.Namespace, claim, err)
 			} else if local {
 				blocked.Blockers = append(blocked.Blockers, kube.DrainBlocker{Namespace: pod.Namespace, Pod: pod.Name, LocalVolume: claim})
@@ -87,13 +89,13 @@ func (c *cluster) checkLocalVolumes(ctx context.Context, node string, pods []cor
 	return blocked
 }
 
-func (c *cluster) isLocal(ctx context.Context, namespace, claimName string) (bool, error) {
+func (c *cluster) isUnapprovedLocal(ctx context.Context, namespace, claimName string, approval kube.Approval) (bool, error) {
 	claim, err := c.typed.CoreV1().PersistentVolumeClaims(namespace).Get(ctx, claimName, metav1.GetOptions{})
 	if err != nil || claim.Spec.VolumeName == "" {
 		return false, err
 	}
 	volume, err := c.typed.CoreV1().PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
-	return err == nil && (volume.Spec.Local != nil || volume.Spec.HostPath != nil), err
+	return err == nil && kubeloss.OnDisk(volume) && !slices.Contains(approval, string(volume.UID)), err
 }
 
 // budgetOf names the budget that holds a pod. One that is already terminating is past its budget.

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 
 	"github.com/hkctl/hkctl/controller/kube"
@@ -99,18 +98,4 @@ func (c *cluster) record(ctx context.Context, m kube.Manifest) error {
 
 func (c *cluster) ForgetManifest(ctx context.Context, name string) error {
 	return c.DeleteSecret(ctx, kube.SystemNamespace, inventoryName(name))
-}
-
-func kindOf(o kube.Object) schema.GroupKind {
-	return schema.FromAPIVersionAndKind(o.APIVersion, o.Kind).GroupKind()
-}
-
-// without ignores API versions, so that moving an object to a newer one does not prune it.
-func without(objects, unwanted []kube.Object) []kube.Object {
-	identity := func(o kube.Object) kube.Object { o.APIVersion = kindOf(o).Group; return o }
-	drop := make(map[kube.Object]bool, len(unwanted))
-	for _, o := range unwanted {
-		drop[identity(o)] = true
-	}
-	return slices.DeleteFunc(slices.Clone(objects), func(o kube.Object) bool { return drop[identity(o)] })
 }

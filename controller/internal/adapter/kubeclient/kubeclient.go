@@ -15,10 +15,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/helm"
+	"github.com/hkctl/hkctl/controller/internal/adapter/kubeloss"
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
@@ -44,9 +46,9 @@ func (c Connector) Connect(ctx context.Context, kubeconfig []byte) (kube.Cluster
 	config.QPS = -1
 	config.WarningHandler = rest.NoWarnings{}
 
-	releases, err := helm.New(config, c.Charts)
+	heads, err := metadata.NewForConfig(config)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("set up the Kubernetes client: %w", err)
 	}
 	untyped, err := dynamic.NewForConfig(config)
 	if err != nil {
@@ -58,15 +60,19 @@ func (c Connector) Connect(ctx context.Context, kubeconfig []byte) (kube.Cluster
 	if err != nil {
 		return nil, fmt.Errorf("set up the Kubernetes client: %w", err)
 	}
-	return newCluster(ctx, typed, untyped, releases), nil
+	inspector := kubeloss.Inspector{Typed: typed, Metadata: heads}
+	connected := newCluster(ctx, typed, untyped, helm.New(config, inspector, c.Charts))
+	connected.inspector = inspector
+	return connected, nil
 }
 
 type cluster struct {
 	kube.Releases
-	typed   kubernetes.Interface
-	untyped dynamic.Interface
-	nodes   *nodeCache
-	pods    podCache
+	typed     kubernetes.Interface
+	untyped   dynamic.Interface
+	inspector kubeloss.Inspector
+	nodes     *nodeCache
+	pods      podCache
 	// manifests is held while one changes, since pruning reads what the others have.
 	manifests sync.Mutex
 }

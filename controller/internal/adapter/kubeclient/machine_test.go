@@ -23,6 +23,8 @@ func TestOnRealKubernetes(t *testing.T) {
 	t.Run("compare and swap", w.testCompareAndSwap)
 	t.Run("releases", w.testReleases)
 	t.Run("manifests", w.testManifests)
+	t.Run("losses of releases", w.testReleaseLosses)
+	t.Run("losses of manifests", w.testManifestLosses)
 	t.Run("nodes", w.testNodes)
 }
 
@@ -95,12 +97,12 @@ func (w *world) testReleases(t *testing.T) {
 	}
 
 	check(t, c.ForgetRelease(ctx, "apps", "web"))
-	check(t, c.UninstallRelease(ctx, "apps", "web"))
+	check(t, c.UninstallRelease(ctx, "apps", "web", nil))
 	if slices.ContainsFunc(must(c.ListReleases(ctx)), func(r kube.Release) bool { return r.Name == "web" }) || w.run(t, uid) != before {
 		t.Error("a forgotten release is still listed, or was touched")
 	}
 	must(install(ctx, `{}`))
-	check(t, c.UninstallRelease(ctx, "apps", "web"))
+	check(t, c.UninstallRelease(ctx, "apps", "web", nil))
 	if left := w.run(t, "k3s kubectl -n apps get deployments,secrets -o name"); left != "" {
 		t.Errorf("after uninstalling: %s", left)
 	}
@@ -114,27 +116,33 @@ func (w *world) testManifests(t *testing.T) {
 		claim     = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n---\n"
 	)
 	ctx, c := t.Context(), w.cluster
-	apply := func(name, objects string, deleteData bool) (kube.Manifest, error) {
-		return c.ApplyManifest(ctx, kube.ManifestRequest{Name: name, YAML: []byte(objects), Fingerprint: "f", DeleteData: deleteData})
+	apply := func(name, objects string, approval ...string) (kube.Manifest, error) {
+		return c.ApplyManifest(ctx, kube.ManifestRequest{Name: name, YAML: []byte(objects), Fingerprint: "f", Approval: approval})
 	}
 	exists := func(object string) bool {
 		return w.run(t, "k3s kubectl get --ignore-not-found -o jsonpath={.metadata.name}{.metadata.deletionTimestamp} "+object) == object[strings.LastIndex(object, " ")+1:]
 	}
-	must(apply("apps/shop.yaml", settings+namespace+shared+claim, false))
-	must(apply("other", shared, false))
-	expectError(t, "an unknown kind", second(apply("apps/shop.yaml", "{apiVersion: example.com/v1, kind: Thing, metadata: {name: a}}", true)), kube.ErrUnknownKind)
-	expectError(t, "an unknown field", second(apply("apps/shop.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dtaa: {}}", true)), kube.ErrRejected)
+	must(apply("apps/shop.yaml", settings+namespace+shared+claim))
+	must(apply("other", shared))
+	expectError(t, "an unknown kind", second(apply("apps/shop.yaml", "{apiVersion: example.com/v1, kind: Thing, metadata: {name: a}}")), kube.ErrUnknownKind)
+	expectError(t, "an unknown field", second(apply("apps/shop.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}, dtaa: {}}")), kube.ErrRejected)
 	if !exists("-n shop configmap settings") {
 		t.Error("a failed apply pruned")
 	}
-	got := must(apply("apps/shop.yaml", namespace, false))
+	got, err := apply("apps/shop.yaml", namespace)
+	expectRefused(t, err, "PersistentVolumeClaim default/data")
 	if len(got.Kept) != 1 || !exists("pvc data") || exists("-n shop configmap settings") || !exists("configmap shared") {
 		t.Errorf("pruning must delete only what is neither data nor another manifest's: %+v", got)
 	}
-	if got := must(apply("apps/shop.yaml", namespace, true)); len(got.Kept) != 0 || exists("pvc data") {
+	if got := must(apply("apps/shop.yaml", namespace, w.uidOf(t, "pvc data"))); len(got.Kept) != 0 || exists("pvc data") {
 		t.Errorf("data was not pruned when that was allowed: %+v", got)
 	}
-	check(t, errors.Join(c.DeleteManifest(ctx, "apps/shop.yaml"), c.ForgetManifest(ctx, "other")))
+	w.run(t, "k3s kubectl -n shop create secret generic keys; k3s kubectl -n shop create configmap notes")
+	if got := fmt.Sprint(must(c.Contents(ctx, must(c.ManifestLosses(ctx, nil))[0].Object))); got != "[Secret shop/keys ConfigMap shop/notes]" {
+		t.Errorf("the Namespace holds %s", got)
+	}
+	expectRefused(t, c.DeleteManifest(ctx, "apps/shop.yaml", nil), "Namespace shop")
+	check(t, errors.Join(c.DeleteManifest(ctx, "apps/shop.yaml", kube.Approval{w.uidOf(t, "namespace shop")}), c.ForgetManifest(ctx, "other")))
 	if left := must(c.ListManifests(ctx)); len(left) != 0 || exists("namespace shop") || !exists("configmap shared") {
 		t.Errorf("after deleting one manifest and forgetting the other: %+v", left)
 	}
@@ -194,7 +202,7 @@ func (w *world) testNodes(t *testing.T) {
 	w.run(t, "k3s kubectl rollout status deployment db")
 	for want, options := range map[string]kube.DrainOptions{
 		"keeps the volume files":                 {Timeout: time.Minute},
-		"held by the disruption budget keep-one": {Timeout: 3 * time.Second, DeleteLocalData: true},
+		"held by the disruption budget keep-one": {Timeout: 3 * time.Second, NodeStays: true},
 	} {
 		err := c.Drain(ctx, nodeName, options)
 		if _, ok := errors.AsType[*kube.DrainError](err); !ok || !strings.Contains(err.Error(), want) {
@@ -202,7 +210,11 @@ func (w *world) testNodes(t *testing.T) {
 		}
 	}
 	w.run(t, "k3s kubectl delete pdb --all -A")
-	check(t, c.Drain(ctx, nodeName, kube.DrainOptions{Timeout: 2 * time.Minute, DeleteLocalData: true}))
+	disk := w.uidOf(t, "pv disk")
+	if got := must(c.LocalVolumes(ctx)); len(got) != 1 || got[0].UID != disk || got[0].Claim != "default/files" || got[0].Nodes[0] != nodeName {
+		t.Errorf("got the local volumes %+v", got)
+	}
+	check(t, c.Drain(ctx, nodeName, kube.DrainOptions{Timeout: 2 * time.Minute, Approval: kube.Approval{disk}}))
 	awaitNode("the node is cordoned", func(n kube.Node) bool { return n.Unschedulable })
 	check(t, c.Uncordon(ctx, nodeName))
 	awaitNode("the node is uncordoned", func(n kube.Node) bool { return !n.Unschedulable })

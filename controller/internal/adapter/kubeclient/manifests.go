@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/restmapper"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/helm"
+	"github.com/hkctl/hkctl/controller/internal/adapter/kubeloss"
 	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 	"github.com/hkctl/hkctl/controller/kube"
 )
@@ -52,8 +53,15 @@ func (c *cluster) ApplyManifest(ctx context.Context, request kube.ManifestReques
 	})
 
 	// A crash after this write leaves nothing that a later apply would not prune.
-	left := without(previous, manifest.Objects)
+	left := kubeloss.Without(previous, manifest.Objects)
 	if err := c.record(ctx, kube.Manifest{Name: request.Name, Objects: slices.Concat(manifest.Objects, left)}); err != nil {
+		return kube.Manifest{}, err
+	}
+	retyped, err := c.retyped(ctx, objects)
+	if err == nil {
+		err = c.checkLosses(ctx, request.Approval, nil, retyped)
+	}
+	if err != nil {
 		return kube.Manifest{}, err
 	}
 	for i, object := range objects {
@@ -65,15 +73,19 @@ func (c *cluster) ApplyManifest(ctx context.Context, request kube.ManifestReques
 		return kube.Manifest{}, worst(failures)
 	}
 
-	for _, object := range slices.Backward(without(left, others)) {
-		if kept, err := c.prune(ctx, mapper, object, request.DeleteData); err != nil {
-			return kube.Manifest{}, err
-		} else if kept {
-			manifest.Kept = append(manifest.Kept, object)
-		}
+	left = kubeloss.Without(left, others)
+	err = c.checkLosses(ctx, request.Approval, left, nil)
+	refused, ok := errors.AsType[*kube.UnapprovedError](err)
+	if ok {
+		manifest.Kept = refused.Kept()
+	} else if err != nil {
+		return kube.Manifest{}, err
+	}
+	if err := c.prune(ctx, mapper, kubeloss.Without(left, manifest.Kept)); err != nil {
+		return kube.Manifest{}, err
 	}
 	manifest.Fingerprint = request.Fingerprint
-	return manifest, c.record(ctx, manifest)
+	return manifest, cmp.Or(c.record(ctx, manifest), err)
 }
 
 // worst prefers a failure that waiting cannot cure.
@@ -86,49 +98,51 @@ func worst(failures []error) error {
 	return helm.Classify(failures[0])
 }
 
-func (c *cluster) DeleteManifest(ctx context.Context, name string) error {
+func (c *cluster) DeleteManifest(ctx context.Context, name string, approval kube.Approval) error {
 	c.manifests.Lock()
 	defer c.manifests.Unlock()
 	own, others, err := c.inventories(ctx, name)
 	if err != nil {
 		return err
 	}
-	mapper := c.newMapper()
-	for _, object := range slices.Backward(without(own, others)) {
-		if _, err := c.prune(ctx, mapper, object, true); err != nil {
-			return err
-		}
+	own = kubeloss.Without(own, others)
+	if err := c.checkLosses(ctx, approval, own, nil); err != nil {
+		return err
+	}
+	if err := c.prune(ctx, c.newMapper(), own); err != nil {
+		return err
 	}
 	return c.ForgetManifest(ctx, name)
 }
 
-// prune deletes an object, unless hkctl never applied the one that now has its name.
-func (c *cluster) prune(ctx context.Context, mapper meta.RESTMapper, object kube.Object, deleteData bool) (kept bool, err error) {
-	if object.Kind == "Namespace" && (object.Name == metav1.NamespaceDefault || strings.HasPrefix(object.Name, "kube-")) {
-		return false, nil
+// prune deletes last what was applied first.
+func (c *cluster) prune(ctx context.Context, mapper meta.RESTMapper, objects []kube.Object) error {
+	for _, object := range slices.Backward(objects) {
+		if err := c.deleteApplied(ctx, mapper, object); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+// deleteApplied deletes an object, unless hkctl never applied the one that now has its name.
+func (c *cluster) deleteApplied(ctx context.Context, mapper meta.RESTMapper, object kube.Object) error {
 	client, _, err := c.clientFor(mapper, object)
 	if meta.IsNoMatchError(err) {
-		return false, nil // It went with its kind.
+		return nil // It went with its kind.
 	} else if err != nil {
-		return false, fmt.Errorf("delete %s: %w", object, err)
+		return fmt.Errorf("delete %s: %w", object, err)
 	}
 	live, err := client.Get(ctx, object.Name, metav1.GetOptions{})
 	if err != nil {
-		return false, failed("read", object.String(), ignoreNotFound(err))
+		return failed("read", object.String(), ignoreNotFound(err))
 	}
-	if live.GetAnnotations()[appliedAnnotation] == "" {
-		return false, nil
-	}
-	if object.HoldsData() && !deleteData {
-		return true, nil
+	if isSystemNamespace(object) || appliedByAnother(live) {
+		return nil
 	}
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(live.GetUID())), PropagationPolicy: new(metav1.DeletePropagationBackground)}
-	return false, failed("delete", object.String(), ignoreNotFound(client.Delete(ctx, object.Name, options)))
+	return failed("delete", object.String(), ignoreNotFound(client.Delete(ctx, object.Name, options)))
 }
-
-// appliedAnnotation marks the objects that hkctl may prune.
-const appliedAnnotation = "hkctl/applied"
 
 // newMapper knows the kinds as they are now.
 func (c *cluster) newMapper() meta.RESTMapper {
@@ -137,7 +151,7 @@ func (c *cluster) newMapper() meta.RESTMapper {
 
 // clientFor also returns the namespace that the object belongs in, if its kind has one.
 func (c *cluster) clientFor(mapper meta.RESTMapper, object kube.Object, versions ...string) (dynamic.ResourceInterface, string, error) {
-	mapping, err := mapper.RESTMapping(kindOf(object), versions...)
+	mapping, err := mapper.RESTMapping(kubeloss.KindOf(object), versions...)
 	if err != nil {
 		return nil, "", err
 	}
@@ -164,7 +178,7 @@ func parse(stream []byte) ([]*unstructured.Unstructured, error) {
 		if annotations, _, _ := unstructured.NestedFieldNoCopy(object.Object, "metadata", "annotations"); annotations == nil {
 			object.SetAnnotations(map[string]string{})
 		}
-		return unstructured.SetNestedField(object.Object, "true", "metadata", "annotations", appliedAnnotation)
+		return unstructured.SetNestedField(object.Object, "true", "metadata", "annotations", kubeloss.AppliedAnnotation)
 	}
 	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(plaintext.Decode(stream)))
 	for number := 1; ; number++ {

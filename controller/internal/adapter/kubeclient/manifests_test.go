@@ -28,10 +28,3 @@ func TestParseNamesTheDocumentAndNotItsContent(t *testing.T) {
 		}
 	}
 }
-
-func TestNewAPIVersionIsTheSameObject(t *testing.T) {
-	old := []kube.Object{{APIVersion: "autoscaling/v1", Kind: "A", Name: "x"}, {APIVersion: "other/v1", Kind: "A", Name: "x"}}
-	if left := without(old, []kube.Object{{APIVersion: "autoscaling/v2", Kind: "A", Name: "x"}}); len(left) != 1 || left[0] != old[1] {
-		t.Errorf("got %#v", left)
-	}
-}

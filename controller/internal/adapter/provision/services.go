@@ -38,6 +38,15 @@ func ClaimBalancers(ctx context.Context, client *hetznerapi.Client, cluster *spe
 	return err
 }
 
+// ServiceBalancers returns what the CCM deletes with a Service: one load balancer, or none.
+func ServiceBalancers(ctx context.Context, client *hetznerapi.Client, serviceUID string) (found []hetznerdata.Balancer, err error) {
+	balancers, err := listBalancers(ctx, client, hetznerdata.LabelServiceUID+"="+serviceUID)
+	for _, balancer := range balancers {
+		found = append(found, balancerOf(balancer))
+	}
+	return found, err
+}
+
 // Targets is the health of a load balancer's targets.
 type Targets struct {
 	Healthy int

@@ -46,10 +46,10 @@ var (
 		Cause: "Installing or removing a release or manifest keeps failing. Nothing is uninstalled because of it, and hkctl keeps trying.",
 		Fix:   "See the evidence. A kind that is not known needs the chart or manifest that defines it.",
 	})
-	AddonHoldsData = define(Kind{
-		Code: "addon-holds-data", Area: AreaKubernetes, Blocking: true,
-		Cause: "Something that left the cluster file holds volumes or other objects, so hkctl has kept it.",
-		Fix:   "Put it back in the cluster file, or delete it with its data: `hkctl apply --allow-delete`.",
+	LossesUnknown = define(Kind{
+		Code: "losses-unknown", Area: AreaKubernetes, Warning: true,
+		Cause: "Kubernetes or a chart could not be read, so the plan may lack a loss. hkctl stops before any loss that the plan did not show.",
+		Fix:   "If the apply stops with `loss-not-approved`, plan and apply again.",
 	})
 	AddonUnschedulable = define(Kind{
 		Code: "addon-unschedulable", Area: AreaKubernetes, Blocking: true,

@@ -38,6 +38,8 @@ type Input struct {
 	Holdings hetznerdata.Holdings
 	// Folders are the agents' answers about MountPoints.
 	Folders map[MountPoint]Folder
+	// Kubernetes is what is at stake inside the cluster.
+	Kubernetes Kubernetes
 	// Drift is what provision.Drift found.
 	Drift []*hkctlv1.Change
 	// Unhealthy nodes, by name, are the first to go when a pool shrinks.
@@ -73,6 +75,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.servers()
 	p.mounts()
 	p.addons()
+	p.kubernetes()
 	return &hkctlv1.Plan{Changes: p.changes, Cost: p.cost(), Findings: p.found}, nil
 }
 
@@ -87,6 +90,7 @@ func Removal(in Input, names []string) (*hkctlv1.Plan, error) {
 			p.loseWithNode(n, replace, "as asked")
 		}
 	}
+	p.warnIfUnread()
 	return &hkctlv1.Plan{Changes: p.changes, Findings: p.found}, nil
 }
 

@@ -150,7 +150,7 @@ func TestChangesAreClassed(t *testing.T) {
 		"a firewall rule": {func(c *spec.Cluster, _ *plan.Input) {
 			c.Firewall.Rules = []spec.FirewallRule{{Port: "443", CIDRs: spec.Anywhere()}}
 		}, "live prod, live firewall.rules"},
-		"an add-on with data": {func(c *spec.Cluster, _ *plan.Input) { c.Addons = nil }, "delete longhorn!"},
+		"an add-on with data": {func(c *spec.Cluster, _ *plan.Input) { c.Addons = nil }, "delete longhorn, delete longhorn-system/longhorn!"},
 		"an add-on handed over": {func(c *spec.Cluster, _ *plan.Input) {
 			c.Addons[spec.AddonLonghorn] = spec.Addon{Managed: spec.Off}
 		}, "live longhorn"},

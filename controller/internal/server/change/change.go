@@ -71,6 +71,9 @@ func (p Planner) observe(ctx context.Context, w clusterstate.World, who Operator
 		return input, err
 	}
 	input.Holdings, err = provision.ListHoldings(ctx, p.Cloud.Client(), w.GetClusterId())
+	if err == nil {
+		err = p.observeKubernetes(ctx, w, &input)
+	}
 	return input, err
 }
 
@@ -111,7 +114,8 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 		return nil, err
 	}
 	if refusals := slices.Concat(made.GetFindings(), checkDeletions(made, request)); refusals.HasError() {
-		return nil, finding.Refusal(refusals...)
+		// The plan has shown its warnings.
+		return nil, finding.Refusal(slices.DeleteFunc(refusals, func(f *hkctlv1.Finding) bool { return f.GetSeverity() != hkctlv1.Severity_SEVERITY_ERROR })...)
 	}
 	var reply *hkctlv1.ApplyResponse
 	err = p.Store.Update(ctx, func(r *hkctlv1.Record) error {
@@ -188,7 +192,7 @@ func commit(r *hkctlv1.Record, who Operator, request *hkctlv1.ApplyRequest, dele
 		}
 		r.Revisions = append(r.Revisions, current)
 	}
-	current.DeletableNodes, current.AllowDelete, current.Unattended = deletable, request.GetAllowDelete(), false
+	current.DeletableNodes, current.Unattended = deletable, false
 	taskqueue.CancelRemovals(r, deletable)
 	taskqueue.ClearHalt(r)
 	r.Attempt++

@@ -37,6 +37,8 @@ type Options struct {
 	PoolUserData func(record *hkctlv1.Record, pool string) (string, error)
 	// Targets asks Hetzner about the load balancer that the CCM made for an ingress controller's Service. If there is none, it has no targets.
 	Targets func(ctx context.Context, addon spec.AddonName, serviceUID string) (Targets, error)
+	// BalancerID asks Hetzner for the load balancer that the CCM made for a Service. It returns 0 if there is none.
+	BalancerID func(ctx context.Context, serviceUID string) (int64, error)
 	// TokenRejected reports whether Hetzner refuses the cluster's token. It may be nil.
 	TokenRejected func() bool
 }

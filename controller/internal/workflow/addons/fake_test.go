@@ -159,8 +159,26 @@ func (f *fakeCluster) ListReleases(context.Context) ([]kube.Release, error) {
 	return slices.Collect(maps.Values(f.releases)), f.down
 }
 
-func (f *fakeCluster) UninstallRelease(_ context.Context, _, name string) error {
+func (f *fakeCluster) UninstallLosses(_ context.Context, _, name string) ([]kube.Loss, error) {
 	defer f.lock()()
+	return lossesOf(f.releases[name].Objects), nil
+}
+
+// lossesOf takes an object's kind for its UID.
+func lossesOf(objects []kube.Object) (losses []kube.Loss) {
+	for _, object := range objects {
+		if object.HoldsData() {
+			losses = append(losses, kube.Loss{Object: object, UID: object.Kind, Cause: object})
+		}
+	}
+	return losses
+}
+
+func (f *fakeCluster) UninstallRelease(_ context.Context, _, name string, approval kube.Approval) error {
+	defer f.lock()()
+	if err := approval.Check(lossesOf(f.releases[name].Objects)); err != nil {
+		return err
+	}
 	delete(f.releases, name)
 	delete(f.requests, name)
 	return f.write("uninstall " + name)
@@ -183,12 +201,22 @@ func (f *fakeCluster) ApplyManifest(_ context.Context, request kube.ManifestRequ
 		manifest.Objects = append(manifest.Objects, kube.Object{Kind: kind, Name: "x"})
 	}
 	for _, object := range slices.Concat(old.Objects, old.Kept) {
-		if object.HoldsData() && !request.DeleteData && !slices.Contains(manifest.Objects, object) {
+		if object.HoldsData() && !slices.Contains(request.Approval, object.Kind) && !slices.Contains(manifest.Objects, object) {
 			manifest.Kept = append(manifest.Kept, object)
 		}
 	}
 	f.manifests[request.Name] = manifest
-	return manifest, nil
+	return manifest, request.Approval.Check(lossesOf(manifest.Kept))
+}
+
+func (f *fakeCluster) ManifestLosses(_ context.Context, wanted []kube.ManifestRequest) (losses []kube.Loss, err error) {
+	defer f.lock()()
+	for _, m := range f.manifests {
+		losses = append(losses, lossesOf(slices.Concat(m.Objects, m.Kept))...)
+	}
+	return slices.DeleteFunc(losses, func(l kube.Loss) bool {
+		return slices.ContainsFunc(wanted, func(m kube.ManifestRequest) bool { return strings.Contains(string(m.YAML), l.Kind) })
+	}), nil
 }
 
 func (f *fakeCluster) ListManifests(context.Context) ([]kube.Manifest, error) {
@@ -196,8 +224,15 @@ func (f *fakeCluster) ListManifests(context.Context) ([]kube.Manifest, error) {
 	return slices.Collect(maps.Values(f.manifests)), f.down
 }
 
-func (f *fakeCluster) DeleteManifest(_ context.Context, name string) error {
+func (f *fakeCluster) DeleteManifest(_ context.Context, name string, approval kube.Approval) error {
 	defer f.lock()()
+	own := slices.Clone(f.manifests[name].Objects)
+	for other, m := range f.manifests {
+		own = slices.DeleteFunc(own, func(o kube.Object) bool { return other != name && slices.Contains(m.Objects, o) })
+	}
+	if err := approval.Check(lossesOf(own)); err != nil {
+		return err
+	}
 	delete(f.manifests, name)
 	return f.write("delete " + name)
 }

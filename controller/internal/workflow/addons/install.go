@@ -16,8 +16,6 @@ type installed struct {
 	// begun is set once the wanted version is recorded, and current once it is complete.
 	begun, current bool
 	objects        []kube.Object
-	// kept hold data, and were not pruned.
-	kept []kube.Object
 }
 
 // installer is what releases and manifests have in common.
@@ -27,7 +25,7 @@ type installer interface {
 }
 
 type releaseInstaller struct {
-	cluster kube.Releases
+	*run
 	request kube.ReleaseRequest
 }
 
@@ -41,12 +39,17 @@ func (i releaseInstaller) look(ctx context.Context) (installed, error) {
 }
 
 func (i releaseInstaller) install(ctx context.Context) (installed, error) {
-	release, err := i.cluster.InstallRelease(ctx, i.request)
+	var release kube.Release
+	err := i.withApproval(ctx, "upgrade "+i.request.Name, func(approval kube.Approval) (err error) {
+		i.request.Approval = approval
+		release, err = i.cluster.InstallRelease(ctx, i.request)
+		return err
+	})
 	return installed{current: true, objects: release.Objects}, err
 }
 
 type manifestInstaller struct {
-	cluster kube.Manifests
+	*run
 	request kube.ManifestRequest
 }
 
@@ -61,8 +64,8 @@ func (i manifestInstaller) look(ctx context.Context) (installed, error) {
 }
 
 func (i manifestInstaller) install(ctx context.Context) (installed, error) {
-	manifest, err := i.cluster.ApplyManifest(ctx, i.request)
-	return installed{current: true, objects: manifest.Objects, kept: manifest.Kept}, err
+	manifest, err := i.applyManifest(ctx, i.request)
+	return installed{current: true, objects: manifest.Objects}, err
 }
 
 // keep installs what is not current, watches it, and installs it again if a part of it goes missing.

@@ -117,10 +117,6 @@ func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state,
 			v.add(o.notDeployed(object))
 		}
 	}
-	if len(o.kept) > 0 {
-		v.waitFor("waiting for permission to delete data")
-		v.add(holdsData("objects that left "+o.run.job.name+" hold data, and were kept", o.kept))
-	}
 
 	if len(v.waiting) == 0 || readyPods > o.mostReady {
 		o.progressAt, o.mostReady = o.now, readyPods

@@ -29,16 +29,20 @@ func digest(parts ...string) string {
 	return hex.EncodeToString(hash.Sum(nil)[:16])
 }
 
+func factsOf(r *hkctlv1.Record, revision *hkctlv1.Revision) catalogue.Facts {
+	return catalogue.Facts{
+		ClusterID: r.GetClusterId(), K3sVersion: revision.GetK3S().GetVersion(),
+		HetznerEndpoint: r.GetEndpoints().GetHetzner(), ChartMirror: r.GetEndpoints().GetChartMirror(),
+	}
+}
+
 // plan lists the jobs that the inputs ask for.
 func (w *Workflow) plan(in Inputs) []job {
 	var revision *hkctlv1.Revision
 	if all := in.Record.GetRevisions(); len(all) > 0 {
 		revision = all[len(all)-1]
 	}
-	facts := catalogue.Facts{
-		ClusterID: in.Record.GetClusterId(), K3sVersion: revision.GetK3S().GetVersion(),
-		HetznerEndpoint: in.Record.GetEndpoints().GetHetzner(), ChartMirror: in.Record.GetEndpoints().GetChartMirror(),
-	}
+	facts := factsOf(in.Record, revision)
 	releases := catalogue.Releases(in.Spec, facts)
 	keysOf := func(addons []spec.AddonName) (keys []string) {
 		for _, r := range releases {
@@ -69,8 +73,8 @@ func (w *Workflow) plan(in Inputs) []job {
 		jobs = append(jobs, next)
 	}
 	// A chart may need a manifest's Secret, and a manifest a chart's kinds, so neither waits for the other.
-	for _, manifest := range in.Spec.Manifests {
-		next := manifestJob(manifest, revision.GetAllowDelete())
+	for _, manifest := range manifestRequests(in.Spec) {
+		next := manifestJob(manifest)
 		if in.Spec.Network.CNI != spec.NoCNI {
 			next.after = keysOf(catalogue.Foundation(in.Spec))
 		}
@@ -79,12 +83,12 @@ func (w *Workflow) plan(in Inputs) []job {
 	if in.Spec.AddonEnabled(spec.AddonAutoscaler) {
 		jobs = append(jobs, minimumJob(in))
 	}
-	return append(jobs, pruneJob(in.Spec, jobs, releases, revision.GetAllowDelete()))
+	return append(jobs, pruneJob(in.Spec, jobs, releases))
 }
 
 func (w *Workflow) releaseJob(release catalogue.Release, k3sVersion string, serviceLB bool) job {
 	j := job{key: releaseKey(release.Namespace, release.Name), name: release.Name, version: release.Chart.Version, listed: true}
-	values, err := json.Marshal(release.Values)
+	request, err := releaseRequest(release)
 	switch {
 	case !release.Managed:
 		j.version, j.fingerprint = "", "handed over"
@@ -95,26 +99,35 @@ func (w *Workflow) releaseJob(release catalogue.Release, k3sVersion string, serv
 	case err != nil:
 		return failedJob(j, finding.AddonRejected.Errorf("the values of %s cannot be encoded: %v", release.Name, err))
 	default:
-		// The repository is left out, so that a new mirror or password upgrades nothing.
-		request := kube.ReleaseRequest{
-			Namespace: release.Namespace, Name: release.Name, Chart: release.Chart, Kinds: release.Kinds, Values: values,
-			Fingerprint: digest(release.Chart.Name, release.Chart.Version, string(values)),
-		}
 		j.fingerprint = digest(request.Fingerprint, release.Chart.Repository, release.Chart.Username, release.Chart.Password, strconv.FormatBool(serviceLB))
 		j.run = func(ctx context.Context, r *run) {
-			r.keep(ctx, releaseInstaller{r.cluster, request}, newObserver(r, release, serviceLB))
+			r.keep(ctx, releaseInstaller{r, request}, newObserver(r, release, serviceLB))
 		}
 	}
 	return j
 }
 
-func manifestJob(manifest spec.Manifest, allowDelete bool) job {
-	request := kube.ManifestRequest{Name: manifest.Name, YAML: []byte(manifest.Content), Fingerprint: digest(manifest.Content), DeleteData: allowDelete}
+func releaseRequest(release catalogue.Release) (kube.ReleaseRequest, error) {
+	values, err := json.Marshal(release.Values)
+	return kube.ReleaseRequest{
+		Namespace: release.Namespace, Name: release.Name, Chart: release.Chart, Kinds: release.Kinds, Values: values,
+		// The repository is left out, so that a new mirror or password upgrades nothing.
+		Fingerprint: digest(release.Chart.Name, release.Chart.Version, string(values)),
+	}, err
+}
+
+func manifestRequests(c *spec.Cluster) (requests []kube.ManifestRequest) {
+	for _, manifest := range c.Manifests {
+		requests = append(requests, kube.ManifestRequest{Name: manifest.Name, YAML: []byte(manifest.Content), Fingerprint: digest(manifest.Content)})
+	}
+	return requests
+}
+
+func manifestJob(request kube.ManifestRequest) job {
 	return job{
-		key: manifestKey(manifest.Name), name: manifest.Name, listed: true,
-		fingerprint: digest(request.Fingerprint, strconv.FormatBool(allowDelete)),
+		key: manifestKey(request.Name), name: request.Name, listed: true, fingerprint: request.Fingerprint,
 		run: func(ctx context.Context, r *run) {
-			r.keep(ctx, manifestInstaller{r.cluster, request}, newObserver(r, catalogue.Release{}, false))
+			r.keep(ctx, manifestInstaller{r, request}, newObserver(r, catalogue.Release{}, false))
 		},
 	}
 }

@@ -9,31 +9,30 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/kube"
-	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // pruner removes, or hands over, what hkctl installed and the cluster file no longer asks it to manage.
 type pruner struct {
 	spec *spec.Cluster
 	// wanted holds the keys of the jobs to leave alone.
-	wanted      []string
-	allowDelete bool
+	wanted []string
 }
 
-func pruneJob(c *spec.Cluster, jobs []job, releases []catalogue.Release, allowDelete bool) job {
-	p := pruner{spec: c, allowDelete: allowDelete}
+func pruneJob(c *spec.Cluster, jobs []job, releases []catalogue.Release) job {
+	p := pruner{spec: c}
 	j := job{key: "prune", name: "removed add-ons"}
 	for _, other := range jobs {
-		handedOver := slices.ContainsFunc(releases, func(r catalogue.Release) bool {
+		unmanaged := slices.ContainsFunc(releases, func(r catalogue.Release) bool {
 			return !r.Managed && releaseKey(r.Namespace, r.Name) == other.key
 		})
-		if !handedOver {
+		if !unmanaged {
 			p.wanted = append(p.wanted, other.key)
 		}
 	}
-	parts := append(slices.Clone(p.wanted), strconv.FormatBool(allowDelete))
+	parts := slices.Clone(p.wanted)
 	for _, name := range spec.AddonNames() {
 		parts = append(parts, strconv.FormatBool(c.AddonManaged(name)))
 	}
@@ -53,7 +52,7 @@ func pruneJob(c *spec.Cluster, jobs []job, releases []catalogue.Release, allowDe
 			return errors.Join(manifestErr, releaseErr)
 		}
 		if r.persist(ctx, "removing", installTimeout, prune) {
-			r.report(state{ready: len(held) == 0, detail: "waiting for permission to delete data", findings: held})
+			r.report(state{ready: len(held) == 0, detail: "waiting for the approval of a loss", findings: held})
 		}
 	}
 	return j
@@ -73,25 +72,20 @@ func (p pruner) pruneManifests(ctx context.Context, r *run) (held finding.List, 
 	if manifests, err = p.awaitManifests(ctx, r); err != nil {
 		return nil, err
 	}
-	var claimed []kube.Object
-	for _, m := range manifests {
-		if !gone(m) {
-			claimed = append(claimed, m.Objects...)
-		}
-	}
 	for _, m := range manifests {
 		if !gone(m) {
 			continue
 		}
-		data := slices.DeleteFunc(slices.Concat(m.Objects, m.Kept), func(o kube.Object) bool { return !o.HoldsData() || slices.Contains(claimed, o) })
-		if len(data) > 0 && !p.allowDelete {
-			held = append(held, holdsData("the manifest "+m.Name+" left the cluster file, but holds data and was kept", data))
-			continue
-		}
-		if err := r.cluster.DeleteManifest(ctx, m.Name); err != nil {
+		switch err := r.withApproval(ctx, "delete the objects of "+m.Name, func(approval kube.Approval) error {
+			return r.cluster.DeleteManifest(ctx, m.Name, approval)
+		}); {
+		case unapproved(err):
+			held = append(held, finding.In(err)...)
+		case err != nil:
 			return held, err
+		default:
+			r.event("addon-removed", "deleted the objects of %s", m.Name)
 		}
-		r.event("addon-removed", "deleted the objects of %s", m.Name)
 	}
 	return held, nil
 }
@@ -119,18 +113,22 @@ func (p pruner) pruneReleases(ctx context.Context, r *run) (held finding.List, e
 		if slices.Contains(p.wanted, releaseKey(release.Namespace, release.Name)) {
 			continue
 		}
-		addon, isAddon := catalogue.AddonAt(release.Namespace, release.Name)
-		data := slices.DeleteFunc(slices.Clone(release.Objects), func(o kube.Object) bool { return !o.HoldsData() })
-		switch {
-		case isAddon && !p.spec.AddonManaged(addon):
-			err = errors.Join(err, r.handOver(ctx, release))
-		case (len(data) > 0 || catalogue.HoldsData(addon)) && !p.allowDelete:
-			held = append(held, holdsData(release.Name+" left the cluster file or is switched off, but holds data and was kept", data))
-		default:
-			err = errors.Join(err, r.uninstall(ctx, release, addon))
+		remove := r.uninstall
+		if handedOver(p.spec, release) {
+			remove = r.handOver
+		}
+		if failure := remove(ctx, release); unapproved(failure) {
+			held = append(held, finding.In(failure)...)
+		} else {
+			err = errors.Join(err, failure)
 		}
 	}
 	return held, err
+}
+
+func handedOver(c *spec.Cluster, release kube.Release) bool {
+	addon, isAddon := catalogue.AddonAt(release.Namespace, release.Name)
+	return isAddon && !c.AddonManaged(addon)
 }
 
 func (r *run) handOver(ctx context.Context, release kube.Release) error {
@@ -141,7 +139,23 @@ func (r *run) handOver(ctx context.Context, release kube.Release) error {
 	return nil
 }
 
-func (r *run) uninstall(ctx context.Context, release kube.Release, addon spec.AddonName) error {
+func (r *run) uninstall(ctx context.Context, release kube.Release) error {
+	// All is checked first, since what comes before the uninstall lifts the add-on's own safeguard.
+	doing := "uninstall " + release.Name
+	addon, _ := catalogue.AddonAt(release.Namespace, release.Name)
+	if catalogue.HoldsData(addon) {
+		if err := loss.ApprovedIn(r.inputs().Record).Check(loss.Release(release.Namespace, release.Name), doing+" and delete its data"); err != nil {
+			return err
+		}
+	}
+	losses, err := r.cluster.UninstallLosses(ctx, release.Namespace, release.Name)
+	if err != nil {
+		return err
+	}
+	approval, err := r.approve(ctx, doing, losses)
+	if err != nil {
+		return err
+	}
 	r.report(state{detail: "uninstalling " + release.Name})
 	if objects := catalogue.BeforeUninstall(addon); objects != nil {
 		name := "hkctl:uninstall-" + release.Name
@@ -154,17 +168,9 @@ func (r *run) uninstall(ctx context.Context, release kube.Release, addon spec.Ad
 			return err
 		}
 	}
-	if err := r.cluster.UninstallRelease(ctx, release.Namespace, release.Name); err != nil {
+	if err := r.cluster.UninstallRelease(ctx, release.Namespace, release.Name, approval); err != nil {
 		return err
 	}
 	r.event("addon-removed", "uninstalled %s", release.Name)
 	return nil
-}
-
-func holdsData(message string, objects []kube.Object) *hkctlv1.Finding {
-	f := finding.AddonHoldsData.Newf("%s", message)
-	for _, object := range objects {
-		f.Evidence = append(f.Evidence, object.String())
-	}
-	return f
 }

@@ -1,6 +1,7 @@
 package addons
 
 import (
+	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -44,7 +45,7 @@ func TestDataIsDeletedOnlyWhenAllowed(t *testing.T) {
 		"add-on":   {func(c *spec.Cluster) { clear(c.Addons) }, nil, []string{"apply hkctl:uninstall-longhorn", "uninstall longhorn"}},
 		"chart":    {func(c *spec.Cluster) { c.Charts = nil }, nil, []string{"uninstall db"}},
 		"manifest": {func(c *spec.Cluster) { c.Manifests = nil }, nil, []string{"delete app"}},
-		"object":   {func(c *spec.Cluster) { c.Manifests[0].Content = "ConfigMap" }, []string{"apply app"}, []string{"apply app"}},
+		"object":   {func(c *spec.Cluster) { c.Manifests[0].Content = "ConfigMap" }, []string{"apply app"}, []string{"apply app", "apply app"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w *world) {
@@ -54,8 +55,8 @@ func TestDataIsDeletedOnlyWhenAllowed(t *testing.T) {
 				w.converge()
 				test.remove(w.spec)
 				w.apply()
-				w.expectError(time.Second, finding.AddonHoldsData, "--allow-delete")
-				w.pass(time.Hour)
+				w.expectError(time.Second, finding.LossNotApproved, "--allow-delete")
+				w.pass(refusedRetryPause / 2)
 				w.expectWrites(test.without...)
 				w.applyAllowingDelete()
 				w.expectReadyWithin(time.Second)
@@ -75,5 +76,17 @@ func TestRenamedManifestIsClaimedBeforeTheOldOneGoes(t *testing.T) {
 		if got := w.takeWrites(); !slices.Equal(got, []string{"apply new", "delete old"}) {
 			w.Errorf("got %q", got)
 		}
+	})
+}
+
+func TestObjectIsKeptUntilItsNewManifestHasIt(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.spec.Manifests = []spec.Manifest{{Name: "old", Content: "ConfigMap PersistentVolumeClaim"}}
+		w.converge()
+		w.change(func() { w.fail["apply new"] = errors.New("busy") })
+		w.spec.Manifests = []spec.Manifest{{Name: "old", Content: "ConfigMap"}, {Name: "new", Content: "PersistentVolumeClaim"}}
+		w.apply()
+		w.expectNoErrorFor(time.Second)
+		w.expectWaitingFor("old: installing failed: PersistentVolumeClaim x is kept until the manifest that it moves to is applied")
 	})
 }

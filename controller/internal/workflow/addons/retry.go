@@ -68,7 +68,7 @@ type failure struct {
 }
 
 func (f failure) refused() bool {
-	return errors.Is(f.err, kube.ErrRejected) || errors.Is(f.err, kube.ErrChartNotFound)
+	return errors.Is(f.err, kube.ErrRejected) || errors.Is(f.err, kube.ErrChartNotFound) || unapproved(f.err)
 }
 
 // explain returns nil while the failure may be one of a healthy cluster's passing ones.
@@ -76,6 +76,8 @@ func (f failure) explain(now time.Time) *hkctlv1.Finding {
 	var found *hkctlv1.Finding
 	age, alone := now.Sub(f.since), now.Sub(f.aloneSince)
 	switch {
+	case unapproved(f.err):
+		return finding.In(f.err)[0]
 	case errors.Is(f.err, kube.ErrChartNotFound):
 		return finding.ChartNotFound.Newf("%s: %v", f.name, f.err)
 	case errors.Is(f.err, kube.ErrRejected):

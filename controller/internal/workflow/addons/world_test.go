@@ -13,6 +13,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/redact"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -114,7 +115,7 @@ func (w *world) apply() {
 }
 
 func (w *world) applyAllowingDelete() {
-	w.record.Revisions[0].AllowDelete = true
+	w.record.Revisions[0].ApprovedLosses = []*hkctlv1.Loss{loss.Object("PersistentVolumeClaim"), loss.Release("longhorn-system", "longhorn")}
 	w.apply()
 }
 

@@ -103,9 +103,14 @@ func (w work) evictPods(ctx context.Context) error {
 		return w.withKubernetes(ctx, func(cluster kube.Cluster) error { return cluster.Cordon(ctx, w.name) })
 	}
 	w.say(w.name, "draining, for at most %s", settings.DrainTimeout)
-	options := kube.DrainOptions{Timeout: settings.DrainTimeout.Std(), DeleteLocalData: !w.kind.removes()}
-	return w.withKubernetes(ctx, func(cluster kube.Cluster) error {
-		err := cluster.Drain(ctx, w.name, options)
+	options := kube.DrainOptions{Timeout: settings.DrainTimeout.Std(), NodeStays: !w.kind.removes()}
+	return w.withKubernetes(ctx, func(cluster kube.Cluster) (err error) {
+		if w.kind.removes() {
+			if options.Approval, err = w.approveVolumes(ctx, cluster); err != nil {
+				return err
+			}
+		}
+		err = cluster.Drain(ctx, w.name, options)
 		blocked, ok := errors.AsType[*kube.DrainError](err)
 		if !ok || len(blocked.Blockers) == 0 {
 			return err

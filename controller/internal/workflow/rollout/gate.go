@@ -29,6 +29,9 @@ func (w work) gate(ctx context.Context) error {
 	}
 	var volumes []string
 	err = w.withKubernetes(ctx, func(cluster kube.Cluster) (err error) {
+		if _, err := w.approveVolumes(ctx, cluster); err != nil {
+			return err
+		}
 		volumes, err = cluster.LastReplicas(ctx, w.name)
 		return err
 	})

@@ -61,6 +61,7 @@ func (o *outside) DeleteNode(context.Context, string) error                  { r
 func (o *outside) Uncordon(context.Context, string) error                    { return nil }
 func (o *outside) UpdateNode(context.Context, string, kube.NodeChange) error { return nil }
 func (o *outside) LastReplicas(context.Context, string) ([]string, error)    { return o.replicas, nil }
+func (o *outside) LocalVolumes(context.Context) ([]kube.LocalVolume, error)  { return nil, nil }
 
 func (o *outside) Release(ctx context.Context, n *hkctlv1.NodeRecord, _ loss.Approval) error {
 	return errors.Join(o.note("delete"), o.shared.Store.UpdateNode(ctx, n.GetName(), func(n *hkctlv1.NodeRecord) { node.Lose(n) }))
