@@ -1,10 +1,13 @@
 package agent_test
 
 import (
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -122,4 +125,86 @@ func TestOnlyWhatTheAgentSwitchedOnIsSwitchedOff(t *testing.T) {
 		w.check("the other is off again", !w.active("off.service") && w.unit("off.service").FileState == "disabled")
 		w.check("the sysctl is empty again", w.content(ports) == "\n")
 	})
+}
+
+// killedFiles changes nothing from some step on, and holds the agent's database as it was then.
+type killedFiles struct {
+	host.Files
+	database string
+
+	mu sync.Mutex
+	// stepsLeft is negative while no kill is due.
+	stepsLeft int
+	saved     []byte
+}
+
+func (k *killedFiles) step(do func() error) (err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.stepsLeft != 0 {
+		k.stepsLeft--
+		return do()
+	}
+	if k.saved == nil {
+		k.saved, err = os.ReadFile(k.database)
+	}
+	return errors.Join(errors.New("killed"), err)
+}
+
+func (k *killedFiles) Create(name string, mode fs.FileMode) (file io.WriteCloser, err error) {
+	err = k.step(func() (err error) { file, err = k.Files.Create(name, mode); return err })
+	return file, err
+}
+
+func (k *killedFiles) Rename(from, to string) error {
+	return k.step(func() error { return k.Files.Rename(from, to) })
+}
+
+func (k *killedFiles) Remove(name string) error {
+	return k.step(func() error { return k.Files.Remove(name) })
+}
+
+// killAfter sets the next kill, and returns the database that the last one left, if it came.
+func (k *killedFiles) killAfter(steps int) (saved []byte) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	saved, k.saved, k.stepsLeft = k.saved, nil, steps
+	return saved
+}
+
+func TestOriginalsOutliveAKillAtEachStep(t *testing.T) {
+	listed, dropped := withFiles("ours", "/etc/hosts", "/etc/new"), withFiles("")
+	// The desired state after the kill may be either.
+	for name, next := range map[string]func(*pb.DesiredState){"listed": listed, "dropped": dropped} {
+		t.Run(name, func(t *testing.T) {
+			steps := 0
+			for killed := true; killed; steps++ {
+				inWorld(t, func(w *world) {
+					files := &killedFiles{Files: w.Host().Files, database: filepath.Join(w.stateDir, "agent.db"), stepsLeft: -1}
+					w.files = files
+					w.WriteFile("/etc/hosts", []byte("original"), 0o644)
+					w.converged()
+					files.killAfter(steps)
+					for _, edit := range []func(*pb.DesiredState){listed, dropped} {
+						w.controller.Edit(edit)
+						time.Sleep(time.Second)
+					}
+					w.Shutdown()
+					database := files.killAfter(-1)
+					if killed = database != nil; killed {
+						w.must(os.WriteFile(files.database, database, 0o600))
+					}
+					w.controller.Edit(next)
+					w.reboot()
+					w.apply(dropped)
+					if w.content("/etc/hosts") != "original" || w.Exists("/etc/new") {
+						w.Errorf("killed after %d steps: /etc/hosts holds %q, and /etc/new %q", steps, w.content("/etc/hosts"), w.content("/etc/new"))
+					}
+				})
+			}
+			if steps < 10 {
+				t.Errorf("only %d steps were tried", steps)
+			}
+		})
+	}
 }

@@ -130,3 +130,20 @@ func TestNestedVolumesAreUnmountedInnermostFirstAndCanMove(t *testing.T) {
 		w.check("the rest is unmounted", !w.Exists("/var/a/file") && !w.Exists("/var/a/b/file"))
 	})
 }
+
+func TestAnothersMountIsNeitherTakenForTheVolumeNorUnmounted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddDevice("/dev/sdb", "ext4")
+		w.AddDevice("/dev/theirs", "xfs")
+		w.converged()
+		w.must(w.Host().Files.MkdirAll("/srv", 0o755))
+		_, err := w.Host().Commands.Run(w.Context(), host.Command{Argv: []string{"mount", "/dev/theirs", "/srv"}})
+		w.must(err)
+		w.controller.Edit(withVolume("/dev/sdb", "/srv", "ext4"))
+		w.within(time.Second, "it is named", func() bool {
+			return strings.Contains(w.problem(pb.Cause_CAUSE_MOUNT_HIDES_FILES).GetError(), "/dev/theirs")
+		})
+		w.apply(func(d *pb.DesiredState) { d.Mounts = nil })
+		w.check("it stays", w.ran("umount") == 0)
+	})
+}

@@ -43,6 +43,8 @@ type world struct {
 	*memhost.Machine
 	controller *agenttest.Controller
 	stateDir   string
+	// files, if set before the boot, stands between the agent and the machine's files.
+	files host.Files
 
 	mu        sync.Mutex
 	listeners map[string]*bufconn.Listener
@@ -88,8 +90,12 @@ func (w *world) runAgent(ctx context.Context, p *memhost.Process) int {
 		<-ctx.Done()
 		return 0
 	}
+	machine := w.Host()
+	if w.files != nil {
+		machine.Files = w.files
+	}
 	err := agent.Run(ctx, agent.Options{
-		Host: w.Host(), StateDir: w.stateDir, Dial: w.dial, HTTP: w, Version: version,
+		Host: machine, StateDir: w.stateDir, Dial: w.dial, HTTP: w, Version: version,
 		Log: slog.New(slog.NewTextHandler(io.MultiWriter(p, w.Output()), nil)),
 	})
 	if err != nil && !errors.Is(err, agent.ErrUpdated) {

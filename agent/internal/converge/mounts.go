@@ -24,6 +24,9 @@ func (e *Engine) mountItems() []*item {
 				return nil, fmt.Errorf("mount %q on %q: both must be absolute paths", device, dir)
 			}
 			was := e.ledger.Owned[key].Want
+			if source, _ := e.mountAt(dir); was == "" && source != "" && !e.isDevice(source, device) {
+				return nil, &fault.Error{Cause: pb.Cause_CAUSE_MOUNT_HIDES_FILES, Subject: dir, Err: fmt.Errorf("%s is mounted on %s already, and the agent did not mount it", source, dir)}
+			}
 			if e.mounted(dir) && (was == "" || was == device) {
 				return e.inspectVolumeLabel(ctx, dir)
 			}
@@ -67,6 +70,12 @@ func (e *Engine) mountAt(dir string) (source, filesystem string) {
 		}
 	}
 	return source, filesystem
+}
+
+// isDevice reports whether a mount's source is a device. The kernel names the one that a link in /dev/disk leads to.
+func (e *Engine) isDevice(source, device string) bool {
+	info, _ := e.disk.Stat(device) // A missing device has no target.
+	return source == device || path.Base(source) == path.Base(info.Target)
 }
 
 // stillMounted reports whether a volume that the desired state has dropped, and that matches, is yet to be unmounted.
