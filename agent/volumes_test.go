@@ -147,3 +147,17 @@ func TestAnothersMountIsNeitherTakenForTheVolumeNorUnmounted(t *testing.T) {
 		w.check("it stays", w.ran("umount") == 0)
 	})
 }
+
+func TestAVolumeThatAnOlderAgentMountedOverFilesReturnsAtBoot(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddDevice("/dev/sdb", "ext4")
+		w.converged()
+		w.WriteFile("/var/data/hidden", []byte("stale"), 0o600)
+		_, err := w.Host().Commands.Run(w.Context(), host.Command{Argv: []string{"mount", "/dev/sdb", "/var/data"}})
+		w.must(err)
+		w.apply(withVolume("/dev/sdb", "/var/data", "ext4"))
+		w.WriteFile("/var/data/live", []byte("rows"), 0o600)
+		w.reboot()
+		w.within(5*time.Second, "the volume is back", func() bool { return w.content("/var/data/live") == "rows" && w.sound() })
+	})
+}

@@ -14,6 +14,9 @@ import (
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
+// foundEmpty is the ledger's note for a mount whose folder was seen to be empty.
+const foundEmpty = "empty"
+
 func (e *Engine) mountItems() []*item {
 	var items []*item
 	for _, mount := range e.desired.GetMounts() {
@@ -38,14 +41,19 @@ func (e *Engine) mountItems() []*item {
 				e.waitingFor = "waiting for the volume " + device
 				return nil, &fault.Error{Cause: pb.Cause_CAUSE_NO_DEVICE, Subject: device, Err: fmt.Errorf("there is no device %s to mount on %s", device, dir)}
 			}
-			wanted := e.desired.GetFiles()
+			wanted, note := e.desired.GetFiles(), foundEmpty
+			check := func() ([]string, error) { return e.checkEmpty(dir, wanted) }
+			// An older agent may have mounted it over files. The volume has had the live data since, so it returns at each boot.
+			if was == device && e.ledger.Owned[key].Undo != foundEmpty {
+				check, note = func() ([]string, error) { return nil, nil }, ""
+			}
 			if !e.mounted(dir) {
-				if _, err := e.checkEmpty(dir, wanted); err != nil {
+				if _, err := check(); err != nil {
 					return nil, err
 				}
 			}
-			return &drift{kind: "unmounted", found: "was not mounted", activity: "mounting " + dir, fix: func(ctx context.Context) error {
-				return e.mount(ctx, device, dir, cmp.Or(mount.GetFilesystem(), "ext4"), wanted)
+			return &drift{kind: "unmounted", found: "was not mounted", activity: "mounting " + dir, undo: note, fix: func(ctx context.Context) error {
+				return e.mount(ctx, device, dir, cmp.Or(mount.GetFilesystem(), "ext4"), check)
 			}}, nil
 		}})
 	}
@@ -115,7 +123,7 @@ func (e *Engine) mounted(dir string) bool {
 // blkidNothing is blkid's status for a blank device, and also for one that it could not read.
 const blkidNothing = 2
 
-func (e *Engine) mount(ctx context.Context, device, dir, filesystem string, wanted []*pb.File) error {
+func (e *Engine) mount(ctx context.Context, device, dir, filesystem string, checkEmpty func() (copies []string, err error)) error {
 	if filesystem != "ext4" && filesystem != "xfs" {
 		return fmt.Errorf("the file system %q is neither ext4 nor xfs", filesystem)
 	}
@@ -130,7 +138,7 @@ func (e *Engine) mount(ctx context.Context, device, dir, filesystem string, want
 		return err
 	}
 	// Formatting takes a while, and another volume may have covered the folder until now.
-	copies, err := e.checkEmpty(dir, wanted)
+	copies, err := checkEmpty()
 	if err != nil {
 		return err
 	}
