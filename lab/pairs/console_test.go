@@ -52,6 +52,8 @@ type console struct {
 	strangers []hetzner.Resource
 	// marks are the edits at Hetzner.
 	marks []mark
+	// handMade names the objects in Kubernetes.
+	handMade []string
 	// handWritten has the files by server ID and path.
 	handWritten map[int64]map[string]string
 }
@@ -203,10 +205,28 @@ func hasKey[V any](m map[string]V, key string) bool {
 	return has
 }
 
-func (r *run) makeObjects(random *rand.Rand, n int) {}
+// makeObjects puts a claim in a Namespace, which a manifest may have, and binds a volume to a node.
+func (r *run) makeObjects(random *rand.Rand, n int) {
+	name, node := fmt.Sprint("by-hand-", n), pick(random, r.kubernetes().AllNodes()).Name
+	in := pick(random, slices.DeleteFunc([]string{"apps", "team", "default"}, func(namespace string) bool {
+		return namespace != "default" && r.kubernetes().UIDOf("Namespace "+namespace) == ""
+	}))
+	volume := "---\napiVersion: v1\nkind: PersistentVolume\nmetadata: {name: " + name + "}\nspec: {local: {path: /srv}, nodeAffinity: {required: " +
+		"{nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [" + node + "]}]}]}}}\n"
+	if err := r.kubernetes().Create(claim(in, name) + volume); err != nil {
+		r.t.Fatal(err)
+	}
+	r.handMade = append(r.handMade, "PersistentVolumeClaim "+in+"/"+name, "PersistentVolume "+name)
+	r.note("by hand: made the claim %s/%s, and a volume on %s", in, name, node)
+}
 
-// checkEditsStay is stricter than the watch: hkctl may not remove these even with a plan's approval.
-func (r *run) checkEditsStay(first, second clusterFile) {
+// checkEditsStay is stricter than the watch: only an object may go, and only if the plan listed it.
+func (r *run) checkEditsStay(first, second clusterFile, plan document) {
+	for _, object := range r.handMade {
+		if r.kubernetes().UIDOf(object) == "" && !slices.ContainsFunc(plan.Changes, func(c change) bool { return c.Destructive && slices.Contains(c.Lines, object) }) {
+			r.t.Errorf("invariant 6: %s was made by hand, and is gone, and no loss in the plan listed it", object)
+		}
+	}
 	for _, m := range r.marks {
 		switch now, exists := r.resource(m.id); {
 		case exists && !m.stays(now):

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -92,6 +93,7 @@ func (r *run) checkMatches(c, old clusterFile) {
 	expect(r, "floating IPs", len(r.ours("floating_ip")), floating)
 	r.checkBalancers(c)
 	r.checkReleases(c, old)
+	r.checkObjects(c, old)
 }
 
 func (r *run) checkServer(server hetzner.Resource, c clusterFile, p, was pool) {
@@ -210,5 +212,20 @@ func (r *run) checkReleases(c, old clusterFile) {
 	}
 	for name, installed := range want {
 		expect(r, "the chart "+name+" is installed", got[name], installed)
+	}
+}
+
+var objectHeading = regexp.MustCompile(`kind: (\w+)\nmetadata: \{name: ([\w-]+)(?:, namespace: (\w+))?`)
+
+func (c clusterFile) objects() (names []string) {
+	for _, match := range objectHeading.FindAllStringSubmatch(c.manifests(), -1) {
+		names = append(names, kube.Object{Kind: match[1], Name: match[2], Namespace: match[3]}.String())
+	}
+	return names
+}
+
+func (r *run) checkObjects(c, old clusterFile) {
+	for _, object := range slices.Concat(c.objects(), old.objects()) {
+		expect(r, object+" exists", r.kubernetes().UIDOf(object) != "", slices.Contains(c.objects(), object))
 	}
 }

@@ -108,15 +108,18 @@ func (r *run) note(format string, args ...any) {
 type document struct {
 	scenarios.Report
 	exit    int
-	Changes []struct {
-		Kind, Name, ID string
-		Destructive    bool
-	}
-	Cost struct {
+	Changes []change
+	Cost    struct {
 		Before   int64 `json:"before_cents"`
 		AfterMax int64 `json:"after_max_cents"`
 	}
 	Kept []struct{ ID int64 }
+}
+
+type change struct {
+	Kind, Name, ID string
+	Destructive    bool
+	Lines          []string
 }
 
 func (r *run) hkctl(args ...string) (d document) {
@@ -179,14 +182,15 @@ func (r *run) play() outcome {
 		time.Sleep(noticed)
 	}
 	second := r.write(r.second)
-	result := r.change(first, second)
-	r.checkEditsStay(first, second)
+	plan := r.hkctl("plan")
+	result := r.applySecond(first, second, plan)
+	r.checkEditsStay(first, second, plan)
 	r.destroy()
 	return result
 }
 
-func (r *run) change(first, second clusterFile) outcome {
-	plan, revision := r.hkctl("plan"), r.revision()
+func (r *run) applySecond(first, second clusterFile, plan document) outcome {
+	revision := r.revision()
 	var losses []string
 	for _, change := range plan.Changes {
 		if change.Destructive {

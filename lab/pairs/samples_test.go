@@ -34,7 +34,7 @@ func claim(namespace, name string) string {
 		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 10Gi}}}\n"
 }
 
-const balancedService = "---\napiVersion: v1\nkind: Service\nmetadata: {name: web}\nspec: {type: LoadBalancer, ports: [{port: 8080}]}\n"
+const balancedService = "---\napiVersion: v1\nkind: Service\nmetadata: {name: web, namespace: default}\nspec: {type: LoadBalancer, ports: [{port: 8080}]}\n"
 
 func texts(all ...string) []string {
 	for i, text := range all {

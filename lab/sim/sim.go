@@ -91,7 +91,7 @@ func New(options Options) (*Backend, error) {
 		return nil, err
 	}
 	b.disks = disksFolder(options)
-	b.k3s = k3smodel.NewWorld(k3smodel.Timing{Start: options.K3sStart, NodeGrace: cmp.Or(options.NodeGrace, defaultNodeGrace), Latency: latency.New(options.LatencySeed)})
+	b.k3s = k3smodel.NewWorld(k3smodel.Timing{Start: options.K3sStart, NodeGrace: cmp.Or(options.NodeGrace, defaultNodeGrace), Latency: latency.New(options.LatencySeed)}, options.Watch)
 	return b, nil
 }
 

@@ -35,6 +35,10 @@ type kubeHistory []KubeWrite
 func (w *Watch) WroteToKubernetes(write KubeWrite) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	// An object may be applied again and again.
+	if !write.Deleted && slices.ContainsFunc(w.kube, func(earlier KubeWrite) bool { return earlier.Object == write.Object }) {
+		return
+	}
 	w.kube = append(w.kube, write)
 	holdsData := slices.Contains([]string{"Namespace", "PersistentVolumeClaim", "PersistentVolume", "CustomResourceDefinition"}, write.Object.Kind)
 	if write.Deleted && write.ByHkctl && holdsData {

@@ -1,6 +1,7 @@
 package virtual
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -12,6 +13,8 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/hkctl/hkctl/agent/host"
+	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 	"github.com/hkctl/hkctl/lab/watch"
 )
 
@@ -125,5 +128,31 @@ func TestLabSeesLossesOnANode(t *testing.T) {
 		if err != nil {
 			w.t.Fatal(err)
 		}
+	})
+}
+
+func TestLabSeesLossesInKubernetes(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1))
+		ctx, cluster := w.t.Context(), w.etcd().Kubernetes
+		client := &kubemodel.Client{Reach: func(context.Context) (*kubemodel.Cluster, error) { return cluster, nil }}
+		for name, text := range map[string]string{
+			"Namespace shop":                     "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}",
+			"PersistentVolumeClaim default/data": "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}}",
+			"PersistentVolume data":              "{apiVersion: v1, kind: PersistentVolume, metadata: {name: data}}",
+			"CustomResourceDefinition a.b.test":  "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: a.b.test}}",
+		} {
+			_, err := client.ApplyManifest(ctx, kube.ManifestRequest{Name: "rogue", YAML: []byte(text)})
+			if err = errors.Join(err, client.DeleteManifest(ctx, "rogue", kube.Approval{cluster.UIDOf(name)})); err != nil {
+				w.t.Fatal(err)
+			}
+			w.expectUnapproved(name, watch.Object)
+		}
+		err := cluster.Create(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: local}, spec: {local: {path: /srv},
+  nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{values: [prod-general-1]}]}]}}}}`)
+		if err = errors.Join(err, client.DeleteNode(ctx, "prod-general-1")); err != nil {
+			w.t.Fatal(err)
+		}
+		w.expectUnapproved("a Node with a volume", watch.BoundVolume)
 	})
 }

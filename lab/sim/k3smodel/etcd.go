@@ -122,6 +122,7 @@ func (n *Node) launch(c *cluster, name string, address netip.Addr) (first *membe
 		w.locked(func() { yes = slices.ContainsFunc(c.members, (*member).hasQuorum) })
 		return yes
 	}
+	c.kube.ReportTo(w.watch)
 	w.loops.Go(func() { c.kube.Run(w.ctx, kubemodel.Control{Available: available, NodeGrace: w.timing.NodeGrace}) })
 	w.loops.Go(func() { c.kube.Every(w.ctx, available, func(context.Context) { w.locked(c.tendMembers) }) })
 	return first

@@ -20,6 +20,7 @@ import (
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 	"github.com/hkctl/hkctl/lab/sim/vnet"
+	"github.com/hkctl/hkctl/lab/watch"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
@@ -36,6 +37,7 @@ type Timing struct {
 // World is every k3s cluster of a lab.
 type World struct {
 	timing Timing
+	watch  *watch.Watch
 	ctx    context.Context
 	cancel context.CancelFunc
 	loops  sync.WaitGroup
@@ -48,9 +50,9 @@ type World struct {
 	nodes   map[*vnet.Host]*Node
 }
 
-// NewWorld returns a world with no cluster. Close ends it.
-func NewWorld(timing Timing) *World {
-	w := &World{timing: timing, members: map[string]*member{}, nodes: map[*vnet.Host]*Node{}}
+// NewWorld returns a world with no cluster. Close ends it. The watch is told what its clusters delete.
+func NewWorld(timing Timing, watch *watch.Watch) *World {
+	w := &World{timing: timing, watch: watch, members: map[string]*member{}, nodes: map[*vnet.Host]*Node{}}
 	w.ctx, w.cancel = context.WithCancel(context.Background())
 	return w
 }

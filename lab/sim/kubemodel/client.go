@@ -207,6 +207,7 @@ func (client *Client) UpdateNode(ctx context.Context, name string, change kube.N
 func (client *Client) DeleteNode(ctx context.Context, name string) error {
 	c, err := client.send(ctx)
 	if err == nil {
+		c.read(func() { c.reportNodeDeleted(name) })
 		c.RemoveNode(name)
 	}
 	return err

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/kube"
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
+	"github.com/hkctl/hkctl/lab/watch"
 )
 
 const (
@@ -51,6 +52,8 @@ type Cluster struct {
 	// nodeRevision grows with every change to a node.
 	nodeRevision int64
 	faults       Faults
+	// watch may be nil.
+	watch *watch.Watch
 }
 
 // Faults are what is wrong inside a cluster.

@@ -26,6 +26,7 @@ func (c *Cluster) setObject(next stored) {
 		next.UID = old.UID
 	}
 	c.Objects[next.Object.String()] = &next
+	c.reportMade(next)
 }
 
 // Create makes objects as a user would with kubectl.
@@ -77,9 +78,17 @@ func (c *Cluster) within(holder kube.Object) (objects []kube.Object) {
 	})
 }
 
+// deleteObject is hkctl's doing, since the model has no way to delete by hand.
 func (c *Cluster) deleteObject(object kube.Object) {
+	c.reportDeleted(object, true)
+	c.collect(object)
+}
+
+// collect removes an object and all that goes with it.
+func (c *Cluster) collect(object kube.Object) {
 	for _, inside := range c.within(object) {
-		c.deleteObject(inside)
+		c.reportDeleted(inside, false)
+		c.collect(inside)
 	}
 	delete(c.Objects, object.String())
 	delete(c.Workloads, object.String())
