@@ -3,6 +3,7 @@ package pools
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,6 +44,8 @@ func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
 			if w.Agents[n.GetName()].Connected && r.needsListing(w, n) {
 				unfinished++
 			}
+		case slices.Contains(w.Current().GetDeletableNodes(), n.GetName()):
+			// The plan buys it nothing, and an address bought now would outlive it.
 		case !r.jobs.Once(serverJob(n), fmt.Sprint("settings ", w.GetAttempt()), func(ctx context.Context) error { return r.Cloud.Configure(ctx, n.GetName()) }):
 			unfinished++
 		}
