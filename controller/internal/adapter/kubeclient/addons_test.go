@@ -28,6 +28,7 @@ func (d *driver) start(t *testing.T) {
 	workflow := addons.New(addons.Options{
 		Event:        func(e *hkctlv1.Event) { t.Log("event:", e.GetMessage()) },
 		Changed:      func() {},
+		Redact:       func(text string) string { return text },
 		PoolUserData: func(*hkctlv1.Record, string) (string, error) { return "#cloud-config\n", nil },
 		Targets: func(context.Context, spec.AddonName, string) (addons.Targets, error) {
 			return addons.Targets{Healthy: 1}, nil
