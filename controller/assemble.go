@@ -44,7 +44,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 	servers := pools.Workflow{Shared: shared, Machines: cloud, Cloud: cloud}
 	planner := change.Planner{Shared: shared, Cloud: cloud, Version: options.Version}
 	engine := rollout.Engine{
-		Shared: shared, Machines: cloud, Transport: options.Transport, BackUp: backups.BeforeUpgrade, PlanRemoval: planner.PlanRemoval,
+		Shared: shared, Machines: cloud, Transport: options.Transport, Answers: others.Answers, BackUp: backups.BeforeUpgrade, PlanRemoval: planner.PlanRemoval,
 		Prune: func(ctx context.Context, view *record.View) error {
 			return provision.Prune(ctx, cloud.Client(), view.Spec, view.GetClusterId(), loss.ApprovedIn(view.Record))
 		},

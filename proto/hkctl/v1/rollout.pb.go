@@ -275,8 +275,10 @@ type Task struct {
 	Failure *Finding `protobuf:"bytes,11,opt,name=failure,proto3" json:"failure,omitempty"`
 	// What whoever queued it agreed to lose. These go to the revision when it starts.
 	ApprovedLosses []*Loss `protobuf:"bytes,12,rep,name=approved_losses,json=approvedLosses,proto3" json:"approved_losses,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The node was not known to be down when the task began, so it gets time to come back if it goes down.
+	WasUp         bool `protobuf:"varint,13,opt,name=was_up,json=wasUp,proto3" json:"was_up,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
@@ -393,6 +395,13 @@ func (x *Task) GetApprovedLosses() []*Loss {
 	return nil
 }
 
+func (x *Task) GetWasUp() bool {
+	if x != nil {
+		return x.WasUp
+	}
+	return false
+}
+
 var File_hkctl_v1_rollout_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_rollout_proto_rawDesc = "" +
@@ -406,7 +415,7 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\x06proven\x18\x05 \x03(\tR\x06proven\x12+\n" +
 	"\x11snapshot_revision\x18\x06 \x01(\x04R\x10snapshotRevision\x12>\n" +
 	"\freplacements\x18\a \x03(\v2\x1a.google.protobuf.TimestampR\freplacements\x12K\n" +
-	"\x14os_updates_queued_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11osUpdatesQueuedAt\"\xc5\x03\n" +
+	"\x14os_updates_queued_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11osUpdatesQueuedAt\"\xdc\x03\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12&\n" +
@@ -423,7 +432,8 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\fwas_cordoned\x18\n" +
 	" \x01(\bR\vwasCordoned\x12+\n" +
 	"\afailure\x18\v \x01(\v2\x11.hkctl.v1.FindingR\afailure\x127\n" +
-	"\x0fapproved_losses\x18\f \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses*\x9c\x01\n" +
+	"\x0fapproved_losses\x18\f \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses\x12\x15\n" +
+	"\x06was_up\x18\r \x01(\bR\x05wasUp*\x9c\x01\n" +
 	"\bTaskKind\x12\x19\n" +
 	"\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15TASK_KIND_RECONFIGURE\x10\x01\x12\x15\n" +

@@ -6,7 +6,9 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"strconv"
 	"sync"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc"
@@ -18,6 +20,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
+	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // Peers is one controller's means to call the others.
@@ -88,6 +91,20 @@ func (p *Peers) Call(ctx context.Context, address string, limit time.Duration, c
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	return call(ctx, conn)
+}
+
+// answerWithin is far longer than a round trip within a network zone.
+const answerWithin = 2 * time.Second
+
+// Answers reports whether a control plane's machine can be reached as etcd reaches it. Its controller need not run.
+func (p *Peers) Answers(ctx context.Context, n *hkctlv1.NodeRecord) bool {
+	ctx, cancel := context.WithTimeout(ctx, answerWithin)
+	defer cancel()
+	conn, err := p.dial(ctx, net.JoinHostPort(p.shared.Store.View().ClusterAddress(n), strconv.Itoa(layout.ControllerPort)))
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil || errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // CopyBlob downloads a file from another controller, by its SHA-256.

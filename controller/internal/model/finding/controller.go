@@ -56,7 +56,7 @@ var (
 	ServersVanish = define(Kind{Code: "servers-vanish", Area: AreaHetzner, Blocking: true,
 		Cause: "Hetzner accepted several servers of a pool, and then failed to create them.",
 		Fix:   "Give the pool a `fallback`, or apply again later."})
-	Frozen = define(Kind{Code: "destroy-under-way", Area: AreaController,
+	Frozen = define(Kind{Code: "destroy-under-way", Area: AreaController, Blocking: true,
 		Cause: "`hkctl destroy` has stopped the controller's work, and did not finish.",
 		Fix:   "Run `hkctl destroy` again, or `hkctl apply` to keep the cluster."})
 )

@@ -9,7 +9,7 @@ var (
 		Fix:   "Correct the cluster file and apply, or try again with `hkctl rollout resume`."})
 	RolloutGated = define(Kind{Code: "rollout-gated", Area: AreaController, Blocking: true,
 		Cause: "Disrupting the next node would break etcd's quorum or the disruption budget, because other nodes are down or a replacement has not come up.",
-		Fix:   "Mend or replace those nodes, or raise `rollout.max_unavailable`; then run `hkctl rollout resume`."})
+		Fix:   "Mend or replace those nodes or, if they are workers, raise `rollout.max_unavailable`; then run `hkctl rollout resume`."})
 	RolloutPaused = define(Kind{Code: "rollout-paused", Area: AreaController, Blocking: true,
 		Cause: "A change waits for a rollout that an operator paused.",
 		Fix:   "Run `hkctl rollout resume`."})

@@ -83,11 +83,11 @@ func Add(r *hkctlv1.Record, tasks ...*hkctlv1.Task) {
 }
 
 // Start puts a task under way. A removal retires its node, and its approvals go to the revision.
-func Start(r *hkctlv1.Record, task *hkctlv1.Task, wasCordoned bool, now time.Time) {
+func Start(r *hkctlv1.Record, task *hkctlv1.Task, now time.Time) {
 	state := stateOf(r)
 	dequeue(state, task)
 	task = proto.CloneOf(task)
-	task.Id, task.WasCordoned = IDPrefix+strings.ToLower(rand.Text()[:12]), wasCordoned
+	task.Id = IDPrefix + strings.ToLower(rand.Text()[:12])
 	task.Step, task.StepStartedAt = hkctlv1.TaskStep_TASK_STEP_PREPARE, timestamppb.New(now)
 	state.Tasks = append(state.Tasks, task)
 	if n := r.GetNodes()[task.GetNode()]; task.GetKind() == remove {

@@ -17,7 +17,7 @@ const (
 )
 
 func start(s *ct.Scene, name string, kind hkctlv1.TaskKind) string {
-	taskqueue.Start(s.Record, &hkctlv1.Task{Node: name, Kind: kind, Change: "change"}, false, s.Now)
+	taskqueue.Start(s.Record, &hkctlv1.Task{Node: name, Kind: kind, Change: "change"}, s.Now)
 	id := taskqueue.Running(s.Record, name).GetId()
 	node.Ask(s.Nodes[name], &hkctlv1.Operation{Id: id + "-act"})
 	return id

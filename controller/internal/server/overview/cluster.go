@@ -25,6 +25,8 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 		K3SVersion: w.Current().GetK3S().GetVersion(), ControllerVersion: b.Version,
 		Controller: w.Self, ControllerActive: w.Standing.Active, ControllerAddresses: w.ControllersForOperators(),
 		Recovering: w.Recovering(),
+		// The reports say more, but there are none while no controller is active.
+		Changing: len(w.GetRollout().GetTasks()) > 0 || w.Recovering(),
 	}
 	busy := map[string]string{}
 	var reported finding.List
@@ -45,7 +47,7 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 	addons, heard := w.Reports[observed.AddonsSource]
 	status.AddonsSettled = heard && len(addons.WaitingFor) == 0
 	for _, source := range b.Workflows {
-		if !w.Recovering() { // None of them runs then.
+		if !w.Recovering() && !w.GetDestroying() { // None of them runs then.
 			status.Attempt = min(status.GetAttempt(), w.Reports[source].Attempt)
 		}
 	}

@@ -60,34 +60,18 @@ func (w work) drain(ctx context.Context) error {
 	if n := w.Store.View().Node(w.name); n == nil || !node.RunsK3s(n) {
 		return nil
 	}
-	health, err := w.awaitHealthKnown(ctx)
+	var health node.Health
+	err := w.awaitGate(ctx, w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
+		health = world.Health(n)
+		return world.Doubt(n), nil
+	})
 	if err == nil && health == node.Up {
 		err = w.evictPods(ctx)
 	}
 	if err != nil || !node.IsControlPlane(w.Store.View().Node(w.name)) {
 		return err
 	}
-	// Another member may have failed since the gate.
-	return w.awaitGate(ctx, w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
-		return world.Obstacle(n, w.kind.disruption), nil
-	})
-}
-
-// awaitHealthKnown returns Up or Down. If a drain was cut short, as by a power cut,
-// the node was serving a moment ago, so it gets the time of a boot to come back.
-func (w work) awaitHealthKnown(ctx context.Context) (health node.Health, err error) {
-	var comebackUntil time.Time
-	if w.resumed {
-		comebackUntil = time.Now().Add(w.bootTimeout())
-	}
-	err = w.awaitGate(ctx, 2*w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
-		health = world.Health(n)
-		if health == node.Down && node.HasJoined(n) && node.HasMachine(n) && world.Now.Before(comebackUntil) {
-			return "it to come back, so that its drain can be finished", nil
-		}
-		return world.Doubt(n), nil
-	})
-	return health, err
+	return w.confirmQuorum(ctx)
 }
 
 func (w work) evictPods(ctx context.Context) error {
@@ -103,24 +87,44 @@ func (w work) evictPods(ctx context.Context) error {
 		return w.withKubernetes(ctx, func(cluster kube.Cluster) error { return cluster.Cordon(ctx, w.name) })
 	}
 	w.say(w.name, "draining, for at most %s", settings.DrainTimeout)
-	options := kube.DrainOptions{Timeout: settings.DrainTimeout.Std(), NodeStays: !w.kind.removes()}
-	return w.withKubernetes(ctx, func(cluster kube.Cluster) (err error) {
+	for began := time.Now(); settings.Drain.On(); settings = w.Store.View().Spec.Rollout {
+		left := settings.DrainTimeout.Std() - time.Since(began)
+		blockers, err := w.drainFor(ctx, min(max(left, time.Second), drainRound))
+		if len(blockers) == 0 {
+			return err
+		}
+		// Waiting cannot move a local volume.
+		if left <= drainRound || blockers[0].LocalVolume != "" {
+			f := finding.DrainBlocked.Newf("%s could not be drained: %s", w.name, blockers[0])
+			for _, blocker := range blockers[1:] {
+				f.Evidence = append(f.Evidence, blocker.String())
+			}
+			return finding.List{f}.Err()
+		}
+		w.say(w.name, "draining, for at most %s; so far %s", settings.DrainTimeout, blockers[0])
+	}
+	return nil
+}
+
+// drainRound is how often a drain that is held up says by what, and reads its settings again.
+const drainRound = 30 * time.Second
+
+// drainFor returns the pods that are still there after a time.
+func (w work) drainFor(ctx context.Context, limit time.Duration) (blockers []kube.DrainBlocker, err error) {
+	options := kube.DrainOptions{Timeout: limit, NodeStays: !w.kind.removes()}
+	err = w.withKubernetes(ctx, func(cluster kube.Cluster) (err error) {
 		if w.kind.removes() {
 			if options.Approval, err = w.approveVolumes(ctx, cluster); err != nil {
 				return err
 			}
 		}
 		err = cluster.Drain(ctx, w.name, options)
-		blocked, ok := errors.AsType[*kube.DrainError](err)
-		if !ok || len(blocked.Blockers) == 0 {
-			return err
+		if blocked, ok := errors.AsType[*kube.DrainError](err); ok && len(blocked.Blockers) > 0 {
+			blockers, err = blocked.Blockers, nil
 		}
-		f := finding.DrainBlocked.Newf("%s could not be drained: %s", w.name, blocked.Blockers[0])
-		for _, blocker := range blocked.Blockers[1:] {
-			f.Evidence = append(f.Evidence, blocker.String())
-		}
-		return finding.List{f}.Err()
+		return err
 	})
+	return blockers, err
 }
 
 func (w work) uncordon(ctx context.Context) error {

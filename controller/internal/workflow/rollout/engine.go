@@ -37,6 +37,8 @@ type Engine struct {
 	Machines node.Machines
 	// Transport reaches k3s's channel server.
 	Transport http.RoundTripper
+	// Answers reports whether a control plane's machine can be reached at this moment.
+	Answers func(context.Context, *hkctlv1.NodeRecord) bool
 	// BackUp saves etcd before a k3s upgrade.
 	BackUp func(context.Context) error
 	// Prune deletes what no machine needs any more.
@@ -77,7 +79,7 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 		return !strings.HasPrefix(name, taskqueue.IDPrefix) || taskqueue.ByID(w.Record, name) != nil
 	})
 	waits := uncordonRecovered(ctx, w)
-	report.Busy = r.busy(w)
+	report.Busy, report.Findings = r.busy(w), append(report.Findings, beingUndone(state.GetTasks())...)
 	due := slices.DeleteFunc(pending, func(t *hkctlv1.Task) bool { return t.GetUnattended() && !w.Spec.Rollout.Window.Open(w.Now) })
 	asked := slices.ContainsFunc(due, func(t *hkctlv1.Task) bool { return !t.GetUnattended() && !isCleanUp(w, t) })
 	switch {
@@ -105,6 +107,18 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 	return report
 }
 
+// beingUndone returns the failures of tasks that have yet to end. They stop no command, which waits to hear what became of the node.
+func beingUndone(tasks []*hkctlv1.Task) (found finding.List) {
+	for _, task := range tasks {
+		if task.GetStep() == stepPutBack {
+			f := proto.CloneOf(task.GetFailure())
+			f.Message, f.Fix, f.Blocking = f.GetMessage()+"; the node is being put back", "Nothing yet.", false
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
 func nodesToGo(due []*hkctlv1.Task) string {
 	if len(due) == 1 {
 		return due[0].GetNode()
@@ -127,7 +141,9 @@ func (r *run) advance(ctx context.Context, w clusterstate.World) error {
 			node.Pin(next.GetNodes()[name], w.Current().GetNumber())
 		}
 		for _, task := range starts {
-			taskqueue.Start(next, task, cordonedByAnother(w.Kubernetes.Nodes[task.GetNode()]), time.Now())
+			task = proto.CloneOf(task)
+			task.WasCordoned, task.WasUp = cordonedByAnother(w.Kubernetes.Nodes[task.GetNode()]), w.Health(w.Node(task.GetNode())) != node.Down
+			taskqueue.Start(next, task, time.Now())
 		}
 		return nil
 	})

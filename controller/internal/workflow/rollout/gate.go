@@ -1,6 +1,7 @@
 package rollout
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -43,11 +44,51 @@ func (w work) gate(ctx context.Context) error {
 
 // awaitGate is await for a condition without which the task may not go on.
 func (w work) awaitGate(ctx context.Context, limit time.Duration, check func(clusterstate.World, *hkctlv1.NodeRecord) (string, error)) error {
-	overdue, err := w.await(ctx, limit, check)
+	if w.task.GetWasUp() {
+		limit += comebackWithin
+	}
+	overdue, err := w.await(ctx, limit, func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
+		waitingFor, err := check(world, n)
+		if w.mayComeBack(world, n) {
+			waitingFor = "it to come back, since it was up when its " + w.kind.noun + " began"
+		}
+		return waitingFor, err
+	})
 	if err == nil && overdue != "" {
 		return finding.RolloutGated.Errorf("the %s of %s has waited %s for %s", w.kind.noun, w.name, limit, overdue)
 	}
 	return err
+}
+
+// comebackWithin outlasts a restart of k3s, a power cut and a boot.
+const comebackWithin = 3 * time.Minute
+
+// mayComeBack keeps a short outage from passing for a death, which would skip the replacement, the budget and the drain.
+func (w work) mayComeBack(world clusterstate.World, n *hkctlv1.NodeRecord) bool {
+	switch health := world.Health(n); {
+	case health == node.Up:
+		*w.downSince = time.Time{}
+	case health == node.Down && w.task.GetWasUp() && node.HasMachine(n):
+		*w.downSince = cmp.Or(*w.downSince, world.Now)
+		return world.Now.Sub(*w.downSince) < comebackWithin
+	}
+	return false
+}
+
+// confirmQuorum comes just before a control plane is disrupted. Another member may have
+// failed since the gate, and one that was cut off a moment ago still seems to be up.
+func (w work) confirmQuorum(ctx context.Context) error {
+	return w.awaitGate(ctx, w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
+		if obstacle := world.Obstacle(n, w.kind.disruption); obstacle != "" || world.IsIdle(n) && !w.kind.removes() {
+			return obstacle, nil
+		}
+		for _, member := range world.Members() {
+			if name := member.GetName(); name != w.name && name != world.Self && world.Health(member) == node.Up && !w.Answers(ctx, member) {
+				return name + " to answer, or etcd might lose its quorum", nil
+			}
+		}
+		return "", nil
+	})
 }
 
 func (w work) superseded(world clusterstate.World, blocked bool) bool {

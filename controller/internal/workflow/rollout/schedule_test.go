@@ -22,7 +22,7 @@ func queued(kind hkctlv1.TaskKind, names ...string) ct.Edit {
 
 func underWay(kind hkctlv1.TaskKind, name string, step hkctlv1.TaskStep) ct.Edit {
 	return func(s *ct.Scene) {
-		taskqueue.Start(s.Record, &hkctlv1.Task{Node: name, Kind: kind}, false, s.Now)
+		taskqueue.Start(s.Record, &hkctlv1.Task{Node: name, Kind: kind, WasUp: true}, s.Now)
 		taskqueue.Running(s.Record, name).Step = step
 	}
 }

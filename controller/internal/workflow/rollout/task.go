@@ -38,18 +38,18 @@ type work struct {
 	task *hkctlv1.Task
 	kind kind
 	name string
-	// resumed is set if an earlier controller, or an earlier try, may have begun this step.
-	resumed bool
+	// downSince is when the node was first seen down, for as long as it stays so. The task's steps share it.
+	downSince *time.Time
 }
 
 // carryOut takes a task from its recorded step to its end.
 func (r *run) carryOut(ctx context.Context, id string) error {
-	for resumed := true; ; resumed = false {
+	for downSince := new(time.Time); ; {
 		task := taskqueue.ByID(r.Store.View().Record, id)
 		if task == nil {
 			return nil
 		}
-		w := work{run: r, task: task, kind: kinds[task.GetKind()], name: task.GetNode(), resumed: resumed}
+		w := work{run: r, task: task, kind: kinds[task.GetKind()], name: task.GetNode(), downSince: downSince}
 		limited, cancel := context.WithTimeout(ctx, w.stepLimit())
 		err := w.step(limited)
 		cancel()

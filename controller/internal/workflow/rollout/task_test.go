@@ -102,7 +102,7 @@ func TestRemovalSkipsTheDrainOnlyForANodeKnownToBeDown(t *testing.T) {
 					o.shared.Observed.SetKubernetes(o, nil)
 					o.shared.Observed.SetKubernetesNodes(slices.Collect(maps.Values(ct.New(t, 1, 2).Seen.Kubernetes.Nodes)))
 				}
-				time.Sleep(15 * time.Minute)
+				time.Sleep(20 * time.Minute)
 				stop()
 				view := o.shared.Store.View()
 				if did, halt := strings.Join(o.did, " "), view.GetRollout().GetHalt(); did != c.did || halt.GetCode() != c.halt {
