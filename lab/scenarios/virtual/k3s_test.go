@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/hkctl/hkctl/lab"
 	"github.com/hkctl/hkctl/lab/scenarios"
 	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -42,8 +41,7 @@ func TestFirstApplyStopsWithTheCauseOfAnExitAfterReady(t *testing.T) {
 func TestExitAfterReadyIsNamedAtOnceAndPutBack(t *testing.T) {
 	for _, c := range refusedValues() {
 		t.Run(c.argument, func(t *testing.T) {
-			// With no latency, since the bound counts from before the plan.
-			inExactLab(t, lab.Options{Delays: lab.Delays{Boot: 2 * time.Second, K3sStart: 2 * time.Second}}, func(w world) {
+			inWorld(t, func(w world) {
 				w.Apply(cluster(3, 1))
 				w.WriteFile("cluster.yaml", cluster(3, 1, "k3s: {kubelet_args: ["+c.argument+"]}"))
 				began := time.Now()
