@@ -35,6 +35,9 @@ type Environment struct {
 
 // app is one run of hkctl.
 type app struct {
+	// writesClusterFile is set by a command whose output may be going to the cluster file.
+	writesClusterFile bool
+
 	env Environment
 	// out takes a command's result, and log its progress and its errors.
 	out, log *display.Printer

@@ -21,7 +21,10 @@ func (a *app) clusterName() (string, error) {
 	if a.name != "" {
 		return strings.ToLower(a.name), nil
 	}
-	if _, err := os.Stat(a.path(a.file)); a.file == defaultFile && errors.Is(err, fs.ErrNotExist) {
+	info, err := os.Stat(a.path(a.file))
+	// The shell empties the file that a command's output goes to before the command starts.
+	emptied := a.writesClusterFile && err == nil && info.Size() == 0
+	if emptied || a.file == defaultFile && errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
 	name, err := config.Name(a.path(a.file))

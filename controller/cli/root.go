@@ -56,6 +56,7 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 		a.statusCommand(),
 		a.doctorCommand(),
 		a.eventsCommand(),
+		a.historyCommand(),
 		a.logsCommand(),
 		a.execCommand(),
 		a.kubeconfigCommand(),

@@ -13,6 +13,8 @@ type Secrets interface {
 	// that version. It returns what is stored, or ErrConflict if the Secret
 	// already exists, has changed or is gone.
 	PutSecret(ctx context.Context, secret Secret) (Secret, error)
+	// SecretNames lists the Secrets that have a label, whatever its value, without fetching their data.
+	SecretNames(ctx context.Context, namespace, label string) ([]string, error)
 	// DeleteSecret succeeds if the Secret is already gone.
 	DeleteSecret(ctx context.Context, namespace, name string) error
 }

@@ -173,6 +173,10 @@ func (r *remoteCluster) PutSecret(ctx context.Context, secret kube.Secret) (kube
 	return call[kube.Secret](ctx, r, "PutSecret", secret)
 }
 
+func (r *remoteCluster) SecretNames(ctx context.Context, namespace, label string) ([]string, error) {
+	return call[[]string](ctx, r, "SecretNames", namespace, label)
+}
+
 func (r *remoteCluster) DeleteSecret(ctx context.Context, namespace, name string) error {
 	_, err := call[struct{}](ctx, r, "DeleteSecret", namespace, name)
 	return err

@@ -128,6 +128,19 @@ func (client *Client) PutSecret(ctx context.Context, s kube.Secret) (kube.Secret
 	})
 }
 
+// SecretNames implements kube.Secrets.
+func (client *Client) SecretNames(ctx context.Context, namespace, label string) ([]string, error) {
+	return get(ctx, client, func(c *Cluster) (names []string, _ error) {
+		for _, s := range c.Secrets {
+			if _, labelled := s.Labels[label]; labelled && s.Namespace == namespace {
+				names = append(names, s.Name)
+			}
+		}
+		slices.Sort(names)
+		return names, nil
+	})
+}
+
 // DeleteSecret implements kube.Secrets.
 func (client *Client) DeleteSecret(ctx context.Context, namespace, name string) error {
 	return client.do(ctx, func(c *Cluster) error {

@@ -1010,6 +1010,177 @@ func (x *DescribeResponse) GetEndpoints() *Endpoints {
 	return nil
 }
 
+type HistoryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryRequest) Reset() {
+	*x = HistoryRequest{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryRequest) ProtoMessage() {}
+
+func (x *HistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryRequest.ProtoReflect.Descriptor instead.
+func (*HistoryRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+type HistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Entries       []*HistoryEntry `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryResponse) Reset() {
+	*x = HistoryResponse{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryResponse) ProtoMessage() {}
+
+func (x *HistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryResponse.ProtoReflect.Descriptor instead.
+func (*HistoryResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *HistoryResponse) GetEntries() []*HistoryEntry {
+	if x != nil {
+		return x.Entries
+	}
+	return nil
+}
+
+type ExportRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The current one, unless set.
+	Revision      *uint64 `protobuf:"varint,1,opt,name=revision,proto3,oneof" json:"revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportRequest) Reset() {
+	*x = ExportRequest{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportRequest) ProtoMessage() {}
+
+func (x *ExportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportRequest.ProtoReflect.Descriptor instead.
+func (*ExportRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ExportRequest) GetRevision() uint64 {
+	if x != nil && x.Revision != nil {
+		return *x.Revision
+	}
+	return 0
+}
+
+type ExportResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// For a viewer, also without the text of manifests, files and hooks.
+	Spec          []byte `protobuf:"bytes,1,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExportResponse) Reset() {
+	*x = ExportResponse{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExportResponse) ProtoMessage() {}
+
+func (x *ExportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExportResponse.ProtoReflect.Descriptor instead.
+func (*ExportResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ExportResponse) GetSpec() []byte {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
 type OfferProgramsRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Programs *Programs              `protobuf:"bytes,1,opt,name=programs,proto3" json:"programs,omitempty"`
@@ -1021,7 +1192,7 @@ type OfferProgramsRequest struct {
 
 func (x *OfferProgramsRequest) Reset() {
 	*x = OfferProgramsRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[18]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1033,7 +1204,7 @@ func (x *OfferProgramsRequest) String() string {
 func (*OfferProgramsRequest) ProtoMessage() {}
 
 func (x *OfferProgramsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[18]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1046,7 +1217,7 @@ func (x *OfferProgramsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OfferProgramsRequest.ProtoReflect.Descriptor instead.
 func (*OfferProgramsRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{18}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *OfferProgramsRequest) GetPrograms() *Programs {
@@ -1072,7 +1243,7 @@ type OfferProgramsResponse struct {
 
 func (x *OfferProgramsResponse) Reset() {
 	*x = OfferProgramsResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[19]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1255,7 @@ func (x *OfferProgramsResponse) String() string {
 func (*OfferProgramsResponse) ProtoMessage() {}
 
 func (x *OfferProgramsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[19]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1268,7 @@ func (x *OfferProgramsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OfferProgramsResponse.ProtoReflect.Descriptor instead.
 func (*OfferProgramsResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{19}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *OfferProgramsResponse) GetWanted() []*Program {
@@ -1118,7 +1289,7 @@ type UploadRequest struct {
 
 func (x *UploadRequest) Reset() {
 	*x = UploadRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[20]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1130,7 +1301,7 @@ func (x *UploadRequest) String() string {
 func (*UploadRequest) ProtoMessage() {}
 
 func (x *UploadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[20]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1143,7 +1314,7 @@ func (x *UploadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadRequest.ProtoReflect.Descriptor instead.
 func (*UploadRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{20}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *UploadRequest) GetSha256() string {
@@ -1168,7 +1339,7 @@ type UploadResponse struct {
 
 func (x *UploadResponse) Reset() {
 	*x = UploadResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[21]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1180,7 +1351,7 @@ func (x *UploadResponse) String() string {
 func (*UploadResponse) ProtoMessage() {}
 
 func (x *UploadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[21]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1193,7 +1364,7 @@ func (x *UploadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UploadResponse.ProtoReflect.Descriptor instead.
 func (*UploadResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{21}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 type ApproveNodeRequest struct {
@@ -1205,7 +1376,7 @@ type ApproveNodeRequest struct {
 
 func (x *ApproveNodeRequest) Reset() {
 	*x = ApproveNodeRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[22]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1217,7 +1388,7 @@ func (x *ApproveNodeRequest) String() string {
 func (*ApproveNodeRequest) ProtoMessage() {}
 
 func (x *ApproveNodeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[22]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1230,7 +1401,7 @@ func (x *ApproveNodeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveNodeRequest.ProtoReflect.Descriptor instead.
 func (*ApproveNodeRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{22}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ApproveNodeRequest) GetNode() string {
@@ -1248,7 +1419,7 @@ type ApproveNodeResponse struct {
 
 func (x *ApproveNodeResponse) Reset() {
 	*x = ApproveNodeResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[23]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1260,7 +1431,7 @@ func (x *ApproveNodeResponse) String() string {
 func (*ApproveNodeResponse) ProtoMessage() {}
 
 func (x *ApproveNodeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[23]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1273,7 +1444,7 @@ func (x *ApproveNodeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveNodeResponse.ProtoReflect.Descriptor instead.
 func (*ApproveNodeResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{23}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{27}
 }
 
 type FreezeRequest struct {
@@ -1284,7 +1455,7 @@ type FreezeRequest struct {
 
 func (x *FreezeRequest) Reset() {
 	*x = FreezeRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[24]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1296,7 +1467,7 @@ func (x *FreezeRequest) String() string {
 func (*FreezeRequest) ProtoMessage() {}
 
 func (x *FreezeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[24]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1309,7 +1480,7 @@ func (x *FreezeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeRequest.ProtoReflect.Descriptor instead.
 func (*FreezeRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{24}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{28}
 }
 
 type FreezeResponse struct {
@@ -1320,7 +1491,7 @@ type FreezeResponse struct {
 
 func (x *FreezeResponse) Reset() {
 	*x = FreezeResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[25]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1332,7 +1503,7 @@ func (x *FreezeResponse) String() string {
 func (*FreezeResponse) ProtoMessage() {}
 
 func (x *FreezeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[25]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1345,7 +1516,7 @@ func (x *FreezeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FreezeResponse.ProtoReflect.Descriptor instead.
 func (*FreezeResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{25}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{29}
 }
 
 type RolloutStatusRequest struct {
@@ -1356,7 +1527,7 @@ type RolloutStatusRequest struct {
 
 func (x *RolloutStatusRequest) Reset() {
 	*x = RolloutStatusRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[26]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1368,7 +1539,7 @@ func (x *RolloutStatusRequest) String() string {
 func (*RolloutStatusRequest) ProtoMessage() {}
 
 func (x *RolloutStatusRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[26]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1381,7 +1552,7 @@ func (x *RolloutStatusRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutStatusRequest.ProtoReflect.Descriptor instead.
 func (*RolloutStatusRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{26}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{30}
 }
 
 type RolloutStatusResponse struct {
@@ -1397,7 +1568,7 @@ type RolloutStatusResponse struct {
 
 func (x *RolloutStatusResponse) Reset() {
 	*x = RolloutStatusResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[27]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1580,7 @@ func (x *RolloutStatusResponse) String() string {
 func (*RolloutStatusResponse) ProtoMessage() {}
 
 func (x *RolloutStatusResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[27]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1593,7 @@ func (x *RolloutStatusResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RolloutStatusResponse.ProtoReflect.Descriptor instead.
 func (*RolloutStatusResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{27}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *RolloutStatusResponse) GetPaused() bool {
@@ -1462,7 +1633,7 @@ type PauseRolloutRequest struct {
 
 func (x *PauseRolloutRequest) Reset() {
 	*x = PauseRolloutRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[28]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1474,7 +1645,7 @@ func (x *PauseRolloutRequest) String() string {
 func (*PauseRolloutRequest) ProtoMessage() {}
 
 func (x *PauseRolloutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[28]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1487,7 +1658,7 @@ func (x *PauseRolloutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRolloutRequest.ProtoReflect.Descriptor instead.
 func (*PauseRolloutRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{28}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *PauseRolloutRequest) GetPaused() bool {
@@ -1506,7 +1677,7 @@ type PauseRolloutResponse struct {
 
 func (x *PauseRolloutResponse) Reset() {
 	*x = PauseRolloutResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[29]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1518,7 +1689,7 @@ func (x *PauseRolloutResponse) String() string {
 func (*PauseRolloutResponse) ProtoMessage() {}
 
 func (x *PauseRolloutResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[29]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1531,7 +1702,7 @@ func (x *PauseRolloutResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRolloutResponse.ProtoReflect.Descriptor instead.
 func (*PauseRolloutResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{29}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *PauseRolloutResponse) GetAttempt() uint64 {
@@ -1555,7 +1726,7 @@ type QueueTasksRequest struct {
 
 func (x *QueueTasksRequest) Reset() {
 	*x = QueueTasksRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[30]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1567,7 +1738,7 @@ func (x *QueueTasksRequest) String() string {
 func (*QueueTasksRequest) ProtoMessage() {}
 
 func (x *QueueTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[30]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1580,7 +1751,7 @@ func (x *QueueTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueTasksRequest.ProtoReflect.Descriptor instead.
 func (*QueueTasksRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{30}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *QueueTasksRequest) GetKind() TaskKind {
@@ -1620,7 +1791,7 @@ type QueueTasksResponse struct {
 
 func (x *QueueTasksResponse) Reset() {
 	*x = QueueTasksResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[31]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1632,7 +1803,7 @@ func (x *QueueTasksResponse) String() string {
 func (*QueueTasksResponse) ProtoMessage() {}
 
 func (x *QueueTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[31]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1645,7 +1816,7 @@ func (x *QueueTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueTasksResponse.ProtoReflect.Descriptor instead.
 func (*QueueTasksResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{31}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *QueueTasksResponse) GetAttempt() uint64 {
@@ -1664,7 +1835,7 @@ type PlanRemovalRequest struct {
 
 func (x *PlanRemovalRequest) Reset() {
 	*x = PlanRemovalRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[32]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1676,7 +1847,7 @@ func (x *PlanRemovalRequest) String() string {
 func (*PlanRemovalRequest) ProtoMessage() {}
 
 func (x *PlanRemovalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[32]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1689,7 +1860,7 @@ func (x *PlanRemovalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRemovalRequest.ProtoReflect.Descriptor instead.
 func (*PlanRemovalRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{32}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *PlanRemovalRequest) GetNodes() []string {
@@ -1708,7 +1879,7 @@ type PlanRemovalResponse struct {
 
 func (x *PlanRemovalResponse) Reset() {
 	*x = PlanRemovalResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[33]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1720,7 +1891,7 @@ func (x *PlanRemovalResponse) String() string {
 func (*PlanRemovalResponse) ProtoMessage() {}
 
 func (x *PlanRemovalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[33]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1733,7 +1904,7 @@ func (x *PlanRemovalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRemovalResponse.ProtoReflect.Descriptor instead.
 func (*PlanRemovalResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{33}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *PlanRemovalResponse) GetPlan() *Plan {
@@ -1809,7 +1980,15 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x10DescribeResponse\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\x12@\n" +
 	"\x0einfrastructure\x18\x02 \x01(\v2\x18.hkctl.v1.InfrastructureR\x0einfrastructure\x121\n" +
-	"\tendpoints\x18\x03 \x01(\v2\x13.hkctl.v1.EndpointsR\tendpoints\"v\n" +
+	"\tendpoints\x18\x03 \x01(\v2\x13.hkctl.v1.EndpointsR\tendpoints\"\x10\n" +
+	"\x0eHistoryRequest\"C\n" +
+	"\x0fHistoryResponse\x120\n" +
+	"\aentries\x18\x01 \x03(\v2\x16.hkctl.v1.HistoryEntryR\aentries\"=\n" +
+	"\rExportRequest\x12\x1f\n" +
+	"\brevision\x18\x01 \x01(\x04H\x00R\brevision\x88\x01\x01B\v\n" +
+	"\t_revision\"$\n" +
+	"\x0eExportResponse\x12\x12\n" +
+	"\x04spec\x18\x01 \x01(\fR\x04spec\"v\n" +
 	"\x14OfferProgramsRequest\x12.\n" +
 	"\bprograms\x18\x01 \x01(\v2\x12.hkctl.v1.ProgramsR\bprograms\x12.\n" +
 	"\brevision\x18\x02 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"B\n" +
@@ -1844,7 +2023,8 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x12PlanRemovalRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"9\n" +
 	"\x13PlanRemovalResponse\x12\"\n" +
-	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\x86\t\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\x83\n" +
+	"\n" +
 	"\x0eClusterService\x125\n" +
 	"\x04Info\x12\x15.hkctl.v1.InfoRequest\x1a\x16.hkctl.v1.InfoResponse\x125\n" +
 	"\x04Plan\x12\x15.hkctl.v1.PlanRequest\x1a\x16.hkctl.v1.PlanResponse\x128\n" +
@@ -1855,7 +2035,9 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x04Exec\x12\x15.hkctl.v1.ExecRequest\x1a\x16.hkctl.v1.ExecResponse(\x010\x01\x12G\n" +
 	"\n" +
 	"Kubeconfig\x12\x1b.hkctl.v1.KubeconfigRequest\x1a\x1c.hkctl.v1.KubeconfigResponse\x12A\n" +
-	"\bDescribe\x12\x19.hkctl.v1.DescribeRequest\x1a\x1a.hkctl.v1.DescribeResponse\x12P\n" +
+	"\bDescribe\x12\x19.hkctl.v1.DescribeRequest\x1a\x1a.hkctl.v1.DescribeResponse\x12>\n" +
+	"\aHistory\x12\x18.hkctl.v1.HistoryRequest\x1a\x19.hkctl.v1.HistoryResponse\x12;\n" +
+	"\x06Export\x12\x17.hkctl.v1.ExportRequest\x1a\x18.hkctl.v1.ExportResponse\x12P\n" +
 	"\rOfferPrograms\x12\x1e.hkctl.v1.OfferProgramsRequest\x1a\x1f.hkctl.v1.OfferProgramsResponse\x12=\n" +
 	"\x06Upload\x12\x17.hkctl.v1.UploadRequest\x1a\x18.hkctl.v1.UploadResponse(\x01\x12J\n" +
 	"\vApproveNode\x12\x1c.hkctl.v1.ApproveNodeRequest\x1a\x1d.hkctl.v1.ApproveNodeResponse\x12P\n" +
@@ -1878,7 +2060,7 @@ func file_hkctl_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_cluster_proto_rawDescData
 }
 
-var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
 var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*InfoRequest)(nil),           // 0: hkctl.v1.InfoRequest
 	(*InfoResponse)(nil),          // 1: hkctl.v1.InfoResponse
@@ -1898,106 +2080,116 @@ var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*KubeconfigResponse)(nil),    // 15: hkctl.v1.KubeconfigResponse
 	(*DescribeRequest)(nil),       // 16: hkctl.v1.DescribeRequest
 	(*DescribeResponse)(nil),      // 17: hkctl.v1.DescribeResponse
-	(*OfferProgramsRequest)(nil),  // 18: hkctl.v1.OfferProgramsRequest
-	(*OfferProgramsResponse)(nil), // 19: hkctl.v1.OfferProgramsResponse
-	(*UploadRequest)(nil),         // 20: hkctl.v1.UploadRequest
-	(*UploadResponse)(nil),        // 21: hkctl.v1.UploadResponse
-	(*ApproveNodeRequest)(nil),    // 22: hkctl.v1.ApproveNodeRequest
-	(*ApproveNodeResponse)(nil),   // 23: hkctl.v1.ApproveNodeResponse
-	(*FreezeRequest)(nil),         // 24: hkctl.v1.FreezeRequest
-	(*FreezeResponse)(nil),        // 25: hkctl.v1.FreezeResponse
-	(*RolloutStatusRequest)(nil),  // 26: hkctl.v1.RolloutStatusRequest
-	(*RolloutStatusResponse)(nil), // 27: hkctl.v1.RolloutStatusResponse
-	(*PauseRolloutRequest)(nil),   // 28: hkctl.v1.PauseRolloutRequest
-	(*PauseRolloutResponse)(nil),  // 29: hkctl.v1.PauseRolloutResponse
-	(*QueueTasksRequest)(nil),     // 30: hkctl.v1.QueueTasksRequest
-	(*QueueTasksResponse)(nil),    // 31: hkctl.v1.QueueTasksResponse
-	(*PlanRemovalRequest)(nil),    // 32: hkctl.v1.PlanRemovalRequest
-	(*PlanRemovalResponse)(nil),   // 33: hkctl.v1.PlanRemovalResponse
-	(Access)(0),                   // 34: hkctl.v1.Access
-	(*Revision)(nil),              // 35: hkctl.v1.Revision
-	(*Plan)(nil),                  // 36: hkctl.v1.Plan
-	(*Endpoints)(nil),             // 37: hkctl.v1.Endpoints
-	(*ClusterStatus)(nil),         // 38: hkctl.v1.ClusterStatus
-	(*Event)(nil),                 // 39: hkctl.v1.Event
-	(*LogQuery)(nil),              // 40: hkctl.v1.LogQuery
-	(*JournalEntry)(nil),          // 41: hkctl.v1.JournalEntry
-	(*ExecStart)(nil),             // 42: hkctl.v1.ExecStart
-	(*ExecInput)(nil),             // 43: hkctl.v1.ExecInput
-	(*ExecOutput)(nil),            // 44: hkctl.v1.ExecOutput
-	(*Infrastructure)(nil),        // 45: hkctl.v1.Infrastructure
-	(*Programs)(nil),              // 46: hkctl.v1.Programs
-	(*Program)(nil),               // 47: hkctl.v1.Program
-	(*Finding)(nil),               // 48: hkctl.v1.Finding
-	(*Task)(nil),                  // 49: hkctl.v1.Task
-	(TaskKind)(0),                 // 50: hkctl.v1.TaskKind
-	(*Loss)(nil),                  // 51: hkctl.v1.Loss
+	(*HistoryRequest)(nil),        // 18: hkctl.v1.HistoryRequest
+	(*HistoryResponse)(nil),       // 19: hkctl.v1.HistoryResponse
+	(*ExportRequest)(nil),         // 20: hkctl.v1.ExportRequest
+	(*ExportResponse)(nil),        // 21: hkctl.v1.ExportResponse
+	(*OfferProgramsRequest)(nil),  // 22: hkctl.v1.OfferProgramsRequest
+	(*OfferProgramsResponse)(nil), // 23: hkctl.v1.OfferProgramsResponse
+	(*UploadRequest)(nil),         // 24: hkctl.v1.UploadRequest
+	(*UploadResponse)(nil),        // 25: hkctl.v1.UploadResponse
+	(*ApproveNodeRequest)(nil),    // 26: hkctl.v1.ApproveNodeRequest
+	(*ApproveNodeResponse)(nil),   // 27: hkctl.v1.ApproveNodeResponse
+	(*FreezeRequest)(nil),         // 28: hkctl.v1.FreezeRequest
+	(*FreezeResponse)(nil),        // 29: hkctl.v1.FreezeResponse
+	(*RolloutStatusRequest)(nil),  // 30: hkctl.v1.RolloutStatusRequest
+	(*RolloutStatusResponse)(nil), // 31: hkctl.v1.RolloutStatusResponse
+	(*PauseRolloutRequest)(nil),   // 32: hkctl.v1.PauseRolloutRequest
+	(*PauseRolloutResponse)(nil),  // 33: hkctl.v1.PauseRolloutResponse
+	(*QueueTasksRequest)(nil),     // 34: hkctl.v1.QueueTasksRequest
+	(*QueueTasksResponse)(nil),    // 35: hkctl.v1.QueueTasksResponse
+	(*PlanRemovalRequest)(nil),    // 36: hkctl.v1.PlanRemovalRequest
+	(*PlanRemovalResponse)(nil),   // 37: hkctl.v1.PlanRemovalResponse
+	(Access)(0),                   // 38: hkctl.v1.Access
+	(*Revision)(nil),              // 39: hkctl.v1.Revision
+	(*Plan)(nil),                  // 40: hkctl.v1.Plan
+	(*Endpoints)(nil),             // 41: hkctl.v1.Endpoints
+	(*ClusterStatus)(nil),         // 42: hkctl.v1.ClusterStatus
+	(*Event)(nil),                 // 43: hkctl.v1.Event
+	(*LogQuery)(nil),              // 44: hkctl.v1.LogQuery
+	(*JournalEntry)(nil),          // 45: hkctl.v1.JournalEntry
+	(*ExecStart)(nil),             // 46: hkctl.v1.ExecStart
+	(*ExecInput)(nil),             // 47: hkctl.v1.ExecInput
+	(*ExecOutput)(nil),            // 48: hkctl.v1.ExecOutput
+	(*Infrastructure)(nil),        // 49: hkctl.v1.Infrastructure
+	(*HistoryEntry)(nil),          // 50: hkctl.v1.HistoryEntry
+	(*Programs)(nil),              // 51: hkctl.v1.Programs
+	(*Program)(nil),               // 52: hkctl.v1.Program
+	(*Finding)(nil),               // 53: hkctl.v1.Finding
+	(*Task)(nil),                  // 54: hkctl.v1.Task
+	(TaskKind)(0),                 // 55: hkctl.v1.TaskKind
+	(*Loss)(nil),                  // 56: hkctl.v1.Loss
 }
 var file_hkctl_v1_cluster_proto_depIdxs = []int32{
-	34, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
-	35, // 1: hkctl.v1.PlanRequest.revision:type_name -> hkctl.v1.Revision
-	36, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
-	35, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
-	36, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
-	37, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
-	38, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
-	39, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
-	40, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
-	41, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
-	42, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
-	43, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
-	44, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
-	35, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
-	45, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
-	37, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
-	46, // 16: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
-	35, // 17: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
-	47, // 18: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
-	48, // 19: hkctl.v1.RolloutStatusResponse.halt:type_name -> hkctl.v1.Finding
-	49, // 20: hkctl.v1.RolloutStatusResponse.running:type_name -> hkctl.v1.Task
-	49, // 21: hkctl.v1.RolloutStatusResponse.pending:type_name -> hkctl.v1.Task
-	50, // 22: hkctl.v1.QueueTasksRequest.kind:type_name -> hkctl.v1.TaskKind
-	51, // 23: hkctl.v1.QueueTasksRequest.approved_losses:type_name -> hkctl.v1.Loss
-	36, // 24: hkctl.v1.PlanRemovalResponse.plan:type_name -> hkctl.v1.Plan
-	0,  // 25: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
-	2,  // 26: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
-	4,  // 27: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
-	6,  // 28: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
-	8,  // 29: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
-	10, // 30: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
-	12, // 31: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
-	14, // 32: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
-	16, // 33: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
-	18, // 34: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
-	20, // 35: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
-	22, // 36: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
-	26, // 37: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
-	28, // 38: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
-	30, // 39: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
-	32, // 40: hkctl.v1.ClusterService.PlanRemoval:input_type -> hkctl.v1.PlanRemovalRequest
-	24, // 41: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 42: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 43: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 44: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 45: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 46: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 47: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 48: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 49: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 50: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 51: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	21, // 52: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	23, // 53: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	27, // 54: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
-	29, // 55: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
-	31, // 56: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
-	33, // 57: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
-	25, // 58: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	42, // [42:59] is the sub-list for method output_type
-	25, // [25:42] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	38, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
+	39, // 1: hkctl.v1.PlanRequest.revision:type_name -> hkctl.v1.Revision
+	40, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
+	39, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
+	40, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
+	41, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
+	42, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
+	43, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
+	44, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
+	45, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
+	46, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
+	47, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
+	48, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
+	39, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
+	49, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
+	41, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
+	50, // 16: hkctl.v1.HistoryResponse.entries:type_name -> hkctl.v1.HistoryEntry
+	51, // 17: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
+	39, // 18: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
+	52, // 19: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
+	53, // 20: hkctl.v1.RolloutStatusResponse.halt:type_name -> hkctl.v1.Finding
+	54, // 21: hkctl.v1.RolloutStatusResponse.running:type_name -> hkctl.v1.Task
+	54, // 22: hkctl.v1.RolloutStatusResponse.pending:type_name -> hkctl.v1.Task
+	55, // 23: hkctl.v1.QueueTasksRequest.kind:type_name -> hkctl.v1.TaskKind
+	56, // 24: hkctl.v1.QueueTasksRequest.approved_losses:type_name -> hkctl.v1.Loss
+	40, // 25: hkctl.v1.PlanRemovalResponse.plan:type_name -> hkctl.v1.Plan
+	0,  // 26: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
+	2,  // 27: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
+	4,  // 28: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
+	6,  // 29: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
+	8,  // 30: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
+	10, // 31: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
+	12, // 32: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
+	14, // 33: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
+	16, // 34: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
+	18, // 35: hkctl.v1.ClusterService.History:input_type -> hkctl.v1.HistoryRequest
+	20, // 36: hkctl.v1.ClusterService.Export:input_type -> hkctl.v1.ExportRequest
+	22, // 37: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
+	24, // 38: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
+	26, // 39: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
+	30, // 40: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
+	32, // 41: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
+	34, // 42: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
+	36, // 43: hkctl.v1.ClusterService.PlanRemoval:input_type -> hkctl.v1.PlanRemovalRequest
+	28, // 44: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 45: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 46: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 47: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 48: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 49: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 50: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 51: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 52: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 53: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 54: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
+	21, // 55: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
+	23, // 56: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	25, // 57: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	27, // 58: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	31, // 59: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
+	33, // 60: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
+	35, // 61: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
+	37, // 62: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
+	29, // 63: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	45, // [45:64] is the sub-list for method output_type
+	26, // [26:45] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_cluster_proto_init() }
@@ -2010,13 +2202,14 @@ func file_hkctl_v1_cluster_proto_init() {
 	file_hkctl_v1_record_proto_init()
 	file_hkctl_v1_rollout_proto_init()
 	file_hkctl_v1_status_proto_init()
+	file_hkctl_v1_cluster_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_cluster_proto_rawDesc), len(file_hkctl_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   34,
+			NumMessages:   38,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,6 +28,8 @@ const (
 	ClusterService_Exec_FullMethodName          = "/hkctl.v1.ClusterService/Exec"
 	ClusterService_Kubeconfig_FullMethodName    = "/hkctl.v1.ClusterService/Kubeconfig"
 	ClusterService_Describe_FullMethodName      = "/hkctl.v1.ClusterService/Describe"
+	ClusterService_History_FullMethodName       = "/hkctl.v1.ClusterService/History"
+	ClusterService_Export_FullMethodName        = "/hkctl.v1.ClusterService/Export"
 	ClusterService_OfferPrograms_FullMethodName = "/hkctl.v1.ClusterService/OfferPrograms"
 	ClusterService_Upload_FullMethodName        = "/hkctl.v1.ClusterService/Upload"
 	ClusterService_ApproveNode_FullMethodName   = "/hkctl.v1.ClusterService/ApproveNode"
@@ -64,6 +66,10 @@ type ClusterServiceClient interface {
 	Kubeconfig(ctx context.Context, in *KubeconfigRequest, opts ...grpc.CallOption) (*KubeconfigResponse, error)
 	// Returns the current revision and the cluster's resources, with no secrets.
 	Describe(ctx context.Context, in *DescribeRequest, opts ...grpc.CallOption) (*DescribeResponse, error)
+	// Lists the last revisions.
+	History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error)
+	// Returns a revision's spec, without its secrets.
+	Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (*ExportResponse, error)
 	// Names the caller's node programs, and learns which to upload. Nodes are
 	// brought to that version once none is wanted.
 	OfferPrograms(ctx context.Context, in *OfferProgramsRequest, opts ...grpc.CallOption) (*OfferProgramsResponse, error)
@@ -210,6 +216,26 @@ func (c *clusterServiceClient) Describe(ctx context.Context, in *DescribeRequest
 	return out, nil
 }
 
+func (c *clusterServiceClient) History(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*HistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(HistoryResponse)
+	err := c.cc.Invoke(ctx, ClusterService_History_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) Export(ctx context.Context, in *ExportRequest, opts ...grpc.CallOption) (*ExportResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ExportResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Export_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) OfferPrograms(ctx context.Context, in *OfferProgramsRequest, opts ...grpc.CallOption) (*OfferProgramsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(OfferProgramsResponse)
@@ -319,6 +345,10 @@ type ClusterServiceServer interface {
 	Kubeconfig(context.Context, *KubeconfigRequest) (*KubeconfigResponse, error)
 	// Returns the current revision and the cluster's resources, with no secrets.
 	Describe(context.Context, *DescribeRequest) (*DescribeResponse, error)
+	// Lists the last revisions.
+	History(context.Context, *HistoryRequest) (*HistoryResponse, error)
+	// Returns a revision's spec, without its secrets.
+	Export(context.Context, *ExportRequest) (*ExportResponse, error)
 	// Names the caller's node programs, and learns which to upload. Nodes are
 	// brought to that version once none is wanted.
 	OfferPrograms(context.Context, *OfferProgramsRequest) (*OfferProgramsResponse, error)
@@ -371,6 +401,12 @@ func (UnimplementedClusterServiceServer) Kubeconfig(context.Context, *Kubeconfig
 }
 func (UnimplementedClusterServiceServer) Describe(context.Context, *DescribeRequest) (*DescribeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Describe not implemented")
+}
+func (UnimplementedClusterServiceServer) History(context.Context, *HistoryRequest) (*HistoryResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method History not implemented")
+}
+func (UnimplementedClusterServiceServer) Export(context.Context, *ExportRequest) (*ExportResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Export not implemented")
 }
 func (UnimplementedClusterServiceServer) OfferPrograms(context.Context, *OfferProgramsRequest) (*OfferProgramsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method OfferPrograms not implemented")
@@ -547,6 +583,42 @@ func _ClusterService_Describe_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_History_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).History(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_History_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).History(ctx, req.(*HistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_Export_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ExportRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Export(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Export_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Export(ctx, req.(*ExportRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_OfferPrograms_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(OfferProgramsRequest)
 	if err := dec(in); err != nil {
@@ -706,6 +778,14 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Describe",
 			Handler:    _ClusterService_Describe_Handler,
+		},
+		{
+			MethodName: "History",
+			Handler:    _ClusterService_History_Handler,
+		},
+		{
+			MethodName: "Export",
+			Handler:    _ClusterService_Export_Handler,
 		},
 		{
 			MethodName: "OfferPrograms",

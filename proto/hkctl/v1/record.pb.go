@@ -113,7 +113,11 @@ type Record struct {
 	Backups           *Backups        `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
 	Recovery          *Recovery       `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
 	// The last few, oldest first.
-	Applied       []*Applied `protobuf:"bytes,32,rep,name=applied,proto3" json:"applied,omitempty"`
+	Applied []*Applied `protobuf:"bytes,32,rep,name=applied,proto3" json:"applied,omitempty"`
+	// The last revisions, oldest first. From format 2.
+	History []*HistoryEntry `protobuf:"bytes,55,rep,name=history,proto3" json:"history,omitempty"`
+	// Parts of specs, by SHA-256. Only in a backup, and on the way to another controller.
+	Contents      map[string][]byte `protobuf:"bytes,56,rep,name=contents,proto3" json:"contents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -323,6 +327,161 @@ func (x *Record) GetApplied() []*Applied {
 	return nil
 }
 
+func (x *Record) GetHistory() []*HistoryEntry {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+func (x *Record) GetContents() map[string][]byte {
+	if x != nil {
+		return x.Contents
+	}
+	return nil
+}
+
+// Names a text that is stored outside the record.
+type Content struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Sha256 string                 `protobuf:"bytes,1,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// What has that hash is not the text, but the hashes of its parts, one a line.
+	Index         bool `protobuf:"varint,2,opt,name=index,proto3" json:"index,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Content) Reset() {
+	*x = Content{}
+	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Content) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Content) ProtoMessage() {}
+
+func (x *Content) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Content.ProtoReflect.Descriptor instead.
+func (*Content) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Content) GetSha256() string {
+	if x != nil {
+		return x.Sha256
+	}
+	return ""
+}
+
+func (x *Content) GetIndex() bool {
+	if x != nil {
+		return x.Index
+	}
+	return false
+}
+
+type HistoryEntry struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Number uint64                 `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Author string                 `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	Time   *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// What changed, in one line with no secret.
+	Summary string `protobuf:"bytes,4,opt,name=summary,proto3" json:"summary,omitempty"`
+	// Its spec. Unset once that is no longer kept.
+	Content *Content `protobuf:"bytes,5,opt,name=content,proto3" json:"content,omitempty"`
+	// The size of the parts that the next revision's spec does not share.
+	OwnBytes      uint64 `protobuf:"varint,6,opt,name=own_bytes,json=ownBytes,proto3" json:"own_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HistoryEntry) Reset() {
+	*x = HistoryEntry{}
+	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HistoryEntry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HistoryEntry) ProtoMessage() {}
+
+func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
+func (*HistoryEntry) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *HistoryEntry) GetNumber() uint64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *HistoryEntry) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *HistoryEntry) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *HistoryEntry) GetSummary() string {
+	if x != nil {
+		return x.Summary
+	}
+	return ""
+}
+
+func (x *HistoryEntry) GetContent() *Content {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *HistoryEntry) GetOwnBytes() uint64 {
+	if x != nil {
+		return x.OwnBytes
+	}
+	return 0
+}
+
 // An apply that was committed, for a caller that missed the reply.
 type Applied struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -335,7 +494,7 @@ type Applied struct {
 
 func (x *Applied) Reset() {
 	*x = Applied{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	mi := &file_hkctl_v1_record_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +506,7 @@ func (x *Applied) String() string {
 func (*Applied) ProtoMessage() {}
 
 func (x *Applied) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	mi := &file_hkctl_v1_record_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +519,7 @@ func (x *Applied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Applied.ProtoReflect.Descriptor instead.
 func (*Applied) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Applied) GetId() string {
@@ -402,7 +561,7 @@ type Secrets struct {
 
 func (x *Secrets) Reset() {
 	*x = Secrets{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	mi := &file_hkctl_v1_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -414,7 +573,7 @@ func (x *Secrets) String() string {
 func (*Secrets) ProtoMessage() {}
 
 func (x *Secrets) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	mi := &file_hkctl_v1_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -427,7 +586,7 @@ func (x *Secrets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secrets.ProtoReflect.Descriptor instead.
 func (*Secrets) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Secrets) GetCaCertificate() []byte {
@@ -493,7 +652,7 @@ type K3SRotation struct {
 
 func (x *K3SRotation) Reset() {
 	*x = K3SRotation{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	mi := &file_hkctl_v1_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +664,7 @@ func (x *K3SRotation) String() string {
 func (*K3SRotation) ProtoMessage() {}
 
 func (x *K3SRotation) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	mi := &file_hkctl_v1_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +677,7 @@ func (x *K3SRotation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use K3SRotation.ProtoReflect.Descriptor instead.
 func (*K3SRotation) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *K3SRotation) GetNextServerPassword() string {
@@ -561,7 +720,7 @@ type RetiredToken struct {
 
 func (x *RetiredToken) Reset() {
 	*x = RetiredToken{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[4]
+	mi := &file_hkctl_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -573,7 +732,7 @@ func (x *RetiredToken) String() string {
 func (*RetiredToken) ProtoMessage() {}
 
 func (x *RetiredToken) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[4]
+	mi := &file_hkctl_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -586,7 +745,7 @@ func (x *RetiredToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredToken.ProtoReflect.Descriptor instead.
 func (*RetiredToken) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *RetiredToken) GetPool() string {
@@ -623,7 +782,7 @@ type Endpoints struct {
 
 func (x *Endpoints) Reset() {
 	*x = Endpoints{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[5]
+	mi := &file_hkctl_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +794,7 @@ func (x *Endpoints) String() string {
 func (*Endpoints) ProtoMessage() {}
 
 func (x *Endpoints) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[5]
+	mi := &file_hkctl_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +807,7 @@ func (x *Endpoints) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoints.ProtoReflect.Descriptor instead.
 func (*Endpoints) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Endpoints) GetHetzner() string {
@@ -702,13 +861,15 @@ type Revision struct {
 	PlannedBy string `protobuf:"bytes,11,opt,name=planned_by,json=plannedBy,proto3" json:"planned_by,omitempty"`
 	// What an operator, or a setting, has agreed to lose under this revision.
 	ApprovedLosses []*Loss `protobuf:"bytes,12,rep,name=approved_losses,json=approvedLosses,proto3" json:"approved_losses,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// From format 2, a stored record has this in place of the spec.
+	Content       *Content `protobuf:"bytes,55,opt,name=content,proto3" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[6]
+	mi := &file_hkctl_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +881,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[6]
+	mi := &file_hkctl_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +894,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{6}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -820,6 +981,13 @@ func (x *Revision) GetApprovedLosses() []*Loss {
 	return nil
 }
 
+func (x *Revision) GetContent() *Content {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
 type K3SRelease struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What the file asked for: a channel or a release.
@@ -833,7 +1001,7 @@ type K3SRelease struct {
 
 func (x *K3SRelease) Reset() {
 	*x = K3SRelease{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[7]
+	mi := &file_hkctl_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +1013,7 @@ func (x *K3SRelease) String() string {
 func (*K3SRelease) ProtoMessage() {}
 
 func (x *K3SRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[7]
+	mi := &file_hkctl_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +1026,7 @@ func (x *K3SRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use K3SRelease.ProtoReflect.Descriptor instead.
 func (*K3SRelease) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{7}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *K3SRelease) GetRequested() string {
@@ -905,7 +1073,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[8]
+	mi := &file_hkctl_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -917,7 +1085,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[8]
+	mi := &file_hkctl_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -930,7 +1098,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Image) GetName() string {
@@ -983,7 +1151,7 @@ type Infrastructure struct {
 
 func (x *Infrastructure) Reset() {
 	*x = Infrastructure{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[9]
+	mi := &file_hkctl_v1_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -995,7 +1163,7 @@ func (x *Infrastructure) String() string {
 func (*Infrastructure) ProtoMessage() {}
 
 func (x *Infrastructure) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[9]
+	mi := &file_hkctl_v1_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1008,7 +1176,7 @@ func (x *Infrastructure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infrastructure.ProtoReflect.Descriptor instead.
 func (*Infrastructure) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{9}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Infrastructure) GetNetworkId() int64 {
@@ -1065,7 +1233,7 @@ type LoadBalancer struct {
 
 func (x *LoadBalancer) Reset() {
 	*x = LoadBalancer{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[10]
+	mi := &file_hkctl_v1_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1077,7 +1245,7 @@ func (x *LoadBalancer) String() string {
 func (*LoadBalancer) ProtoMessage() {}
 
 func (x *LoadBalancer) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[10]
+	mi := &file_hkctl_v1_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1090,7 +1258,7 @@ func (x *LoadBalancer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadBalancer.ProtoReflect.Descriptor instead.
 func (*LoadBalancer) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *LoadBalancer) GetId() int64 {
@@ -1163,7 +1331,7 @@ type NodeRecord struct {
 
 func (x *NodeRecord) Reset() {
 	*x = NodeRecord{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[11]
+	mi := &file_hkctl_v1_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1343,7 @@ func (x *NodeRecord) String() string {
 func (*NodeRecord) ProtoMessage() {}
 
 func (x *NodeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[11]
+	mi := &file_hkctl_v1_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1356,7 @@ func (x *NodeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRecord.ProtoReflect.Descriptor instead.
 func (*NodeRecord) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *NodeRecord) GetName() string {
@@ -1349,7 +1517,7 @@ type Server struct {
 
 func (x *Server) Reset() {
 	*x = Server{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[12]
+	mi := &file_hkctl_v1_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1361,7 +1529,7 @@ func (x *Server) String() string {
 func (*Server) ProtoMessage() {}
 
 func (x *Server) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[12]
+	mi := &file_hkctl_v1_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1374,7 +1542,7 @@ func (x *Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Server.ProtoReflect.Descriptor instead.
 func (*Server) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Server) GetId() int64 {
@@ -1489,7 +1657,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[13]
+	mi := &file_hkctl_v1_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1501,7 +1669,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[13]
+	mi := &file_hkctl_v1_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1514,7 +1682,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{13}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Volume) GetId() int64 {
@@ -1563,7 +1731,7 @@ type Enrolment struct {
 
 func (x *Enrolment) Reset() {
 	*x = Enrolment{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[14]
+	mi := &file_hkctl_v1_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1743,7 @@ func (x *Enrolment) String() string {
 func (*Enrolment) ProtoMessage() {}
 
 func (x *Enrolment) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[14]
+	mi := &file_hkctl_v1_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1756,7 @@ func (x *Enrolment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Enrolment.ProtoReflect.Descriptor instead.
 func (*Enrolment) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{14}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Enrolment) GetKeyHash() []byte {
@@ -1619,7 +1787,7 @@ type Founding struct {
 
 func (x *Founding) Reset() {
 	*x = Founding{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[15]
+	mi := &file_hkctl_v1_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1631,7 +1799,7 @@ func (x *Founding) String() string {
 func (*Founding) ProtoMessage() {}
 
 func (x *Founding) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[15]
+	mi := &file_hkctl_v1_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1644,7 +1812,7 @@ func (x *Founding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Founding.ProtoReflect.Descriptor instead.
 func (*Founding) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{15}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Founding) GetFounder() string {
@@ -1678,7 +1846,7 @@ type Programs struct {
 
 func (x *Programs) Reset() {
 	*x = Programs{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[16]
+	mi := &file_hkctl_v1_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1690,7 +1858,7 @@ func (x *Programs) String() string {
 func (*Programs) ProtoMessage() {}
 
 func (x *Programs) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[16]
+	mi := &file_hkctl_v1_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1703,7 +1871,7 @@ func (x *Programs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Programs.ProtoReflect.Descriptor instead.
 func (*Programs) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{16}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Programs) GetVersion() string {
@@ -1732,7 +1900,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[17]
+	mi := &file_hkctl_v1_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1744,7 +1912,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[17]
+	mi := &file_hkctl_v1_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1757,7 +1925,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{17}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Program) GetName() string {
@@ -1797,7 +1965,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[18]
+	mi := &file_hkctl_v1_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1809,7 +1977,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[18]
+	mi := &file_hkctl_v1_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1822,7 +1990,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{18}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Credential) GetName() string {
@@ -1871,8 +2039,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\x86\n" +
-	"\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xb1\v\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -1904,7 +2071,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x13retired_pool_tokens\x18\x19 \x03(\v2\x16.hkctl.v1.RetiredTokenR\x11retiredPoolTokens\x12+\n" +
 	"\abackups\x18\x1e \x01(\v2\x11.hkctl.v1.BackupsR\abackups\x12.\n" +
 	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x12+\n" +
-	"\aapplied\x18  \x03(\v2\x11.hkctl.v1.AppliedR\aapplied\x1aN\n" +
+	"\aapplied\x18  \x03(\v2\x11.hkctl.v1.AppliedR\aapplied\x120\n" +
+	"\ahistory\x187 \x03(\v2\x16.hkctl.v1.HistoryEntryR\ahistory\x12:\n" +
+	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -1914,7 +2083,20 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1a=\n" +
 	"\x0fPoolTokensEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"O\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
+	"\rContentsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"7\n" +
+	"\aContent\x12\x16\n" +
+	"\x06sha256\x18\x01 \x01(\tR\x06sha256\x12\x14\n" +
+	"\x05index\x18\x02 \x01(\bR\x05index\"\xd2\x01\n" +
+	"\fHistoryEntry\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
+	"\asummary\x18\x04 \x01(\tR\asummary\x12+\n" +
+	"\acontent\x18\x05 \x01(\v2\x11.hkctl.v1.ContentR\acontent\x12\x1b\n" +
+	"\town_bytes\x18\x06 \x01(\x04R\bownBytes\"O\n" +
 	"\aApplied\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
@@ -1943,7 +2125,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ahetzner\x18\x01 \x01(\tR\ahetzner\x12!\n" +
 	"\fk3s_releases\x18\x02 \x01(\tR\vk3sReleases\x12!\n" +
 	"\fk3s_channels\x18\x03 \x01(\tR\vk3sChannels\x12!\n" +
-	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\xb4\x03\n" +
+	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\xe1\x03\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04spec\x18\x02 \x01(\fR\x04spec\x12&\n" +
@@ -1961,7 +2143,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"unattended\x12\x1d\n" +
 	"\n" +
 	"planned_by\x18\v \x01(\tR\tplannedBy\x127\n" +
-	"\x0fapproved_losses\x18\f \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses\"\x8a\x01\n" +
+	"\x0fapproved_losses\x18\f \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses\x12+\n" +
+	"\acontent\x187 \x01(\v2\x11.hkctl.v1.ContentR\acontent\"\x8a\x01\n" +
 	"\n" +
 	"K3sRelease\x12\x1c\n" +
 	"\trequested\x18\x01 \x01(\tR\trequested\x12\x18\n" +
@@ -2089,87 +2272,95 @@ func file_hkctl_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_hkctl_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_hkctl_v1_record_proto_goTypes = []any{
 	(Access)(0),                   // 0: hkctl.v1.Access
 	(*Record)(nil),                // 1: hkctl.v1.Record
-	(*Applied)(nil),               // 2: hkctl.v1.Applied
-	(*Secrets)(nil),               // 3: hkctl.v1.Secrets
-	(*K3SRotation)(nil),           // 4: hkctl.v1.K3sRotation
-	(*RetiredToken)(nil),          // 5: hkctl.v1.RetiredToken
-	(*Endpoints)(nil),             // 6: hkctl.v1.Endpoints
-	(*Revision)(nil),              // 7: hkctl.v1.Revision
-	(*K3SRelease)(nil),            // 8: hkctl.v1.K3sRelease
-	(*Image)(nil),                 // 9: hkctl.v1.Image
-	(*Infrastructure)(nil),        // 10: hkctl.v1.Infrastructure
-	(*LoadBalancer)(nil),          // 11: hkctl.v1.LoadBalancer
-	(*NodeRecord)(nil),            // 12: hkctl.v1.NodeRecord
-	(*Server)(nil),                // 13: hkctl.v1.Server
-	(*Volume)(nil),                // 14: hkctl.v1.Volume
-	(*Enrolment)(nil),             // 15: hkctl.v1.Enrolment
-	(*Founding)(nil),              // 16: hkctl.v1.Founding
-	(*Programs)(nil),              // 17: hkctl.v1.Programs
-	(*Program)(nil),               // 18: hkctl.v1.Program
-	(*Credential)(nil),            // 19: hkctl.v1.Credential
-	nil,                           // 20: hkctl.v1.Record.NodesEntry
-	nil,                           // 21: hkctl.v1.Record.LastIndexEntry
-	nil,                           // 22: hkctl.v1.Record.PoolTokensEntry
-	(*Rollout)(nil),               // 23: hkctl.v1.Rollout
-	(*Backups)(nil),               // 24: hkctl.v1.Backups
-	(*Recovery)(nil),              // 25: hkctl.v1.Recovery
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*Loss)(nil),                  // 27: hkctl.v1.Loss
-	(Arch)(0),                     // 28: hkctl.v1.Arch
-	(Role)(0),                     // 29: hkctl.v1.Role
-	(*Operation)(nil),             // 30: hkctl.v1.Operation
+	(*Content)(nil),               // 2: hkctl.v1.Content
+	(*HistoryEntry)(nil),          // 3: hkctl.v1.HistoryEntry
+	(*Applied)(nil),               // 4: hkctl.v1.Applied
+	(*Secrets)(nil),               // 5: hkctl.v1.Secrets
+	(*K3SRotation)(nil),           // 6: hkctl.v1.K3sRotation
+	(*RetiredToken)(nil),          // 7: hkctl.v1.RetiredToken
+	(*Endpoints)(nil),             // 8: hkctl.v1.Endpoints
+	(*Revision)(nil),              // 9: hkctl.v1.Revision
+	(*K3SRelease)(nil),            // 10: hkctl.v1.K3sRelease
+	(*Image)(nil),                 // 11: hkctl.v1.Image
+	(*Infrastructure)(nil),        // 12: hkctl.v1.Infrastructure
+	(*LoadBalancer)(nil),          // 13: hkctl.v1.LoadBalancer
+	(*NodeRecord)(nil),            // 14: hkctl.v1.NodeRecord
+	(*Server)(nil),                // 15: hkctl.v1.Server
+	(*Volume)(nil),                // 16: hkctl.v1.Volume
+	(*Enrolment)(nil),             // 17: hkctl.v1.Enrolment
+	(*Founding)(nil),              // 18: hkctl.v1.Founding
+	(*Programs)(nil),              // 19: hkctl.v1.Programs
+	(*Program)(nil),               // 20: hkctl.v1.Program
+	(*Credential)(nil),            // 21: hkctl.v1.Credential
+	nil,                           // 22: hkctl.v1.Record.NodesEntry
+	nil,                           // 23: hkctl.v1.Record.LastIndexEntry
+	nil,                           // 24: hkctl.v1.Record.PoolTokensEntry
+	nil,                           // 25: hkctl.v1.Record.ContentsEntry
+	(*Rollout)(nil),               // 26: hkctl.v1.Rollout
+	(*Backups)(nil),               // 27: hkctl.v1.Backups
+	(*Recovery)(nil),              // 28: hkctl.v1.Recovery
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Loss)(nil),                  // 30: hkctl.v1.Loss
+	(Arch)(0),                     // 31: hkctl.v1.Arch
+	(Role)(0),                     // 32: hkctl.v1.Role
+	(*Operation)(nil),             // 33: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
-	3,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
-	6,  // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
-	7,  // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
-	10, // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
-	20, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
-	21, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
-	16, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
-	17, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
-	19, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
-	22, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
-	23, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
-	5,  // 11: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
-	24, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
-	25, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
-	2,  // 14: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
-	4,  // 15: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	26, // 16: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	8,  // 17: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	9,  // 18: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	26, // 19: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	27, // 20: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	28, // 21: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	11, // 22: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	29, // 23: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	13, // 24: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	15, // 25: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	26, // 26: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	26, // 27: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	26, // 28: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	30, // 29: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	26, // 30: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	28, // 31: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	26, // 32: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	14, // 33: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	26, // 34: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	18, // 35: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	28, // 36: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 37: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	26, // 38: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	26, // 39: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	12, // 40: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	5,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
+	8,  // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
+	9,  // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
+	12, // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
+	22, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
+	23, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
+	18, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
+	19, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
+	21, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
+	24, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
+	26, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
+	7,  // 11: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
+	27, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
+	28, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
+	4,  // 14: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
+	3,  // 15: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
+	25, // 16: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
+	29, // 17: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	2,  // 18: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	6,  // 19: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	29, // 20: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	10, // 21: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	11, // 22: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	29, // 23: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	30, // 24: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	2,  // 25: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	31, // 26: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	13, // 27: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	32, // 28: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	15, // 29: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	17, // 30: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	29, // 31: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	29, // 32: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	29, // 33: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	33, // 34: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	29, // 35: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	31, // 36: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	29, // 37: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	16, // 38: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	29, // 39: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	20, // 40: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	31, // 41: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 42: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	29, // 43: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	29, // 44: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	14, // 45: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -2187,7 +2378,7 @@ func file_hkctl_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_record_proto_rawDesc), len(file_hkctl_v1_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -32,8 +32,6 @@ const (
 	snapshotFile = "snapshot.db"
 )
 
-const maxHeadBytes = 64 << 20
-
 // ErrWrongKey is returned for an archive that none of the given keys opens.
 var ErrWrongKey = errors.New("it was encrypted for another key")
 
@@ -50,6 +48,7 @@ type Manifest struct {
 // Head is all of an archive but its snapshot.
 type Head struct {
 	Manifest
+	// Record is a bundle. Open gives its revisions their specs.
 	Record *hkctlv1.Record
 	// Token is k3s's full server token, without which the snapshot is useless.
 	Token string
@@ -135,6 +134,9 @@ func (r *Reader) readHead() error {
 	if _, _, ok := ParseName(r.Name); !ok {
 		return errors.New("its manifest has no valid name")
 	}
+	if err := record.Unbundle(r.Record); err != nil {
+		return err
+	}
 	if _, err := record.NewView(r.Record, nil); err != nil {
 		return finding.BackupUnusable.Errorf("the backup cannot be used: %v", err)
 	}
@@ -153,7 +155,7 @@ func (r *Reader) member(name string) ([]byte, error) {
 	if err := r.next(name); err != nil {
 		return nil, err
 	}
-	return io.ReadAll(io.LimitReader(r.files, maxHeadBytes))
+	return io.ReadAll(io.LimitReader(r.files, record.MaxBundleBytes))
 }
 
 // Read implements io.Reader.

@@ -36,6 +36,18 @@ func (c *cluster) PutSecret(ctx context.Context, secret kube.Secret) (kube.Secre
 	return secretOf(stored), nil
 }
 
+func (c *cluster) SecretNames(ctx context.Context, namespace, label string) ([]string, error) {
+	list, err := c.inspector.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(namespace).List(ctx, metav1.ListOptions{LabelSelector: label})
+	if err != nil {
+		return nil, fmt.Errorf("list the Secrets labelled %s: %w", label, err)
+	}
+	var names []string
+	for _, secret := range list.Items {
+		names = append(names, secret.Name)
+	}
+	return names, nil
+}
+
 func (c *cluster) DeleteSecret(ctx context.Context, namespace, name string) error {
 	return failed("delete Secret", name, ignoreNotFound(c.typed.CoreV1().Secrets(namespace).Delete(ctx, name, metav1.DeleteOptions{})))
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -78,6 +79,7 @@ func (p *Peers) Connect(address string) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+address,
 		grpc.WithTransportCredentials(credentials.NewTLS(config)),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second}),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(record.MaxBundleBytes)),
 		grpc.WithContextDialer(p.dial))
 }
 

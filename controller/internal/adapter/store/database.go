@@ -15,19 +15,25 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
+	"github.com/hkctl/hkctl/controller/internal/model/content"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 const (
 	fileName = "record.db"
 	// spareName carries the format's version: the record's SHA-256, then the record.
-	spareName = "record-v1.spare"
+	spareName    = "record-v1.spare"
+	contentsName = "contents-v1"
 	// lockTimeout outlasts the exit of the previous controller.
 	lockTimeout = 10 * time.Second
 )
 
 var (
 	bucket, key = []byte("cluster"), []byte("record")
+	// partsBucket holds the specs of the record's own revisions, so that the database opens alone.
+	partsBucket = []byte("parts")
 	errDamaged  = errors.New("it is damaged")
 )
 
@@ -36,6 +42,8 @@ type database struct {
 	dir   string
 	db    *bolt.DB
 	spare spare
+	// saved has the revisions whose specs the database is known to hold.
+	saved *hkctlv1.Record
 }
 
 // InFolder returns the storage in a folder, which is made if it is missing.
@@ -61,24 +69,68 @@ func (d *database) Open() (Stored, error) {
 		return Stored{}, fmt.Errorf("open %s: %w", path, err)
 	}
 	if stored == nil {
-		stored = d.spare.read()
+		stored = d.spare.read(d.Contents().Source())
 	}
 	return Stored{Record: stored, Source: path, Damage: damage}, nil
 }
 
 func (d *database) Save(next *hkctlv1.Record) error {
-	data, err := proto.Marshal(next)
+	data, err := proto.Marshal(record.Packed(next))
 	if err != nil {
 		return err
 	}
 	d.spare.write(data)
-	return d.db.Update(func(tx *bolt.Tx) error {
+	own := &hkctlv1.Record{Revisions: next.GetRevisions()}
+	err = d.db.Update(func(tx *bolt.Tx) error {
 		b, err := tx.CreateBucketIfNotExists(bucket)
+		if err == nil && !record.SameContents(d.saved, own) {
+			err = replaceParts(tx, record.Bundle(own, content.Parts{}.Source()).GetContents())
+		}
 		if err != nil {
 			return err
 		}
 		return b.Put(key, data)
 	})
+	if err == nil {
+		d.saved = own
+	}
+	return err
+}
+
+func replaceParts(tx *bolt.Tx, parts content.Parts) error {
+	b, err := tx.CreateBucketIfNotExists(partsBucket)
+	if err != nil {
+		return err
+	}
+	var unused [][]byte
+	err = b.ForEach(func(sum, _ []byte) error {
+		if parts[string(sum)] == nil {
+			unused = append(unused, bytes.Clone(sum))
+		}
+		return nil
+	})
+	for _, sum := range unused {
+		err = errors.Join(err, b.Delete(sum))
+	}
+	for sum, part := range parts {
+		if !bytes.Equal(b.Get([]byte(sum)), part) {
+			err = errors.Join(err, b.Put([]byte(sum), part))
+		}
+	}
+	return err
+}
+
+func partsIn(tx *bolt.Tx) content.Source {
+	return func(sum string) ([]byte, error) {
+		if b := tx.Bucket(partsBucket); b != nil {
+			return b.Get([]byte(sum)), nil
+		}
+		return nil, content.ErrMissing
+	}
+}
+
+func (d *database) Contents() Contents {
+	return Contents{blobs.Store(filepath.Join(d.dir, contentsName))}
 }
 
 func (d *database) Close() error { return d.db.Close() }
@@ -112,7 +164,10 @@ func (d *database) open(path string) (stored *hkctlv1.Record, err error) {
 			return nil
 		}
 		stored = new(hkctlv1.Record)
-		return proto.Unmarshal(b.Get(key), stored)
+		if err := proto.Unmarshal(b.Get(key), stored); err != nil {
+			return err
+		}
+		return record.Unpack(stored, nil, partsIn(tx).Or(d.Contents().Source()))
 	})
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("%w: %w", errDamaged, err), d.db.Close())
@@ -137,13 +192,16 @@ func (s spare) write(data []byte) {
 }
 
 // read returns nil unless the copy is whole.
-func (s spare) read() *hkctlv1.Record {
+func (s spare) read(specs content.Source) *hkctlv1.Record {
 	data, err := os.ReadFile(s.path)
 	if err != nil || len(data) < sha256.Size {
 		return nil
 	}
 	stored := new(hkctlv1.Record)
 	if sum := sha256.Sum256(data[sha256.Size:]); !bytes.Equal(sum[:], data[:sha256.Size]) || proto.Unmarshal(data[sha256.Size:], stored) != nil {
+		return nil
+	}
+	if record.Unpack(stored, nil, specs) != nil {
 		return nil
 	}
 	return stored

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/base/notify"
+	"github.com/hkctl/hkctl/controller/internal/model/content"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -21,6 +22,8 @@ type Storage interface {
 	Open() (Stored, error)
 	// Save returns once the record would survive a power cut. It does not change the record.
 	Save(*hkctlv1.Record) error
+	// Contents holds the specs of the record's revisions and history.
+	Contents() Contents
 	Close() error
 }
 
@@ -65,6 +68,7 @@ func Open(storage Storage) (*Store, error) {
 			return nil, errors.Join(fmt.Errorf("read %s: %w", stored.Source, err), storage.Close())
 		}
 		s.current.Store(view)
+		_ = storage.Contents().keep(stored.Record) // Mends a second copy. The database has the first.
 	}
 	return s, nil
 }
@@ -74,6 +78,9 @@ func (s *Store) Close() error { return s.storage.Close() }
 
 // View returns the current record, or nil before there is one.
 func (s *Store) View() *record.View { return s.current.Load() }
+
+// Contents returns the folder of specs.
+func (s *Store) Contents() Contents { return s.storage.Contents() }
 
 // Changed returns a channel that the next change closes.
 func (s *Store) Changed() <-chan struct{} { return s.changed.Next() }
@@ -89,9 +96,20 @@ func (s *Store) Adopt(ctx context.Context, next *hkctlv1.Record) error {
 	if previous != nil && next.GetSequence() <= previous.GetSequence() {
 		return nil
 	}
+	var known *hkctlv1.Record
+	if previous != nil {
+		known = previous.Record
+	}
+	carried := content.Parts(next.GetContents())
+	next.Contents = nil
+	record.Seal(next, known)
 	view, err := record.NewView(next, previous)
 	if err != nil {
 		return err
+	}
+	if !record.SameContents(known, next) {
+		// The history's specs that do not arrive here are copied from Kubernetes.
+		_ = s.Contents().Fill(record.Contents(next), carried.Source().Or(record.Parts(next)))
 	}
 	// Kubernetes has a shared record, so a follower with a full disk can still keep up, and take over.
 	if err := s.save(next); err != nil && (previous == nil || next.GetWriter() != "") {
@@ -103,9 +121,16 @@ func (s *Store) Adopt(ctx context.Context, next *hkctlv1.Record) error {
 
 func (s *Store) save(next *hkctlv1.Record) error {
 	if err := s.storage.Save(next); err != nil {
-		return finding.RecordUnsaved.Errorf("the controller cannot save the cluster record: %v", err)
+		return unsaved(err)
+	}
+	if previous := s.View(); previous != nil && !record.SameContents(previous.Record, next) {
+		s.Contents().prune(next)
 	}
 	return nil
+}
+
+func unsaved(cause error) error {
+	return finding.RecordUnsaved.Errorf("the controller cannot save the cluster record: %v", cause)
 }
 
 func (s *Store) publish(view *record.View) {

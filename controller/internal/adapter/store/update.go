@@ -105,7 +105,7 @@ func (s *Store) flush() {
 // applyAll answers the updates that fail, and returns the work of the rest.
 func applyAll(previous *hkctlv1.Record, batch []*update) (*hkctlv1.Record, []*update) {
 	for {
-		next := proto.CloneOf(previous)
+		next := record.Clone(previous)
 		failed := slices.IndexFunc(batch, func(u *update) bool {
 			err := u.change(next)
 			if err != nil {
@@ -123,6 +123,12 @@ func applyAll(previous *hkctlv1.Record, batch []*update) (*hkctlv1.Record, []*up
 func (s *Store) write(previous *record.View, next *hkctlv1.Record, commit Commit) error {
 	if !node.ShareUnchanged(previous.Record, next) && proto.Equal(previous.Record, next) {
 		return nil
+	}
+	// Before any revision is dropped, since the history goes on naming its spec.
+	if record.Seal(next, previous.Record); !record.SameContents(previous.Record, next) {
+		if err := s.Contents().keep(next); err != nil && previous.GetWriter() != "" {
+			return unsaved(err)
+		}
 	}
 	record.DropUnusedRevisions(next)
 	next.Sequence = record.NextSequence(previous.GetSequence(), time.Now())

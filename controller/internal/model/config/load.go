@@ -23,15 +23,15 @@ const maxFindings = 200
 // Load reads and checks a cluster file and the local files that it names, but no secret.
 // The cluster has its defaults applied. It is nil if any finding is an error.
 func Load(path string) (*spec.Cluster, finding.List) {
-	data, err := yamldoc.ReadFile(path, yamldoc.MaxSize)
+	data, err := readClusterFile(path)
 	if err != nil {
 		return nil, (&document{name: path}).report(finding.In(err))
 	}
 	doc := parse(path, data)
 	if doc.cluster != nil {
-		whole := doc.cluster.Clone()
-		doc.add(readLocalFiles(whole, path))
-		doc.add(rules.CheckBalancers(whole))
+		doc.add(readLocalFiles(doc.cluster, path))
+		doc.add(rules.CheckBalancers(doc.cluster))
+		forgetLocalFiles(doc.cluster)
 	}
 	return doc.result()
 }
@@ -59,7 +59,7 @@ var nameLine = regexp.MustCompile(`(?m)^name:.*$`)
 
 // Lenient reads as much of a cluster file as it can. It fails only if that does not include a valid name.
 func Lenient(path string) (*spec.Cluster, error) {
-	data, err := yamldoc.ReadFile(path, yamldoc.MaxSize)
+	data, err := readClusterFile(path)
 	if err != nil {
 		return nil, (&document{name: path}).report(finding.In(err)).Err()
 	}
@@ -79,7 +79,7 @@ func Lenient(path string) (*spec.Cluster, error) {
 
 // Locate gives findings that have only a path, such as those of a plan, their file and line.
 func Locate(path string, found finding.List) {
-	data, err := yamldoc.ReadFile(path, yamldoc.MaxSize)
+	data, err := readClusterFile(path)
 	if err != nil {
 		return
 	}
@@ -104,7 +104,11 @@ type document struct {
 func parse(name string, data []byte) *document {
 	doc := &document{name: name, lines: map[string]int{}, unread: map[string]bool{}}
 	var root *yamldoc.Node
-	if root, doc.found = yamldoc.Parse(data); root == nil {
+	read := yamldoc.Parse
+	if sizeWithoutContent(data) <= yamldoc.MaxSize {
+		read = yamldoc.ParseAnySize
+	}
+	if root, doc.found = read(data); root == nil {
 		return doc
 	}
 	if f := notAClusterFile(root); f != nil {

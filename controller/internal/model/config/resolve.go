@@ -34,6 +34,11 @@ func Resolve(c *spec.Cluster, path string, lookupEnv func(string) (string, bool)
 		}
 		return s.WithValue(value)
 	})
+	if len(found) == 0 { // Secret files count too.
+		for _, p := range checkSizes(c) {
+			found = append(found, p.Finding)
+		}
+	}
 	if len(found) > 0 {
 		Locate(path, found)
 	}
@@ -77,9 +82,31 @@ func readLocalFiles(c *spec.Cluster, clusterFile string) []rules.Problem {
 		}
 	}
 	for i, m := range c.Manifests {
-		read(yamldoc.Index("manifests", i), m.Path, &c.Manifests[i].Content, manifests.Render)
+		if manifestsSize(c) <= manifests.MaxSize { // More is refused, and reading on would only be slow.
+			read(yamldoc.Index("manifests", i), m.Path, &c.Manifests[i].Content, manifests.Render)
+		}
 	}
-	return problems
+	return append(problems, checkSizes(c)...)
+}
+
+// forgetLocalFiles undoes readLocalFiles. A cluster with mistakes cannot be cloned for it.
+func forgetLocalFiles(c *spec.Cluster) {
+	forget := func(source string, text *string) {
+		if source != "" {
+			*text = ""
+		}
+	}
+	for _, node := range c.Nodes() {
+		for i, f := range node.Files {
+			forget(f.Source, &node.Files[i].Content)
+		}
+		for i, m := range node.SELinux.Modules {
+			forget(m.Source, &node.SELinux.Modules[i].Content)
+		}
+	}
+	for i, m := range c.Manifests {
+		forget(m.Path, &c.Manifests[i].Content)
+	}
 }
 
 func readText(path string) (string, error) {

@@ -26,12 +26,7 @@ const flowWidth = 64
 func Write(c *spec.Cluster) []byte {
 	c = c.Clone()
 	c.Defaults()
-	c.MapSecrets(func(path string, s spec.Secret) spec.Secret {
-		if s.IsReference() {
-			return s
-		}
-		return spec.Secret{Env: SecretVariable(path)}
-	})
+	NameSecrets(c)
 	for i := range c.Manifests {
 		keepContentOrSource(&c.Manifests[i].Content, &c.Manifests[i].Path)
 	}
@@ -58,6 +53,24 @@ func Write(c *spec.Cluster) []byte {
 		panic(fmt.Sprintf("config: write a tree of plain nodes to memory: %v", err))
 	}
 	return out.Bytes()
+}
+
+// NameSecrets makes each literal secret a reference to a variable of its own, and returns their names.
+func NameSecrets(c *spec.Cluster) (variables []string) {
+	taken := map[string]bool{}
+	c.MapSecrets(func(_ string, s spec.Secret) spec.Secret { taken[s.Env] = true; return s })
+	c.MapSecrets(func(path string, s spec.Secret) spec.Secret {
+		if s.IsReference() {
+			return s
+		}
+		name := SecretVariable(path)
+		for n := 2; taken[name]; n++ {
+			name = fmt.Sprintf("%s_%d", SecretVariable(path), n)
+		}
+		taken[name], variables = true, append(variables, name)
+		return spec.Secret{Env: name}
+	})
+	return variables
 }
 
 var notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -34,5 +36,16 @@ backup:
 `
 	if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(got, "\n")); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestLoadReportsATaintWithNoEffect(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "cluster.yaml")
+	file := "version: 1\nname: prod\ncontrol_planes: [{name: cp, type: cx23, location: fsn1, count: 1, taints: [a=b]}]\n"
+	if err := os.WriteFile(path, []byte(file), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if c, found := Load(path); c != nil || !found.HasError() {
+		t.Errorf("got %v", found)
 	}
 }

@@ -50,6 +50,12 @@ var (
 	RecordUnsaved = define(Kind{Code: "record-unsaved", Area: AreaController,
 		Cause: "The controller cannot save the cluster record: its disk is full, Kubernetes refuses the write, or the record has outgrown a Secret.",
 		Fix:   "Free space under /var on the control plane, or move large manifests into a chart."})
+	RecordTooLarge = define(Kind{Code: "record-too-large", Area: AreaController,
+		Cause: "After this plan, the cluster record could outgrow the Secret that the control planes share. It holds about 4,000 servers.",
+		Fix:   "Lower a pool's `count` or `autoscale.max`."})
+	RevisionUnknown = define(Kind{Code: "revision-unknown", Area: AreaController,
+		Cause: "The cluster never had that revision, or no longer keeps its file.",
+		Fix:   "Choose one that `hkctl history` lists."})
 	ServerUnrecorded = define(Kind{Code: "server-unrecorded", Area: AreaController, Warning: true,
 		Cause: "A server carries the cluster's ID and is not in its record, as after a restore of an older backup. It is billed, and cannot join.",
 		Fix:   "Delete it with `hcloud server delete NAME`. `hkctl destroy` also does."})

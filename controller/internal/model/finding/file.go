@@ -12,7 +12,7 @@ func fileWarning(code, cause, fix string) Kind {
 var (
 	FileUnreadable = fileError("file-unreadable", "The file is missing, empty, or not text.",
 		"Name the cluster file with -f, or write one with `hkctl init`.")
-	FileTooLarge = fileError("file-too-large", "The file is over 1 MiB, nests over 64 levels, or its aliases expand to over 200,000 values or 8 MiB.",
+	FileTooLarge = fileError("file-too-large", "The file is over 1 MiB without its `content` texts, nests over 64 levels, or its aliases expand to over 200,000 values or 8 MiB. Or the manifests take over 16 MiB, or the files of the nodes over 8 MiB.",
 		"Move large manifests and files out of it, and refer to them by path.")
 	FileSyntax = fileError("file-syntax", "The file is not one valid YAML document.",
 		"Check the indentation and quotes on this line and the one before it.")

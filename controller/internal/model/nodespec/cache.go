@@ -66,7 +66,7 @@ func (c *Cache) advance(view *record.View) {
 		Revisions: view.GetRevisions(), Founding: view.GetFounding(), Programs: view.GetPrograms(),
 		Peers: view.GetPeers(), Active: view.GetActive(),
 	}
-	digests := digest(common)
+	digests := digest(record.Packed(common))
 	for _, n := range node.ControlPlanes(view.SortedNodes(), func(*hkctlv1.NodeRecord) bool { return true }) {
 		digests += digest(n)
 	}

@@ -76,6 +76,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.mounts()
 	p.addons()
 	p.kubernetes()
+	p.refuseOversize()
 	return &hkctlv1.Plan{Changes: p.changes, Cost: p.cost(), Findings: p.found}, nil
 }
 
@@ -104,6 +105,7 @@ func newPlanner(in Input) (p *planner, err error) {
 	}
 	if p.view, err = record.NewView(in.Record, nil); err == nil {
 		p.old, p.nodes = p.view.Spec, p.view.SortedNodes()
+		p.wanted.KeepSources(p.old)
 	}
 	return p, err
 }

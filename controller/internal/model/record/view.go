@@ -17,8 +17,18 @@ import (
 	"github.com/hkctl/hkctl/proto/version"
 )
 
-// Format is the newest version of the record that this build reads, and the one that it writes.
-const Format = 1
+// Format is the newest version of the record that this build reads. An apply raises the record to it.
+const Format = 2
+
+// The shared record is compressed, and must fit one Secret.
+const (
+	// MaxSharedBytes is a Secret's limit, less room for the rest.
+	MaxSharedBytes = 1<<20 - 4<<10
+	// BaseBytes is room for all but nodes and losses: keys, credentials, the history, the list of backups.
+	BaseBytes = 96 << 10
+	// NodeBytes and VolumeBytes are the most that one adds, with its task in a rollout.
+	NodeBytes, VolumeBytes = 224, 24
+)
 
 // View is one version of the record. Nothing in it may be changed.
 type View struct {

@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	cloudinit "github.com/hkctl/hkctl/cloud-init"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
@@ -29,6 +30,8 @@ const (
 	dialTimeout  = 2 * time.Second
 	knockEvery   = 250 * time.Millisecond
 	claimTimeout = 45 * time.Second
+	// slowestUpload, in bytes a second, gives a claim with large manifests more time.
+	slowestUpload = 64 << 10
 	// lookEvery is how often Hetzner is asked about a server that does not answer.
 	lookEvery = 5 * time.Second
 )
@@ -107,7 +110,8 @@ func (r *run) claim(ctx context.Context, address string, config *tls.Config, nod
 		return err
 	}
 	defer conn.Close()
-	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
+	sending := time.Duration((proto.Size(r.Revision)+proto.Size(r.restored))/slowestUpload) * time.Second
+	ctx, cancel := context.WithTimeout(ctx, claimTimeout+sending)
 	defer cancel()
 	setup := r.Saved.Setup
 	_, err = hkctlv1.NewBootstrapServiceClient(conn).Claim(ctx, &hkctlv1.ClaimRequest{

@@ -60,7 +60,7 @@ func (j Job) Rebuild(ctx context.Context, view *record.View) (address string, kn
 	successor, saved := j.Saved.Successor, *j.Saved
 	saved.Setup = &home.Setup{Claim: successor.Claim, FirstToken: successor.Token}
 	j.Saved = &saved
-	r := &run{Job: j, creator: provision.NewCreator(j.Hetzner, saved.ID), restored: view.Record}
+	r := &run{Job: j, creator: provision.NewCreator(j.Hetzner, saved.ID), restored: record.Packed(view.Record)}
 	pool := firstPool(j.Cluster)
 	j.Progress.Step("checking that every control plane is gone")
 	if r.existing, err = j.Hetzner.Servers(ctx, hetznerdata.Selector(saved.ID)); err != nil {

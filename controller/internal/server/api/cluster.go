@@ -12,6 +12,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/server/change"
 	"github.com/hkctl/hkctl/controller/internal/server/enrol"
@@ -137,7 +138,8 @@ func (s *clusterService) Describe(ctx context.Context, in *hkctlv1.DescribeReque
 		return nil, err
 	}
 	view := s.Store.View()
-	revision := proto.CloneOf(view.Current())
+	revision := proto.CloneOf(record.Current(record.Packed(view.Record)))
+	revision.Content = nil // A weak secret could be guessed against the spec's hash.
 	shown := view.Spec.Redacted
 	if kind, _, _ := callerOf(ctx).standing(view, time.Now()); kind == admin && in.GetWithText() {
 		shown = view.Spec.WithoutSecrets

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"crypto/tls"
 	"slices"
 	"sync"
 	"time"
@@ -99,6 +100,27 @@ func (g *gate) admitClaimant(c *caller) error {
 		return status.Error(codes.PermissionDenied, "only an operator may claim a cluster")
 	}
 	return nil
+}
+
+// sendsSpecs reports whether a new connection is that of a valid operator, a claimant or another controller.
+func (g *gate) sendsSpecs(state tls.ConnectionState) bool {
+	if len(state.PeerCertificates) == 0 {
+		return false
+	}
+	c := caller{certificate: state.PeerCertificates[0], handshake: new(handshake)}
+	if id, err := identity.Of(c.certificate); err != nil || id.Kind == identity.Node {
+		return false
+	}
+	view := g.Store.View()
+	if view == nil {
+		return g.admitClaimant(&c) == nil
+	}
+	if c.verify(view.GetSecrets().GetCaCertificate()) != nil {
+		return false
+	}
+	c.keyHash = identity.KeyHash(c.certificate.RawSubjectPublicKeyInfo)
+	_, _, err := c.standing(view, time.Now())
+	return err == nil
 }
 
 // allowed returns the name of a verified caller, if the rule lets it in here and now.

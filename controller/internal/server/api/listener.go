@@ -20,9 +20,8 @@ const (
 	maxHandshakes    = 2048
 )
 
-// split finishes each connection's TLS handshake, and passes it on by protocol:
-// HTTP/2 is gRPC, and HTTP/1.1 is a stock image that fetches the agent.
-func split(ctx context.Context, listener net.Listener, config *tls.Config, grpcSide, httpSide *queue) error {
+// split finishes each connection's TLS handshake, and passes it on.
+func split(ctx context.Context, listener net.Listener, config *tls.Config, sideFor func(tls.ConnectionState) *queue) error {
 	var handshakes sync.WaitGroup
 	defer handshakes.Wait()
 	slots := make(chan struct{}, maxHandshakes)
@@ -42,15 +41,12 @@ func split(ctx context.Context, listener net.Listener, config *tls.Config, grpcS
 			defer func() { <-slots }()
 			deadline, cancel := context.WithTimeout(ctx, handshakeTimeout)
 			defer cancel()
-			conn, side := tls.Server(raw, config), httpSide
+			conn := tls.Server(raw, config)
 			if conn.HandshakeContext(deadline) != nil {
 				raw.Close()
 				return
 			}
-			if conn.ConnectionState().NegotiatedProtocol == "h2" {
-				side = grpcSide
-			}
-			side.offer(conn)
+			sideFor(conn.ConnectionState()).offer(conn)
 		})
 	}
 }

@@ -62,6 +62,8 @@ var policy = map[string]rule{
 	hkctlv1.ClusterService_Events_FullMethodName:        {operator | peer, unlessRedirected},
 	hkctlv1.ClusterService_Logs_FullMethodName:          {operator, unlessRedirected},
 	hkctlv1.ClusterService_Describe_FullMethodName:      {operator, unlessRedirected},
+	hkctlv1.ClusterService_History_FullMethodName:       {operator, unlessRedirected},
+	hkctlv1.ClusterService_Export_FullMethodName:        {operator, unlessRedirected},
 	hkctlv1.ClusterService_Plan_FullMethodName:          {operator, unlessRedirected},
 	hkctlv1.ClusterService_Exec_FullMethodName:          {admin, unlessRedirected},
 	hkctlv1.ClusterService_Kubeconfig_FullMethodName:    {operator, unlessRedirected},
@@ -90,6 +92,7 @@ var looksOnly = []string{
 	hkctlv1.ClusterService_Info_FullMethodName, hkctlv1.ClusterService_Status_FullMethodName, hkctlv1.ClusterService_Events_FullMethodName,
 	hkctlv1.ClusterService_Logs_FullMethodName, hkctlv1.ClusterService_Describe_FullMethodName, hkctlv1.ClusterService_Kubeconfig_FullMethodName,
 	hkctlv1.ClusterService_RolloutStatus_FullMethodName, hkctlv1.AccessService_ListCredentials_FullMethodName,
+	hkctlv1.ClusterService_History_FullMethodName, hkctlv1.ClusterService_Export_FullMethodName,
 	hkctlv1.BackupService_BackupKey_FullMethodName, hkctlv1.BackupService_CreateBackup_FullMethodName,
 	hkctlv1.BackupService_ListBackups_FullMethodName, hkctlv1.BackupService_ReadBackup_FullMethodName,
 	// A destroy needs no controller, so refusing this would only leave one creating servers meanwhile.

@@ -21,6 +21,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/history"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/redact"
 	"github.com/hkctl/hkctl/controller/internal/server/change"
 	"github.com/hkctl/hkctl/controller/internal/server/enrol"
@@ -71,40 +72,59 @@ type Server struct {
 func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	registrar := enrol.New(s.Shared, s.Cloud)
 	gate := &gate{Shared: s.Shared, version: s.Version, claim: s.Claim, registrar: registrar, streams: map[*guardedStream]struct{}{}}
-	rpc := grpc.NewServer(
-		grpc.Creds(handshaken{credentials.NewTLS(nil)}),
-		grpc.UnaryInterceptor(gate.unary), grpc.StreamInterceptor(gate.stream),
-		grpc.MaxRecvMsgSize(maxMessageBytes), grpc.MaxConcurrentStreams(maxStreamsPerConnection),
-		grpc.ReadBufferSize(readBufferBytes), grpc.WriteBufferSize(writeBufferBytes),
-		grpc.ConnectionTimeout(handshakeTimeout), grpc.WaitForHandlers(true),
-		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingTimeout, MaxConnectionIdle: idleTimeout}),
-		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval, PermitWithoutStream: true}),
-	)
 	calls := newAgentCalls()
 	s.Planner.AskFolder = calls.askFolder
-	hkctlv1.RegisterBootstrapServiceServer(rpc, &bootstrapService{Server: s})
-	hkctlv1.RegisterEnrolmentServiceServer(rpc, &enrolmentService{registrar: registrar})
-	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls, started: time.Now()})
-	hkctlv1.RegisterClusterServiceServer(rpc, &clusterService{Server: s, calls: calls})
-	hkctlv1.RegisterBackupServiceServer(rpc, &backupService{Server: s})
-	hkctlv1.RegisterAccessServiceServer(rpc, &accessService{Server: s})
+	// gRPC reads a whole message before any check, and has one limit a server. So those who send specs get their own.
+	rpc, large := s.newRPC(gate, calls, maxMessageBytes), s.newRPC(gate, calls, record.MaxBundleBytes)
 	web := &http.Server{
 		Handler: s.agentDownloads(), ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 		ReadTimeout: handshakeTimeout, WriteTimeout: 5 * time.Minute, IdleTimeout: handshakeTimeout,
 	}
 
-	grpcSide, httpSide := newQueue(listener.Addr()), newQueue(listener.Addr())
+	grpcSide, largeSide, httpSide := newQueue(listener.Addr()), newQueue(listener.Addr()), newQueue(listener.Addr())
+	// HTTP/2 is gRPC, and HTTP/1.1 is a stock image that fetches the agent.
+	sideFor := func(state tls.ConnectionState) *queue {
+		switch {
+		case state.NegotiatedProtocol != "h2":
+			return httpSide
+		case gate.sendsSpecs(state):
+			return largeSide
+		default:
+			return grpcSide
+		}
+	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return split(ctx, listener, s.tlsConfig(), grpcSide, httpSide) })
+	group.Go(func() error { return split(ctx, listener, s.tlsConfig(), sideFor) })
 	group.Go(func() error { return except(rpc.Serve(grpcSide), grpc.ErrServerStopped) })
+	group.Go(func() error { return except(large.Serve(largeSide), grpc.ErrServerStopped) })
 	group.Go(func() error { return except(web.Serve(httpSide), http.ErrServerClosed) })
 	group.Go(func() error {
 		gate.guard(ctx)
 		listener.Close()
 		rpc.Stop()
+		large.Stop()
 		return web.Close()
 	})
 	return group.Wait()
+}
+
+func (s Server) newRPC(gate *gate, calls *agentCalls, messageBytes int) *grpc.Server {
+	rpc := grpc.NewServer(
+		grpc.Creds(handshaken{credentials.NewTLS(nil)}),
+		grpc.UnaryInterceptor(gate.unary), grpc.StreamInterceptor(gate.stream),
+		grpc.MaxRecvMsgSize(messageBytes), grpc.MaxConcurrentStreams(maxStreamsPerConnection),
+		grpc.ReadBufferSize(readBufferBytes), grpc.WriteBufferSize(writeBufferBytes),
+		grpc.ConnectionTimeout(handshakeTimeout), grpc.WaitForHandlers(true),
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingInterval, Timeout: pingTimeout, MaxConnectionIdle: idleTimeout}),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: pingInterval, PermitWithoutStream: true}),
+	)
+	hkctlv1.RegisterBootstrapServiceServer(rpc, &bootstrapService{Server: s})
+	hkctlv1.RegisterEnrolmentServiceServer(rpc, &enrolmentService{registrar: gate.registrar})
+	hkctlv1.RegisterNodeServiceServer(rpc, &nodeService{Server: s, calls: calls, started: time.Now()})
+	hkctlv1.RegisterClusterServiceServer(rpc, &clusterService{Server: s, calls: calls})
+	hkctlv1.RegisterBackupServiceServer(rpc, &backupService{Server: s})
+	hkctlv1.RegisterAccessServiceServer(rpc, &accessService{Server: s})
+	return rpc
 }
 
 func except(err, expected error) error {

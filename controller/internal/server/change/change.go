@@ -84,7 +84,7 @@ func (p Planner) input(w clusterstate.World, who Operator, wanted *hkctlv1.Revis
 		unhealthy[n.GetName()] = w.Health(n) == node.Down || !w.Agents[n.GetName()].Connected
 	}
 	// What a stopped rollout had begun to remove is open to choice again.
-	base := proto.CloneOf(w.Record)
+	base := record.Clone(w.Record)
 	taskqueue.CancelRemovals(base, nil)
 	input := plan.Input{Record: base, Wanted: wanted, Servers: p.Cloud.All(), Unhealthy: unhealthy, Operator: who.Address, Restarts: nodespec.Restarts}
 	if w.Current().GetPlannedBy() != p.Version {
@@ -130,6 +130,9 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 		record.Current(r).ApprovedLosses = loss.In(made.GetChanges())
 		// Every controller is now known to read this version's format.
 		r.Format, record.Current(r).PlannedBy = record.Format, p.Version
+		if record.Current(r).GetNumber() > request.GetBaseRevision() {
+			record.Summarise(r, plan.Summary(made))
+		}
 		reply = &hkctlv1.ApplyResponse{Revision: record.Current(r).GetNumber(), Attempt: r.GetAttempt()}
 		r.Applied = append(r.Applied[max(len(r.Applied)-rememberedApplies+1, 0):], &hkctlv1.Applied{Id: request.GetId(), Revision: reply.GetRevision(), Attempt: reply.GetAttempt()})
 		return rollout.MoveLive(r, w.View)

@@ -8,6 +8,7 @@ package leader
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
@@ -49,6 +50,9 @@ type elector struct {
 func (election Election) Run(ctx context.Context, act func(context.Context)) {
 	e := &elector{Election: election, lease: lease{Shared: election.Shared}, mirror: mirror{Election: election}}
 	defer e.mirror.stop()
+	var copying sync.WaitGroup
+	defer copying.Wait()
+	copying.Go(func() { election.copyHistory(ctx) })
 	for ctx.Err() == nil {
 		changed := e.Store.Changed()
 		if t := e.campaign(ctx); t != nil {

@@ -3,6 +3,8 @@ package leader
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -20,6 +22,7 @@ import (
 
 // etcd holds the Lease and the Secret, each behind a compare-and-swap.
 type etcd struct {
+	parts   map[string]kube.Secret
 	mu      sync.Mutex
 	lease   kube.Lease
 	secret  kube.Secret
@@ -63,9 +66,18 @@ func (a *apiServer) GetLease(context.Context, string, string) (kube.Lease, error
 	return a.lease, a.read(a.lease.Version)
 }
 
-func (a *apiServer) GetSecret(context.Context, string, string) (kube.Secret, error) {
+func (a *apiServer) SecretNames(context.Context, string, string) ([]string, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	return slices.Collect(maps.Keys(a.parts)), a.read("any")
+}
+
+func (a *apiServer) GetSecret(_ context.Context, _, name string) (kube.Secret, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if name != secretName {
+		return a.parts[name], a.read(a.parts[name].Version)
+	}
 	return a.secret, a.read(a.secret.Version)
 }
 
@@ -81,6 +93,15 @@ func (a *apiServer) PutLease(_ context.Context, next kube.Lease) (_ kube.Lease, 
 func (a *apiServer) PutSecret(_ context.Context, next kube.Secret) (_ kube.Secret, err error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	if next.Name != secretName {
+		if err = a.swap(a.parts[next.Name].Version, &next.Version); err == nil {
+			if a.parts == nil {
+				a.parts = map[string]kube.Secret{}
+			}
+			a.parts[next.Name] = next
+		}
+		return next, err
+	}
 	if err = a.swap(a.secret.Version, &next.Version); err == nil {
 		if a.secret = next; a.losesAnswers.Load() {
 			return kube.Secret{}, errCut

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -22,8 +23,6 @@ const (
 	// The record is gzipped protobuf, and names its own format.
 	recordKey   = "record.pb.gz"
 	sequenceKey = "sequence"
-	// maxRecordBytes is a Secret's limit, less room for the rest.
-	maxRecordBytes = 1<<20 - 4<<10
 )
 
 // secret is the shared copy of the record, as last read or written.
@@ -31,6 +30,8 @@ type secret struct {
 	*clusterstate.Shared
 	version  string
 	sequence uint64
+	// pushed is the record that this controller last wrote, or nil while that is in doubt.
+	pushed *hkctlv1.Record
 	// packer is kept, since a new one takes a megabyte.
 	packer *gzip.Writer
 }
@@ -64,10 +65,17 @@ func (s *secret) pull(ctx context.Context) error {
 		return err
 	}
 	s.version, s.sequence = stored.Version, sequenceOf(stored)
-	if view := s.Store.View(); s.sequence == 0 || view != nil && s.sequence <= view.GetSequence() {
+	var known *hkctlv1.Record
+	if view := s.Store.View(); view != nil {
+		known = view.Record
+	}
+	if s.sequence <= known.GetSequence() {
 		return nil
 	}
 	newer, err := decode(stored.Data[recordKey])
+	if err == nil {
+		err = record.Unpack(newer, known, s.Store.Contents().Source().Or(sharedParts(ctx, s.Shared)))
+	}
 	if err != nil {
 		return fmt.Errorf("read the Secret %s: %w", secretName, err)
 	}
@@ -80,6 +88,13 @@ func (s *secret) push(ctx context.Context, next *hkctlv1.Record) error {
 	if err != nil {
 		return err
 	}
+	before := s.pushed
+	// The specs come first, so that whoever reads the record finds them.
+	if s.pushed = nil; len(record.Contents(next)) > 0 && !record.SameContents(before, next) {
+		if _, err := s.putParts(ctx, next); err != nil {
+			return err
+		}
+	}
 	return withCluster(ctx, s.Shared, func(ctx context.Context, cluster kube.Cluster) error {
 		stored, err := cluster.PutSecret(ctx, kube.Secret{
 			Namespace: kube.SystemNamespace, Name: secretName, Version: s.version,
@@ -88,7 +103,7 @@ func (s *secret) push(ctx context.Context, next *hkctlv1.Record) error {
 			Data:        map[string][]byte{recordKey: data, sequenceKey: strconv.AppendUint(nil, next.GetSequence(), 10)},
 		})
 		if err == nil {
-			s.version, s.sequence = stored.Version, next.GetSequence()
+			s.version, s.sequence, s.pushed = stored.Version, next.GetSequence(), next
 		}
 		return err
 	})
@@ -100,12 +115,12 @@ func (s *secret) landed(ctx context.Context, next *hkctlv1.Record) bool {
 	if err != nil || sequenceOf(stored) != next.GetSequence() || stored.Annotations["hkctl/written-by"] != s.Self() {
 		return false
 	}
-	s.version, s.sequence = stored.Version, next.GetSequence()
+	s.version, s.sequence, s.pushed = stored.Version, next.GetSequence(), next
 	return true
 }
 
 func (s *secret) encode(r *hkctlv1.Record) ([]byte, error) {
-	data, err := proto.Marshal(r)
+	data, err := proto.Marshal(record.Packed(r))
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +136,7 @@ func (s *secret) encode(r *hkctlv1.Record) ([]byte, error) {
 	if err := writer.Close(); err != nil {
 		return nil, err
 	}
-	if packed.Len() > maxRecordBytes {
+	if packed.Len() > record.MaxSharedBytes {
 		return nil, finding.RecordUnsaved.Errorf("the cluster record would take %d KiB compressed, and a Secret holds 1 MiB", packed.Len()>>10)
 	}
 	return packed.Bytes(), nil

@@ -70,6 +70,7 @@ func (t *term) serve(parent context.Context, act func(context.Context)) {
 
 	var work sync.WaitGroup
 	work.Go(func() { act(ctx) })
+	work.Go(func() { t.sweepRegularly(ctx) })
 	work.Go(func() {
 		t.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report { return t.maintain(ctx, w) })
 	})
@@ -194,6 +195,7 @@ func (t *term) maintainAsSoleWriter(ctx context.Context, w clusterstate.World, s
 func (t *term) mark(ctx context.Context, create bool) error {
 	t.pushing <- struct{}{}
 	defer func() { <-t.pushing }()
+	t.secret.pushed = nil // etcd may have lost the specs too.
 	stored, err := t.secret.get(ctx)
 	if err != nil || stored.Version == "" && !create {
 		return err

@@ -74,6 +74,7 @@ type Workflow struct {
 	options Options
 	// wake is for the supervisor, and the others for jobs.
 	wake, progress, nodesChanged notify.Signal
+	manifests                    manifestCache
 
 	mu      sync.Mutex
 	inputs  Inputs

@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
@@ -73,7 +74,7 @@ func (w *Workflow) plan(in Inputs) []job {
 		jobs = append(jobs, next)
 	}
 	// A chart may need a manifest's Secret, and a manifest a chart's kinds, so neither waits for the other.
-	for _, manifest := range manifestRequests(in.Spec) {
+	for _, manifest := range w.manifests.of(in.Spec) {
 		next := manifestJob(manifest)
 		if in.Spec.Network.CNI != spec.NoCNI {
 			next.after = keysOf(catalogue.Foundation(in.Spec))
@@ -114,6 +115,20 @@ func releaseRequest(release catalogue.Release) (kube.ReleaseRequest, error) {
 		// The repository is left out, so that a new mirror or password upgrades nothing.
 		Fingerprint: digest(release.Chart.Name, release.Chart.Version, string(values)),
 	}, err
+}
+
+// manifestCache spares each pass a copy and a hash of every manifest. Only the supervisor uses it.
+type manifestCache struct {
+	manifests []spec.Manifest
+	requests  []kube.ManifestRequest
+}
+
+func (m *manifestCache) of(c *spec.Cluster) []kube.ManifestRequest {
+	if !slices.Equal(m.manifests, c.Manifests) {
+		m.requests = manifestRequests(c)
+	}
+	m.manifests = slices.Clone(c.Manifests) // Strings that share their memory compare at once.
+	return m.requests
 }
 
 func manifestRequests(c *spec.Cluster) (requests []kube.ManifestRequest) {

@@ -33,7 +33,7 @@ func (m *Manager) pack(view *record.View, key *age.X25519Identity, kind archive.
 	}
 	own := view.Node(m.Self())
 	running, _ := view.Revision(own.GetRevision())
-	head := archive.Head{Record: view.Record, Token: view.K3sToken(own), Manifest: archive.Manifest{
+	head := archive.Head{Record: record.Bundle(view.Record, m.Store.Contents().Source()), Token: view.K3sToken(own), Manifest: archive.Manifest{
 		Name: archive.Name(view.GetName(), at, kind), ClusterID: view.GetClusterId(), Time: at.UTC(), K3sVersion: running.GetK3S().GetVersion(),
 	}}
 	reader, writer := io.Pipe()

@@ -22,6 +22,9 @@ import (
 // control plane. Its k3s is held until a restore begins, so it never founds etcd.
 func Rebuilt(in *hkctlv1.ClaimRequest, claimant *hkctlv1.Credential) (*hkctlv1.Record, error) {
 	r := in.GetRestored()
+	if err := record.Unbundle(r); err != nil {
+		return nil, err
+	}
 	view, err := record.NewView(r, nil)
 	switch {
 	case err != nil:

@@ -7,9 +7,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/model/content"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -35,6 +35,9 @@ func (m *Manager) takeOver(ctx context.Context, o order) error {
 			return err
 		}
 		if answered[node.GetName()] = address; offered.GetSequence() > newest.GetSequence() {
+			if err := record.Unbundle(offered); err != nil {
+				return err
+			}
 			if newest, err = record.NewView(offered, nil); err != nil {
 				return err
 			}
@@ -43,7 +46,7 @@ func (m *Manager) takeOver(ctx context.Context, o order) error {
 	if newest.Node(o.self) == nil {
 		return refusal("Choose another with --node.", "%s is no longer one of the cluster's control planes", o.self)
 	}
-	next := proto.CloneOf(newest.Record)
+	next := record.Clone(newest.Record)
 	o.begin(next)
 	// Ahead of what an outgoing writer may still commit, so that it takes this record.
 	next.Sequence = record.NextSequence(next.GetSequence(), time.Now().Add(yieldLimit))
@@ -60,7 +63,7 @@ func (m *Manager) takeOver(ctx context.Context, o order) error {
 			continue
 		}
 		err := m.call(ctx, address, yieldLimit, func(ctx context.Context, peer hkctlv1.BackupServiceClient) error {
-			_, err := peer.Yield(ctx, &hkctlv1.YieldRequest{Record: next})
+			_, err := peer.Yield(ctx, &hkctlv1.YieldRequest{Record: forPeer(next)})
 			return err
 		})
 		if err != nil {
@@ -127,8 +130,14 @@ func (m *Manager) Offer(ctx context.Context) (*hkctlv1.Record, error) {
 	if m.beginning.Load() {
 		return nil, m.rival()
 	}
-	return m.Store.View().Record, m.mayYield(ctx)
+	if err := m.mayYield(ctx); err != nil {
+		return nil, err
+	}
+	return forPeer(m.Store.View().Record), nil
 }
+
+// forPeer leaves out the history's specs, which a recovery does not need and must not wait for.
+func forPeer(r *hkctlv1.Record) *hkctlv1.Record { return record.Bundle(r, content.Parts{}.Source()) }
 
 func (m *Manager) rival() error {
 	return refusal("Watch it with `hkctl status --watch`.", "another recovery is under way on %s", m.Self())
@@ -156,6 +165,9 @@ func (m *Manager) Yield(ctx context.Context, caller string, next *hkctlv1.Record
 	}
 	defer m.beginning.Store(false)
 	if err := m.mayYield(ctx); err != nil {
+		return err
+	}
+	if err := record.Unbundle(next); err != nil {
 		return err
 	}
 	if err := m.adopt(ctx, next); err != nil {

@@ -13,8 +13,15 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
 )
 
-// maxSize bounds one entry of `manifests`: the spec travels in one message, and is kept in every backup.
-const maxSize = 8 << 20
+// MaxSize bounds all of a cluster's manifests: the spec travels in one message, and is kept in every backup.
+const MaxSize = 16 << 20
+
+const fromJSON = "# From JSON.\n"
+
+// Size is that of a stream without what Render may have added, so that an export is no larger than its sources.
+func Size(stream string) int {
+	return len(stream) - strings.Count(stream, "\n---\n")*len("---\n") - strings.Count(stream, fromJSON)*len(fromJSON)
+}
 
 // Render returns the objects at a path. A folder gives its YAML and JSON files and those of
 // its subfolders in name order, unless it holds a kustomization, which is built.
@@ -39,8 +46,8 @@ func Render(path string) (string, error) {
 		if text != "" {
 			stream = append(stream, strings.TrimRight(text, "\n")+"\n")
 		}
-		if size += len(text); size > maxSize {
-			return fmt.Errorf("%s holds over %d MiB of manifests; install them as a chart", path, maxSize>>20)
+		if size += len(strings.TrimPrefix(text, fromJSON)); size > MaxSize {
+			return fmt.Errorf("%s holds over %d MiB of manifests; install them as a chart", path, MaxSize>>20)
 		}
 		return err
 	})
@@ -67,7 +74,7 @@ func renderEntry(name string, entry fs.DirEntry, named bool) (string, error) {
 	case entry.IsDir(), hidden, !named && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
 		return "", nil
 	}
-	data, err := yamldoc.ReadFile(name, maxSize)
+	data, err := yamldoc.ReadFile(name, MaxSize)
 	if err != nil {
 		return "", err
 	}
@@ -78,7 +85,7 @@ func renderEntry(name string, entry fs.DirEntry, named bool) (string, error) {
 	}
 	text, _ := yamldoc.Text(data)
 	if strings.HasPrefix(strings.TrimSpace(text), "{") {
-		text = "# From JSON.\n" + text // Readers take a stream that starts with { for pure JSON.
+		text = fromJSON + text // Readers take a stream that starts with { for pure JSON.
 	}
 	return text, nil
 }

@@ -127,7 +127,7 @@ func (c *checker) manifests() {
 			c.report(finding.FileValue, at, "%s needs a path, or a name and content", at).fix("Give one of the two.").uses(at+".path", at+".content", at+".name")
 		case seen[m.Name]:
 			c.report(finding.FileName, at, "manifest %s is listed twice", quote(m.Name)).fix("Keep one of the two.")
-		case m.Content != "":
+		case m.Content != "" && m.Content != spec.Hidden:
 			if _, err := manifests.Check([]byte(m.Content)); err != nil {
 				c.report(finding.FileValue, at+".content", "manifest %s: %v", quote(m.Name), err).fix("Give whole Kubernetes objects. The line counts from the start of `content`.")
 			}

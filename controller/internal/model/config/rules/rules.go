@@ -41,6 +41,7 @@ func Check(cluster *spec.Cluster) []Problem {
 	c.manifests()
 	c.operations()
 	c.secrets()
+	c.redacted()
 	for path, node := range cluster.Nodes() {
 		c.node(path, node)
 	}

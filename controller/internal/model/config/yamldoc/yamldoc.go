@@ -74,6 +74,11 @@ func Parse(data []byte) (*Node, finding.List) {
 	if len(data) > MaxSize {
 		return nil, finding.List{finding.FileTooLarge.Newf("the file is over the size limit of %d MiB", MaxSize>>20)}
 	}
+	return ParseAnySize(data)
+}
+
+// ParseAnySize is Parse for a caller that has its own limit.
+func ParseAnySize(data []byte) (*Node, finding.List) {
 	documents, found := ParseAll(data)
 	switch {
 	case documents == nil:

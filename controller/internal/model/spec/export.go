@@ -1,0 +1,246 @@
+package spec
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+)
+
+// helmValues is the values of one add-on or chart.
+type helmValues struct {
+	// key is the same in two revisions, and path is that of the cluster file.
+	key, path string
+	plain     *Values
+	secret    *SecretValues
+}
+
+// helmValues yields those of each add-on and chart, to be changed in place.
+func (c *Cluster) helmValues() iter.Seq[helmValues] {
+	return func(yield func(helmValues) bool) {
+		for _, name := range slices.Sorted(maps.Keys(c.Addons)) {
+			addon, at := c.Addons[name], "addons."+string(name)
+			more := yield(helmValues{at, at, &addon.Values, &addon.SecretValues})
+			if c.Addons[name] = addon; !more {
+				return
+			}
+		}
+		for i := range c.Charts {
+			chart := &c.Charts[i]
+			if !yield(helmValues{chart.Namespace + "/" + chart.Name, fmt.Sprintf("charts[%d]", i), &chart.Values, &chart.SecretValues}) {
+				return
+			}
+		}
+	}
+}
+
+// guessedSecret is a plain value that looks like a secret, and that `secret_values` could give.
+type guessedSecret struct {
+	keys  []string
+	value string
+}
+
+func (g guessedSecret) dotted() string {
+	var escaped []string
+	for _, key := range g.keys {
+		escaped = append(escaped, strings.ReplaceAll(key, ".", `\.`))
+	}
+	return strings.Join(escaped, ".")
+}
+
+func guessedSecrets(tree Values, at []string) (found []guessedSecret) {
+	for key, value := range tree {
+		if key == "" || strings.Contains(key, `\`) {
+			continue
+		}
+		keys := append(slices.Clip(at), key)
+		switch value := value.(type) {
+		case map[string]any:
+			found = append(found, guessedSecrets(value, keys)...)
+		case string:
+			if name, isVariable := tree["name"].(string); isVariable && key == "value" {
+				key = name
+			}
+			if SensitiveKey(key) && len(value) >= minGuessedSecret {
+				found = append(found, guessedSecret{keys, value})
+			}
+		}
+	}
+	return found
+}
+
+// without returns nil for a tree that had nothing else.
+func (v Values) without(keys []string) Values {
+	if nested, _ := v[keys[0]].(map[string]any); len(keys) == 1 || Values(nested).without(keys[1:]) == nil {
+		delete(v, keys[0])
+	}
+	if len(v) == 0 {
+		return nil
+	}
+	return v
+}
+
+func (v Values) with(keys []string, value string) Values {
+	if v == nil {
+		v = Values{}
+	}
+	if len(keys) == 1 {
+		v[keys[0]] = value
+	} else {
+		nested, _ := v[keys[0]].(map[string]any)
+		v[keys[0]] = map[string]any(Values(nested).with(keys[1:], value))
+	}
+	return v
+}
+
+// ReferToSecrets hides every secret, and makes one of each Helm value that looks like one.
+// A file that is written from the result has references in their place.
+func (c *Cluster) ReferToSecrets() {
+	for values := range c.helmValues() {
+		for _, guessed := range guessedSecrets(*values.plain, nil) {
+			if *values.plain = values.plain.without(guessed.keys); *values.secret == nil {
+				*values.secret = SecretValues{}
+			}
+			(*values.secret)[guessed.dotted()] = cmp.Or((*values.secret)[guessed.dotted()], Literal(Hidden))
+		}
+	}
+	c.MapSecrets(func(_ string, s Secret) Secret { return s.WithValue(Hidden) })
+}
+
+// DropHidden removes each text that reads Hidden and is no secret, and returns their paths.
+// A manifest, file or module then refers to a local file.
+func (c *Cluster) DropHidden() (paths []string) {
+	c.eachHidden(func(at string, drop func()) { drop(); paths = append(paths, at) })
+	slices.Sort(paths)
+	return paths
+}
+
+// HiddenPaths returns the paths that DropHidden would.
+func (c *Cluster) HiddenPaths() (paths []string) {
+	c.eachHidden(func(at string, _ func()) { paths = append(paths, at) })
+	slices.Sort(paths)
+	return paths
+}
+
+type hiddenVisitor func(at string, drop func())
+
+func (c *Cluster) eachHidden(visit hiddenVisitor) {
+	drop := func(at string, text, source *string, otherwise string) {
+		if *text == Hidden {
+			visit(at, func() { *text, *source = "", cmp.Or(*source, otherwise) })
+		}
+	}
+	for i := range c.Manifests {
+		m := &c.Manifests[i]
+		drop(fmt.Sprintf("manifests[%d].content", i), &m.Content, &m.Path, path.Join("manifests", m.Name+".yaml"))
+	}
+	for at, node := range c.Nodes() {
+		for i := range node.Files {
+			f := &node.Files[i]
+			drop(fmt.Sprintf("%s.files[%d].content", at, i), &f.Content, &f.Source, path.Join("files", f.Path))
+		}
+		for i := range node.SELinux.Modules {
+			m := &node.SELinux.Modules[i]
+			drop(fmt.Sprintf("%s.selinux.modules[%d].content", at, i), &m.Content, &m.Source, m.Name+".cil")
+		}
+		for key, hooks := range map[string]*[]string{"before_k3s": &node.Hooks.BeforeK3s, "after_k3s": &node.Hooks.AfterK3s} {
+			if slices.Contains(*hooks, Hidden) {
+				visit(at+".hooks."+key, func() { *hooks = nil })
+			}
+		}
+	}
+	for values := range c.helmValues() {
+		visit.value(values.path+".values", map[string]any(*values.plain), nil)
+	}
+	configs := map[string]K3sConfig{"k3s.server_config": c.K3s.ServerConfig, "k3s.agent_config": c.K3s.AgentConfig}
+	for at, pool := range c.PoolsByPath() {
+		configs[at+".k3s_config"] = pool.K3sConfig
+	}
+	for at, config := range configs {
+		for key, value := range config {
+			if slices.Contains(value.Items, Hidden) {
+				visit(at+"."+key, func() { delete(config, key) })
+			}
+		}
+	}
+}
+
+func (visit hiddenVisitor) value(at string, value any, blank func()) {
+	switch v := value.(type) {
+	case map[string]any:
+		for key, item := range v {
+			visit.value(at+"."+key, item, func() { v[key] = "" })
+		}
+	case []any:
+		for i, item := range v {
+			visit.value(fmt.Sprintf("%s[%d]", at, i), item, func() { v[i] = "" })
+		}
+	case string:
+		if v == Hidden {
+			visit(at, blank)
+		}
+	}
+}
+
+// KeepSources gives each secret and text that has not changed the source that it had before.
+// Where hkctl reads a value from makes no difference to the cluster, so a plan shows none.
+func (c *Cluster) KeepSources(before *Cluster) {
+	guessed := map[string][]guessedSecret{}
+	for _, chart := range before.Charts {
+		guessed[chart.Namespace+"/"+chart.Name] = guessedSecrets(chart.Values, nil)
+	}
+	for name, addon := range before.Addons {
+		guessed["addons."+string(name)] = guessedSecrets(addon.Values, nil)
+	}
+	for values := range c.helmValues() {
+		for _, was := range guessed[values.key] {
+			if (*values.secret)[was.dotted()].value == was.value {
+				*values.plain = values.plain.with(was.keys, was.value)
+				if delete(*values.secret, was.dotted()); len(*values.secret) == 0 {
+					*values.secret = nil
+				}
+			}
+		}
+	}
+	for i, m := range c.Manifests {
+		for _, was := range before.Manifests {
+			if was.Name == m.Name && was.Content == m.Content {
+				c.Manifests[i].Path = was.Path
+			}
+		}
+	}
+	nodes := maps.Collect(before.Nodes())
+	for at, node := range c.Nodes() {
+		node.keepSources(cmp.Or(nodes[at], new(Node)))
+	}
+	// MapSecrets writes, and others may be reading the cluster of before.
+	bare, secrets := *before, map[string]Secret{}
+	bare.Manifests = nil
+	bare.Clone().MapSecrets(func(at string, s Secret) Secret { secrets[at] = s; return s })
+	c.MapSecrets(func(at string, s Secret) Secret {
+		if s.value != "" && secrets[at].value == s.value {
+			return secrets[at]
+		}
+		return s
+	})
+}
+
+func (n *Node) keepSources(before *Node) {
+	for i, f := range n.Files {
+		for _, was := range before.Files {
+			if was.Path == f.Path && was.Content == f.Content {
+				n.Files[i].Source = was.Source
+			}
+		}
+	}
+	for i, m := range n.SELinux.Modules {
+		for _, was := range before.SELinux.Modules {
+			if was.Name == m.Name && was.Content == m.Content {
+				n.SELinux.Modules[i].Source = was.Source
+			}
+		}
+	}
+}
