@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	"github.com/hkctl/hkctl/controller/internal/operator/progress"
+	"github.com/hkctl/hkctl/controller/internal/operator/savedplan"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -26,6 +27,9 @@ type applying struct {
 	yes, allowDelete     bool
 	timeout, bootTimeout time.Duration
 
+	// approved is the plan that --plan names, or nil. It stands for the operator's consent, to that plan alone.
+	approved *savedplan.File
+
 	// programs hashes the node programs, once.
 	programs func() ([]*hkctlv1.Program, error)
 	progress *progress.Tracker
@@ -37,6 +41,7 @@ type applying struct {
 
 func (a *app) applyCommand() *cobra.Command {
 	run := &applying{app: a}
+	var planFile string
 	cmd := &cobra.Command{
 		Use:   "apply",
 		Short: "Make the cluster match the file, and return when it does",
@@ -44,7 +49,7 @@ func (a *app) applyCommand() *cobra.Command {
 
 It shows the plan and asks first. Once the controller has the change, closing hkctl stops nothing;
 run apply again to go on watching. A fault that waiting cannot cure ends it at once, with its cause and its fix.`,
-		Example: "  hkctl apply\n  hkctl apply -f prod.yaml --yes -o json\n  hkctl apply --allow-delete",
+		Example: "  hkctl apply\n  hkctl apply -f prod.yaml --yes -o json\n  hkctl apply --allow-delete\n  hkctl apply --plan prod.plan",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if text := a.getenv(bootTimeoutVariable); text != "" && !cmd.Flags().Changed("boot-timeout") {
@@ -52,11 +57,15 @@ run apply again to go on watching. A fault that waiting cannot cure ends it at o
 					return refuse(finding.Usage.Errorf("%s is %q; %v", bootTimeoutVariable, text, err))
 				}
 			}
+			if err := run.readSavedPlan(cmd, planFile); err != nil {
+				return err
+			}
 			return run.apply(cmd.Context())
 		},
 	}
 	yesFlag(cmd, &run.yes)
 	cmd.Flags().BoolVar(&run.allowDelete, "allow-delete", false, "let the plan delete or replace servers, volumes and add-ons' data")
+	cmd.Flags().StringVar(&planFile, "plan", "", "apply, without asking, exactly the plan that plan --out saved in this `FILE`")
 	timeoutFlag(cmd, &run.timeout, time.Hour)
 	durationFlag(cmd, &run.bootTimeout, "boot-timeout", 5*time.Minute, "how long the first server may take to answer; also "+bootTimeoutVariable)
 	return cmd
@@ -67,12 +76,25 @@ func (r *applying) apply(ctx context.Context) (err error) {
 		return err
 	}
 	defer r.close()
+	if r.approved != nil {
+		if err := r.approved.CheckFile(r.file, r.cluster); err != nil {
+			return refuse(err)
+		}
+		r.checkBase = func(revision uint64) error {
+			return refuse(r.approved.CheckBasis(savedplan.Basis{ClusterID: r.saved.ID, Revision: revision}, r.baseAuthor))
+		}
+	}
 	// Hundreds of megabytes, so they are hashed while Hetzner is asked.
 	r.programs = sync.OnceValues(r.libexec().Programs)
 	go func() { _, _ = r.programs() }()
 
 	if err := r.prepare(ctx); err != nil {
 		return err
+	}
+	if r.approved != nil {
+		if err := r.checkSavedPlan(); err != nil {
+			return err
+		}
 	}
 	if err := r.confirmPlan(ctx, nil); err != nil {
 		return err
@@ -101,7 +123,8 @@ func (r *applying) prepare(ctx context.Context) error {
 	done := r.waitFor("looking for cluster " + r.cluster.Name)
 	err := r.findCluster(ctx, r.proposal)
 	done()
-	if err == nil && r.session != nil {
+	// A saved plan shows no repair, so it allows none.
+	if err == nil && r.session != nil && r.approved == nil {
 		err = r.reachController(ctx)
 	}
 	if err != nil {
@@ -112,7 +135,7 @@ func (r *applying) prepare(ctx context.Context) error {
 		return r.makePlan(ctx, r.proposal)
 	}
 	fileWarnings := r.warnings
-	if err = makePlan(); !r.canBuildImages(err) {
+	if err = makePlan(); r.approved != nil || !r.canBuildImages(err) {
 		return err
 	}
 	if err := r.buildMissingImages(ctx, finding.In(err)); err != nil {
@@ -129,7 +152,7 @@ func (r *applying) confirmPlan(ctx context.Context, shown finding.List) error {
 	if err := r.checkDeletions(); err != nil || len(r.plan.GetChanges()) == 0 {
 		return err
 	}
-	return r.confirm(ctx, r.yes, fmt.Sprintf("Apply this plan to cluster %s?", r.cluster.Name))
+	return r.confirm(ctx, r.yes || r.approved != nil, fmt.Sprintf("Apply this plan to cluster %s?", r.cluster.Name))
 }
 
 func (r *applying) checkDeletions() error {

@@ -56,7 +56,7 @@ func (r *applying) uploadPrograms(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.supplyPrograms(ctx, r.session, r.progress, r.revision, programs)
+	return r.supplyPrograms(ctx, r.session, r.progress, r.revision, r.base, programs)
 }
 
 // commit gives the revision to the controller that planned it.
@@ -65,13 +65,11 @@ func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
 	if err := r.awaitControllers(ctx); err != nil {
 		return 0, err
 	}
-	if err := r.resize(ctx); err != nil {
-		return 0, err
-	}
 	if err := r.uploadPrograms(ctx); err != nil {
-		return 0, err
+		return 0, r.overtaken(err)
 	}
 	r.progress.Await("handing the change to the controller")
+	sent := time.Now()
 	id := rand.Text() // With it, repeating the request is safe.
 	err = reconnectWithProgress(r.progress).Run(ctx, func(func()) error {
 		reply, err := r.session.Apply(ctx, &hkctlv1.ApplyRequest{
@@ -80,5 +78,9 @@ func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
 		attempt = reply.GetAttempt()
 		return err
 	})
-	return attempt, err
+	if err != nil {
+		return 0, r.overtaken(err)
+	}
+	// It comes after the commit, which only one apply can win. If it is cut short, the next plan shows it again.
+	return attempt, r.resize(ctx, sent)
 }

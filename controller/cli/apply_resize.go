@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
@@ -10,13 +11,12 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/plan"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
-	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // resize gives a sole control plane its new type. The controller cannot, since its own server must be off for that.
-func (r *applying) resize(ctx context.Context) error {
+func (r *applying) resize(ctx context.Context, committed time.Time) error {
 	for _, change := range r.plan.GetChanges() {
-		if change.GetKind() != plan.KindServer || change.GetDisruption() != hkctlv1.Disruption_DISRUPTION_REBOOT {
+		if !plan.IsResize(change) {
 			continue
 		}
 		status, err := r.session.CurrentStatus(ctx)
@@ -25,6 +25,11 @@ func (r *applying) resize(ctx context.Context) error {
 		}
 		for _, node := range status.GetNodes() {
 			if pool, ok := r.cluster.Pool(node.GetPool()); ok && node.GetName() == change.GetName() {
+				// The rest of the hold is for the shutdown to reach the controller.
+				if took := time.Since(committed); took > plan.ResizeHold/2 {
+					late := finding.ApplyConflict.Newf("%s was not resized, since %s have passed and another apply may be committed meanwhile", node.GetName(), took.Round(time.Second))
+					return finding.List{late}.Err()
+				}
 				r.progress.Step("resizing %s to %s; the Kubernetes API is down until it is back", node.GetName(), pool.Type)
 				if err := provision.ChangeType(ctx, r.proposal.project.Client, node.GetServerId(), pool.Type); err != nil {
 					return err

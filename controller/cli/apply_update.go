@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/plan"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -27,7 +28,7 @@ const (
 // It asks again if that plan has more than the first showed.
 func (r *applying) updateFirst(ctx context.Context) error {
 	if err := r.update(ctx); err != nil {
-		return r.session.explain(ctx, err)
+		return r.overtaken(r.session.explain(ctx, err))
 	}
 	r.updateTook = r.progress.Elapsed()
 	if err := r.planAgain(ctx); err != nil {
@@ -41,7 +42,12 @@ func (r *applying) updateFirst(ctx context.Context) error {
 func (r *applying) planAgain(ctx context.Context) error {
 	shown, shownWarnings := r.plan, r.warnings
 	r.warnings = slices.DeleteFunc(slices.Clone(r.warnings), finding.PlanIncomplete.Is)
+	base := r.base
+	r.checkBase = r.stillAt(base)
 	if err := r.makePlan(ctx, r.proposal); err != nil {
+		return err
+	}
+	if err := r.stillAt(base)(r.base); err != nil {
 		return err
 	}
 	whole := slices.Concat(slices.DeleteFunc(slices.Clone(shown.GetChanges()), func(c *hkctlv1.Change) bool { return c.GetKind() != plan.KindProgram }), r.plan.GetChanges())
@@ -51,8 +57,31 @@ func (r *applying) planAgain(ctx context.Context) error {
 	}) {
 		return r.checkDeletions()
 	}
+	if r.approved != nil {
+		return finding.PlanStale.Errorf("the updated controller's plan has more than the saved one")
+	}
 	r.log.Linef("Cluster %s runs hkctl %s. Its controller's plan has more than the one above.", r.cluster.Name, r.version())
 	return r.confirmPlan(ctx, shownWarnings)
+}
+
+// stillAt returns a check that no revision has followed the one that the operator's plan was made from.
+func (r *applying) stillAt(base uint64) func(uint64) error {
+	return func(now uint64) error {
+		current := &hkctlv1.Revision{Number: now, Author: r.baseAuthor}
+		return record.CheckBase(&hkctlv1.Record{Revisions: []*hkctlv1.Revision{current}}, base)
+	}
+}
+
+// checkBaseNow is for an older controller, which does not check the base of an offer itself.
+func (r *applying) checkBaseNow(ctx context.Context) error {
+	return reconnectWithProgress(r.progress).Run(ctx, func(func()) error {
+		described, err := r.session.Describe(ctx, &hkctlv1.DescribeRequest{})
+		if err != nil {
+			return err
+		}
+		r.baseAuthor = described.GetRevision().GetAuthor()
+		return r.stillAt(r.base)(described.GetRevision().GetNumber())
+	})
 }
 
 func (r *applying) update(ctx context.Context) error {
@@ -64,8 +93,11 @@ func (r *applying) update(ctx context.Context) error {
 	defer cancel()
 	programs, err := r.programs()
 	if err == nil {
+		err = r.checkBaseNow(limited)
+	}
+	if err == nil {
 		// With no revision, the old controller has nothing to read that it may not know.
-		err = r.supplyPrograms(limited, r.session, r.progress, nil, programs)
+		err = r.supplyPrograms(limited, r.session, r.progress, nil, r.base, programs)
 	}
 	if err == nil {
 		err = r.awaitControllers(limited)

@@ -34,6 +34,8 @@ func (t statusTest) holds(s *hkctlv1.ClusterStatus) bool { return t != nil && t(
 type goal struct {
 	// late says what is undone at the timeout.
 	late string
+	// ofFile is set if the goal is a file's, which an apply of another file replaces.
+	ofFile bool
 	// hidden tells a status that would mislead, and is not even shown.
 	hidden statusTest
 	// stale tells a status whose findings the request may be about to cure.
@@ -59,12 +61,19 @@ func (s *session) await(ctx context.Context, tracker *progress.Tracker, g goal, 
 	watching, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var settling *time.Timer
+	var told uint64
 	err = s.Watch(watching, reconnectWithProgress(tracker), func(current *hkctlv1.ClusterStatus) (bool, error) {
 		if g.hidden.holds(current) {
 			return false, nil
 		}
 		last = current
 		tracker.Status(current)
+		if current.GetChangedInAttempt() > max(attempt, told) {
+			if told = current.GetChangedInAttempt(); g.ofFile {
+				return false, replaced(current, "which replaces the one that this apply was waiting for")
+			}
+			tracker.Note("%s has applied revision %d; this command goes on", current.GetChangedBy(), current.GetChangedToRevision())
+		}
 		// The findings of an earlier attempt may be what this one cures.
 		if current.GetAttempt() < attempt || g.stale.holds(current) {
 			return false, nil
@@ -84,8 +93,36 @@ func (s *session) await(ctx context.Context, tracker *progress.Tracker, g goal, 
 	return last, err
 }
 
+func replaced(status *hkctlv1.ClusterStatus, outcome string) error {
+	return finding.Conflict(finding.ApplyReplaced.Newf("%s has applied revision %d, %s", status.GetChangedBy(), status.GetChangedToRevision(), outcome))
+}
+
+// checkNodesStayed fails a task whose nodes another apply has removed, so that it may never have run.
+func checkNodesStayed(last *hkctlv1.ClusterStatus, attempt uint64, names []string) error {
+	for _, name := range names {
+		if last.GetChangedInAttempt() > attempt && !hasNode(last, name) {
+			return replaced(last, "which removed "+name)
+		}
+	}
+	return nil
+}
+
+// checkNodesLeft fails a removal that a later apply has called off.
+func checkNodesLeft(last *hkctlv1.ClusterStatus, names []string) error {
+	for _, name := range names {
+		if hasNode(last, name) {
+			return finding.ApplyReplaced.Errorf("%s is still there, since a later apply has called off its removal", name)
+		}
+	}
+	return nil
+}
+
+func hasNode(status *hkctlv1.ClusterStatus, name string) bool {
+	return slices.ContainsFunc(status.GetNodes(), func(n *hkctlv1.NodeStatus) bool { return n.GetName() == name })
+}
+
 // clusterReady is what apply waits for. Any fault that waiting cannot cure fails it.
-var clusterReady = goal{failed: blocked, reached: (*hkctlv1.ClusterStatus).GetReady}
+var clusterReady = goal{ofFile: true, failed: blocked, reached: (*hkctlv1.ClusterStatus).GetReady}
 
 // rolloutDone is reached when the rollout has nothing left to do, and every new node has joined.
 var rolloutDone = goal{

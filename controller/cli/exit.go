@@ -70,6 +70,9 @@ func (a *app) fail(findings finding.List) {
 	if a.json() {
 		a.out.JSON(documentOf(findings))
 	}
+	if a.format == formatMarkdown && a.started {
+		a.out.MarkdownFailure(findings)
+	}
 	if !a.json() || a.out.Err() != nil {
 		a.log.Findings(findings)
 	}

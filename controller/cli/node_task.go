@@ -69,6 +69,11 @@ func (a *app) nodeTaskCommand(task nodeTask) *cobra.Command {
 				return err
 			}
 			status, err := a.awaitGoal(ctx, s, rolloutDone, reply.GetAttempt(), timeout)
+			if err == nil && task.kind == hkctlv1.TaskKind_TASK_KIND_REMOVE {
+				err = checkNodesLeft(status, names)
+			} else if err == nil {
+				err = checkNodesStayed(status, reply.GetAttempt(), names)
+			}
 			if err != nil {
 				return err
 			}

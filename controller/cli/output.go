@@ -18,14 +18,17 @@ type format string
 const (
 	formatText format = "text"
 	formatJSON format = "json"
+	// formatMarkdown is for a command with the annotation printsMarkdown.
+	formatMarkdown format = "markdown"
+	printsMarkdown        = "markdown"
 )
 
 func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }
 
 func (f *format) Set(value string) error {
-	if format(value) != formatText && format(value) != formatJSON {
-		return errors.New("use text or json")
+	if format(value) != formatText && format(value) != formatJSON && format(value) != formatMarkdown {
+		return errors.New("use text or json, or for a plan markdown")
 	}
 	*f = format(value)
 	return nil

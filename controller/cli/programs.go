@@ -15,11 +15,12 @@ import (
 )
 
 // supplyPrograms gives the controller the node programs that it needs. A cluster made from snapshots may need none.
-func (a *app) supplyPrograms(ctx context.Context, s *session, tracker *progress.Tracker, revision *hkctlv1.Revision, programs []*hkctlv1.Program) error {
+// Unless base is 0, it has no effect once that revision has been replaced.
+func (a *app) supplyPrograms(ctx context.Context, s *session, tracker *progress.Tracker, revision *hkctlv1.Revision, base uint64, programs []*hkctlv1.Program) error {
 	if len(programs) == 0 {
 		return nil
 	}
-	offer := &hkctlv1.OfferProgramsRequest{Programs: &hkctlv1.Programs{Version: a.version(), Programs: programs}, Revision: revision}
+	offer := &hkctlv1.OfferProgramsRequest{Programs: &hkctlv1.Programs{Version: a.version(), Programs: programs}, Revision: revision, BaseRevision: base}
 	return reconnectWithProgress(tracker).Run(ctx, func(func()) error {
 		return s.Supply(ctx, a.libexec(), offer, func(program *hkctlv1.Program) {
 			tracker.Step("uploading %s for %s", program.GetName(), hetznerdata.ArchName(program.GetArch()))

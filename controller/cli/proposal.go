@@ -18,6 +18,7 @@ import (
 // proposal is a cluster file on its way to a plan. plan and apply share it, and none of its steps writes to Hetzner.
 type proposal struct {
 	cluster *spec.Cluster
+	// project is nil for a viewer who plans with no token.
 	project *project
 	// warnings are all that was found so far.
 	warnings finding.List
@@ -30,6 +31,13 @@ type proposal struct {
 	revision *hkctlv1.Revision
 	plan     *hkctlv1.Plan
 	base     uint64
+	// baseAuthor applied the revision that the plan starts from.
+	baseAuthor string
+	// checkBase, if set, is asked first, so that no refusal hides that another apply has come between.
+	checkBase func(revision uint64) error
+	// forViewer is set for a plan that compared no secret. unlessViewer is what is wrong with any other.
+	forViewer    bool
+	unlessViewer error
 	// updates is set if the plan begins by bringing the cluster to this hkctl's programs.
 	updates bool
 }
@@ -92,8 +100,11 @@ func (a *app) findCluster(ctx context.Context, p *proposal) error {
 
 // makePlan checks the file against Hetzner, and works out what applying it would do.
 func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
-	input := preflight.Input{Client: p.project.Client, Cluster: p.cluster, Releases: a.releases()}
-	others := preflight.Others{Client: p.project.Client, Cluster: p.cluster}
+	input := preflight.Input{Cluster: p.cluster, Releases: a.releases()}
+	if p.project != nil {
+		input.Client = p.project.Client
+	}
+	others := preflight.Others{Client: input.Client, Cluster: p.cluster}
 	if p.saved != nil {
 		others.ClusterID = p.saved.ID
 	}
@@ -108,6 +119,12 @@ func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
 			return p.session.explain(ctx, err)
 		}
 		input.Previous = described.GetRevision()
+		p.baseAuthor = input.Previous.GetAuthor()
+		if p.checkBase != nil {
+			if err := p.checkBase(input.Previous.GetNumber()); err != nil {
+				return err
+			}
+		}
 		others.Previous, others.Status = input.Previous, p.session.CurrentStatus
 	} else {
 		found = preflight.NewName(ctx, p.project.Client, p.cluster, others.ClusterID)

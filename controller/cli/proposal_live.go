@@ -35,8 +35,10 @@ func (a *app) planLive(ctx context.Context, p *proposal, current *hkctlv1.Revisi
 	if err != nil {
 		return p.session.explain(ctx, err)
 	}
-	p.plan, p.base = reply.GetPlan(), reply.GetBaseRevision()
+	p.plan, p.base, p.forViewer = reply.GetPlan(), reply.GetBaseRevision(), reply.GetForViewer()
 	switch {
+	case p.unlessViewer != nil && !p.forViewer: // An older controller takes each missing secret for a change.
+		return p.unlessViewer
 	case len(unknown) > 0 && (!p.updates || running == a.version()):
 		f := finding.UpdateUnfinished.Newf("controller %s does not know the setting %s, and this hkctl (%s) cannot update it", running, strings.Join(unknown, ", "), a.version())
 		f.Fix = "Use an hkctl that has its libexec folder, and a newer version than the controller."

@@ -122,5 +122,5 @@ func (b *rebuilding) createSuccessor(ctx context.Context, view *record.View) (er
 	}
 	b.session.Close()
 	*b.session = *fresh
-	return b.supplyPrograms(ctx, b.session, b.progress, view.Current(), programs)
+	return b.supplyPrograms(ctx, b.session, b.progress, view.Current(), 0, programs)
 }

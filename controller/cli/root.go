@@ -36,7 +36,7 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 	flags.StringVarP(&a.file, "file", "f", defaultFile, "the cluster file")
 	flags.StringVar(&a.name, "name", "", "the cluster's name (default: the name in the cluster file)")
 	flags.StringVar(&a.clusterID, "cluster-id", "", "picks one of several saved clusters of the same name")
-	flags.VarP(&a.format, "output", "o", "text or json")
+	flags.VarP(&a.format, "output", "o", "text or json; for plan, also markdown")
 	_ = root.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"text", "json"}, cobra.ShellCompDirectiveNoFileComp))
 
 	section(root, "The cluster file:",
@@ -79,6 +79,9 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 // checkCommandLine finishes the checks of the command line, which cobra would leave until later.
 func (a *app) checkCommandLine(cmd *cobra.Command, _ []string) error {
 	err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+	if a.format == formatMarkdown && cmd.Annotations[printsMarkdown] == "" {
+		a.format, err = formatText, errors.New("only plan prints markdown; use text or json")
+	}
 	a.started = err == nil
 	return err
 }

@@ -17,6 +17,7 @@ func TestNoReaderDemandsTheNewestFormat(t *testing.T) {
 		"controller/internal/adapter/archive":    "Format",
 		"controller/internal/operator/home":      "format",
 		"controller/internal/adapter/kubeclient": "inventoryFormat",
+		"controller/internal/operator/savedplan": "format",
 		"controller/internal/model/record":       "Format",
 		"controller/internal/model/spec":         "Version",
 		"proto/layout":                           "BootFormat",

@@ -242,7 +242,9 @@ type PlanResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Plan  *Plan                  `protobuf:"bytes,1,opt,name=plan,proto3" json:"plan,omitempty"`
 	// The revision that the plan starts from.
-	BaseRevision  uint64 `protobuf:"varint,2,opt,name=base_revision,json=baseRevision,proto3" json:"base_revision,omitempty"`
+	BaseRevision uint64 `protobuf:"varint,2,opt,name=base_revision,json=baseRevision,proto3" json:"base_revision,omitempty"`
+	// It compared no secret, so the request needed none.
+	ForViewer     bool `protobuf:"varint,50,opt,name=for_viewer,json=forViewer,proto3" json:"for_viewer,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -289,6 +291,13 @@ func (x *PlanResponse) GetBaseRevision() uint64 {
 		return x.BaseRevision
 	}
 	return 0
+}
+
+func (x *PlanResponse) GetForViewer() bool {
+	if x != nil {
+		return x.ForViewer
+	}
+	return false
 }
 
 type ApplyRequest struct {
@@ -1185,7 +1194,9 @@ type OfferProgramsRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Programs *Programs              `protobuf:"bytes,1,opt,name=programs,proto3" json:"programs,omitempty"`
 	// The revision about to be applied, whose servers may need more of them.
-	Revision      *Revision `protobuf:"bytes,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	Revision *Revision `protobuf:"bytes,2,opt,name=revision,proto3" json:"revision,omitempty"`
+	// If set, the offer is ABORTED unless this is still the current revision.
+	BaseRevision  uint64 `protobuf:"varint,50,opt,name=base_revision,json=baseRevision,proto3" json:"base_revision,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1232,6 +1243,13 @@ func (x *OfferProgramsRequest) GetRevision() *Revision {
 		return x.Revision
 	}
 	return nil
+}
+
+func (x *OfferProgramsRequest) GetBaseRevision() uint64 {
+	if x != nil {
+		return x.BaseRevision
+	}
+	return 0
 }
 
 type OfferProgramsResponse struct {
@@ -1935,10 +1953,12 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x10programs_version\x18\x10 \x01(\tR\x0fprogramsVersion\x12\x1a\n" +
 	"\bupdating\x18\x11 \x01(\tR\bupdating\"=\n" +
 	"\vPlanRequest\x12.\n" +
-	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"W\n" +
+	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"v\n" +
 	"\fPlanResponse\x12\"\n" +
 	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan\x12#\n" +
-	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\"\xf5\x01\n" +
+	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\x12\x1d\n" +
+	"\n" +
+	"for_viewer\x182 \x01(\bR\tforViewer\"\xf5\x01\n" +
 	"\fApplyRequest\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\x12#\n" +
 	"\rbase_revision\x18\x02 \x01(\x04R\fbaseRevision\x12!\n" +
@@ -1988,10 +2008,11 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\brevision\x18\x01 \x01(\x04H\x00R\brevision\x88\x01\x01B\v\n" +
 	"\t_revision\"$\n" +
 	"\x0eExportResponse\x12\x12\n" +
-	"\x04spec\x18\x01 \x01(\fR\x04spec\"v\n" +
+	"\x04spec\x18\x01 \x01(\fR\x04spec\"\x9b\x01\n" +
 	"\x14OfferProgramsRequest\x12.\n" +
 	"\bprograms\x18\x01 \x01(\v2\x12.hkctl.v1.ProgramsR\bprograms\x12.\n" +
-	"\brevision\x18\x02 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"B\n" +
+	"\brevision\x18\x02 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\x12#\n" +
+	"\rbase_revision\x182 \x01(\x04R\fbaseRevision\"B\n" +
 	"\x15OfferProgramsResponse\x12)\n" +
 	"\x06wanted\x18\x01 \x03(\v2\x11.hkctl.v1.ProgramR\x06wanted\"=\n" +
 	"\rUploadRequest\x12\x16\n" +

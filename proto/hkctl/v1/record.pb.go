@@ -114,6 +114,10 @@ type Record struct {
 	Recovery          *Recovery       `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
 	// The last few, oldest first.
 	Applied []*Applied `protobuf:"bytes,32,rep,name=applied,proto3" json:"applied,omitempty"`
+	// The last apply that made a new revision. The controller makes some by itself too.
+	LastChange *Applied `protobuf:"bytes,50,opt,name=last_change,json=lastChange,proto3" json:"last_change,omitempty"`
+	// When an apply was last committed whose hkctl goes on to resize the sole control plane.
+	ResizeBeganAt *timestamppb.Timestamp `protobuf:"bytes,51,opt,name=resize_began_at,json=resizeBeganAt,proto3" json:"resize_began_at,omitempty"`
 	// The last revisions, oldest first. From format 2.
 	History []*HistoryEntry `protobuf:"bytes,55,rep,name=history,proto3" json:"history,omitempty"`
 	// Parts of specs, by SHA-256. Only in a backup, and on the way to another controller.
@@ -327,6 +331,20 @@ func (x *Record) GetApplied() []*Applied {
 	return nil
 }
 
+func (x *Record) GetLastChange() *Applied {
+	if x != nil {
+		return x.LastChange
+	}
+	return nil
+}
+
+func (x *Record) GetResizeBeganAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ResizeBeganAt
+	}
+	return nil
+}
+
 func (x *Record) GetHistory() []*HistoryEntry {
 	if x != nil {
 		return x.History
@@ -488,6 +506,7 @@ type Applied struct {
 	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	Revision      uint64                 `protobuf:"varint,2,opt,name=revision,proto3" json:"revision,omitempty"`
 	Attempt       uint64                 `protobuf:"varint,3,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Author        string                 `protobuf:"bytes,50,opt,name=author,proto3" json:"author,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -541,6 +560,13 @@ func (x *Applied) GetAttempt() uint64 {
 		return x.Attempt
 	}
 	return 0
+}
+
+func (x *Applied) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
 }
 
 type Secrets struct {
@@ -2039,7 +2065,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xb1\v\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xa9\f\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2071,7 +2097,10 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x13retired_pool_tokens\x18\x19 \x03(\v2\x16.hkctl.v1.RetiredTokenR\x11retiredPoolTokens\x12+\n" +
 	"\abackups\x18\x1e \x01(\v2\x11.hkctl.v1.BackupsR\abackups\x12.\n" +
 	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x12+\n" +
-	"\aapplied\x18  \x03(\v2\x11.hkctl.v1.AppliedR\aapplied\x120\n" +
+	"\aapplied\x18  \x03(\v2\x11.hkctl.v1.AppliedR\aapplied\x122\n" +
+	"\vlast_change\x182 \x01(\v2\x11.hkctl.v1.AppliedR\n" +
+	"lastChange\x12B\n" +
+	"\x0fresize_began_at\x183 \x01(\v2\x1a.google.protobuf.TimestampR\rresizeBeganAt\x120\n" +
 	"\ahistory\x187 \x03(\v2\x16.hkctl.v1.HistoryEntryR\ahistory\x12:\n" +
 	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x1aN\n" +
 	"\n" +
@@ -2096,11 +2125,12 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\asummary\x18\x04 \x01(\tR\asummary\x12+\n" +
 	"\acontent\x18\x05 \x01(\v2\x11.hkctl.v1.ContentR\acontent\x12\x1b\n" +
-	"\town_bytes\x18\x06 \x01(\x04R\bownBytes\"O\n" +
+	"\town_bytes\x18\x06 \x01(\x04R\bownBytes\"g\n" +
 	"\aApplied\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
-	"\aattempt\x18\x03 \x01(\x04R\aattempt\"\xa3\x02\n" +
+	"\aattempt\x18\x03 \x01(\x04R\aattempt\x12\x16\n" +
+	"\x06author\x182 \x01(\tR\x06author\"\xa3\x02\n" +
 	"\aSecrets\x12%\n" +
 	"\x0eca_certificate\x18\x01 \x01(\fR\rcaCertificate\x12\x15\n" +
 	"\x06ca_key\x18\x02 \x01(\fR\x05caKey\x12.\n" +
@@ -2325,42 +2355,44 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	27, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
 	28, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
 	4,  // 14: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
-	3,  // 15: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
-	25, // 16: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
-	29, // 17: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	2,  // 18: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
-	6,  // 19: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	29, // 20: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	10, // 21: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	11, // 22: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	29, // 23: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	30, // 24: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	2,  // 25: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
-	31, // 26: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	13, // 27: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	32, // 28: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	15, // 29: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	17, // 30: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	29, // 31: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	29, // 32: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	29, // 33: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	33, // 34: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	29, // 35: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	31, // 36: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	29, // 37: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	16, // 38: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	29, // 39: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	20, // 40: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	31, // 41: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 42: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	29, // 43: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	29, // 44: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	14, // 45: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	4,  // 15: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
+	29, // 16: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
+	3,  // 17: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
+	25, // 18: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
+	29, // 19: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	2,  // 20: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	6,  // 21: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	29, // 22: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	10, // 23: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	11, // 24: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	29, // 25: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	30, // 26: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	2,  // 27: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	31, // 28: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	13, // 29: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	32, // 30: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	15, // 31: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	17, // 32: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	29, // 33: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	29, // 34: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	29, // 35: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	33, // 36: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	29, // 37: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	31, // 38: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	29, // 39: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	16, // 40: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	29, // 41: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	20, // 42: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	31, // 43: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 44: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	29, // 45: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	29, // 46: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	14, // 47: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }

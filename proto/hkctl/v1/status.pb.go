@@ -126,9 +126,13 @@ type ClusterStatus struct {
 	// Every add-on is available, and runs with the secrets that the record holds.
 	AddonsSettled bool `protobuf:"varint,20,opt,name=addons_settled,json=addonsSettled,proto3" json:"addons_settled,omitempty"`
 	// A restore or a recovery has begun and not finished.
-	Recovering    bool `protobuf:"varint,30,opt,name=recovering,proto3" json:"recovering,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Recovering bool `protobuf:"varint,30,opt,name=recovering,proto3" json:"recovering,omitempty"`
+	// Of the last apply that made a new revision, which replaces what earlier attempts asked for.
+	ChangedInAttempt  uint64 `protobuf:"varint,50,opt,name=changed_in_attempt,json=changedInAttempt,proto3" json:"changed_in_attempt,omitempty"`
+	ChangedToRevision uint64 `protobuf:"varint,51,opt,name=changed_to_revision,json=changedToRevision,proto3" json:"changed_to_revision,omitempty"`
+	ChangedBy         string `protobuf:"bytes,52,opt,name=changed_by,json=changedBy,proto3" json:"changed_by,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *ClusterStatus) Reset() {
@@ -278,6 +282,27 @@ func (x *ClusterStatus) GetRecovering() bool {
 		return x.Recovering
 	}
 	return false
+}
+
+func (x *ClusterStatus) GetChangedInAttempt() uint64 {
+	if x != nil {
+		return x.ChangedInAttempt
+	}
+	return 0
+}
+
+func (x *ClusterStatus) GetChangedToRevision() uint64 {
+	if x != nil {
+		return x.ChangedToRevision
+	}
+	return 0
+}
+
+func (x *ClusterStatus) GetChangedBy() string {
+	if x != nil {
+		return x.ChangedBy
+	}
+	return ""
 }
 
 type NodeStatus struct {
@@ -596,7 +621,7 @@ var File_hkctl_v1_status_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xec\x04\n" +
+	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xe9\x05\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -622,7 +647,11 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\x0eaddons_settled\x18\x14 \x01(\bR\raddonsSettled\x12\x1e\n" +
 	"\n" +
 	"recovering\x18\x1e \x01(\bR\n" +
-	"recovering\"\xa2\x04\n" +
+	"recovering\x12,\n" +
+	"\x12changed_in_attempt\x182 \x01(\x04R\x10changedInAttempt\x12.\n" +
+	"\x13changed_to_revision\x183 \x01(\x04R\x11changedToRevision\x12\x1d\n" +
+	"\n" +
+	"changed_by\x184 \x01(\tR\tchangedBy\"\xa2\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +

@@ -41,6 +41,21 @@ var (
 	PlanIncomplete = define(Kind{Code: "plan-incomplete", Area: AreaController, Warning: true,
 		Cause: "The file has a setting that is newer than the cluster's controller, so only the updated one can say what it does to servers.",
 		Fix:   "Run `hkctl apply`. If the setting changes more than this plan shows, it asks again after the update."})
+	SecretsNotCompared = define(Kind{Code: "secrets-not-compared", Area: AreaController, Warning: true,
+		Cause: "A viewer's plan compares no secret, since the answer would confirm a guess.",
+		Fix:   "An admin's plan shows which of them change."})
+	HetznerNotChecked = define(Kind{Code: "hetzner-not-checked", Area: AreaController, Warning: true,
+		Cause: "A viewer planned with no Hetzner token, so a type, location or image that Hetzner lacks goes unnoticed until the apply.",
+		Fix:   "Set HCLOUD_TOKEN to a read-only token to have them checked."})
+	PlanStale = define(Kind{Code: "plan-stale", Area: AreaController, Blocking: true,
+		Cause: "The cluster, the file, its local files or its secrets have changed since the plan was saved.",
+		Fix:   "Save a new plan with `hkctl plan --out FILE`, review it, and apply that."})
+	PlanUnreadable = define(Kind{Code: "plan-unreadable", Area: AreaController, Blocking: true,
+		Cause: "The file given to `--plan` is missing, damaged, not a saved plan, or from a newer hkctl.",
+		Fix:   "Save a new plan with `hkctl plan --out FILE`."})
+	ApplyReplaced = define(Kind{Code: "apply-replaced", Area: AreaController, Blocking: true,
+		Cause: "While this command waited, another apply gave the cluster a different file.",
+		Fix:   "Agree on one file with whoever applied it. `hkctl plan` shows how yours differs."})
 	UpdateSkipped = define(Kind{Code: "update-skipped", Area: AreaController, Warning: true,
 		Cause: "This hkctl is newer than the cluster, and has no agent or controller to give it.",
 		Fix:   "Install hkctl with its libexec folder, or point HKCTL_LIBEXEC at that."})

@@ -24,6 +24,9 @@ func Refusal(findings ...*hkctlv1.Finding) error {
 	return &Error{Code: codes.InvalidArgument, Findings: findings}
 }
 
+// Conflict is the error of a request that another apply has overtaken.
+func Conflict(f *hkctlv1.Finding) error { return &Error{Code: codes.Aborted, Findings: List{f}} }
+
 func (e *Error) Error() string {
 	messages := make([]string, len(e.Findings))
 	for i, f := range e.Findings {

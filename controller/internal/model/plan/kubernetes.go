@@ -49,6 +49,12 @@ func (p *planner) kubernetes() {
 		}
 	}
 	for _, name := range p.Kubernetes.Unrendered {
+		if p.Viewer {
+			f := finding.LossesUnknown.Newf("no chart is rendered for a viewer, so the plan lacks what the upgrade of %s would delete", name)
+			f.Fix = "An admin's plan shows that, and an apply refuses it without `--allow-delete`."
+			p.found = append(p.found, f)
+			continue
+		}
 		p.found = append(p.found, finding.LossesUnknown.Newf("the chart of %s cannot be fetched or rendered, so the plan lacks what its upgrade would delete", name))
 	}
 	p.warnIfUnread()

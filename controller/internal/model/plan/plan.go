@@ -46,6 +46,8 @@ type Input struct {
 	Unhealthy map[string]bool
 	// Operator is the caller's address as the controller sees it, if known.
 	Operator netip.Addr
+	// Viewer makes a plan that compares no secret, and shows no running text.
+	Viewer bool
 	// Inherited is set if another version of hkctl planned the current revision.
 	Inherited *Inherited
 	// Restarts reports whether going from one revision to the other restarts k3s on a node.
@@ -64,13 +66,12 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 			p.fateByNode[fate.Node.GetName()] = fate
 		}
 	}
+	p.hideFromViewer()
 	p.refuse()
 	p.found = append(p.found, firewall.Lockout(p.wanted, in.Operator)...)
 	p.resources()
 	p.changes = append(p.changes, in.Drift...)
-	if err := p.settings(); err != nil {
-		return nil, err
-	}
+	p.settings()
 	p.k3s()
 	p.servers()
 	p.mounts()
@@ -132,6 +133,9 @@ type planner struct {
 	listed      map[int64]*hetznerdata.Server
 	changes     []*hkctlv1.Change
 	found       finding.List
+	// secrets are the values that no change may show.
+	secrets   []string
+	diffLines int
 }
 
 func (p *planner) add(disruption hkctlv1.Disruption, kind, name, format string, args ...any) *hkctlv1.Change {

@@ -222,13 +222,18 @@ func TestSecretsChangeAPlanButNeverShow(t *testing.T) {
 		},
 		func(c *spec.Cluster) { c.Node.Files = []spec.File{{Path: "/etc/a", Content: secret}} },
 		func(c *spec.Cluster) { c.Workers[0].Node.Hooks.BeforeK3s = []string{"login " + secret} },
-		func(c *spec.Cluster) { c.K3s.ServerConfig = spec.K3sConfig{"image": spec.K3sText(secret)} },
+		func(c *spec.Cluster) { c.K3s.ServerConfig = spec.K3sConfig{"etcd-s3-secret-key": spec.K3sText(secret)} },
 		func(c *spec.Cluster) { c.Backup.S3 = &spec.S3{SecretKey: spec.Literal(secret)} },
-		func(c *spec.Cluster) { c.Addons[spec.AddonTraefik] = spec.Addon{Values: spec.Values{"plain": secret}} },
+		func(c *spec.Cluster) { c.Addons[spec.AddonTraefik] = spec.Addon{Values: spec.Values{"token": secret}} },
+		func(c *spec.Cluster) {
+			c.Addons[spec.AddonTraefik] = spec.Addon{Values: spec.Values{"copy": secret}, SecretValues: spec.SecretValues{"plain": spec.Literal(secret)}}
+		},
 		func(c *spec.Cluster) {
 			c.Charts = []spec.Chart{{Name: "app", Repo: "https://me:" + secret + "@example.com"}}
 		},
-		func(c *spec.Cluster) { c.Manifests = []spec.Manifest{{Name: "app", Content: secret}} },
+		func(c *spec.Cluster) {
+			c.Manifests = []spec.Manifest{{Name: "app", Content: "kind: Secret\ndata: {a: " + secret + "}"}}
+		},
 	} {
 		if got := planned(t, func(c *spec.Cluster, _ *plan.Input) { change(c) }); len(got.GetChanges()) == 0 || strings.Contains(fmt.Sprint(got), secret) {
 			t.Errorf("case %d: %v", i, got)

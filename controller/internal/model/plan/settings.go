@@ -1,10 +1,10 @@
 package plan
 
 import (
-	"bytes"
 	"encoding/json"
 	"maps"
 	"path"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -12,31 +12,43 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
+// maxInlineBytes is the longest value that is shown on its change's own line.
+const maxInlineBytes = 60
+
 // settings lists every setting that differs, so that no change can go unseen.
 // Those that disrupt a node show again, as that node's change.
-func (p *planner) settings() error {
+func (p *planner) settings() {
 	if p.old == nil {
-		return nil
+		return
 	}
-	before, err := spec.Marshal(p.old)
-	if err != nil {
-		return err
-	}
-	after, err := spec.Marshal(p.wanted)
-	if err != nil {
-		return err
-	}
-	p.diff(nil, before, after)
+	pair := p.mask(settingsOf(p.old), settingsOf(p.wanted))
+	p.diff(nil, pair.before, pair.after)
 	for _, image := range p.Wanted.GetImages() {
 		if was := hetznerdata.Image(p.view.Current().GetImages(), image.GetName(), image.GetArch()); was != nil && was.GetId() != image.GetId() {
 			p.add(live, "image", image.GetName(), "new %s servers use image %d, since %d is gone", hetznerdata.ArchName(image.GetArch()), image.GetId(), was.GetId())
 		}
 	}
-	return nil
 }
 
-func (p *planner) diff(at []string, before, after json.RawMessage) {
-	if bytes.Equal(before, after) || matches(at, "control_planes/*/count", "workers/*/count", "addons", "charts", "manifests") {
+// settingsOf leaves out where a secret or a text was read from, which changes nothing in the cluster.
+func settingsOf(c *spec.Cluster) side {
+	shallow := *c
+	shallow.Manifests = nil
+	c = shallow.Clone()
+	c.MapSecrets(func(_ string, s spec.Secret) spec.Secret { return spec.Literal(s.Reveal()) })
+	for _, node := range c.Nodes() {
+		for i, file := range node.Files {
+			node.Files[i].Content, node.Files[i].Source, node.Files[i].Secret = file.Text(), "", spec.Secret{}
+		}
+		for i := range node.SELinux.Modules {
+			node.SELinux.Modules[i].Source = ""
+		}
+	}
+	return side{treeOf(c), treeOf(c.Redacted())}
+}
+
+func (p *planner) diff(at []string, before, after any) {
+	if reflect.DeepEqual(before, after) || matches(at, "control_planes/*/count", "workers/*/count", "addons", "charts") {
 		return // Servers and add-ons have changes of their own.
 	}
 	old, oldIsMap := children(at, before)
@@ -50,43 +62,46 @@ func (p *planner) diff(at []string, before, after json.RawMessage) {
 		}
 		return
 	}
-	detail := "changed"
+	from, fromFits := inline(before)
+	to, toFits := inline(after)
+	secretChanged := strings.Contains(to, changedMark)
+	change := p.add(live, kindSetting, strings.Join(at, "."), "changed")
 	switch {
-	case before == nil && showable(at, after):
-		detail = "set to " + show(after)
+	case after == spec.Hidden+changedMark:
+		return
+	case before == nil && after == spec.Hidden:
+		change.Detail = "added"
+	case !fromFits || !toFits:
+		change.Lines = p.bounded(masked{before: before, after: after}.diff())
+		if before == nil {
+			change.Detail = "added"
+		} else if after == nil {
+			change.Detail = "removed"
+		}
 	case before == nil:
-		detail = "added"
+		change.Detail = "set to " + to
 	case after == nil:
-		detail = "removed"
-	case showable(at, before) && showable(at, after):
-		detail = show(before) + " to " + show(after)
+		change.Detail = "removed; it was " + from
+	default:
+		change.Detail = from + " to " + to
 	}
-	p.add(live, kindSetting, strings.Join(at, "."), "%s", detail)
+	change.Detail = withSecretNote(change.GetDetail(), secretChanged)
 }
 
 // children splits a mapping by key, and a list of pools by name. A missing value is an empty mapping.
-func children(at []string, value json.RawMessage) (map[string]json.RawMessage, bool) {
-	parts := map[string]json.RawMessage{}
-	if value == nil {
-		return parts, true
+func children(at []string, value any) (map[string]any, bool) {
+	pools, isList := value.([]any)
+	if !isList || !matches(at, "control_planes", "workers") {
+		fields, isMap := value.(map[string]any)
+		return fields, isMap || value == nil
 	}
-	if !matches(at, "control_planes", "workers") {
-		return parts, value[0] == '{' && json.Unmarshal(value, &parts) == nil
-	}
-	var pools []json.RawMessage
-	if json.Unmarshal(value, &pools) != nil {
-		return nil, false
-	}
+	byName := map[string]any{}
 	for _, pool := range pools {
-		var named struct {
-			Name string `json:"name"`
-		}
-		if json.Unmarshal(pool, &named) != nil {
-			return nil, false
-		}
-		parts[named.Name] = pool
+		fields, _ := pool.(map[string]any)
+		name, _ := fields["name"].(string)
+		byName[name] = pool
 	}
-	return parts, true
+	return byName, true
 }
 
 func matches(at []string, patterns ...string) bool {
@@ -96,15 +111,16 @@ func matches(at []string, patterns ...string) bool {
 	})
 }
 
-// showable lists what a plan may print. Any other text could be a secret.
-func showable(at []string, value json.RawMessage) bool {
-	if text := string(value); text == "true" || text == "false" {
-		return true
+// inline writes a value on one line, and reports whether it is fit for one.
+func inline(value any) (text string, fits bool) {
+	if word, ok := value.(string); ok && word != "" {
+		text = word
+	} else {
+		var out strings.Builder
+		encoder := json.NewEncoder(&out)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(value) // A tree has only the types of JSON.
+		text = strings.TrimSpace(out.String())
 	}
-	return matches(at,
-		"os", "k3s/version", "rollout/*", "backup/schedule", "backup/retention", "ingress/replicas", "*/load_balancer/*", "network/nat/*", "node/swap", "node/zram",
-		"*/*/type", "*/*/location", "*/*/locations", "*/*/os", "*/*/image", "*/*/taints", "*/*/autoscale/*", "*/*/labels/*",
-	) && !matches(at, "k3s/*/*")
+	return text, len(text) <= maxInlineBytes && !strings.ContainsAny(text, "\n{")
 }
-
-func show(value json.RawMessage) string { return strings.ReplaceAll(string(value), `"`, "") }

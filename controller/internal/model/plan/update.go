@@ -39,6 +39,12 @@ func (u Update) Plan() (*hkctlv1.Plan, error) {
 			joined.Findings = append(joined.Findings, finding.PlanIncomplete.Newf("controller %s does not know %s, so the plan lacks what that does to servers", u.From, c.GetName()))
 		}
 	}
+	// Only the controller can tell that a secret changes.
+	for _, theirs := range joined.GetChanges() {
+		if i := slices.IndexFunc(own, func(c *hkctlv1.Change) bool { return Same(c, theirs) }); i >= 0 {
+			own[i].Detail = withSecretNote(own[i].GetDetail(), strings.HasSuffix(theirs.GetDetail(), SecretNote))
+		}
+	}
 	joined.Changes = slices.Concat(Programs(u.From, u.To), slices.DeleteFunc(joined.Changes, func(theirs *hkctlv1.Change) bool {
 		return slices.ContainsFunc(own, func(c *hkctlv1.Change) bool { return Same(c, theirs) })
 	}), own)
@@ -61,9 +67,8 @@ func (u Update) fromSpecs() ([]*hkctlv1.Change, error) {
 		return nil, err
 	}
 	p := &planner{Input: Input{Wanted: u.Wanted, Inherited: &u.Inherited}, view: view, old: view.Spec, wanted: wanted.Redacted()}
-	if err := p.settings(); err != nil {
-		return nil, err
-	}
+	p.Viewer, p.old, p.wanted = true, ForViewer(p.old), ForViewer(p.wanted) // The running secrets are not known here.
+	p.settings()
 	p.k3s()
 	p.addons()
 	return p.changes, nil

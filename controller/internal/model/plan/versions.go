@@ -59,12 +59,14 @@ func (p *planner) k3s() {
 	}
 }
 
-// releasesOf returns each enabled add-on as this version of hkctl installs it.
-func releasesOf(c *spec.Cluster, revision *hkctlv1.Revision) map[spec.AddonName]catalogue.Release {
-	releases := map[spec.AddonName]catalogue.Release{}
+// releasesOf returns the releases as this version of hkctl installs them, by the names of their changes.
+func releasesOf(c *spec.Cluster, revision *hkctlv1.Revision) map[string]catalogue.Release {
+	releases := map[string]catalogue.Release{}
 	for _, release := range catalogue.Releases(c, catalogue.Facts{K3sVersion: revision.GetK3S().GetVersion()}) {
 		if release.Addon {
-			releases[spec.AddonName(release.Name)] = release
+			releases[release.Name] = release
+		} else {
+			releases[release.Namespace+"/"+release.Name] = release
 		}
 	}
 	return releases

@@ -23,3 +23,24 @@ func TestPlanNamesEachLossAndWhatItHolds(t *testing.T) {
 		t.Errorf("as JSON: %+v", got)
 	}
 }
+
+func TestMarkdownKeepsTextInCodeAndFitsAComment(t *testing.T) {
+	plan := new(hkctlv1.Plan)
+	for range 5000 {
+		plan.Changes = append(plan.Changes, &hkctlv1.Change{Kind: "setting", Name: "a`\n# b", Detail: "<b>@all", Lines: []string{"```", strings.Repeat("x", 300)}})
+	}
+	plan.Changes = append(plan.Changes, &hkctlv1.Change{Kind: "server", Name: "last", Destructive: true, Loss: loss.Server(7), Lines: []string{"```"}})
+	var out strings.Builder
+	NewPrinter(&out, false).MarkdownPlan("c", plan)
+	for _, want := range []string{"`server last` **loss** `server 7`\n", "`` setting a`\\n# b `` `<b>@all`\n", "For lack of room"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%q is missing from %.600s", want, &out)
+		}
+	}
+	if out.Len() > 65_536 {
+		t.Errorf("it has %d bytes", out.Len())
+	}
+	if got := codeBlock([]string{"```"}); got != "  ````diff\n  ```\n  ````\n" {
+		t.Errorf("a line can end its block: %q", got)
+	}
+}

@@ -28,6 +28,9 @@ type Others struct {
 
 // Check refuses each of them. It makes no request unless the file could harm something.
 func (o Others) Check(ctx context.Context) finding.List {
+	if o.Client == nil {
+		return nil
+	}
 	found, err := o.balancers(ctx)
 	if err == nil {
 		var routes finding.List

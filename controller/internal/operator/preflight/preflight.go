@@ -18,6 +18,7 @@ import (
 
 // Input is what Run works from.
 type Input struct {
+	// Client may be nil for a running cluster. Hetzner is then not asked, and the images stay.
 	Client   *hetznerapi.Client
 	Releases k3srelease.Source
 	// Cluster is valid, with its defaults applied and its secrets resolved.
@@ -75,6 +76,10 @@ type check struct {
 
 // hetzner stops at the first request that fails, since the rest would say the same.
 func (c *check) hetzner(ctx context.Context) (err error) {
+	if c.client == nil {
+		c.images = c.previous.GetImages()
+		return nil
+	}
 	if c.catalogue, err = c.client.Catalogue(ctx); err != nil {
 		return err
 	}

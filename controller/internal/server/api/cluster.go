@@ -60,8 +60,11 @@ func (s *clusterService) Plan(ctx context.Context, in *hkctlv1.PlanRequest) (*hk
 	if in.GetRevision() == nil {
 		return nil, errNoRevision
 	}
-	plan, base, err := s.Planner.Plan(ctx, operatorOf(ctx), in.GetRevision())
-	return &hkctlv1.PlanResponse{Plan: plan, BaseRevision: base}, withClusterToken(err)
+	who := operatorOf(ctx)
+	kind, _, _ := callerOf(ctx).standing(s.Store.View(), time.Now())
+	who.Viewer = kind != admin
+	plan, base, err := s.Planner.Plan(ctx, who, in.GetRevision())
+	return &hkctlv1.PlanResponse{Plan: plan, BaseRevision: base, ForViewer: who.Viewer}, withClusterToken(err)
 }
 
 // withClusterToken explains an error from Hetzner, which came of the cluster's token and not the caller's.

@@ -30,7 +30,7 @@ func (s Server) programs() programs.Library {
 }
 
 func (s *clusterService) OfferPrograms(ctx context.Context, in *hkctlv1.OfferProgramsRequest) (*hkctlv1.OfferProgramsResponse, error) {
-	wanted, err := s.programs().Offer(ctx, callerOf(ctx).name, in.GetPrograms(), in.GetRevision())
+	wanted, err := s.programs().Offer(ctx, callerOf(ctx).name, in)
 	return &hkctlv1.OfferProgramsResponse{Wanted: wanted}, err
 }
 

@@ -7,8 +7,8 @@ import (
 	"context"
 	"net/netip"
 	"slices"
+	"time"
 
-	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -22,6 +22,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/plan"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	"github.com/hkctl/hkctl/controller/internal/server/programs"
 	"github.com/hkctl/hkctl/controller/internal/workflow/rollout"
@@ -34,6 +35,8 @@ type Planner struct {
 	Cloud *cloudservers.Servers
 	// Version is this controller's.
 	Version string
+	// Started is when this controller did.
+	Started time.Time
 	// AskFolder asks a node's agent what a folder holds. Without it, a plan refuses new mounts on running nodes.
 	AskFolder func(ctx context.Context, node string, query *hkctlv1.FolderQuery) (*hkctlv1.FolderContent, error)
 }
@@ -42,10 +45,22 @@ type Planner struct {
 type Operator struct {
 	Name    string
 	Address netip.Addr
+	// Viewer may learn nothing of the secrets.
+	Viewer bool
 }
 
 // Plan returns what applying a revision would do, with drift and cost, and the revision that it starts from.
 func (p Planner) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revision) (*hkctlv1.Plan, uint64, error) {
+	if who.Viewer {
+		// From here on, nothing can compare a guess with a secret.
+		cluster, err := spec.Unmarshal(wanted.GetSpec())
+		if err == nil {
+			wanted.Spec, err = spec.Marshal(plan.ForViewer(cluster))
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+	}
 	if err := p.Cloud.Observe(ctx); err != nil {
 		return nil, 0, err
 	}
@@ -86,7 +101,7 @@ func (p Planner) input(w clusterstate.World, who Operator, wanted *hkctlv1.Revis
 	// What a stopped rollout had begun to remove is open to choice again.
 	base := record.Clone(w.Record)
 	taskqueue.CancelRemovals(base, nil)
-	input := plan.Input{Record: base, Wanted: wanted, Servers: p.Cloud.All(), Unhealthy: unhealthy, Operator: who.Address, Restarts: nodespec.Restarts}
+	input := plan.Input{Record: base, Wanted: wanted, Servers: p.Cloud.All(), Unhealthy: unhealthy, Operator: who.Address, Viewer: who.Viewer, Restarts: nodespec.Restarts}
 	if w.Current().GetPlannedBy() != p.Version {
 		input.Inherited = &plan.Inherited{Addons: w.Reports[observed.AddonsSource].Addons}
 	}
@@ -126,6 +141,15 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 		if err := checkBase(r, request); err != nil {
 			return err
 		}
+		if !proto.Equal(r.GetPrograms(), w.GetPrograms()) && r.GetPrograms().GetVersion() != p.Version {
+			return conflict("another apply has begun the update to hkctl %s", r.GetPrograms().GetVersion())
+		}
+		if err := p.checkResize(r, request, made); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(made.GetChanges(), plan.IsResize) {
+			r.ResizeBeganAt = timestamppb.Now()
+		}
 		commit(r, who, request, plan.Deletable(made))
 		record.Current(r).ApprovedLosses = loss.In(made.GetChanges())
 		// Every controller is now known to read this version's format.
@@ -158,14 +182,11 @@ func earlierReply(r *hkctlv1.Record, request *hkctlv1.ApplyRequest) *hkctlv1.App
 }
 
 func checkBase(r *hkctlv1.Record, request *hkctlv1.ApplyRequest) error {
-	if current := record.Current(r); current.GetNumber() != request.GetBaseRevision() {
-		return conflict("the plan was made from revision %d, and %s has since applied revision %d", request.GetBaseRevision(), current.GetAuthor(), current.GetNumber())
-	}
-	return nil
+	return record.CheckBase(r, request.GetBaseRevision())
 }
 
 func conflict(format string, args ...any) error {
-	return &finding.Error{Code: codes.Aborted, Findings: finding.List{finding.ApplyConflict.Newf(format, args...)}}
+	return finding.Conflict(finding.ApplyConflict.Newf(format, args...))
 }
 
 func checkDeletions(made *hkctlv1.Plan, request *hkctlv1.ApplyRequest) finding.List {
@@ -185,15 +206,22 @@ func checkDeletions(made *hkctlv1.Plan, request *hkctlv1.ApplyRequest) finding.L
 	return refusals
 }
 
-func commit(r *hkctlv1.Record, who Operator, request *hkctlv1.ApplyRequest, deletable []string) {
+// makesRevision is false for an apply of what the cluster has already been given.
+func makesRevision(r *hkctlv1.Record, request *hkctlv1.ApplyRequest) bool {
 	wanted, current := request.GetRevision(), record.Current(r)
 	sameImages := slices.EqualFunc(wanted.GetImages(), current.GetImages(), func(a, b *hkctlv1.Image) bool { return proto.Equal(a, b) })
-	if !bytes.Equal(wanted.GetSpec(), current.GetSpec()) || !proto.Equal(wanted.GetK3S(), current.GetK3S()) || !sameImages {
+	return !bytes.Equal(wanted.GetSpec(), current.GetSpec()) || !proto.Equal(wanted.GetK3S(), current.GetK3S()) || !sameImages
+}
+
+func commit(r *hkctlv1.Record, who Operator, request *hkctlv1.ApplyRequest, deletable []string) {
+	wanted, current := request.GetRevision(), record.Current(r)
+	if makesRevision(r, request) {
 		current = &hkctlv1.Revision{
 			Number: current.GetNumber() + 1, Spec: wanted.GetSpec(), K3S: wanted.GetK3S(), Images: wanted.GetImages(),
 			Author: who.Name, Time: timestamppb.Now(), TokenEpoch: current.GetTokenEpoch(),
 		}
 		r.Revisions = append(r.Revisions, current)
+		r.LastChange = &hkctlv1.Applied{Revision: current.GetNumber(), Attempt: r.GetAttempt() + 1, Author: who.Name}
 	}
 	current.DeletableNodes, current.Unattended = deletable, false
 	taskqueue.CancelRemovals(r, deletable)

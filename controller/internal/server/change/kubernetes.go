@@ -32,6 +32,9 @@ func (p Planner) observeKubernetes(ctx context.Context, w clusterstate.World, in
 	defer cancel()
 	volumes, volumesErr := cluster.LocalVolumes(limited)
 	proposal := addons.Proposal{Record: w.Record, Revision: input.Wanted, Spec: wanted, Findings: w.Reports[observed.AddonsSource].Findings}
+	if input.Viewer {
+		proposal.Running = plan.ForViewer(w.Spec)
+	}
 	input.Kubernetes, err = addons.Preview(limited, cluster, proposal)
 	input.Kubernetes.LocalVolumes = volumes
 	if failure := cmp.Or(volumesErr, err); failure != nil {

@@ -27,6 +27,8 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 		Recovering: w.Recovering(),
 		// The reports say more, but there are none while no controller is active.
 		Changing: len(w.GetRollout().GetTasks()) > 0 || w.Recovering(),
+
+		ChangedInAttempt: w.GetLastChange().GetAttempt(), ChangedToRevision: w.GetLastChange().GetRevision(), ChangedBy: w.GetLastChange().GetAuthor(),
 	}
 	busy := map[string]string{}
 	var reported finding.List

@@ -52,8 +52,17 @@ func (l Library) takeFile(path string) (string, error) {
 // Offer returns the programs that must still be uploaded. Once there are none,
 // it makes the offered release the cluster's. An update that has stopped
 // is taken back by offering the release that this controller still runs.
-func (l Library) Offer(ctx context.Context, actor string, offered *hkctlv1.Programs, next *hkctlv1.Revision) ([]*hkctlv1.Program, error) {
-	view := l.Store.View()
+func (l Library) Offer(ctx context.Context, actor string, offer *hkctlv1.OfferProgramsRequest) ([]*hkctlv1.Program, error) {
+	view, offered, next := l.Store.View(), offer.GetPrograms(), offer.GetRevision()
+	checkBase := func(r *hkctlv1.Record) error {
+		if offer.GetBaseRevision() == 0 {
+			return nil
+		}
+		return record.CheckBase(r, offer.GetBaseRevision())
+	}
+	if err := checkBase(view.Record); err != nil {
+		return nil, err
+	}
 	if next == nil {
 		next = view.Current()
 	}
@@ -70,7 +79,14 @@ func (l Library) Offer(ctx context.Context, actor string, offered *hkctlv1.Progr
 	if len(wanted) > 0 || len(target.GetPrograms()) == 0 || proto.Equal(target, view.GetPrograms()) {
 		return wanted, nil
 	}
-	if err := l.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Programs = target; return nil }); err != nil {
+	err = l.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		if err := checkBase(r); err != nil {
+			return err
+		}
+		r.Programs = target
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	if upgrade {

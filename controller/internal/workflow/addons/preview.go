@@ -2,12 +2,15 @@ package addons
 
 import (
 	"context"
+	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/plan"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -20,6 +23,8 @@ type Proposal struct {
 	Spec     *spec.Cluster
 	// Findings are the Workflow's. An apply installs again whatever has an error.
 	Findings finding.List
+	// Running is set for a viewer's proposal. Both it and Spec have their secrets hidden.
+	Running *spec.Cluster
 }
 
 // Preview returns what the Workflow would lose under a proposal, and changes nothing.
@@ -53,13 +58,26 @@ func Preview(ctx context.Context, cluster kube.Cluster, proposal Proposal) (seen
 		seen.Uninstalled = append(seen.Uninstalled, have)
 		seen.Losses = append(seen.Losses, because(have.Name+" is uninstalled", losses)...)
 	}
-	upgraded, unrendered := previewUpgrades(ctx, cluster, releases, installed, proposal.Findings)
-	seen.Losses, seen.Unrendered = append(seen.Losses, upgraded...), unrendered
+	if proposal.Running != nil {
+		if seen.Unrendered, err = changedWithLosses(ctx, cluster, releases, installed, proposal); err != nil {
+			return seen, err
+		}
+	} else {
+		upgraded, unrendered := previewUpgrades(ctx, cluster, releases, installed, proposal.Findings)
+		seen.Losses, seen.Unrendered = append(seen.Losses, upgraded...), unrendered
+	}
 	for i, l := range seen.Losses {
 		// A loss is shown even if what it holds cannot be.
 		lines, err := cluster.Contents(ctx, l.Object)
 		if err != nil {
 			lines = append(lines, "not all that it holds could be read: "+firstLine(err.Error()))
+		}
+		if proposal.Running != nil {
+			// A viewer may list claims in Kubernetes, and not Secrets.
+			claims := slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return !strings.HasPrefix(line, "PersistentVolumeClaim ") })
+			if len(claims) < len(lines) {
+				lines = append(claims, "more, which only an admin's plan lists")
+			}
 		}
 		seen.Losses[i].Holds = lines
 	}
@@ -91,6 +109,26 @@ func previewUpgrades(ctx context.Context, cluster kube.Cluster, releases []catal
 		}
 	}
 	return losses, unrendered
+}
+
+// changedWithLosses names the releases that change and have something to lose. A viewer's are
+// never rendered, since a chart or its values can look up any Secret.
+func changedWithLosses(ctx context.Context, cluster kube.Cluster, releases []catalogue.Release, installed []kube.Release, proposal Proposal) (names []string, err error) {
+	running := catalogue.Releases(proposal.Running, factsOf(proposal.Record, record.Current(proposal.Record)))
+	for _, release := range releases {
+		if slices.ContainsFunc(running, func(was catalogue.Release) bool { return reflect.DeepEqual(was, release) }) ||
+			!slices.ContainsFunc(installed, func(have kube.Release) bool { return have.Namespace == release.Namespace && have.Name == release.Name }) {
+			continue
+		}
+		losses, err := cluster.UninstallLosses(ctx, release.Namespace, release.Name)
+		if err != nil {
+			return nil, err
+		}
+		if len(losses) > 0 {
+			names = append(names, release.Name)
+		}
+	}
+	return names, nil
 }
 
 func because(why string, losses []kube.Loss) (explained []plan.ObjectLoss) {
