@@ -63,10 +63,10 @@ func (b Balancer) IngressOf(clusterName, clusterID string) (spec.AddonName, bool
 	return "", false
 }
 
-// UnusedUnder reports whether it is the API's or the ingress's, and is hkctl's to delete under a spec.
+// UnusedUnder reports whether it is the API's or a Service's, and is hkctl's to delete under a spec.
 // Beside k3s's ServiceLB the CCM serves no Services, so it never would.
 func (b Balancer) UnusedUnder(c *spec.Cluster, clusterID string) bool {
-	if _, isIngress := b.IngressOf(c.Name, clusterID); isIngress {
+	if _, isIngress := b.IngressOf(c.Name, clusterID); isIngress || b.Labels[LabelServiceUID] != "" {
 		return c.ServiceLB() && c.AddonEnabled(spec.AddonCCM) && c.AddonManaged(spec.AddonCCM)
 	}
 	return b.IsAPI() && !c.API.LoadBalancer.Enabled
