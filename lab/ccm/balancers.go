@@ -168,6 +168,13 @@ func (c balancers) syncSettings(ctx context.Context, lb *hcloud.LoadBalancer, se
 		}
 		changed = true
 	}
+	if c.option(service, "disable-public-network") != "" && err == nil && c.switchedOn(service, "disable-public-network") == lb.PublicNet.Enabled {
+		toggle := api.EnablePublicInterface
+		if lb.PublicNet.Enabled {
+			toggle = api.DisablePublicInterface
+		}
+		err, changed = c.await(ctx)(toggle(ctx, lb)), true
+	}
 	if err != nil || !changed {
 		return lb, err
 	}

@@ -40,7 +40,7 @@ type clusterFile struct {
 type placement struct{ Type, Location string }
 
 type balancer struct {
-	Enabled *bool
+	Enabled, Public *bool
 	placement
 }
 
@@ -124,6 +124,11 @@ func (c clusterFile) manifests() string {
 	}
 	return strings.Join(all, "")
 }
+
+// balanced reports whether Services get load balancers at Hetzner.
+func (c clusterFile) balanced() bool { return or(c.Ingress.LoadBalancer.Enabled, c.mostNodes() > 1) }
+
+func (c clusterFile) hasService() bool { return strings.Contains(c.manifests(), balancedService) }
 
 // ingresses returns the ingress controllers that are enabled.
 func (c clusterFile) ingresses() []string {

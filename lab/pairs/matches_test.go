@@ -163,37 +163,31 @@ func (r *run) checkMachine(server hetzner.Resource, c clusterFile, p pool, oldFi
 }
 
 func (r *run) checkBalancers(c clusterFile) {
-	var api, ingress int
-	others := len(c.ingresses())
+	wanted := map[string]balancer{}
+	if or(c.API.LoadBalancer.Enabled, false) {
+		wanted["api"] = c.API.LoadBalancer
+	}
+	for _, name := range c.ingresses() {
+		if c.balanced() && or(c.Addons[name].Managed, true) {
+			wanted[name] = c.Ingress.LoadBalancer
+		}
+	}
 	for _, resource := range r.ours("load_balancer") {
-		b, want := must(r.API.Client().LoadBalancer.GetByID(r.t.Context(), resource.ID)), c.Ingress.LoadBalancer
-		switch {
-		case resource.Labels["hkctl/role"] == "api":
-			api, want = api+1, c.API.LoadBalancer
-		case len(b.Services) == 1 && b.Services[0].ListenPort == 8080: // A manifest's.
-			expect(r, "the file has the Service of "+b.Name, strings.Contains(c.manifests(), balancedService), true)
-			continue
-		default:
-			ingress++
+		b := must(r.API.Client().LoadBalancer.GetByID(r.t.Context(), resource.ID))
+		serves := cmp.Or(resource.Labels["hkctl/ingress"], resource.Labels["hkctl/role"])
+		if want, ok := wanted[serves]; ok {
+			delete(wanted, serves)
+			expect(r, "the type of "+b.Name, b.LoadBalancerType.Name, cmp.Or(want.Type, "lb11"))
+			expect(r, "the location of "+b.Name, b.Location.Name, cmp.Or(want.Location, b.Location.Name))
+			expect(r, "the public interface of "+b.Name, b.PublicNet.Enabled, or(want.Public, true))
+			expect(r, "the protection of "+b.Name, resource.Protected, c.DeleteProtection.LoadBalancers || r.byHand(protect, b.ID))
+		} else if ofManifest := serves == "" && c.hasService(); !ofManifest && or(c.Addons[serves].Managed, true) && !r.byHand(protect, b.ID) {
+			r.mismatch("the file has no use for the load balancer %s", b.Name)
 		}
-		if resource.Labels["hkctl/role"] != "api" && !c.managesIngress() {
-			continue
-		}
-		expect(r, "the type of "+b.Name, b.LoadBalancerType.Name, cmp.Or(want.Type, "lb11"))
-		expect(r, "the location of "+b.Name, b.Location.Name, cmp.Or(want.Location, b.Location.Name))
-		expect(r, "the protection of "+b.Name, resource.Protected, c.DeleteProtection.LoadBalancers || r.byHand(protect, b.ID))
 	}
-	expect(r, "the API has a load balancer", api == 1, or(c.API.LoadBalancer.Enabled, false))
-	if !or(c.Ingress.LoadBalancer.Enabled, c.mostNodes() > 1) {
-		others = 0
+	for _, name := range sortedKeys(wanted) {
+		r.mismatch("there is no load balancer for %s", name)
 	}
-	if c.managesIngress() {
-		expect(r, "the ingress's load balancers", ingress, others)
-	}
-}
-
-func (c clusterFile) managesIngress() bool {
-	return !slices.ContainsFunc([]string{"traefik", "haproxy", "ingress-nginx"}, func(name string) bool { return !or(c.Addons[name].Managed, true) })
 }
 
 func (r *run) checkReleases(c, old clusterFile) {

@@ -176,7 +176,7 @@ func (r *run) play() outcome {
 		return firstRefused
 	}
 	r.checkMatches(first, clusterFile{})
-	r.checkPlan(r.hkctl("plan"), true)
+	r.checkPlan(r.planAfter(first), true)
 
 	if r.makeEdits(first) {
 		time.Sleep(noticed)
@@ -221,10 +221,23 @@ func (r *run) applySecond(first, second clusterFile, plan document) outcome {
 		return secondRefused
 	}
 	r.checkMatches(second, first)
-	after := r.hkctl("plan")
+	after := r.planAfter(second)
 	r.checkPlan(after, true)
-	r.checkCost("the plan before the apply", plan.Cost.AfterMax, slices.Concat(plan.Findings, after.Findings))
+	// A plan does not foresee the load balancer that the CCM makes for a user's own Service.
+	if !second.hasService() || first.hasService() && first.balanced() {
+		r.checkCost("the plan before the apply", plan.Cost.AfterMax, slices.Concat(plan.Findings, after.Findings))
+	}
 	return result
+}
+
+// servicesListed outlasts the controller's next look at the Services, which is when it takes their load balancers for the cluster's.
+const servicesListed = 11 * time.Second
+
+func (r *run) planAfter(applied clusterFile) document {
+	if applied.hasService() {
+		time.Sleep(servicesListed)
+	}
+	return r.hkctl("plan")
 }
 
 func (r *run) revision() int {

@@ -65,7 +65,7 @@ var samples = map[string][]string{
 	"files.[].path":        words("/etc/motd /etc/app.conf /var/data/app.conf"), "files.[].source": words("note.txt"), "files.[].mode": words("0640 0600"),
 	"modules.[].content": texts(localFiles["module.cil"]), "modules.[].source": words("module.cil"),
 	"sysctls.*": words("10 262144"), "swap": words("0 1G"), "zram": words("0 512M"), "cpu": words("100m 250m"), "memory": words("300Mi"), "ephemeral_storage": words("1Gi"),
-	"before_k3s.[]": words("true"), "after_k3s.[]": words("true"),
+	"packages.[]": words("htop jq"), "before_k3s.[]": words("true"), "after_k3s.[]": words("true"),
 	"network.existing": texts(existingNetwork), "network.cidr": words("10.0.0.0/8 10.0.0.0/16"), "network.subnet": words("10.0.0.0/16 10.0.1.0/24"),
 	"network.pod_cidr": words("10.128.0.0/16"), "network.service_cidr": words("10.96.0.0/16"), "network.cluster_dns": words("10.43.0.53"),
 	"rules.[].port": words("8080 30000-32767"), "metrics.port": {"9500"},
