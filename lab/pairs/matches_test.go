@@ -90,7 +90,8 @@ func (r *run) checkMatches(c, old clusterFile) {
 		delete(sizes, "nat")
 	}
 	expect(r, fmt.Sprint("servers in no pool ", sizes), len(sizes), 0)
-	expect(r, "floating IPs", len(r.ours("floating_ip")), floating)
+	kept := func(ip hetzner.Resource) bool { return ip.Protected && ip.Holder == 0 }
+	expect(r, "floating IPs", len(slices.DeleteFunc(r.ours("floating_ip"), kept)), floating)
 	r.checkBalancers(c)
 	r.checkReleases(c, old)
 	r.checkObjects(c, old)
