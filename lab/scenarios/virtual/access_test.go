@@ -158,7 +158,7 @@ func (w world) dialAs(credential string) *grpc.ClientConn {
 
 func TestViewerIsRefusedEachAdminMethod(t *testing.T) {
 	// Any method that is added later counts as an admin's until it is listed here.
-	looking := []string{"Info", "Plan", "Status", "Events", "Logs", "Describe", "Kubeconfig", "RolloutStatus", "ListCredentials", "ListBackups"}
+	looking := []string{"Info", "Plan", "Status", "Events", "Logs", "Describe", "Kubeconfig", "RolloutStatus", "ListCredentials", "ListBackups", "History", "Export"}
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 0))
 		credential := w.grant("dashboard")

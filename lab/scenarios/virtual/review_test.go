@@ -175,3 +175,19 @@ func TestSavedPlanAppliesExactlyThatOrNothing(t *testing.T) {
 		w.expectServers("prod-cp-1", "prod-general-1")
 	})
 }
+
+func TestViewerSeesTheLossOfANamespaceButNotItsSecrets(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.WriteFile("shop.yaml", `{apiVersion: v1, kind: Namespace, metadata: {name: shop}}
+---
+{apiVersion: v1, kind: Secret, metadata: {name: unlisted, namespace: shop}, stringData: {a: b}}
+`)
+		w.Apply(cluster(1, 1, "manifests: [{path: shop.yaml}]"))
+		w.WriteFile("cluster.yaml", cluster(1, 1))
+		w.expectText(w.Must("plan"), []string{"[loss: object", "unlisted"}, nil)
+		w.Overrides = map[string]string{"HKCTL_CREDENTIAL": w.Must("access", "grant", "ci", "--yes"), "HCLOUD_TOKEN": ""}
+		w.expectText(w.Must("plan", "--out", "saved"), []string{"[loss: object"}, []string{"unlisted"})
+		w.Overrides = nil
+		w.Must("apply", "--plan", "saved", "--allow-delete")
+	})
+}

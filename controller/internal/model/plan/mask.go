@@ -137,7 +137,8 @@ func plain(scalar any) any {
 // secretKey is wider than the spec's guess, since a plan is pasted where an exported file is not.
 func secretKey(key string) bool {
 	lower := strings.ToLower(key)
-	return spec.SensitiveKey(key) || strings.HasSuffix(lower, "secret") || strings.HasSuffix(lower, "credentials")
+	namesOne := strings.HasPrefix(lower, "existing") || strings.HasSuffix(lower, "pullsecret")
+	return spec.SensitiveKey(key) || !namesOne && (strings.HasSuffix(lower, "secret") || strings.HasSuffix(lower, "credentials"))
 }
 
 var (

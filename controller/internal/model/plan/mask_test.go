@@ -44,6 +44,12 @@ func TestASecretShowsOnlyAsChangedAndNotToAViewer(t *testing.T) {
 	}
 }
 
+func TestTheNameOfASecretIsNoSecret(t *testing.T) {
+	if changes, text := withManifest(t, "kind: App\nexistingSecret: a", "kind: App\nexistingSecret: b", true); changes != 1 {
+		t.Errorf("a viewer gets %s", text)
+	}
+}
+
 func TestADiffIsBounded(t *testing.T) {
 	var data strings.Builder
 	for i := range 500 {
