@@ -20,8 +20,9 @@ const (
 	formatJSON format = "json"
 	// formatMarkdown is for a command with the annotation printsMarkdown.
 	formatMarkdown format = "markdown"
-	printsMarkdown        = "markdown"
 )
+
+const printsMarkdown = "markdown"
 
 func (f *format) String() string { return string(*f) }
 func (f *format) Type() string   { return "format" }

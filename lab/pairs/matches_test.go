@@ -194,7 +194,7 @@ func (r *run) checkBalancers(c clusterFile) {
 func (r *run) checkReleases(c, old clusterFile) {
 	want, got := map[string]bool{}, map[string]bool{}
 	for _, workload := range r.kubernetes().AllWorkloads() {
-		got[workload.Object.Namespace+"/"+workload.Object.Name] = true
+		got[workload.Namespace+"/"+workload.Name] = true
 	}
 	for _, chart := range old.Charts {
 		want[cmp.Or(chart.Namespace, "default")+"/"+chart.Name] = false
