@@ -57,7 +57,7 @@ func (a *app) exportFile(cluster *spec.Cluster) (file []byte) {
 	if variables := config.NameSecrets(cluster); len(variables) > 0 {
 		a.log.Linef("Secrets that stood in the file itself now come from these variables: %s.", strings.Join(variables, ", "))
 	}
-	return append(file, config.Write(cluster)...)
+	return append(file, config.Export(cluster)...)
 }
 
 func (s *session) exportedSpec(ctx context.Context, request *hkctlv1.ExportRequest) (*spec.Cluster, error) {

@@ -105,6 +105,9 @@ func TestSoleControlPlaneTakesTheLargestManifestsAndNoMore(t *testing.T) {
 		w.WriteFile("more.yaml", noise(2, 1<<10))
 		w.WriteFile("cluster.yaml", cluster(1, 0, "manifests: [noise.yaml, more.yaml]"))
 		w.fails(2, "file-too-large", "validate")
+		w.WriteFile("noise.yaml", noise(1, 16<<20)+"\n")
+		w.WriteFile("cluster.yaml", cluster(1, 0, withNoise))
+		w.fails(2, "file-too-large", "validate")
 	})
 }
 
@@ -146,13 +149,18 @@ func TestExportHasReferencesForSecretsAndPlansNoChange(t *testing.T) {
 		w.WriteFile("app.yaml", "apiVersion: v1\nkind: Secret\nmetadata: {name: app}\nstringData: {key: secret-in-a-manifest}\n")
 		w.WriteFile("notes.txt", "secret-in-a-file \n\twith a tab\n")
 		w.Apply(cluster(1, 1, `manifests: [app.yaml]
+charts: []
+k3s: {kubelet_args: []}
+firewall: {rules: []}
 node:
+  sysctls: {}
   registries: {registry.example.test: {username: me, password: secret-as-a-literal}}
   files:
     - {path: /etc/motd.d/one, secret: {env: MOTD}}
     - {path: /etc/notes.txt, source: notes.txt}
   hooks: {before_k3s: ["true secret-in-a-hook"]}
 addons:
+  hcloud-csi: {values: {}}
   traefik:
     values:
       hub: {token: secret-in-values}
@@ -173,6 +181,8 @@ addons:
 		mate.WriteFile("cluster.yaml", file)
 		mate.Overrides["NODE_REGISTRIES_REGISTRY_EXAMPLE_TEST_PASSWORD"], mate.Overrides["TRAEFIK_HUB_TOKEN"] = "secret-as-a-literal", "secret-in-values"
 		mate.expectNothingPlanned()
+		viewer.WriteFile("cluster.yaml", file)
+		viewer.expectNothingPlanned()
 		mate.Overrides["TRAEFIK_HUB_TOKEN"] = "another-token"
 		if len(mate.planned()) == 0 {
 			w.t.Error("a new token plans no change")

@@ -69,6 +69,10 @@ func readLocalFiles(c *spec.Cluster, clusterFile string) []rules.Problem {
 		text, err := reader(localPath(clusterFile, source))
 		if *into = text; err != nil {
 			f := finding.FileLocal.Newf("%s: %v", at, err)
+			if strings.HasPrefix(at, "manifests") && finding.In(err).Has(finding.FileTooLarge) {
+				f = finding.FileTooLarge.Newf("%s: %v", at, err)
+				f.Fix = fewerManifests
+			}
 			f.Path = at
 			problems = append(problems, rules.Problem{Finding: f, At: at})
 		}

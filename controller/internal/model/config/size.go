@@ -16,6 +16,8 @@ const (
 	maxFileSize = 64 << 20
 	// maxNodeText leaves room in the one message that brings a node its desired state.
 	maxNodeText = 8 << 20
+
+	fewerManifests = "Install some of the objects as a chart."
 )
 
 // contentKey starts a block of text, or a quoted one that runs to the end of its line.
@@ -63,7 +65,7 @@ func checkSizes(c *spec.Cluster) (problems []rules.Problem) {
 		problems = append(problems, rules.Problem{Finding: f, At: at})
 	}
 	if manifestsSize(c) > manifests.MaxSize {
-		refuse("manifests", "the manifests", manifests.MaxSize, "Install some of them as a chart.")
+		refuse("manifests", "the manifests", manifests.MaxSize, fewerManifests)
 	}
 	if nodeTextSize(c) > maxNodeText {
 		refuse("node", "the nodes' files and SELinux modules", maxNodeText, "Put large files in the image, or fetch them in a hook.")

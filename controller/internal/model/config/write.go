@@ -23,7 +23,12 @@ const flowWidth = 64
 // Write gives a cluster as a tidy file, without the settings that equal their defaults.
 // No secret is written: a literal one becomes a reference to the variable that SecretVariable names.
 // Local files that were resolved are written inline, so that the result stands alone.
-func Write(c *spec.Cluster) []byte {
+func Write(c *spec.Cluster) []byte { return write(c, false) }
+
+// Export is Write that also keeps each list that was given empty, so that the file plans no change.
+func Export(c *spec.Cluster) []byte { return write(c, true) }
+
+func write(c *spec.Cluster, emptyLists bool) []byte {
 	c = c.Clone()
 	c.Defaults()
 	NameSecrets(c)
@@ -38,7 +43,7 @@ func Write(c *spec.Cluster) []byte {
 			keepContentOrSource(&node.SELinux.Modules[i].Content, &node.SELinux.Modules[i].Source)
 		}
 	}
-	root := writer{c}.node(reflect.ValueOf(c).Elem())
+	root := writer{c, emptyLists}.node(reflect.ValueOf(c).Elem())
 	root.Style = 0
 
 	var out bytes.Buffer
@@ -89,7 +94,10 @@ func keepContentOrSource(content, source *string) {
 	}
 }
 
-type writer struct{ cluster *spec.Cluster }
+type writer struct {
+	cluster    *spec.Cluster
+	emptyLists bool
+}
 
 // alwaysWritten are the keys that a reader looks for even when they have their defaults.
 var alwaysWritten = []string{"version", "os", "direction", "protocol"}
@@ -122,7 +130,7 @@ func (w writer) object(v reflect.Value) *yaml.Node {
 			continue
 		}
 		value := w.node(field)
-		if value.Kind == yaml.ScalarNode || len(value.Content) > 0 || strings.HasSuffix(key.Key, "_sources") {
+		if value.Kind == yaml.ScalarNode || len(value.Content) > 0 || field.Kind() == reflect.Slice && (w.emptyLists || strings.HasSuffix(key.Key, "_sources")) {
 			n.Content = append(n.Content, textNode(key.Key), value)
 		}
 	}

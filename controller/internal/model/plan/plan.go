@@ -106,7 +106,7 @@ func newPlanner(in Input) (p *planner, err error) {
 	}
 	if p.view, err = record.NewView(in.Record, nil); err == nil {
 		p.old, p.nodes = p.view.Spec, p.view.SortedNodes()
-		p.wanted.KeepSources(p.old)
+		p.wanted.KeepPlainValues(p.old)
 	}
 	return p, err
 }

@@ -185,9 +185,8 @@ func (visit hiddenVisitor) value(at string, value any, blank func()) {
 	}
 }
 
-// KeepSources gives each secret and text that has not changed the source that it had before.
-// Where hkctl reads a value from makes no difference to the cluster, so a plan shows none.
-func (c *Cluster) KeepSources(before *Cluster) {
+// KeepPlainValues moves back each Helm value that an export made a secret of, if it has not changed since.
+func (c *Cluster) KeepPlainValues(before *Cluster) {
 	guessed := map[string][]guessedSecret{}
 	for _, chart := range before.Charts {
 		guessed[chart.Namespace+"/"+chart.Name] = guessedSecrets(chart.Values, nil)
@@ -202,44 +201,6 @@ func (c *Cluster) KeepSources(before *Cluster) {
 				if delete(*values.secret, was.dotted()); len(*values.secret) == 0 {
 					*values.secret = nil
 				}
-			}
-		}
-	}
-	for i, m := range c.Manifests {
-		for _, was := range before.Manifests {
-			if was.Name == m.Name && was.Content == m.Content {
-				c.Manifests[i].Path = was.Path
-			}
-		}
-	}
-	nodes := maps.Collect(before.Nodes())
-	for at, node := range c.Nodes() {
-		node.keepSources(cmp.Or(nodes[at], new(Node)))
-	}
-	// MapSecrets writes, and others may be reading the cluster of before.
-	bare, secrets := *before, map[string]Secret{}
-	bare.Manifests = nil
-	bare.Clone().MapSecrets(func(at string, s Secret) Secret { secrets[at] = s; return s })
-	c.MapSecrets(func(at string, s Secret) Secret {
-		if s.value != "" && secrets[at].value == s.value {
-			return secrets[at]
-		}
-		return s
-	})
-}
-
-func (n *Node) keepSources(before *Node) {
-	for i, f := range n.Files {
-		for _, was := range before.Files {
-			if was.Path == f.Path && was.Content == f.Content {
-				n.Files[i].Source = was.Source
-			}
-		}
-	}
-	for i, m := range n.SELinux.Modules {
-		for _, was := range before.SELinux.Modules {
-			if was.Name == m.Name && was.Content == m.Content {
-				n.SELinux.Modules[i].Source = was.Source
 			}
 		}
 	}

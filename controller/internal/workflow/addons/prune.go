@@ -36,8 +36,10 @@ func pruneJob(c *spec.Cluster, jobs []job, releases []catalogue.Release) job {
 	for _, name := range spec.AddonNames() {
 		parts = append(parts, strconv.FormatBool(c.AddonManaged(name)))
 	}
-	for _, manifest := range c.Manifests {
-		parts = append(parts, manifest.Content)
+	for _, other := range jobs {
+		if other.key == manifestKey(other.name) {
+			parts = append(parts, other.fingerprint)
+		}
 	}
 	j.fingerprint = digest(parts...)
 	j.run = func(ctx context.Context, r *run) {

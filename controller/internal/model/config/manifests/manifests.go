@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
 )
 
 // MaxSize bounds all of a cluster's manifests: the spec travels in one message, and is kept in every backup.
@@ -47,7 +48,7 @@ func Render(path string) (string, error) {
 			stream = append(stream, strings.TrimRight(text, "\n")+"\n")
 		}
 		if size += len(strings.TrimPrefix(text, fromJSON)); size > MaxSize {
-			return fmt.Errorf("%s holds over %d MiB of manifests; install them as a chart", path, MaxSize>>20)
+			return finding.FileTooLarge.Errorf("%s holds over %d MiB of manifests", path, MaxSize>>20)
 		}
 		return err
 	})
