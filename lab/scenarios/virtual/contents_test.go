@@ -217,3 +217,24 @@ func TestPoolThatCouldOutgrowTheRecordIsRefused(t *testing.T) {
 		w.fails(2, "record-too-large", "plan")
 	})
 }
+
+func TestSoleControlPlaneHandsItsHistoryToItsSuccessors(t *testing.T) {
+	inWorld(t, func(w world) {
+		first := noise(1, 1<<20)
+		w.WriteFile("noise.yaml", first)
+		w.Apply(cluster(1, 1, withNoise))
+		w.WriteFile("noise.yaml", noise(2, 1<<20))
+		w.Apply(cluster(1, 1, withNoise))
+		w.Apply(cluster(3, 1, withNoise))
+		w.Must("node", "replace", "prod-cp-1", "--yes")
+		w.Apply(cluster(1, 1, withNoise), "--allow-delete")
+		w.expectExported(1, first)
+
+		name := w.backUp()
+		w.Must("restore", name, "--yes")
+		w.faultOn("delete-server", w.newestEtcd().Members...)
+		w.Must("restore", name, "--yes")
+		w.expectExported(1, first)
+		w.expectNothingPlanned()
+	})
+}

@@ -46,6 +46,10 @@ func (w *world) testCompareAndSwap(t *testing.T) {
 	fresh := kube.Secret{Namespace: "default", Name: "s", Data: map[string][]byte{"k": []byte("1")}}
 	first := must(c.PutSecret(ctx, fresh))
 	expectError(t, "create a Secret twice", second(c.PutSecret(ctx, fresh)), kube.ErrConflict)
+	must(c.PutSecret(ctx, kube.Secret{Namespace: "default", Name: "labelled", Labels: map[string]string{"hkctl/content": "part"}}))
+	if names := must(c.SecretNames(ctx, "default", "hkctl/content")); len(names) != 1 || names[0] != "labelled" {
+		t.Errorf("the labelled Secrets are %v", names)
+	}
 	first.Data["k"] = []byte("2")
 	latest := must(c.PutSecret(ctx, first))
 	expectError(t, "replace an old Secret", second(c.PutSecret(ctx, first)), kube.ErrConflict)
