@@ -30,7 +30,7 @@ func TestLabSeesLossesOnSystemdMachines(t *testing.T) {
 		}
 	}
 	byHand(`mkdir /srv/site; touch /srv/site/index.html /etc/by-hand /etc/brief; mkdir /var/data/db; touch /var/data/db/table
-ln -s "$(command -v kubectl)" /run/hk-controller
+ln -s "$(ls /opt/lab/kubernetes/*/kubectl | tail -n 1)" /run/hk-controller
 kubectl create namespace mine; kubectl create namespace shop
 kubectl create -f - <<END
 {apiVersion: v1, kind: Node, metadata: {name: other}}
