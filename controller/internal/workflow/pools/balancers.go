@@ -49,7 +49,8 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 		report := observed.Report{Attempt: w.GetAttempt()}
 		for _, service := range known {
 			if len(service.Addresses) > 0 {
-				jobs.Once(service.UID, "", func(ctx context.Context) error {
+				// Its first addresses may still be those of ServiceLB.
+				jobs.Once(service.UID, fmt.Sprint(service.Addresses), func(ctx context.Context) error {
 					_, err := provision.ServiceTargets(ctx, f.Cloud.Client(), w.Spec, w.Record, service.UID)
 					return err
 				})
