@@ -166,6 +166,8 @@ func (b builder) waitingFor() string {
 		return "the other nodes' firewalls to admit it"
 	case node.IsControlPlane(b.node) && !node.HasVoted(b.node) && b.predecessor() != "":
 		return b.predecessor() + " to leave etcd"
+	case node.IsControlPlane(b.node) && !node.HasVoted(b.node) && b.wouldBeRefused():
+		return "the other control planes to be reconfigured"
 	case !node.IsControlPlane(b.node) && b.outrunsServers():
 		return "the control planes to be upgraded"
 	}
@@ -187,6 +189,19 @@ func (b builder) predecessor() string {
 		}
 	}
 	return ""
+}
+
+// wouldBeRefused reports whether a member that stays may still run with another ServiceLB, on which k3s's servers must agree.
+func (b builder) wouldBeRefused() bool {
+	return b.spec.ServiceLB() == b.view.Spec.ServiceLB() && slices.ContainsFunc(b.view.Members(), func(member *hkctlv1.NodeRecord) bool {
+		_, running := b.view.Revision(member.GetRevision())
+		// Its revision changes before its k3s restarts.
+		restarting := slices.ContainsFunc(b.view.GetRollout().GetTasks(), func(task *hkctlv1.Task) bool {
+			acts := task.GetStep() == hkctlv1.TaskStep_TASK_STEP_ACT || task.GetStep() == hkctlv1.TaskStep_TASK_STEP_VERIFY
+			return acts && task.GetKind() == hkctlv1.TaskKind_TASK_KIND_RECONFIGURE && task.GetNode() == member.GetName()
+		})
+		return node.HasMachine(member) && !node.IsLeaving(member) && (restarting || running.ServiceLB() != b.spec.ServiceLB())
+	})
 }
 
 // outrunsServers reports whether the node's kubelet would be newer than an API server, which Kubernetes forbids.
