@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/kube"
-	"github.com/hkctl/hkctl/lab/k3s/config"
 	"github.com/hkctl/hkctl/lab/k3s/signature"
 	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -41,7 +40,6 @@ type cluster struct {
 	origin      Origin
 	kube        *kubemodel.Cluster
 	credentials credentials
-	critical    config.Critical
 
 	password string
 	members  []*member

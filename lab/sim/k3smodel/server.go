@@ -86,7 +86,7 @@ func (r *run) openDatastore(ctx context.Context, own token.Token) (*member, erro
 	if own.CAHash != "" {
 		return nil, errors.New("starting kubernetes: preparing server: failed to normalize server token; the token CA hash does not match a CA that does not exist yet")
 	}
-	c := &cluster{origin: SQLite, kube: kubemodel.New(), critical: r.config.Critical(), password: cmp.Or(own.Password, randomHex(32))}
+	c := &cluster{origin: SQLite, kube: kubemodel.New(), password: cmp.Or(own.Password, randomHex(32))}
 	if r.config.Bool("cluster-init") {
 		c.origin = Founded
 	}
@@ -113,7 +113,7 @@ func (r *run) joinDatastore(ctx context.Context, own token.Token) (joined *membe
 	case peer.cluster.origin == SQLite:
 		return nil, errors.New(preparing + signature.NoEtcd)
 	}
-	if differing := r.config.Critical().Mismatches(peer.cluster.critical); len(differing) > 0 {
+	if differing := r.config.Critical().Mismatches(l.server.config.Critical()); len(differing) > 0 {
 		r.log(signature.Warning, fmt.Sprint("critical configuration mismatched: ", differing))
 		return nil, errors.New(preparing + signature.CriticalMismatch)
 	}

@@ -78,7 +78,7 @@ func (r *run) reset() error {
 	if err != nil || own.Password != content.Password {
 		return errors.New(signature.DifferentToken)
 	}
-	c := &cluster{origin: Reset, credentials: content.Credentials, password: content.Password, critical: r.config.Critical()}
+	c := &cluster{origin: Reset, credentials: content.Credentials, password: content.Password}
 	if c.kube, err = kubemodel.Restore(content.Kubernetes); err != nil {
 		return err
 	}
