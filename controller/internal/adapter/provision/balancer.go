@@ -127,6 +127,7 @@ func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, networ
 // ownershipSteps give a load balancer its labels and its protection. A protection that someone else set stays.
 func (p *pass) ownershipSteps(ctx context.Context, b *hcloud.LoadBalancer, labels map[string]string) []step {
 	wanted, set := p.cluster.DeleteProtection.LoadBalancers, b.Protection.Delete && b.Labels[hetznerdata.LabelProtected] != ""
+	wanted = wanted && (set || !p.approval.Allows(loss.LoadBalancer(b.ID))) // One that is about to go gets none.
 	protect := p.protects(wanted, set, loss.OfLoadBalancer, b.ID)
 	mark(labels, hetznerdata.LabelProtected, protect)
 	change := func() error {
