@@ -44,6 +44,7 @@ func (p *planner) kubernetes() {
 	for _, l := range p.Kubernetes.Losses {
 		if !l.IsService() {
 			p.loseObject(l.UID, l.String(), l.reason(), l.Holds)
+			p.refuseInhabited(l)
 		} else if balancer, exists := p.Holdings.OfService(l.UID); exists {
 			p.loseBalancer(balancer, l.reason())
 		}
@@ -58,6 +59,16 @@ func (p *planner) kubernetes() {
 		p.found = append(p.found, finding.LossesUnknown.Newf("the chart of %s cannot be fetched or rendered, so the plan lacks what its upgrade would delete", name))
 	}
 	p.warnIfUnread()
+}
+
+// refuseInhabited refuses to delete a Namespace in which the file still has a release.
+func (p *planner) refuseInhabited(l ObjectLoss) {
+	for _, r := range catalogue.Releases(p.wanted, catalogue.Facts{}) {
+		if l.Kind == "Namespace" && r.Namespace == l.Name && r.Managed {
+			p.object("manifests", finding.FileConflict.Newf("%s would be deleted (%s), but the release %s is to stay in it", l.String(), l.Why, r.Name)).Fix =
+				"Keep the Namespace in a manifest, or remove the release as well."
+		}
+	}
 }
 
 func (p *planner) warnIfUnread() {
