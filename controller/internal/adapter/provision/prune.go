@@ -9,8 +9,8 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
-// Prune deletes empty placement groups, and the load balancers of the API and
-// the ingress if the spec no longer has them. Call it when no server is being
+// Prune deletes empty placement groups, and the load balancers that the spec
+// has no use for and whose loss is approved. Call it when no server is being
 // created and no node still uses the API's load balancer.
 func Prune(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, approval loss.Approval) error {
 	groups, err := listGroups(ctx, client, clusterID)

@@ -46,7 +46,9 @@ func TestAnIngressBalancerThatOutlivedItsServiceGetsTheNewUID(t *testing.T) {
 func TestTheIngressBalancerGoesWhenServiceLBTakesOver(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.ensure()
-		w.losses = append(w.losses, loss.LoadBalancer(w.serviceBalancer(ingressBalancer, "ingress").ID), loss.LoadBalancer(w.serviceBalancer("shop", "users").ID))
+		w.serviceBalancer("shop", "users")
+		// The plan shows a user's own only if its Service goes too.
+		w.losses = append(w.losses, loss.LoadBalancer(w.serviceBalancer(ingressBalancer, "ingress").ID), loss.LoadBalancer(w.serviceBalancer("blog", "deleted").ID))
 		prune := func() { w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID, w.approved())) }
 		w.withoutWrites(prune)
 		w.cluster.Ingress.LoadBalancer.Enabled = spec.Off
