@@ -194,3 +194,33 @@ func TestKeptVolumeStaysInTheCost(t *testing.T) {
 		}
 	})
 }
+
+func TestProtectionCoversWhatOutlivedItsNode(t *testing.T) {
+	inWorld(t, func(w world) {
+		const pool = "floating_ip: true, volumes: [{name: data, size: 10G, mount: /var/data}]"
+		w.Apply(withPool(pool))
+		w.Must("node", "replace", "prod-general-1", "--yes")
+		w.Apply(withPool(pool, "delete_protection: {volumes: true, floating_ips: true}"))
+		w.Must("node", "replace", "prod-general-2", "--yes")
+		// Four volumes and three addresses, of which two and one have no node.
+		w.expectLossesOf(withPool(pool), slices.Repeat([]string{"protection"}, 7)...)
+		w.Must("apply", "--yes", "--allow-delete")
+		w.Must("destroy", "--yes", "--volumes")
+		w.expect("resources", w.API.Resources())
+	})
+}
+
+func TestIngressBalancersTypeIsPutBackByAPlan(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1))
+		ctx, api := w.t.Context(), &w.API.Client().LoadBalancer
+		balancers, err := api.All(ctx)
+		w.inConsole(nil, nil, err)
+		w.inConsole(api.ChangeType(ctx, balancers[0], hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: "lb21"}}))
+		if shown := w.Must("plan"); !strings.Contains(shown, "change its type to lb11") {
+			w.t.Errorf("the plan is %s", shown)
+		}
+		w.Must("apply", "--yes")
+		w.expectNoChanges()
+	})
+}

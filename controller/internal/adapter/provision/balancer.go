@@ -110,9 +110,7 @@ func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, networ
 		return t.LabelSelector != nil && t.LabelSelector.Selector == selector
 	})
 	return slices.Concat([]step{
-		{b.LoadBalancerType.Name != want.Type, "change its type to " + want.Type, func() error {
-			return finish(api.ChangeType(ctx, b, hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: want.Type}}))
-		}},
+		p.typeStep(ctx, b, want.Type),
 		{network != nil && attachment(b, network) < 0, "attach it to the network", func() error {
 			return finish(api.AttachToNetwork(ctx, b, hcloud.LoadBalancerAttachToNetworkOpts{Network: network}))
 		}},
@@ -124,24 +122,20 @@ func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, networ
 	}, p.ownershipSteps(ctx, b, maps.Clone(b.Labels)), p.serviceSteps(ctx, b))
 }
 
-// ownershipSteps give a load balancer its labels and its protection. A protection that someone else set stays.
+// ownershipSteps give a load balancer its labels and its protection.
 func (p *pass) ownershipSteps(ctx context.Context, b *hcloud.LoadBalancer, labels map[string]string) []step {
-	wanted, set := p.cluster.DeleteProtection.LoadBalancers, b.Protection.Delete && b.Labels[hetznerdata.LabelProtected] != ""
-	wanted = wanted && (set || !p.approval.Allows(loss.LoadBalancer(b.ID))) // One that is about to go gets none.
-	protect := p.protects(wanted, set, loss.OfLoadBalancer, b.ID)
-	mark(labels, hetznerdata.LabelProtected, protect)
-	change := func() error {
-		return p.client.Finish(ctx)(p.api.LoadBalancer.ChangeProtection(ctx, b, hcloud.LoadBalancerChangeProtectionOpts{Delete: &protect}))
-	}
-	// In this order, a protection of hkctl's is never without its label.
-	return []step{
-		{set && !protect, protectionDetail(false), change},
-		{!maps.Equal(labels, b.Labels), "set its labels", func() error {
+	// One that is about to go gets no protection.
+	wanted := p.cluster.DeleteProtection.LoadBalancers && (b.Protection.Delete || !p.approval.Allows(loss.LoadBalancer(b.ID)))
+	return p.protectionSteps(protectable{
+		Resource: balancerOf(b).Resource, of: loss.OfLoadBalancer,
+		protect: func(on bool) error {
+			return p.client.Finish(ctx)(p.api.LoadBalancer.ChangeProtection(ctx, b, hcloud.LoadBalancerChangeProtectionOpts{Delete: &on}))
+		},
+		setLabels: func(labels map[string]string) error {
 			_, _, err := p.api.LoadBalancer.Update(ctx, b, hcloud.LoadBalancerUpdateOpts{Labels: labels})
 			return err
-		}},
-		{wanted && !b.Protection.Delete, protectionDetail(true), change},
-	}
+		},
+	}, wanted, labels)
 }
 
 func (p *pass) serviceSteps(ctx context.Context, b *hcloud.LoadBalancer) []step {
@@ -175,9 +169,9 @@ func (p *pass) serviceSteps(ctx context.Context, b *hcloud.LoadBalancer) []step 
 	return steps
 }
 
-func protectionDetail(on bool) string {
-	if on {
-		return "switch delete protection on"
-	}
-	return "switch delete protection off"
+func (p *pass) typeStep(ctx context.Context, b *hcloud.LoadBalancer, want string) step {
+	return step{b.LoadBalancerType.Name != want, "change its type to " + want, func() error {
+		options := hcloud.LoadBalancerChangeTypeOpts{LoadBalancerType: &hcloud.LoadBalancerType{Name: want}}
+		return p.client.Finish(ctx)(p.api.LoadBalancer.ChangeType(ctx, b, options))
+	}}
 }

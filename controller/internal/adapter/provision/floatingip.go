@@ -13,15 +13,14 @@ import (
 )
 
 func (p *pass) floatingIPSteps(ctx context.Context, pool spec.Pool, s *hetznerapi.Server) []step {
-	assigned, protect := len(s.FloatingIps) > 0 && len(s.FloatingIPIDs) > 0, p.cluster.DeleteProtection.FloatingIPs
-	// A plan shows a loss by itself, so a dry pass leaves those out.
-	right := assigned && (s.FloatingIpsProtected == protect || p.dry && !protect)
+	assigned := len(s.FloatingIps) > 0 && len(s.FloatingIPIDs) > 0
 	return []step{
-		{pool.FloatingIP && !right, "assign its floating IP", func() error { return p.ensureFloatingIP(ctx, pool, s) }},
+		{pool.FloatingIP && !assigned, "assign its floating IP", func() error { return p.ensureFloatingIP(ctx, pool, s) }},
+		// A plan shows a loss by itself, so a dry pass leaves it out.
 		{!pool.FloatingIP && len(s.FloatingIps) > 0 && !p.dry, "release its floating IP", func() error {
 			released, err := p.releaseFloatingIPs(ctx, s.Name, s.GetId())
 			if released {
-				s.FloatingIps, s.FloatingIPIDs, s.FloatingIpsProtected = nil, nil, false
+				s.FloatingIps, s.FloatingIPIDs = nil, nil
 			}
 			return err
 		}},
@@ -54,14 +53,12 @@ func (p *pass) ensureFloatingIP(ctx context.Context, pool spec.Pool, s *hetznera
 			return err
 		}
 	}
-	set := s.FloatingIpsProtected && ip.Protection.Delete
-	protect := p.protects(p.cluster.DeleteProtection.FloatingIPs, set, loss.OfFloatingIP, ip.ID)
-	s.FloatingIps, s.FloatingIPIDs, s.FloatingIpsProtected = []string{ip.IP.String()}, []int64{ip.ID}, protect
-	return p.run("floating IP", ip.Name,
-		step{ip.Server == nil || ip.Server.ID != s.GetId(), "assign it", func() error { return p.assignFloatingIP(ctx, ip, s.GetId()) }},
-		step{ip.Protection.Delete != protect && (protect || set), protectionDetail(protect), func() error {
-			return p.client.Finish(ctx)(p.api.FloatingIP.ChangeProtection(ctx, ip, hcloud.FloatingIPChangeProtectionOpts{Delete: &protect}))
-		}})
+	s.FloatingIps, s.FloatingIPIDs = []string{ip.IP.String()}, []int64{ip.ID}
+	err = p.run("floating IP", ip.Name, step{ip.Server == nil || ip.Server.ID != s.GetId(), "assign it", func() error { return p.assignFloatingIP(ctx, ip, s.GetId()) }})
+	if err != nil {
+		return err
+	}
+	return p.protectFloatingIP(ctx, hetznerdata.Resource{ID: ip.ID, Name: ip.Name, Labels: ip.Labels, Protected: ip.Protection.Delete})
 }
 
 // assignFloatingIP unassigns first only if Hetzner insists, since that leaves the address unrouted for a moment.

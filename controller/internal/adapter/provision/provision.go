@@ -80,18 +80,6 @@ func (p *pass) approving(approval loss.Approval) *pass {
 	return p
 }
 
-// protects reports whether hkctl's protection of a resource should be on. One that it set stays until its lifting is approved.
-func (p *pass) protects(wanted, set bool, of loss.Resource, id int64) bool {
-	return wanted || set && !p.approval.Allows(loss.Protection(of, id))
-}
-
-// mark sets a label that says what hkctl switched on, or removes it.
-func mark(labels map[string]string, key string, on bool) {
-	if delete(labels, key); on {
-		labels[key] = "true"
-	}
-}
-
 // step is a write that may be needed. Its detail is a command, such as "attach it".
 type step struct {
 	needed bool
@@ -153,9 +141,12 @@ func (p *pass) ensure(ctx context.Context) (*hkctlv1.Infrastructure, error) {
 			if err := p.ensureIngressBalancer(ctx, balancer, addon, balancer.Labels[hetznerdata.LabelServiceUID]); err != nil {
 				return nil, err
 			}
+			if err := p.ensureIngressType(ctx, balancer, addon); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return result, nil
+	return result, p.ensureProtections(ctx)
 }
 
 // labels returns the cluster's labels over the given ones.

@@ -81,7 +81,7 @@ func withRecorded(listed *hetznerapi.Server, recorded *hkctlv1.Server) *hetznera
 	server.ReverseDNS = maps.Clone(listed.ReverseDNS)
 	server.FirewallIDs, server.VolumeIDs, server.FloatingIPIDs = slices.Clone(listed.FirewallIDs), slices.Clone(listed.VolumeIDs), slices.Clone(listed.FloatingIPIDs)
 	if recorded.GetId() == listed.GetId() {
-		server.Volumes, server.FloatingIps, server.FloatingIpsProtected = recorded.GetVolumes(), recorded.GetFloatingIps(), recorded.GetFloatingIpsProtected()
+		server.Volumes, server.FloatingIps = recorded.GetVolumes(), recorded.GetFloatingIps()
 		server.LabelKeys = recorded.GetLabelKeys()
 		server.ImageId = cmp.Or(server.ImageId, recorded.GetImageId())
 		server.PrivateIp, server.PrivateMac = cmp.Or(server.PrivateIp, recorded.GetPrivateIp()), cmp.Or(server.PrivateMac, recorded.GetPrivateMac())

@@ -10,6 +10,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -95,6 +96,16 @@ func (p *pass) ensureIngressBalancer(ctx context.Context, balancer *hcloud.LoadB
 		labels[hetznerdata.LabelServiceUID] = serviceUID
 	}
 	return p.run("load-balancer", balancer.Name, p.ownershipSteps(ctx, balancer, labels)...)
+}
+
+// ensureIngressType undoes a change of type that the CCM would otherwise undo at some later change of the Service, with no plan.
+func (p *pass) ensureIngressType(ctx context.Context, b *hcloud.LoadBalancer, addon spec.AddonName) error {
+	for _, release := range catalogue.Releases(p.cluster, catalogue.Facts{ClusterID: p.id}) {
+		if want := release.BalancerAnnotation("type"); release.Addon && release.Name == string(addon) && release.Managed && release.Ingress && want != "" {
+			return p.run("load-balancer", b.Name, p.typeStep(ctx, b, want))
+		}
+	}
+	return nil
 }
 
 func (p *pass) targets(ctx context.Context, balancer *hcloud.LoadBalancer, record *hkctlv1.Record) (_ Targets, err error) {

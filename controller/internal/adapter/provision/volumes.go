@@ -10,7 +10,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
-	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -27,9 +26,12 @@ func (p *pass) volumeSteps(ctx context.Context, pool spec.Pool, s *hetznerapi.Se
 			have = recorded[at]
 		}
 		s.Volumes = append(s.Volumes, have)
-		right := slices.Contains(s.VolumeIDs, have.GetId()) && int(have.GetSizeGb()) >= want.Size.GB() &&
-			have.GetProtected() == p.protects(p.cluster.DeleteProtection.Volumes, have.GetProtected(), loss.OfVolume, have.GetId())
-		steps = append(steps, step{!right, fmt.Sprintf("attach volume %q of %v", want.Name, want.Size), func() (err error) {
+		right := slices.Contains(s.VolumeIDs, have.GetId()) && int(have.GetSizeGb()) >= want.Size.GB()
+		detail := fmt.Sprintf("attach volume %q of %v", want.Name, want.Size)
+		if have != nil && !slices.Contains(s.VolumeIDs, have.GetId()) {
+			detail += ", or an empty one if it was deleted"
+		}
+		steps = append(steps, step{!right, detail, func() (err error) {
 			if s.Volumes[i], err = p.ensureVolume(ctx, pool, s, want, have); err == nil && !slices.Contains(s.VolumeIDs, s.Volumes[i].GetId()) {
 				s.VolumeIDs = append(s.VolumeIDs, s.Volumes[i].GetId())
 			}
@@ -68,17 +70,16 @@ func (p *pass) ensureVolume(ctx context.Context, pool spec.Pool, s *hetznerapi.S
 	if volume.Server != nil && volume.Server.ID != s.GetId() {
 		return nil, finding.HetznerRefused.Errorf("volume %q of %s is attached to server %d; detach it there", volume.Name, s.Name, volume.Server.ID)
 	}
-	finish, size, set := p.client.Finish(ctx), max(volume.Size, want.Size.GB()), recorded.GetProtected() && volume.Protection.Delete
-	protect := p.protects(p.cluster.DeleteProtection.Volumes, set, loss.OfVolume, volume.ID)
+	finish, size := p.client.Finish(ctx), max(volume.Size, want.Size.GB())
 	err = p.run("volume", volume.Name,
 		step{volume.Server == nil, "attach it", func() error {
 			return finish(p.api.Volume.AttachWithOpts(ctx, volume, hcloud.VolumeAttachOpts{Server: &hcloud.Server{ID: s.GetId()}, Automount: new(false)}))
 		}},
-		step{volume.Size < size, "grow it", func() error { return finish(p.api.Volume.Resize(ctx, volume, size)) }},
-		step{volume.Protection.Delete != protect && (protect || set), protectionDetail(protect), func() error {
-			return finish(p.api.Volume.ChangeProtection(ctx, volume, hcloud.VolumeChangeProtectionOpts{Delete: &protect}))
-		}})
-	return &hkctlv1.Volume{Id: volume.ID, Name: want.Name, Device: volume.LinuxDevice, SizeGb: uint32(size), Protected: protect}, err
+		step{volume.Size < size, "grow it", func() error { return finish(p.api.Volume.Resize(ctx, volume, size)) }})
+	if err == nil {
+		err = p.protectVolume(ctx, hetznerdata.Resource{ID: volume.ID, Name: volume.Name, Labels: volume.Labels, Protected: volume.Protection.Delete})
+	}
+	return &hkctlv1.Volume{Id: volume.ID, Name: want.Name, Device: volume.LinuxDevice, SizeGb: uint32(size)}, err
 }
 
 // createVolume has Hetzner format it, and leaves attaching to the step that also mends a detached one.

@@ -130,12 +130,12 @@ func nginxValues(t target) values {
 	}}
 }
 
-// BalancerLocation returns where a release's values put its load balancer, or "".
-func (r Release) BalancerLocation() string {
+// BalancerAnnotation returns what an ingress controller's values tell the CCM under a key such as "location", or "".
+func (r Release) BalancerAnnotation(key string) string {
 	for _, service := range []string{"service", "controller.service"} {
 		annotations, _ := lookup(r.Values, service+".annotations").(values)
-		if location, set := annotations["load-balancer.hetzner.cloud/location"].(string); set {
-			return location
+		if value, set := annotations["load-balancer.hetzner.cloud/"+key].(string); set {
+			return value
 		}
 	}
 	return ""

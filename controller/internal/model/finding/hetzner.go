@@ -74,7 +74,7 @@ var (
 	ResourceProtected = define(Kind{
 		Code: "resource-protected", Area: AreaHetzner, Blocking: true,
 		Cause: "A resource that should be deleted has delete protection.",
-		Fix:   "Lift the protection in the Hetzner console, or set `delete_protection: false` and apply, then run the command again.",
+		Fix:   "Switch off the pool's `delete_protection`, or the entry under the file's, and apply with `--allow-delete`; or lift it in Hetzner's console. Then run the command again.",
 	})
 	NameTaken = define(Kind{
 		Code: "name-taken", Area: AreaHetzner, Blocking: true,

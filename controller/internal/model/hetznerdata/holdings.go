@@ -21,6 +21,9 @@ type Resource struct {
 	Protected bool
 }
 
+// MadeForNode reports whether hkctl made it for a node, and not an add-on for a pod.
+func (r Resource) MadeForNode() bool { return r.Labels[LabelNode] != "" }
+
 // Volume is a volume as the API last showed it.
 type Volume struct {
 	Resource

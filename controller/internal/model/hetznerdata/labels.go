@@ -22,8 +22,8 @@ const (
 	LabelVolume = "hkctl/volume"
 	// LabelIngress names the ingress controller that a load balancer serves.
 	LabelIngress = "hkctl/ingress"
-	// LabelProtected, on the firewall, makes destroy refuse. On a server or a
-	// load balancer it marks a protection that hkctl set, and so may lift.
+	// LabelProtected, on the firewall, makes destroy refuse. On any other
+	// resource it marks a protection that hkctl set, and so may lift.
 	LabelProtected = "hkctl/protected"
 	// LabelBackups marks a server whose backups hkctl switched on, and so may switch off.
 	LabelBackups = "hkctl/backups"

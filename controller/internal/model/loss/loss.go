@@ -112,6 +112,11 @@ func (a Approval) Allows(loss *hkctlv1.Loss) bool {
 	})
 }
 
+// AllowsAny reports whether any loss of a kind was agreed to.
+func (a Approval) AllowsAny(kind hkctlv1.LossKind) bool {
+	return slices.ContainsFunc(a.losses, func(agreed *hkctlv1.Loss) bool { return agreed.GetKind() == kind })
+}
+
 // Check returns nil for a loss that was agreed to. Doing says what would cause it, such as `delete server "x"`.
 func (a Approval) Check(loss *hkctlv1.Loss, doing string) error {
 	if a.Allows(loss) {

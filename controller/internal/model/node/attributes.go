@@ -56,8 +56,7 @@ func RefreshServer(n *hkctlv1.NodeRecord, listed *hkctlv1.Server) {
 // SetAttachments records what hkctl gave a node's server: volumes, floating addresses and labels.
 func SetAttachments(n *hkctlv1.NodeRecord, from *hkctlv1.Server) {
 	if n.GetServer() != nil {
-		n.Server.Volumes, n.Server.FloatingIps, n.Server.FloatingIpsProtected = from.GetVolumes(), from.GetFloatingIps(), from.GetFloatingIpsProtected()
-		n.Server.LabelKeys = from.GetLabelKeys()
+		n.Server.Volumes, n.Server.FloatingIps, n.Server.LabelKeys = from.GetVolumes(), from.GetFloatingIps(), from.GetLabelKeys()
 	}
 }
 

@@ -1,13 +1,10 @@
 package plan
 
 import (
-	"slices"
-
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
-	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -63,18 +60,24 @@ func (p *planner) loseFromNode(n *hkctlv1.NodeRecord) {
 			p.liftProtection(loss.OfServer, server.GetId(), name)
 		}
 	}
-	for _, recorded := range server.GetVolumes() {
-		stays := slices.ContainsFunc(pool.Volumes, func(v spec.Volume) bool { return v.Name == recorded.GetName() })
-		if stays && recorded.GetProtected() && !p.wanted.DeleteProtection.Volumes {
-			p.liftProtection(loss.OfVolume, recorded.GetId(), recorded.GetName()+" of "+name)
-		}
-	}
 	if !pool.FloatingIP && len(server.GetFloatingIps()) > 0 {
 		p.loseFloatingIPs(n, name+" no longer has one")
-	} else if server.GetFloatingIpsProtected() && !p.wanted.DeleteProtection.FloatingIPs {
-		for _, ip := range p.Holdings.FloatingIPsOf(name) {
-			p.liftProtection(loss.OfFloatingIP, ip.ID, ip.Address)
+	}
+}
+
+// protections plans the lifting of those that hkctl set on volumes and floating IPs, also on kept ones.
+func (p *planner) protections() {
+	lift := func(of loss.Resource, r hetznerdata.Resource, name string, was, wanted bool) {
+		// The label is missing for a moment after an update from a version that set none.
+		if r.MadeForNode() && r.Protected && (r.Labels[hetznerdata.LabelProtected] != "" || was) && !wanted {
+			p.liftProtection(of, r.ID, name)
 		}
+	}
+	for _, volume := range p.Holdings.Volumes {
+		lift(loss.OfVolume, volume.Resource, volume.Name, p.old.DeleteProtection.Volumes, p.wanted.DeleteProtection.Volumes)
+	}
+	for _, ip := range p.Holdings.FloatingIPs {
+		lift(loss.OfFloatingIP, ip.Resource, ip.Address, p.old.DeleteProtection.FloatingIPs, p.wanted.DeleteProtection.FloatingIPs)
 	}
 }
 

@@ -164,4 +164,5 @@ func (p *planner) resources() {
 		p.add(live, "firewall", name, "%s", diff)
 	}
 	p.balancers()
+	p.protections()
 }

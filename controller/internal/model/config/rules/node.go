@@ -98,6 +98,7 @@ func (c *checker) files(at string, files []spec.File) {
 	owned := []string{
 		layout.K3sConfig, layout.K3sRegistries, layout.K3sBinary, layout.K3sKubeconfig, layout.K3sNodePassword, layout.AgentBinary, layout.ControllerBinary,
 		layout.K3sJoinDropIn, layout.K3sFoundDropIn, layout.K3sFlannelDropIn, path.Dir(layout.JoinPath), path.Dir(layout.AgentStateDir), layout.K3sDatabaseDir,
+		layout.K3sServerToken, layout.K3sDataDir + "/server/agent-token", layout.K3sDataDir + "/server/cred/passwd",
 	}
 	for _, unit := range []string{layout.AgentUnit, layout.ControllerUnit, layout.K3sServerUnit, layout.K3sAgentUnit} {
 		owned = append(owned, path.Join(layout.UnitDir, unit))
