@@ -54,7 +54,7 @@ func (a *app) planLive(ctx context.Context, p *proposal, current *hkctlv1.Revisi
 		return p.session.explain(ctx, err)
 	}
 	p.plan, err = plan.Update{
-		From: running, To: a.version(), Current: current, Wanted: p.revision,
+		From: running, To: a.version(), ClusterID: now.GetClusterId(), Current: current, Wanted: p.revision,
 		Inherited: plan.Inherited{Addons: now.GetAddons()}, Theirs: p.plan, Unknown: unknown,
 	}.Plan()
 	return err

@@ -15,8 +15,8 @@ const kindChart = "chart"
 // installed is the releases of a spec, and the same again as made from its redacted copy.
 type installed struct{ whole, redacted map[string]catalogue.Release }
 
-func installedBy(c *spec.Cluster, revision *hkctlv1.Revision) installed {
-	return installed{releasesOf(c, revision), releasesOf(c.Redacted(), revision)}
+func (p *planner) installedBy(c *spec.Cluster, revision *hkctlv1.Revision) installed {
+	return installed{p.releasesOf(c, revision), p.releasesOf(c.Redacted(), revision)}
 }
 
 // values are final, so it does not count whether a value comes from hkctl, `values` or `secret_values`.
@@ -28,9 +28,9 @@ func (p *planner) addons() {
 	var before installed
 	old := &spec.Cluster{}
 	if p.old != nil {
-		old, before = p.old, installedBy(p.old, p.view.Current())
+		old, before = p.old, p.installedBy(p.old, p.view.Current())
 	}
-	after := installedBy(p.wanted, p.Wanted)
+	after := p.installedBy(p.wanted, p.Wanted)
 	for _, name := range spec.AddonNames() {
 		p.addon(name, before, after)
 	}

@@ -55,7 +55,7 @@ func (p *planner) balancers() {
 
 // refuseMove goes by where the load balancer is, since the CCM takes a new location without a word and without a move.
 func (p *planner) refuseMove(balancer hetznerdata.Balancer, addon spec.AddonName) {
-	release := releasesOf(p.wanted, p.Wanted)[string(addon)]
+	release := p.releasesOf(p.wanted, p.Wanted)[string(addon)]
 	if to := release.BalancerAnnotation("location"); release.Managed && release.Ingress && to != "" && to != balancer.Location {
 		p.object("ingress.load_balancer.location", finding.SettingFixed.Newf("the load balancer of %s cannot move from %s to %s", addon, balancer.Location, to)).Fix =
 			"Set `ingress.load_balancer.location: " + balancer.Location + "`. To get a new one with another address, switch " + string(addon) + " off, apply, and switch it on again."

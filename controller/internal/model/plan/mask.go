@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/hkctl/hkctl/controller/internal/model/sensitive"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
@@ -41,10 +41,13 @@ type masker struct {
 	// blind compares no secret.
 	blind bool
 	// running holds what was hidden at each place of the running tree, in order.
-	running  map[string][]string
+	running  map[string][]hiddenText
 	inWanted bool
 	changed  bool
 }
+
+// hiddenText is a value with a secret, and what is shown of it.
+type hiddenText struct{ whole, shown string }
 
 // masked is two trees that are safe to show. They differ only if the whole ones do.
 type masked struct {
@@ -53,31 +56,26 @@ type masked struct {
 }
 
 func (p *planner) mask(before, after side) masked {
-	m := &masker{known: p.secrets, blind: p.Viewer, running: map[string][]string{}}
-	pair := masked{before: m.walk("", "", before, false)}
+	m := &masker{known: p.secrets, blind: p.Viewer, running: map[string][]hiddenText{}}
+	pair := masked{before: m.walk("", side{before.whole, sensitive.Hide(before.redacted)})}
 	m.inWanted = true
-	pair.after = m.walk("", "", after, false)
+	pair.after = m.walk("", side{after.whole, sensitive.Hide(after.redacted)})
 	pair.secretChanged = m.changed
 	return pair
 }
 
-func (m *masker) walk(place, key string, s side, secret bool) any {
+func (m *masker) walk(place string, s side) any {
 	switch whole := s.whole.(type) {
 	case nil:
 		return nil
 	case map[string]any:
 		redacted, _ := s.redacted.(map[string]any)
-		if len(whole) == 1 && redacted["value"] == spec.Hidden { // A spec.Secret.
-			return m.walk(place, key, side{whole["value"], spec.Hidden}, true)
+		if len(whole) == 1 && redacted["value"] == spec.Hidden && whole["value"] != nil { // A spec.Secret.
+			return m.walk(place, side{whole["value"], spec.Hidden})
 		}
 		shown := make(map[string]any, len(whole))
 		for field, item := range whole {
-			meaning := field
-			if name, ok := whole["name"].(string); ok && field == "value" { // An entry in a list of variables.
-				meaning = name
-			}
-			isData := whole["kind"] == "Secret" && (field == "data" || field == "stringData") || field == "kubectl.kubernetes.io/last-applied-configuration"
-			shown[field] = m.walk(fmt.Sprintf("%s%q", place, field), meaning, side{item, redacted[field]}, secret || isData)
+			shown[field] = m.walk(fmt.Sprintf("%s%q", place, field), side{item, redacted[field]})
 		}
 		return shown
 	case []any:
@@ -89,31 +87,32 @@ func (m *masker) walk(place, key string, s side, secret bool) any {
 				next.redacted = redacted[i]
 			}
 			fields, _ := item.(map[string]any)
-			flag, _ := whole[max(i-1, 0)].(string)
-			afterFlag := i > 0 && strings.HasPrefix(flag, "-") && !strings.Contains(flag, "=") && secretKey(flag)
-			shown[i] = m.walk(fmt.Sprintf("%s[%v %v]", place, fields["name"], fields["path"]), key, next, secret || afterFlag)
+			shown[i] = m.walk(fmt.Sprintf("%s[%v %v]", place, fields["name"], fields["path"]), next)
 		}
 		return shown
 	default:
-		return m.scalar(place, key, s, secret)
+		return m.scalar(place, s)
 	}
 }
 
-func (m *masker) scalar(place, key string, s side, secret bool) any {
+func (m *masker) scalar(place string, s side) any {
 	text := fmt.Sprint(s.whole)
-	_, isBool := s.whole.(bool)
-	shown := hideInText(text)
-	if secret || s.redacted != s.whole || text == spec.Hidden || secretKey(key) && !isBool && text != "" ||
-		slices.ContainsFunc(m.known, func(known string) bool { return len(known) >= minKnownSecret && strings.Contains(text, known) }) {
+	shown, _ := s.redacted.(string)
+	hasSecret := s.redacted != s.whole || sensitive.StandsIn(text)
+	if !hasSecret {
+		shown = text
+	}
+	if hasSecret && !strings.Contains(shown, spec.Hidden) ||
+		slices.ContainsFunc(m.known, func(known string) bool { return len(known) >= minKnownSecret && strings.Contains(shown, known) }) {
 		shown = spec.Hidden
-	} else if shown == text {
+	} else if !hasSecret {
 		return plain(s.whole)
 	}
 	if !m.inWanted {
-		m.running[place] = append(m.running[place], text)
+		m.running[place] = append(m.running[place], hiddenText{text, shown})
 	} else if was := m.running[place]; len(was) > 0 && !m.blind {
 		// A text whose open part differs shows as changed without the mark.
-		if m.running[place] = was[1:]; was[0] != text && (shown == spec.Hidden || hideInText(was[0]) == shown) {
+		if m.running[place] = was[1:]; was[0].whole != text && (shown == spec.Hidden || was[0].shown == shown) {
 			m.changed = true
 			return shown + changedMark
 		}
@@ -132,40 +131,4 @@ func plain(scalar any) any {
 		}
 	}
 	return scalar
-}
-
-// secretKey is wider than the spec's guess, since a plan is pasted where an exported file is not.
-func secretKey(key string) bool {
-	lower := strings.ToLower(key)
-	namesOne := strings.HasPrefix(lower, "existing") || strings.HasSuffix(lower, "pullsecret")
-	return spec.SensitiveKey(key) || !namesOne && (strings.HasSuffix(lower, "secret") || strings.HasSuffix(lower, "credentials"))
-}
-
-var (
-	assignment  = regexp.MustCompile(`([\w-]+)["']?[ \t]*[:=][ \t]*`)
-	urlPassword = regexp.MustCompile(`(://[^\s:/@]*:)[^\s/]+@`)
-	// holdsSecret tells a text with a secret that is not on the line of its key.
-	holdsSecret = regexp.MustCompile(`PRIVATE KEY-----|kind["']?:\s*["']?Secret\b`)
-)
-
-// hideInText hides the secrets within a text, such as a flag, an address or an embedded file.
-func hideInText(text string) string {
-	if holdsSecret.MatchString(text) {
-		return spec.Hidden
-	}
-	lines := strings.Split(urlPassword.ReplaceAllString(text, "${1}"+spec.Hidden+"@"), "\n")
-	for i, line := range lines {
-		for _, at := range assignment.FindAllStringSubmatchIndex(line, -1) {
-			value := line[at[1]:]
-			if value == "" || !secretKey(line[at[2]:at[3]]) {
-				continue
-			}
-			if value[0] == '|' || value[0] == '>' { // The value is on the lines below.
-				return spec.Hidden
-			}
-			lines[i] = line[:at[1]] + spec.Hidden
-			break
-		}
-	}
-	return strings.Join(lines, "\n")
 }

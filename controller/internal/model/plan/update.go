@@ -14,7 +14,8 @@ import (
 
 // Update is an apply by an hkctl that is newer than the cluster's controller.
 type Update struct {
-	From, To string
+	From, To  string
+	ClusterID string
 	// Current is as the controller describes it, with its secrets hidden.
 	Current, Wanted *hkctlv1.Revision
 	Inherited       Inherited
@@ -62,11 +63,11 @@ func (u Update) fromSpecs() ([]*hkctlv1.Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	view, err := record.NewView(&hkctlv1.Record{Format: record.Format, Revisions: []*hkctlv1.Revision{u.Current}}, nil)
+	view, err := record.NewView(&hkctlv1.Record{Format: record.Format, ClusterId: u.ClusterID, Revisions: []*hkctlv1.Revision{u.Current}}, nil)
 	if err != nil {
 		return nil, err
 	}
-	p := &planner{Input: Input{Wanted: u.Wanted, Inherited: &u.Inherited}, view: view, old: view.Spec, wanted: wanted.Redacted()}
+	p := &planner{Input: Input{Record: view.Record, Wanted: u.Wanted, Inherited: &u.Inherited}, view: view, old: view.Spec, wanted: wanted.Redacted()}
 	p.Viewer, p.old, p.wanted = true, ForViewer(p.old), ForViewer(p.wanted) // The running secrets are not known here.
 	p.settings()
 	p.k3s()

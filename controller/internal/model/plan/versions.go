@@ -60,9 +60,9 @@ func (p *planner) k3s() {
 }
 
 // releasesOf returns the releases as this version of hkctl installs them, by the names of their changes.
-func releasesOf(c *spec.Cluster, revision *hkctlv1.Revision) map[string]catalogue.Release {
+func (p *planner) releasesOf(c *spec.Cluster, revision *hkctlv1.Revision) map[string]catalogue.Release {
 	releases := map[string]catalogue.Release{}
-	for _, release := range catalogue.Releases(c, catalogue.Facts{K3sVersion: revision.GetK3S().GetVersion()}) {
+	for _, release := range catalogue.Releases(c, catalogue.Facts{ClusterID: p.Record.GetClusterId(), K3sVersion: revision.GetK3S().GetVersion()}) {
 		if release.Addon {
 			releases[release.Name] = release
 		} else {

@@ -39,6 +39,7 @@ func (p *planner) hideFromViewer() {
 	if p.wanted = ForViewer(p.wanted); p.old != nil {
 		p.old = ForViewer(p.old)
 		p.wanted.KeepPlainValues(p.old) // Now that the secrets are all the same.
+		p.old.KeepPlainValues(p.wanted)
 	}
 	if restarts := p.Restarts; restarts != nil {
 		p.Restarts = func(from, to *hkctlv1.Revision, fromSpec, toSpec *spec.Cluster, node *hkctlv1.NodeRecord) bool {

@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/hkctl/hkctl/controller/internal/model/sensitive"
 )
 
 // helmValues is the values of one add-on or chart.
@@ -51,25 +53,18 @@ func (g guessedSecret) dotted() string {
 	return strings.Join(escaped, ".")
 }
 
-func guessedSecrets(tree Values, at []string) (found []guessedSecret) {
-	for key, value := range tree {
-		if key == "" || strings.Contains(key, `\`) {
-			continue
-		}
-		keys := append(slices.Clip(at), key)
-		switch value := value.(type) {
-		case map[string]any:
-			found = append(found, guessedSecrets(value, keys)...)
-		case string:
-			if name, isVariable := tree["name"].(string); isVariable && key == "value" {
-				key = name
-			}
-			if SensitiveKey(key) && len(value) >= minGuessedSecret {
-				found = append(found, guessedSecret{keys, value})
-			}
+func guessedSecrets(tree Values) (all []guessedSecret) {
+	hasNoPath := func(key string) bool { return key == "" || strings.Contains(key, `\`) }
+	for _, found := range sensitive.Find(tree) {
+		text, isText := found.Value.(string)
+		// A secret of one line loses the space around it when it is read.
+		trimmed := strings.TrimSpace(text)
+		readsBack := trimmed == text || strings.Contains(trimmed, "\n")
+		if isText && readsBack && found.Keys != nil && !slices.ContainsFunc(found.Keys, hasNoPath) {
+			all = append(all, guessedSecret{found.Keys, text})
 		}
 	}
-	return found
+	return all
 }
 
 // without returns nil for a tree that had nothing else.
@@ -100,7 +95,7 @@ func (v Values) with(keys []string, value string) Values {
 // A file that is written from the result has references in their place.
 func (c *Cluster) ReferToSecrets() {
 	for values := range c.helmValues() {
-		for _, guessed := range guessedSecrets(*values.plain, nil) {
+		for _, guessed := range guessedSecrets(*values.plain) {
 			if *values.plain = values.plain.without(guessed.keys); *values.secret == nil {
 				*values.secret = SecretValues{}
 			}
@@ -110,7 +105,7 @@ func (c *Cluster) ReferToSecrets() {
 	c.MapSecrets(func(_ string, s Secret) Secret { return s.WithValue(Hidden) })
 }
 
-// DropHidden removes each text that reads Hidden and is no secret, and returns their paths.
+// DropHidden removes each text that has Hidden for a value and is no secret, and returns their paths.
 // A manifest, file or module then refers to a local file.
 func (c *Cluster) DropHidden() (paths []string) {
 	c.eachHidden(func(at string, drop func()) { drop(); paths = append(paths, at) })
@@ -155,13 +150,9 @@ func (c *Cluster) eachHidden(visit hiddenVisitor) {
 	for values := range c.helmValues() {
 		visit.value(values.path+".values", map[string]any(*values.plain), nil)
 	}
-	configs := map[string]K3sConfig{"k3s.server_config": c.K3s.ServerConfig, "k3s.agent_config": c.K3s.AgentConfig}
-	for at, pool := range c.PoolsByPath() {
-		configs[at+".k3s_config"] = pool.K3sConfig
-	}
-	for at, config := range configs {
+	for at, config := range c.k3sConfigs() {
 		for key, value := range config {
-			if slices.Contains(value.Items, Hidden) {
+			if slices.ContainsFunc(value.Items, sensitive.StandsIn) {
 				visit(at+"."+key, func() { delete(config, key) })
 			}
 		}
@@ -179,24 +170,25 @@ func (visit hiddenVisitor) value(at string, value any, blank func()) {
 			visit.value(fmt.Sprintf("%s[%d]", at, i), item, func() { v[i] = "" })
 		}
 	case string:
-		if v == Hidden {
+		if sensitive.StandsIn(v) {
 			visit(at, blank)
 		}
 	}
 }
 
 // KeepPlainValues moves back each Helm value that an export made a secret of, if it has not changed since.
+// A hidden one counts as unchanged.
 func (c *Cluster) KeepPlainValues(before *Cluster) {
 	guessed := map[string][]guessedSecret{}
 	for _, chart := range before.Charts {
-		guessed[chart.Namespace+"/"+chart.Name] = guessedSecrets(chart.Values, nil)
+		guessed[chart.Namespace+"/"+chart.Name] = guessedSecrets(chart.Values)
 	}
 	for name, addon := range before.Addons {
-		guessed["addons."+string(name)] = guessedSecrets(addon.Values, nil)
+		guessed["addons."+string(name)] = guessedSecrets(addon.Values)
 	}
 	for values := range c.helmValues() {
 		for _, was := range guessed[values.key] {
-			if (*values.secret)[was.dotted()].value == was.value {
+			if now := (*values.secret)[was.dotted()].value; now == was.value || now == Hidden {
 				*values.plain = values.plain.with(was.keys, was.value)
 				if delete(*values.secret, was.dotted()); len(*values.secret) == 0 {
 					*values.secret = nil

@@ -2,21 +2,35 @@ package spec
 
 import (
 	"slices"
-	"strings"
-)
 
-// minGuessedSecret keeps words such as "true" out of SecretValues, where they would blank whole logs.
-const minGuessedSecret = 8
+	"github.com/hkctl/hkctl/controller/internal/model/sensitive"
+)
 
 // WithoutSecrets is Redacted with the text of manifests, files and hooks left in.
 func (c *Cluster) WithoutSecrets() *Cluster {
 	safe := c.Clone()
-	safe.mapSensitive(func(string) string { return Hidden })
+	safe.MapSecrets(func(_ string, s Secret) Secret {
+		if s.value != "" {
+			s.value = Hidden
+		}
+		return s
+	})
+	for values := range safe.helmValues() {
+		*values.plain = sensitive.Hide(map[string]any(*values.plain))
+	}
+	for _, config := range safe.k3sConfigs() {
+		for key, items := range sensitive.Hide(config.tree()) {
+			list, _ := items.([]any)
+			for i, item := range list {
+				config[key].Items[i], _ = item.(string)
+			}
+		}
+	}
 	return safe
 }
 
 // Redacted is a copy that is safe to show. It hides secrets, the text of manifests,
-// files and hooks, and Helm and k3s values whose keys look like those of secrets.
+// files and hooks, and Helm and k3s values that look like secrets.
 func (c *Cluster) Redacted() *Cluster {
 	safe := c.WithoutSecrets()
 	hide := func(text *string) {
@@ -41,75 +55,50 @@ func (c *Cluster) Redacted() *Cluster {
 }
 
 // SecretValues lists the texts that must never be shown, longest first, so that
-// replacing them in order leaves no part of one behind.
+// replacing them in order leaves no part of one behind. A guess that reads like an ordinary word is left out.
 func (c *Cluster) SecretValues() []string {
 	var all []string
-	c.Clone().mapSensitive(func(value string) string {
-		all = append(all, value)
-		return value
+	c = c.Clone()
+	c.MapSecrets(func(_ string, s Secret) Secret {
+		if s.value != "" {
+			all = append(all, s.value)
+		}
+		return s
 	})
+	var guessed []sensitive.Found
+	for values := range c.helmValues() {
+		guessed = append(guessed, sensitive.Find(*values.plain)...)
+	}
+	for _, config := range c.k3sConfigs() {
+		guessed = append(guessed, sensitive.Find(config.tree())...)
+	}
+	for _, found := range guessed {
+		all = append(all, found.Telling...)
+	}
 	slices.Sort(all)
 	all = slices.Compact(all)
 	slices.SortStableFunc(all, func(a, b string) int { return len(b) - len(a) })
 	return all
 }
 
-func (c *Cluster) mapSensitive(change func(string) string) {
-	c.MapSecrets(func(_ string, s Secret) Secret {
-		if s.value != "" {
-			s.value = change(s.value)
-		}
-		return s
-	})
-	for _, addon := range c.Addons {
-		mapSensitiveValue("", map[string]any(addon.Values), change)
+// k3sConfigs returns each k3s config by its path in the cluster file.
+func (c *Cluster) k3sConfigs() map[string]K3sConfig {
+	configs := map[string]K3sConfig{"k3s.server_config": c.K3s.ServerConfig, "k3s.agent_config": c.K3s.AgentConfig}
+	for at, pool := range c.PoolsByPath() {
+		configs[at+".k3s_config"] = pool.K3sConfig
 	}
-	for _, chart := range c.Charts {
-		mapSensitiveValue("", map[string]any(chart.Values), change)
-	}
-	configs := []K3sConfig{c.K3s.ServerConfig, c.K3s.AgentConfig}
-	for _, p := range c.Pools() {
-		configs = append(configs, p.K3sConfig)
-	}
-	for _, config := range configs {
-		for key, value := range config {
-			for i, item := range value.Items {
-				if SensitiveKey(key) && len(item) >= minGuessedSecret {
-					value.Items[i] = change(item)
-				}
-			}
-		}
-	}
+	return configs
 }
 
-func mapSensitiveValue(key string, value any, change func(string) string) any {
-	switch v := value.(type) {
-	case map[string]any:
-		for k, item := range v {
-			if name, ok := v["name"].(string); ok && k == "value" { // An entry in a list of variables.
-				v[k] = mapSensitiveValue(name, item, change)
-			} else {
-				v[k] = mapSensitiveValue(k, item, change)
-			}
+// tree has each value as a list of texts.
+func (config K3sConfig) tree() map[string]any {
+	tree := map[string]any{}
+	for key, value := range config {
+		var items []any
+		for _, item := range value.Items {
+			items = append(items, item)
 		}
-	case []any:
-		for i, item := range v {
-			v[i] = mapSensitiveValue(key, item, change)
-		}
-	case string:
-		if SensitiveKey(key) && len(v) >= minGuessedSecret {
-			return change(v)
-		}
+		tree[key] = items
 	}
-	return value
-}
-
-// SensitiveKey reports whether a Helm or k3s key looks like one whose value is a secret.
-func SensitiveKey(key string) bool {
-	plain := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(key))
-	endings := []string{
-		"password", "passwd", "passphrase", "token", "apikey", "accesskey", "secretkey", "privatekey",
-		"clientsecret", "vpnauth", "datastoreendpoint",
-	}
-	return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(plain, ending) })
+	return tree
 }

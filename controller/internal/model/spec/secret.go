@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/model/sensitive"
 )
 
 // Hidden stands in for a secret's value.
-const Hidden = "[redacted]"
+const Hidden = sensitive.Hidden
 
 // Secret is a literal, or a reference to an environment variable or a local file.
 // Printing or logging it never shows the value. Its JSON does, since that is how

@@ -9,6 +9,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/config/rules"
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/sensitive"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/importer/setting"
 )
@@ -40,7 +41,7 @@ func (d *Draft) K3sKey(from setting.Value, role spec.Role, key string, items ...
 		from.Note(finding.ImportUnsupported, "unsupported: an external datastore in %s (hkctl always uses embedded etcd)", from.Path())
 	case owned:
 		from.Note(finding.ImportNotNeeded, "not needed: %s in %s (hkctl sets it itself)", key, from.Path()).Fix = strings.TrimPrefix(fix, "Remove it. ")
-	case spec.SensitiveKey(key):
+	case sensitive.CertainKey(key):
 		from.Note(finding.ImportSecret, "%s in %s is a secret, and was left out", yamldoc.Quote(key), from.Path()).Fix = "Keep it in a file with `node.files`, and point k3s at that."
 	case serverOnly && role == spec.RoleWorker:
 		from.Note(finding.ImportMended, "%s in %s would stop an agent from starting, and was left out", key, from.Path())

@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/config"
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/sensitive"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/importer/setting"
 )
@@ -134,7 +135,7 @@ func (d *Draft) hideValues(owner, prefix string, values map[string]any, secrets 
 		case []any:
 			d.hideInList(owner+".values."+path, "", value)
 		case string, float64:
-			if text, isText := value.(string); sensitive(key) && (!isText || text != "") || d.withoutSecrets(text) != text {
+			if text, isText := value.(string); isSensitive(key) && (!isText || text != "") || d.withoutSecrets(text) != text {
 				delete(values, key)
 				Put(secrets, path, d.reference(d.In, owner+".values."+path, cmp.Or(d.Secrets[text], owner+"."+path)))
 			}
@@ -158,7 +159,7 @@ func (d *Draft) hideInList(path, key string, value any) any {
 			v[inner] = d.hideInList(path, name, v[inner])
 		}
 	case string:
-		if d.hide(path, &v); v != "" && !strings.HasPrefix(v, "${") && sensitive(key) {
+		if d.hide(path, &v); v != "" && !strings.HasPrefix(v, "${") && isSensitive(key) {
 			d.noteUnfilledSecret(path)
 			return "${SECRET}"
 		}
@@ -169,4 +170,6 @@ func (d *Draft) hideInList(path, key string, value any) any {
 
 var secretVariable = regexp.MustCompile(`^[A-Z0-9_]*_(SECRET|KEY|PASS)$`)
 
-func sensitive(key string) bool { return spec.SensitiveKey(key) || secretVariable.MatchString(key) }
+func isSensitive(key string) bool {
+	return sensitive.CertainKey(key) || secretVariable.MatchString(key)
+}

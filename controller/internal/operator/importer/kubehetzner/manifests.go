@@ -12,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/config/manifests"
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/sensitive"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/importer/setting"
 )
@@ -45,7 +46,7 @@ func (c *converter) kustomization(named, parameters setting.Value) {
 	}
 	values, _ := parameters.JSON().(map[string]any)
 	for name, value := range values {
-		if text, ok := value.(string); ok && spec.SensitiveKey(name) {
+		if text, ok := value.(string); ok && sensitive.CertainKey(name) {
 			c.Secrets[text] = name
 		}
 	}
