@@ -73,6 +73,17 @@ func TestK3sArgumentsAreHiddenAndWithheld(t *testing.T) {
 	}
 }
 
+func TestArgumentsAndAnnotationsAreWithheld(t *testing.T) {
+	c := base()
+	c.Autoscaler.ExtraArgs = []string{"--v=2", "--api-token=hush"}
+	c.Workers[0].Annotations = spec.Annotations{"example.com/api-key": "hush"}
+	safe := c.Redacted()
+	const want = "[autoscaler.extra_args workers[0].annotations.example.com/api-key] [--v=2] map[]"
+	if withheld := safe.DropHidden(); fmt.Sprint(withheld, safe.Autoscaler.ExtraArgs, safe.Workers[0].Annotations) != want {
+		t.Errorf("withheld %v, and left %v and %v", withheld, safe.Autoscaler.ExtraArgs, safe.Workers[0].Annotations)
+	}
+}
+
 func TestValuesNameTheRealLoadBalancer(t *testing.T) {
 	text := planned(t, func(c *spec.Cluster, in *plan.Input) {
 		in.Record.ClusterId = "0a1b2c3d"

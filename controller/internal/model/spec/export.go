@@ -150,6 +150,18 @@ func (c *Cluster) eachHidden(visit hiddenVisitor) {
 	for values := range c.helmValues() {
 		visit.value(values.path+".values", map[string]any(*values.plain), nil)
 	}
+	for at, args := range c.arguments() {
+		if slices.ContainsFunc(*args, sensitive.StandsIn) {
+			visit(at, func() { *args = slices.DeleteFunc(*args, sensitive.StandsIn) })
+		}
+	}
+	for at, pool := range c.PoolsByPath() {
+		for key, value := range pool.Annotations {
+			if sensitive.StandsIn(value) {
+				visit(at+".annotations."+key, func() { delete(pool.Annotations, key) })
+			}
+		}
+	}
 	for at, config := range c.k3sConfigs() {
 		for key, value := range config {
 			if slices.ContainsFunc(value.Items, sensitive.StandsIn) {

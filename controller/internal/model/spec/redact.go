@@ -19,18 +19,25 @@ func (c *Cluster) WithoutSecrets() *Cluster {
 		*values.plain = sensitive.Hide(map[string]any(*values.plain))
 	}
 	for _, config := range safe.k3sConfigs() {
-		for key, items := range sensitive.Hide(config.tree()) {
-			list, _ := items.([]any)
-			for i, item := range list {
-				config[key].Items[i], _ = item.(string)
-			}
+		for key, value := range config {
+			hideItems(key, value.Items)
+		}
+	}
+	for _, args := range safe.arguments() {
+		hideItems("", *args)
+	}
+	for _, pool := range safe.PoolsByPath() {
+		for key, value := range pool.Annotations {
+			items := []string{value}
+			hideItems(key, items)
+			pool.Annotations[key] = items[0]
 		}
 	}
 	return safe
 }
 
 // Redacted is a copy that is safe to show. It hides secrets, the text of manifests,
-// files and hooks, and Helm and k3s values that look like secrets.
+// files and hooks, and Helm values, k3s settings, arguments and annotations that look like secrets.
 func (c *Cluster) Redacted() *Cluster {
 	safe := c.WithoutSecrets()
 	hide := func(text *string) {
@@ -70,7 +77,12 @@ func (c *Cluster) SecretValues() []string {
 		guessed = append(guessed, sensitive.Find(*values.plain)...)
 	}
 	for _, config := range c.k3sConfigs() {
-		guessed = append(guessed, sensitive.Find(config.tree())...)
+		for key, value := range config {
+			guessed = append(guessed, findInItems(key, value.Items)...)
+		}
+	}
+	for _, args := range c.arguments() {
+		guessed = append(guessed, findInItems("", *args)...)
 	}
 	for _, found := range guessed {
 		all = append(all, found.Telling...)
@@ -90,15 +102,31 @@ func (c *Cluster) k3sConfigs() map[string]K3sConfig {
 	return configs
 }
 
-// tree has each value as a list of texts.
-func (config K3sConfig) tree() map[string]any {
-	tree := map[string]any{}
-	for key, value := range config {
-		var items []any
-		for _, item := range value.Items {
-			items = append(items, item)
-		}
-		tree[key] = items
+// arguments returns each list of a program's arguments by its path in the cluster file.
+func (c *Cluster) arguments() map[string]*[]string {
+	lists := map[string]*[]string{"k3s.kubelet_args": &c.K3s.KubeletArgs, "autoscaler.extra_args": &c.Autoscaler.ExtraArgs}
+	for at, pool := range c.PoolsByPath() {
+		lists[at+".kubelet_args"] = &pool.KubeletArgs
 	}
-	return tree
+	return lists
+}
+
+func treeOfItems(key string, items []string) map[string]any {
+	list := make([]any, len(items))
+	for i, item := range items {
+		list[i] = item
+	}
+	return map[string]any{key: list}
+}
+
+func findInItems(key string, items []string) []sensitive.Found {
+	return sensitive.Find(treeOfItems(key, items))
+}
+
+// hideItems changes the items in place.
+func hideItems(key string, items []string) {
+	hidden, _ := sensitive.Hide(treeOfItems(key, items))[key].([]any)
+	for i, item := range hidden {
+		items[i], _ = item.(string)
+	}
 }
