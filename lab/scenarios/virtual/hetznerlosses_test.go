@@ -224,3 +224,18 @@ func TestIngressBalancersTypeIsPutBackByAPlan(t *testing.T) {
 		w.expectNoChanges()
 	})
 }
+
+func TestDeletedIngressBalancerIsInThePlan(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1))
+		balancers, err := w.API.Client().LoadBalancer.All(w.t.Context())
+		w.inConsole(nil, nil, err)
+		_, err = w.API.Client().LoadBalancer.Delete(w.t.Context(), balancers[0])
+		w.inConsole(nil, nil, err)
+		if shown := w.Must("plan"); !strings.Contains(shown, balancers[0].Name) {
+			w.t.Errorf("the plan is %s", shown)
+		}
+		w.Must("apply", "--yes")
+		w.expectNoChanges()
+	})
+}

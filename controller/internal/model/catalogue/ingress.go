@@ -140,3 +140,8 @@ func (r Release) BalancerAnnotation(key string) string {
 	}
 	return ""
 }
+
+// KeepsOwnService reports whether the user's values leave an ingress controller's Service as hkctl sets it, and so with a load balancer.
+func KeepsOwnService(addon spec.Addon) bool {
+	return lookup(addon.Values, "service") == nil && lookup(addon.Values, "controller.service") == nil
+}

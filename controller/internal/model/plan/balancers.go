@@ -1,6 +1,9 @@
 package plan
 
 import (
+	"slices"
+
+	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
@@ -27,6 +30,7 @@ func (p *planner) balancers() {
 	if api := p.wanted.API.LoadBalancer; api.Enabled && (p.old == nil || !p.old.API.LoadBalancer.Enabled) {
 		p.add(create, kindBalancer, hetznerdata.APIBalancerName(p.wanted.Name), "%s in %s", api.Type, api.Location)
 	}
+	p.missingBalancers()
 	for _, balancer := range p.Holdings.Balancers {
 		id := p.view.GetClusterId()
 		addon, isIngress := balancer.IngressOf(p.old.Name, id)
@@ -49,6 +53,23 @@ func (p *planner) balancers() {
 		}
 		if isIngress {
 			p.refuseMove(balancer, addon)
+		}
+	}
+}
+
+// missingBalancers shows an ingress's load balancer that was deleted outside hkctl, since an apply has the CCM make another.
+func (p *planner) missingBalancers() {
+	if p.old == nil || p.old.ServiceLB() || !p.wanted.AddonEnabled(spec.AddonCCM) {
+		return
+	}
+	for _, addon := range p.balancedIngresses() {
+		exists := slices.ContainsFunc(p.Holdings.Balancers, func(b hetznerdata.Balancer) bool {
+			served, _ := b.IngressOf(p.old.Name, p.view.GetClusterId())
+			return served == addon
+		})
+		if !exists && p.old.AddonEnabled(addon) && p.wanted.AddonManaged(addon) && catalogue.KeepsOwnService(p.wanted.Addons[addon]) {
+			name := hetznerdata.IngressBalancerName(p.old.Name, addon, p.view.GetClusterId())
+			p.add(create, kindBalancer, name, "it does not exist; the new one has a new address").Drift = true
 		}
 	}
 }
