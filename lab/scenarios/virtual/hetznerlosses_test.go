@@ -230,7 +230,7 @@ func TestDeletedIngressBalancerIsInThePlan(t *testing.T) {
 		w.Apply(cluster(1, 1))
 		balancers, err := w.API.Client().LoadBalancer.All(w.t.Context())
 		w.inConsole(nil, nil, err)
-		_, err = w.API.Client().LoadBalancer.Delete(w.t.Context(), balancers[0])
+		_, _, err = w.API.Client().LoadBalancer.DeleteWithResult(w.t.Context(), balancers[0])
 		w.inConsole(nil, nil, err)
 		if shown := w.Must("plan"); !strings.Contains(shown, balancers[0].Name) {
 			w.t.Errorf("the plan is %s", shown)
