@@ -2,8 +2,10 @@ package diagnose
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/signature"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -22,7 +24,24 @@ func (e *Evidence) FounderCutShort() bool {
 	node := e.Node(e.GetFounding().GetFounder())
 	agent := e.Agents[node.GetName()]
 	return !e.Founded() && agent.Connected && len(Wipes(node)) < maxWipes && !e.foundingAgain() &&
-		agent.K3sFailing(e.Now) && signature.HalfWritten(agent.Exit.Cause, agent.Health.GetHasEtcdData())
+		(agent.K3sFailing(e.Now) && signature.HalfWritten(agent.Exit.Cause, agent.Health.GetHasEtcdData()) || etcdHangs(agent, e.Now))
+}
+
+// etcdAnswersWithin is far longer than an etcd of one member takes to start.
+const etcdAnswersWithin = time.Minute
+
+// etcdHangs reports whether k3s has long waited for its own etcd. From a log that was cut short, etcd may neither start nor fail.
+func etcdHangs(agent observed.Agent, now time.Time) bool {
+	unit, now := agent.K3s(), agent.Now(now)
+	if unit.GetActiveState() != "activating" || !agent.Health.GetHasEtcdData() || now.Sub(unit.GetSince().AsTime()) < etcdAnswersWithin {
+		return false
+	}
+	for id, sign := range agent.Signs {
+		if signature.Get(id).Kind.Code == finding.EtcdNoQuorum.Code && sign.Lasted() >= etcdAnswersWithin && now.Sub(sign.Last) < signLasts {
+			return true
+		}
+	}
+	return false
 }
 
 // foundingAgain reports whether what the founder's k3s last said is about files that are being set aside, or just were.
