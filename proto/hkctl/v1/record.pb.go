@@ -1529,12 +1529,13 @@ type Server struct {
 	CreatedAt  *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	PublicIpv4 string                 `protobuf:"bytes,7,opt,name=public_ipv4,json=publicIpv4,proto3" json:"public_ipv4,omitempty"`
 	// The /64, in CIDR form.
-	PublicIpv6           string    `protobuf:"bytes,8,opt,name=public_ipv6,json=publicIpv6,proto3" json:"public_ipv6,omitempty"`
-	PrivateIp            string    `protobuf:"bytes,9,opt,name=private_ip,json=privateIp,proto3" json:"private_ip,omitempty"`
-	PrivateMac           string    `protobuf:"bytes,10,opt,name=private_mac,json=privateMac,proto3" json:"private_mac,omitempty"`
-	Volumes              []*Volume `protobuf:"bytes,11,rep,name=volumes,proto3" json:"volumes,omitempty"`
-	FloatingIps          []string  `protobuf:"bytes,12,rep,name=floating_ips,json=floatingIps,proto3" json:"floating_ips,omitempty"`
-	FloatingIpsProtected bool      `protobuf:"varint,13,opt,name=floating_ips_protected,json=floatingIpsProtected,proto3" json:"floating_ips_protected,omitempty"`
+	PublicIpv6  string    `protobuf:"bytes,8,opt,name=public_ipv6,json=publicIpv6,proto3" json:"public_ipv6,omitempty"`
+	PrivateIp   string    `protobuf:"bytes,9,opt,name=private_ip,json=privateIp,proto3" json:"private_ip,omitempty"`
+	PrivateMac  string    `protobuf:"bytes,10,opt,name=private_mac,json=privateMac,proto3" json:"private_mac,omitempty"`
+	Volumes     []*Volume `protobuf:"bytes,11,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	FloatingIps []string  `protobuf:"bytes,12,rep,name=floating_ips,json=floatingIps,proto3" json:"floating_ips,omitempty"`
+	// Not read: a label at Hetzner says whose a protection is.
+	FloatingIpsProtected bool `protobuf:"varint,13,opt,name=floating_ips_protected,json=floatingIpsProtected,proto3" json:"floating_ips_protected,omitempty"`
 	// The keys of the labels that hkctl took from the cluster file. It removes no others.
 	LabelKeys     []string `protobuf:"bytes,14,rep,name=label_keys,json=labelKeys,proto3" json:"label_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1673,10 +1674,11 @@ type Volume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    int64                  `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Its name in the pool's list.
-	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	Device        string `protobuf:"bytes,3,opt,name=device,proto3" json:"device,omitempty"`
-	SizeGb        uint32 `protobuf:"varint,4,opt,name=size_gb,json=sizeGb,proto3" json:"size_gb,omitempty"`
-	Protected     bool   `protobuf:"varint,5,opt,name=protected,proto3" json:"protected,omitempty"`
+	Name   string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	Device string `protobuf:"bytes,3,opt,name=device,proto3" json:"device,omitempty"`
+	SizeGb uint32 `protobuf:"varint,4,opt,name=size_gb,json=sizeGb,proto3" json:"size_gb,omitempty"`
+	// Not read: a label at Hetzner says whose a protection is.
+	Protected     bool `protobuf:"varint,5,opt,name=protected,proto3" json:"protected,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
