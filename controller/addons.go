@@ -43,6 +43,14 @@ func runAddons(ctx context.Context, shared *clusterstate.Shared, version string,
 			}
 			return balancers[0].ID, nil
 		},
+		Claim: func(ctx context.Context, serviceUID string) error {
+			view := shared.Store.View()
+			if view.Spec.ServiceLB() {
+				return nil
+			}
+			_, err := provision.ServiceTargets(ctx, hetzner(), view.Spec, view.Record, serviceUID)
+			return err
+		},
 		TokenRejected: func() bool { return shared.Observed.Reported(finding.TokenRejected) },
 	})
 	var running sync.WaitGroup

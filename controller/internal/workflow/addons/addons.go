@@ -39,6 +39,8 @@ type Options struct {
 	Targets func(ctx context.Context, addon spec.AddonName, serviceUID string) (Targets, error)
 	// BalancerID asks Hetzner for the load balancer that the CCM made for a Service. It returns 0 if there is none.
 	BalancerID func(ctx context.Context, serviceUID string) (int64, error)
+	// Claim labels the load balancer of any other Service as the cluster's. It may be nil.
+	Claim func(ctx context.Context, serviceUID string) error
 	// TokenRejected reports whether Hetzner refuses the cluster's token. It may be nil.
 	TokenRejected func() bool
 }

@@ -36,6 +36,8 @@ type observer struct {
 	targets     map[string]targetsAt
 	// resynced holds, by a Service's UID, the change of nodes that the CCM was last reminded of.
 	resynced map[string]time.Time
+	// claimed are the UIDs of the Services whose load balancers have been labelled.
+	claimed []string
 
 	// These are set for each look.
 	now      time.Time

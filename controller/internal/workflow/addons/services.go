@@ -31,6 +31,11 @@ func (o *observer) judgeService(ctx context.Context, v *verdict, service kube.Se
 		}
 		return
 	}
+	if claim := o.run.workflow.options.Claim; claim != nil && !o.release.Ingress && !o.serviceLB && !slices.Contains(o.claimed, service.UID) {
+		// Before it is ready, or the next plan would take it for a stranger's. After a failure the pools' watch does it.
+		_ = within(ctx, readTimeout, func(ctx context.Context) error { return claim(ctx, service.UID) })
+		o.claimed = append(o.claimed, service.UID)
+	}
 	if !o.release.Ingress || !podsReady {
 		return
 	}
