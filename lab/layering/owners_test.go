@@ -25,11 +25,12 @@ const scenes = "controller/internal/adapter/clusterstate/clustertest"
 // owners names the one package that may change each of these parts of the record.
 var owners = map[string]string{
 	"NodeRecord": "controller/internal/model/node",
+	"Slot":       "controller/internal/model/node",
 	"Rollout":    "controller/internal/model/taskqueue",
 }
 
 // holders are the record's own fields that hold those parts.
-var holders = map[string]string{"Nodes": "NodeRecord", "LastIndex": "NodeRecord", "Rollout": "Rollout"}
+var holders = map[string]string{"Nodes": "NodeRecord", "LastIndex": "NodeRecord", "Slots": "Slot", "Rollout": "Rollout"}
 
 // lifeFields of a node's record are read only by its owner, which gives them their meaning.
 var lifeFields = []string{"JoinedAt", "Hold", "Retiring", "Gone", "Detached", "Readmit", "Voting", "DeadSince"}

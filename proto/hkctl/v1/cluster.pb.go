@@ -1936,7 +1936,7 @@ var File_hkctl_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
+	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/shrink.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
 	"\vInfoRequest\"\x92\x03\n" +
 	"\fInfoResponse\x12\x1d\n" +
 	"\n" +
@@ -2044,8 +2044,7 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x12PlanRemovalRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"9\n" +
 	"\x13PlanRemovalResponse\x12\"\n" +
-	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\x83\n" +
-	"\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\x89\v\n" +
 	"\x0eClusterService\x125\n" +
 	"\x04Info\x12\x15.hkctl.v1.InfoRequest\x1a\x16.hkctl.v1.InfoResponse\x125\n" +
 	"\x04Plan\x12\x15.hkctl.v1.PlanRequest\x1a\x16.hkctl.v1.PlanResponse\x128\n" +
@@ -2066,7 +2065,10 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\fPauseRollout\x12\x1d.hkctl.v1.PauseRolloutRequest\x1a\x1e.hkctl.v1.PauseRolloutResponse\x12G\n" +
 	"\n" +
 	"QueueTasks\x12\x1b.hkctl.v1.QueueTasksRequest\x1a\x1c.hkctl.v1.QueueTasksResponse\x12J\n" +
-	"\vPlanRemoval\x12\x1c.hkctl.v1.PlanRemovalRequest\x1a\x1d.hkctl.v1.PlanRemovalResponse\x12;\n" +
+	"\vPlanRemoval\x12\x1c.hkctl.v1.PlanRemovalRequest\x1a\x1d.hkctl.v1.PlanRemovalResponse\x12G\n" +
+	"\n" +
+	"PlanShrink\x12\x1b.hkctl.v1.PlanShrinkRequest\x1a\x1c.hkctl.v1.PlanShrinkResponse\x12;\n" +
+	"\x06Shrink\x12\x17.hkctl.v1.ShrinkRequest\x1a\x18.hkctl.v1.ShrinkResponse\x12;\n" +
 	"\x06Freeze\x12\x17.hkctl.v1.FreezeRequest\x1a\x18.hkctl.v1.FreezeResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
@@ -2140,6 +2142,10 @@ var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*Task)(nil),                  // 54: hkctl.v1.Task
 	(TaskKind)(0),                 // 55: hkctl.v1.TaskKind
 	(*Loss)(nil),                  // 56: hkctl.v1.Loss
+	(*PlanShrinkRequest)(nil),     // 57: hkctl.v1.PlanShrinkRequest
+	(*ShrinkRequest)(nil),         // 58: hkctl.v1.ShrinkRequest
+	(*PlanShrinkResponse)(nil),    // 59: hkctl.v1.PlanShrinkResponse
+	(*ShrinkResponse)(nil),        // 60: hkctl.v1.ShrinkResponse
 }
 var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	38, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
@@ -2186,28 +2192,32 @@ var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	32, // 41: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
 	34, // 42: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
 	36, // 43: hkctl.v1.ClusterService.PlanRemoval:input_type -> hkctl.v1.PlanRemovalRequest
-	28, // 44: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 45: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 46: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 47: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 48: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 49: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 50: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 51: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 52: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 53: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 54: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
-	21, // 55: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
-	23, // 56: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	25, // 57: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	27, // 58: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	31, // 59: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
-	33, // 60: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
-	35, // 61: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
-	37, // 62: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
-	29, // 63: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	45, // [45:64] is the sub-list for method output_type
-	26, // [26:45] is the sub-list for method input_type
+	57, // 44: hkctl.v1.ClusterService.PlanShrink:input_type -> hkctl.v1.PlanShrinkRequest
+	58, // 45: hkctl.v1.ClusterService.Shrink:input_type -> hkctl.v1.ShrinkRequest
+	28, // 46: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 47: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 48: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 49: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 50: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 51: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 52: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 53: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 54: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 55: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 56: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
+	21, // 57: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
+	23, // 58: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	25, // 59: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	27, // 60: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	31, // 61: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
+	33, // 62: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
+	35, // 63: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
+	37, // 64: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
+	59, // 65: hkctl.v1.ClusterService.PlanShrink:output_type -> hkctl.v1.PlanShrinkResponse
+	60, // 66: hkctl.v1.ClusterService.Shrink:output_type -> hkctl.v1.ShrinkResponse
+	29, // 67: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	47, // [47:68] is the sub-list for method output_type
+	26, // [26:47] is the sub-list for method input_type
 	26, // [26:26] is the sub-list for extension type_name
 	26, // [26:26] is the sub-list for extension extendee
 	0,  // [0:26] is the sub-list for field type_name
@@ -2222,6 +2232,7 @@ func file_hkctl_v1_cluster_proto_init() {
 	file_hkctl_v1_plan_proto_init()
 	file_hkctl_v1_record_proto_init()
 	file_hkctl_v1_rollout_proto_init()
+	file_hkctl_v1_shrink_proto_init()
 	file_hkctl_v1_status_proto_init()
 	file_hkctl_v1_cluster_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}

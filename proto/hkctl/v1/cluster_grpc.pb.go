@@ -37,6 +37,8 @@ const (
 	ClusterService_PauseRollout_FullMethodName  = "/hkctl.v1.ClusterService/PauseRollout"
 	ClusterService_QueueTasks_FullMethodName    = "/hkctl.v1.ClusterService/QueueTasks"
 	ClusterService_PlanRemoval_FullMethodName   = "/hkctl.v1.ClusterService/PlanRemoval"
+	ClusterService_PlanShrink_FullMethodName    = "/hkctl.v1.ClusterService/PlanShrink"
+	ClusterService_Shrink_FullMethodName        = "/hkctl.v1.ClusterService/Shrink"
 	ClusterService_Freeze_FullMethodName        = "/hkctl.v1.ClusterService/Freeze"
 )
 
@@ -84,6 +86,10 @@ type ClusterServiceClient interface {
 	QueueTasks(ctx context.Context, in *QueueTasksRequest, opts ...grpc.CallOption) (*QueueTasksResponse, error)
 	// What removing nodes would lose, or why it is refused.
 	PlanRemoval(ctx context.Context, in *PlanRemovalRequest, opts ...grpc.CallOption) (*PlanRemovalResponse, error)
+	// What removing nodes for good would do, or why it is refused.
+	PlanShrink(ctx context.Context, in *PlanShrinkRequest, opts ...grpc.CallOption) (*PlanShrinkResponse, error)
+	// Commits a revision whose pools are smaller by those nodes; watch the status for the rest.
+	Shrink(ctx context.Context, in *ShrinkRequest, opts ...grpc.CallOption) (*ShrinkResponse, error)
 	// Stops everything that creates resources, before a destroy.
 	Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error)
 }
@@ -309,6 +315,26 @@ func (c *clusterServiceClient) PlanRemoval(ctx context.Context, in *PlanRemovalR
 	return out, nil
 }
 
+func (c *clusterServiceClient) PlanShrink(ctx context.Context, in *PlanShrinkRequest, opts ...grpc.CallOption) (*PlanShrinkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(PlanShrinkResponse)
+	err := c.cc.Invoke(ctx, ClusterService_PlanShrink_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) Shrink(ctx context.Context, in *ShrinkRequest, opts ...grpc.CallOption) (*ShrinkResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ShrinkResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Shrink_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(FreezeResponse)
@@ -363,6 +389,10 @@ type ClusterServiceServer interface {
 	QueueTasks(context.Context, *QueueTasksRequest) (*QueueTasksResponse, error)
 	// What removing nodes would lose, or why it is refused.
 	PlanRemoval(context.Context, *PlanRemovalRequest) (*PlanRemovalResponse, error)
+	// What removing nodes for good would do, or why it is refused.
+	PlanShrink(context.Context, *PlanShrinkRequest) (*PlanShrinkResponse, error)
+	// Commits a revision whose pools are smaller by those nodes; watch the status for the rest.
+	Shrink(context.Context, *ShrinkRequest) (*ShrinkResponse, error)
 	// Stops everything that creates resources, before a destroy.
 	Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error)
 	mustEmbedUnimplementedClusterServiceServer()
@@ -428,6 +458,12 @@ func (UnimplementedClusterServiceServer) QueueTasks(context.Context, *QueueTasks
 }
 func (UnimplementedClusterServiceServer) PlanRemoval(context.Context, *PlanRemovalRequest) (*PlanRemovalResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PlanRemoval not implemented")
+}
+func (UnimplementedClusterServiceServer) PlanShrink(context.Context, *PlanShrinkRequest) (*PlanShrinkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method PlanShrink not implemented")
+}
+func (UnimplementedClusterServiceServer) Shrink(context.Context, *ShrinkRequest) (*ShrinkResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Shrink not implemented")
 }
 func (UnimplementedClusterServiceServer) Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Freeze not implemented")
@@ -734,6 +770,42 @@ func _ClusterService_PlanRemoval_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_PlanShrink_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(PlanShrinkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).PlanShrink(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_PlanShrink_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).PlanShrink(ctx, req.(*PlanShrinkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_Shrink_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ShrinkRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Shrink(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Shrink_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Shrink(ctx, req.(*ShrinkRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_Freeze_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(FreezeRequest)
 	if err := dec(in); err != nil {
@@ -810,6 +882,14 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PlanRemoval",
 			Handler:    _ClusterService_PlanRemoval_Handler,
+		},
+		{
+			MethodName: "PlanShrink",
+			Handler:    _ClusterService_PlanShrink_Handler,
+		},
+		{
+			MethodName: "Shrink",
+			Handler:    _ClusterService_Shrink_Handler,
 		},
 		{
 			MethodName: "Freeze",

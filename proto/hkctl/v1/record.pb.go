@@ -121,7 +121,9 @@ type Record struct {
 	// The last revisions, oldest first. From format 2.
 	History []*HistoryEntry `protobuf:"bytes,55,rep,name=history,proto3" json:"history,omitempty"`
 	// Parts of specs, by SHA-256. Only in a backup, and on the way to another controller.
-	Contents      map[string][]byte `protobuf:"bytes,56,rep,name=contents,proto3" json:"contents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Contents map[string][]byte `protobuf:"bytes,56,rep,name=contents,proto3" json:"contents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// By pool and number, such as "db/2". A slot that owns nothing may be left out.
+	Slots         map[string]*Slot `protobuf:"bytes,60,rep,name=slots,proto3" json:"slots,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -359,6 +361,191 @@ func (x *Record) GetContents() map[string][]byte {
 	return nil
 }
 
+func (x *Record) GetSlots() map[string]*Slot {
+	if x != nil {
+		return x.Slots
+	}
+	return nil
+}
+
+// A numbered place in a static pool. It owns what must outlive the server that fills it.
+type Slot struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Pool  string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
+	// From 1.
+	Number uint32 `protobuf:"varint,2,opt,name=number,proto3" json:"number,omitempty"`
+	// Its pool has shrunk, so no server fills it until the pool grows again.
+	GivenUp bool `protobuf:"varint,3,opt,name=given_up,json=givenUp,proto3" json:"given_up,omitempty"`
+	// Where the volumes are that it last used.
+	Location string `protobuf:"bytes,4,opt,name=location,proto3" json:"location,omitempty"`
+	// Also those that the pool no longer lists, and those in an earlier location.
+	Volumes       []*Volume    `protobuf:"bytes,5,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	FloatingIp    *SlotAddress `protobuf:"bytes,6,opt,name=floating_ip,json=floatingIp,proto3" json:"floating_ip,omitempty"`
+	PrimaryIpv4   *SlotAddress `protobuf:"bytes,7,opt,name=primary_ipv4,json=primaryIpv4,proto3" json:"primary_ipv4,omitempty"`
+	PrimaryIpv6   *SlotAddress `protobuf:"bytes,8,opt,name=primary_ipv6,json=primaryIpv6,proto3" json:"primary_ipv6,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Slot) Reset() {
+	*x = Slot{}
+	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Slot) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Slot) ProtoMessage() {}
+
+func (x *Slot) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Slot.ProtoReflect.Descriptor instead.
+func (*Slot) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Slot) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
+func (x *Slot) GetNumber() uint32 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *Slot) GetGivenUp() bool {
+	if x != nil {
+		return x.GivenUp
+	}
+	return false
+}
+
+func (x *Slot) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
+func (x *Slot) GetVolumes() []*Volume {
+	if x != nil {
+		return x.Volumes
+	}
+	return nil
+}
+
+func (x *Slot) GetFloatingIp() *SlotAddress {
+	if x != nil {
+		return x.FloatingIp
+	}
+	return nil
+}
+
+func (x *Slot) GetPrimaryIpv4() *SlotAddress {
+	if x != nil {
+		return x.PrimaryIpv4
+	}
+	return nil
+}
+
+func (x *Slot) GetPrimaryIpv6() *SlotAddress {
+	if x != nil {
+		return x.PrimaryIpv6
+	}
+	return nil
+}
+
+// A floating or primary IP.
+type SlotAddress struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset for a floating IP of a cluster from before slots, until it has been looked up.
+	Id int64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// For IPv6 the /64, in CIDR form.
+	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	// Where a primary IP can be used.
+	Location string `protobuf:"bytes,3,opt,name=location,proto3" json:"location,omitempty"`
+	// It is the user's own, so hkctl never changes or deletes it.
+	Borrowed      bool `protobuf:"varint,4,opt,name=borrowed,proto3" json:"borrowed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SlotAddress) Reset() {
+	*x = SlotAddress{}
+	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SlotAddress) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SlotAddress) ProtoMessage() {}
+
+func (x *SlotAddress) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SlotAddress.ProtoReflect.Descriptor instead.
+func (*SlotAddress) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *SlotAddress) GetId() int64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *SlotAddress) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *SlotAddress) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
+func (x *SlotAddress) GetBorrowed() bool {
+	if x != nil {
+		return x.Borrowed
+	}
+	return false
+}
+
 // Names a text that is stored outside the record.
 type Content struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -371,7 +558,7 @@ type Content struct {
 
 func (x *Content) Reset() {
 	*x = Content{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	mi := &file_hkctl_v1_record_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -383,7 +570,7 @@ func (x *Content) String() string {
 func (*Content) ProtoMessage() {}
 
 func (x *Content) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[1]
+	mi := &file_hkctl_v1_record_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -396,7 +583,7 @@ func (x *Content) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Content.ProtoReflect.Descriptor instead.
 func (*Content) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Content) GetSha256() string {
@@ -430,7 +617,7 @@ type HistoryEntry struct {
 
 func (x *HistoryEntry) Reset() {
 	*x = HistoryEntry{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	mi := &file_hkctl_v1_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -442,7 +629,7 @@ func (x *HistoryEntry) String() string {
 func (*HistoryEntry) ProtoMessage() {}
 
 func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[2]
+	mi := &file_hkctl_v1_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -455,7 +642,7 @@ func (x *HistoryEntry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HistoryEntry.ProtoReflect.Descriptor instead.
 func (*HistoryEntry) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HistoryEntry) GetNumber() uint64 {
@@ -513,7 +700,7 @@ type Applied struct {
 
 func (x *Applied) Reset() {
 	*x = Applied{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	mi := &file_hkctl_v1_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +712,7 @@ func (x *Applied) String() string {
 func (*Applied) ProtoMessage() {}
 
 func (x *Applied) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[3]
+	mi := &file_hkctl_v1_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +725,7 @@ func (x *Applied) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Applied.ProtoReflect.Descriptor instead.
 func (*Applied) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Applied) GetId() string {
@@ -587,7 +774,7 @@ type Secrets struct {
 
 func (x *Secrets) Reset() {
 	*x = Secrets{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[4]
+	mi := &file_hkctl_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -599,7 +786,7 @@ func (x *Secrets) String() string {
 func (*Secrets) ProtoMessage() {}
 
 func (x *Secrets) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[4]
+	mi := &file_hkctl_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -612,7 +799,7 @@ func (x *Secrets) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Secrets.ProtoReflect.Descriptor instead.
 func (*Secrets) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Secrets) GetCaCertificate() []byte {
@@ -678,7 +865,7 @@ type K3SRotation struct {
 
 func (x *K3SRotation) Reset() {
 	*x = K3SRotation{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[5]
+	mi := &file_hkctl_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +877,7 @@ func (x *K3SRotation) String() string {
 func (*K3SRotation) ProtoMessage() {}
 
 func (x *K3SRotation) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[5]
+	mi := &file_hkctl_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +890,7 @@ func (x *K3SRotation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use K3SRotation.ProtoReflect.Descriptor instead.
 func (*K3SRotation) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *K3SRotation) GetNextServerPassword() string {
@@ -746,7 +933,7 @@ type RetiredToken struct {
 
 func (x *RetiredToken) Reset() {
 	*x = RetiredToken{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[6]
+	mi := &file_hkctl_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -758,7 +945,7 @@ func (x *RetiredToken) String() string {
 func (*RetiredToken) ProtoMessage() {}
 
 func (x *RetiredToken) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[6]
+	mi := &file_hkctl_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -771,7 +958,7 @@ func (x *RetiredToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetiredToken.ProtoReflect.Descriptor instead.
 func (*RetiredToken) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{6}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RetiredToken) GetPool() string {
@@ -808,7 +995,7 @@ type Endpoints struct {
 
 func (x *Endpoints) Reset() {
 	*x = Endpoints{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[7]
+	mi := &file_hkctl_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -820,7 +1007,7 @@ func (x *Endpoints) String() string {
 func (*Endpoints) ProtoMessage() {}
 
 func (x *Endpoints) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[7]
+	mi := &file_hkctl_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -833,7 +1020,7 @@ func (x *Endpoints) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Endpoints.ProtoReflect.Descriptor instead.
 func (*Endpoints) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{7}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Endpoints) GetHetzner() string {
@@ -895,7 +1082,7 @@ type Revision struct {
 
 func (x *Revision) Reset() {
 	*x = Revision{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[8]
+	mi := &file_hkctl_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -907,7 +1094,7 @@ func (x *Revision) String() string {
 func (*Revision) ProtoMessage() {}
 
 func (x *Revision) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[8]
+	mi := &file_hkctl_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -920,7 +1107,7 @@ func (x *Revision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Revision.ProtoReflect.Descriptor instead.
 func (*Revision) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{8}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Revision) GetNumber() uint64 {
@@ -1027,7 +1214,7 @@ type K3SRelease struct {
 
 func (x *K3SRelease) Reset() {
 	*x = K3SRelease{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[9]
+	mi := &file_hkctl_v1_record_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1039,7 +1226,7 @@ func (x *K3SRelease) String() string {
 func (*K3SRelease) ProtoMessage() {}
 
 func (x *K3SRelease) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[9]
+	mi := &file_hkctl_v1_record_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1052,7 +1239,7 @@ func (x *K3SRelease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use K3SRelease.ProtoReflect.Descriptor instead.
 func (*K3SRelease) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{9}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *K3SRelease) GetRequested() string {
@@ -1099,7 +1286,7 @@ type Image struct {
 
 func (x *Image) Reset() {
 	*x = Image{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[10]
+	mi := &file_hkctl_v1_record_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1111,7 +1298,7 @@ func (x *Image) String() string {
 func (*Image) ProtoMessage() {}
 
 func (x *Image) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[10]
+	mi := &file_hkctl_v1_record_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1124,7 +1311,7 @@ func (x *Image) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Image.ProtoReflect.Descriptor instead.
 func (*Image) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Image) GetName() string {
@@ -1177,7 +1364,7 @@ type Infrastructure struct {
 
 func (x *Infrastructure) Reset() {
 	*x = Infrastructure{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[11]
+	mi := &file_hkctl_v1_record_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1189,7 +1376,7 @@ func (x *Infrastructure) String() string {
 func (*Infrastructure) ProtoMessage() {}
 
 func (x *Infrastructure) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[11]
+	mi := &file_hkctl_v1_record_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1202,7 +1389,7 @@ func (x *Infrastructure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Infrastructure.ProtoReflect.Descriptor instead.
 func (*Infrastructure) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Infrastructure) GetNetworkId() int64 {
@@ -1259,7 +1446,7 @@ type LoadBalancer struct {
 
 func (x *LoadBalancer) Reset() {
 	*x = LoadBalancer{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[12]
+	mi := &file_hkctl_v1_record_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1271,7 +1458,7 @@ func (x *LoadBalancer) String() string {
 func (*LoadBalancer) ProtoMessage() {}
 
 func (x *LoadBalancer) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[12]
+	mi := &file_hkctl_v1_record_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1284,7 +1471,7 @@ func (x *LoadBalancer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LoadBalancer.ProtoReflect.Descriptor instead.
 func (*LoadBalancer) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LoadBalancer) GetId() int64 {
@@ -1350,14 +1537,16 @@ type NodeRecord struct {
 	// Its k3s server came up before it had joined, so etcd's quorum may rest on it already.
 	Voting bool `protobuf:"varint,21,opt,name=voting,proto3" json:"voting,omitempty"`
 	// When it was found dead, if dead workers are replaced and it has not been seen alive since.
-	DeadSince     *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=dead_since,json=deadSince,proto3" json:"dead_since,omitempty"`
+	DeadSince *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=dead_since,json=deadSince,proto3" json:"dead_since,omitempty"`
+	// The number of its slot, which it shares with its replacement. Unset for a node that the autoscaler made.
+	Slot          uint32 `protobuf:"varint,60,opt,name=slot,proto3" json:"slot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeRecord) Reset() {
 	*x = NodeRecord{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[13]
+	mi := &file_hkctl_v1_record_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1558,7 @@ func (x *NodeRecord) String() string {
 func (*NodeRecord) ProtoMessage() {}
 
 func (x *NodeRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[13]
+	mi := &file_hkctl_v1_record_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1571,7 @@ func (x *NodeRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRecord.ProtoReflect.Descriptor instead.
 func (*NodeRecord) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{13}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *NodeRecord) GetName() string {
@@ -1518,6 +1707,13 @@ func (x *NodeRecord) GetDeadSince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *NodeRecord) GetSlot() uint32 {
+	if x != nil {
+		return x.Slot
+	}
+	return 0
+}
+
 // A server as Hetzner's API gave it.
 type Server struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1544,7 +1740,7 @@ type Server struct {
 
 func (x *Server) Reset() {
 	*x = Server{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[14]
+	mi := &file_hkctl_v1_record_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1752,7 @@ func (x *Server) String() string {
 func (*Server) ProtoMessage() {}
 
 func (x *Server) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[14]
+	mi := &file_hkctl_v1_record_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1765,7 @@ func (x *Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Server.ProtoReflect.Descriptor instead.
 func (*Server) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{14}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Server) GetId() int64 {
@@ -1678,14 +1874,16 @@ type Volume struct {
 	Device string `protobuf:"bytes,3,opt,name=device,proto3" json:"device,omitempty"`
 	SizeGb uint32 `protobuf:"varint,4,opt,name=size_gb,json=sizeGb,proto3" json:"size_gb,omitempty"`
 	// Not read: a label at Hetzner says whose a protection is.
-	Protected     bool `protobuf:"varint,5,opt,name=protected,proto3" json:"protected,omitempty"`
+	Protected bool `protobuf:"varint,5,opt,name=protected,proto3" json:"protected,omitempty"`
+	// Set in a slot.
+	Location      string `protobuf:"bytes,60,opt,name=location,proto3" json:"location,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[15]
+	mi := &file_hkctl_v1_record_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1697,7 +1895,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[15]
+	mi := &file_hkctl_v1_record_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1710,7 +1908,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{15}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Volume) GetId() int64 {
@@ -1748,6 +1946,13 @@ func (x *Volume) GetProtected() bool {
 	return false
 }
 
+func (x *Volume) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
 type Enrolment struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// SHA-256 of the public key, in PKIX form.
@@ -1759,7 +1964,7 @@ type Enrolment struct {
 
 func (x *Enrolment) Reset() {
 	*x = Enrolment{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[16]
+	mi := &file_hkctl_v1_record_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1771,7 +1976,7 @@ func (x *Enrolment) String() string {
 func (*Enrolment) ProtoMessage() {}
 
 func (x *Enrolment) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[16]
+	mi := &file_hkctl_v1_record_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1784,7 +1989,7 @@ func (x *Enrolment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Enrolment.ProtoReflect.Descriptor instead.
 func (*Enrolment) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{16}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Enrolment) GetKeyHash() []byte {
@@ -1815,7 +2020,7 @@ type Founding struct {
 
 func (x *Founding) Reset() {
 	*x = Founding{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[17]
+	mi := &file_hkctl_v1_record_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1827,7 +2032,7 @@ func (x *Founding) String() string {
 func (*Founding) ProtoMessage() {}
 
 func (x *Founding) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[17]
+	mi := &file_hkctl_v1_record_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1840,7 +2045,7 @@ func (x *Founding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Founding.ProtoReflect.Descriptor instead.
 func (*Founding) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{17}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Founding) GetFounder() string {
@@ -1874,7 +2079,7 @@ type Programs struct {
 
 func (x *Programs) Reset() {
 	*x = Programs{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[18]
+	mi := &file_hkctl_v1_record_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1886,7 +2091,7 @@ func (x *Programs) String() string {
 func (*Programs) ProtoMessage() {}
 
 func (x *Programs) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[18]
+	mi := &file_hkctl_v1_record_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1899,7 +2104,7 @@ func (x *Programs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Programs.ProtoReflect.Descriptor instead.
 func (*Programs) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{18}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Programs) GetVersion() string {
@@ -1928,7 +2133,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[19]
+	mi := &file_hkctl_v1_record_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1940,7 +2145,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[19]
+	mi := &file_hkctl_v1_record_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1953,7 +2158,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{19}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Program) GetName() string {
@@ -1993,7 +2198,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_hkctl_v1_record_proto_msgTypes[20]
+	mi := &file_hkctl_v1_record_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2005,7 +2210,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_record_proto_msgTypes[20]
+	mi := &file_hkctl_v1_record_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2018,7 +2223,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{20}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Credential) GetName() string {
@@ -2067,7 +2272,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xa9\f\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xa6\r\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2104,7 +2309,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"lastChange\x12B\n" +
 	"\x0fresize_began_at\x183 \x01(\v2\x1a.google.protobuf.TimestampR\rresizeBeganAt\x120\n" +
 	"\ahistory\x187 \x03(\v2\x16.hkctl.v1.HistoryEntryR\ahistory\x12:\n" +
-	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x1aN\n" +
+	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x121\n" +
+	"\x05slots\x18< \x03(\v2\x1b.hkctl.v1.Record.SlotsEntryR\x05slots\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -2117,7 +2323,26 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a;\n" +
 	"\rContentsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"7\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1aH\n" +
+	"\n" +
+	"SlotsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.hkctl.v1.SlotR\x05value:\x028\x01\"\xc1\x02\n" +
+	"\x04Slot\x12\x12\n" +
+	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x16\n" +
+	"\x06number\x18\x02 \x01(\rR\x06number\x12\x19\n" +
+	"\bgiven_up\x18\x03 \x01(\bR\agivenUp\x12\x1a\n" +
+	"\blocation\x18\x04 \x01(\tR\blocation\x12*\n" +
+	"\avolumes\x18\x05 \x03(\v2\x10.hkctl.v1.VolumeR\avolumes\x126\n" +
+	"\vfloating_ip\x18\x06 \x01(\v2\x15.hkctl.v1.SlotAddressR\n" +
+	"floatingIp\x128\n" +
+	"\fprimary_ipv4\x18\a \x01(\v2\x15.hkctl.v1.SlotAddressR\vprimaryIpv4\x128\n" +
+	"\fprimary_ipv6\x18\b \x01(\v2\x15.hkctl.v1.SlotAddressR\vprimaryIpv6\"o\n" +
+	"\vSlotAddress\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x1a\n" +
+	"\blocation\x18\x03 \x01(\tR\blocation\x12\x1a\n" +
+	"\bborrowed\x18\x04 \x01(\bR\bborrowed\"7\n" +
 	"\aContent\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\tR\x06sha256\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\bR\x05index\"\xd2\x01\n" +
@@ -2206,7 +2431,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xd0\x05\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xe4\x05\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2232,7 +2457,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\areadmit\x18\x14 \x01(\bR\areadmit\x12\x16\n" +
 	"\x06voting\x18\x15 \x01(\bR\x06voting\x129\n" +
 	"\n" +
-	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\"\xe8\x03\n" +
+	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\x12\x12\n" +
+	"\x04slot\x18< \x01(\rR\x04slot\"\xe8\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -2254,13 +2480,14 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ffloating_ips\x18\f \x03(\tR\vfloatingIps\x124\n" +
 	"\x16floating_ips_protected\x18\r \x01(\bR\x14floatingIpsProtected\x12\x1d\n" +
 	"\n" +
-	"label_keys\x18\x0e \x03(\tR\tlabelKeys\"{\n" +
+	"label_keys\x18\x0e \x03(\tR\tlabelKeys\"\x97\x01\n" +
 	"\x06Volume\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06device\x18\x03 \x01(\tR\x06device\x12\x17\n" +
 	"\asize_gb\x18\x04 \x01(\rR\x06sizeGb\x12\x1c\n" +
-	"\tprotected\x18\x05 \x01(\bR\tprotected\"V\n" +
+	"\tprotected\x18\x05 \x01(\bR\tprotected\x12\x1a\n" +
+	"\blocation\x18< \x01(\tR\blocation\"V\n" +
 	"\tEnrolment\x12\x19\n" +
 	"\bkey_hash\x18\x01 \x01(\fR\akeyHash\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"l\n" +
@@ -2304,97 +2531,106 @@ func file_hkctl_v1_record_proto_rawDescGZIP() []byte {
 }
 
 var file_hkctl_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_hkctl_v1_record_proto_goTypes = []any{
 	(Access)(0),                   // 0: hkctl.v1.Access
 	(*Record)(nil),                // 1: hkctl.v1.Record
-	(*Content)(nil),               // 2: hkctl.v1.Content
-	(*HistoryEntry)(nil),          // 3: hkctl.v1.HistoryEntry
-	(*Applied)(nil),               // 4: hkctl.v1.Applied
-	(*Secrets)(nil),               // 5: hkctl.v1.Secrets
-	(*K3SRotation)(nil),           // 6: hkctl.v1.K3sRotation
-	(*RetiredToken)(nil),          // 7: hkctl.v1.RetiredToken
-	(*Endpoints)(nil),             // 8: hkctl.v1.Endpoints
-	(*Revision)(nil),              // 9: hkctl.v1.Revision
-	(*K3SRelease)(nil),            // 10: hkctl.v1.K3sRelease
-	(*Image)(nil),                 // 11: hkctl.v1.Image
-	(*Infrastructure)(nil),        // 12: hkctl.v1.Infrastructure
-	(*LoadBalancer)(nil),          // 13: hkctl.v1.LoadBalancer
-	(*NodeRecord)(nil),            // 14: hkctl.v1.NodeRecord
-	(*Server)(nil),                // 15: hkctl.v1.Server
-	(*Volume)(nil),                // 16: hkctl.v1.Volume
-	(*Enrolment)(nil),             // 17: hkctl.v1.Enrolment
-	(*Founding)(nil),              // 18: hkctl.v1.Founding
-	(*Programs)(nil),              // 19: hkctl.v1.Programs
-	(*Program)(nil),               // 20: hkctl.v1.Program
-	(*Credential)(nil),            // 21: hkctl.v1.Credential
-	nil,                           // 22: hkctl.v1.Record.NodesEntry
-	nil,                           // 23: hkctl.v1.Record.LastIndexEntry
-	nil,                           // 24: hkctl.v1.Record.PoolTokensEntry
-	nil,                           // 25: hkctl.v1.Record.ContentsEntry
-	(*Rollout)(nil),               // 26: hkctl.v1.Rollout
-	(*Backups)(nil),               // 27: hkctl.v1.Backups
-	(*Recovery)(nil),              // 28: hkctl.v1.Recovery
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*Loss)(nil),                  // 30: hkctl.v1.Loss
-	(Arch)(0),                     // 31: hkctl.v1.Arch
-	(Role)(0),                     // 32: hkctl.v1.Role
-	(*Operation)(nil),             // 33: hkctl.v1.Operation
+	(*Slot)(nil),                  // 2: hkctl.v1.Slot
+	(*SlotAddress)(nil),           // 3: hkctl.v1.SlotAddress
+	(*Content)(nil),               // 4: hkctl.v1.Content
+	(*HistoryEntry)(nil),          // 5: hkctl.v1.HistoryEntry
+	(*Applied)(nil),               // 6: hkctl.v1.Applied
+	(*Secrets)(nil),               // 7: hkctl.v1.Secrets
+	(*K3SRotation)(nil),           // 8: hkctl.v1.K3sRotation
+	(*RetiredToken)(nil),          // 9: hkctl.v1.RetiredToken
+	(*Endpoints)(nil),             // 10: hkctl.v1.Endpoints
+	(*Revision)(nil),              // 11: hkctl.v1.Revision
+	(*K3SRelease)(nil),            // 12: hkctl.v1.K3sRelease
+	(*Image)(nil),                 // 13: hkctl.v1.Image
+	(*Infrastructure)(nil),        // 14: hkctl.v1.Infrastructure
+	(*LoadBalancer)(nil),          // 15: hkctl.v1.LoadBalancer
+	(*NodeRecord)(nil),            // 16: hkctl.v1.NodeRecord
+	(*Server)(nil),                // 17: hkctl.v1.Server
+	(*Volume)(nil),                // 18: hkctl.v1.Volume
+	(*Enrolment)(nil),             // 19: hkctl.v1.Enrolment
+	(*Founding)(nil),              // 20: hkctl.v1.Founding
+	(*Programs)(nil),              // 21: hkctl.v1.Programs
+	(*Program)(nil),               // 22: hkctl.v1.Program
+	(*Credential)(nil),            // 23: hkctl.v1.Credential
+	nil,                           // 24: hkctl.v1.Record.NodesEntry
+	nil,                           // 25: hkctl.v1.Record.LastIndexEntry
+	nil,                           // 26: hkctl.v1.Record.PoolTokensEntry
+	nil,                           // 27: hkctl.v1.Record.ContentsEntry
+	nil,                           // 28: hkctl.v1.Record.SlotsEntry
+	(*Rollout)(nil),               // 29: hkctl.v1.Rollout
+	(*Backups)(nil),               // 30: hkctl.v1.Backups
+	(*Recovery)(nil),              // 31: hkctl.v1.Recovery
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Loss)(nil),                  // 33: hkctl.v1.Loss
+	(Arch)(0),                     // 34: hkctl.v1.Arch
+	(Role)(0),                     // 35: hkctl.v1.Role
+	(*Operation)(nil),             // 36: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
-	5,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
-	8,  // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
-	9,  // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
-	12, // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
-	22, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
-	23, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
-	18, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
-	19, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
-	21, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
-	24, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
-	26, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
-	7,  // 11: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
-	27, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
-	28, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
-	4,  // 14: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
-	4,  // 15: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
-	29, // 16: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
-	3,  // 17: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
-	25, // 18: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
-	29, // 19: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	2,  // 20: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
-	6,  // 21: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	29, // 22: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	10, // 23: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	11, // 24: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	29, // 25: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	30, // 26: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	2,  // 27: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
-	31, // 28: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	13, // 29: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	32, // 30: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	15, // 31: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	17, // 32: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	29, // 33: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	29, // 34: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	29, // 35: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	33, // 36: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	29, // 37: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	31, // 38: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	29, // 39: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	16, // 40: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	29, // 41: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	20, // 42: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	31, // 43: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 44: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	29, // 45: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	29, // 46: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	14, // 47: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	7,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
+	10, // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
+	11, // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
+	14, // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
+	24, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
+	25, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
+	20, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
+	21, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
+	23, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
+	26, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
+	29, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
+	9,  // 11: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
+	30, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
+	31, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
+	6,  // 14: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
+	6,  // 15: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
+	32, // 16: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
+	5,  // 17: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
+	27, // 18: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
+	28, // 19: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
+	18, // 20: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
+	3,  // 21: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
+	3,  // 22: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
+	3,  // 23: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
+	32, // 24: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	4,  // 25: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	8,  // 26: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	32, // 27: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	12, // 28: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	13, // 29: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	32, // 30: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	33, // 31: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	4,  // 32: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	34, // 33: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	15, // 34: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	35, // 35: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	17, // 36: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	19, // 37: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	32, // 38: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	32, // 39: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	32, // 40: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	36, // 41: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	32, // 42: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	34, // 43: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	32, // 44: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	18, // 45: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	32, // 46: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	22, // 47: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	34, // 48: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 49: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	32, // 50: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 51: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	16, // 52: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	2,  // 53: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
+	54, // [54:54] is the sub-list for method output_type
+	54, // [54:54] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -2412,7 +2648,7 @@ func file_hkctl_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_record_proto_rawDesc), len(file_hkctl_v1_record_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   25,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

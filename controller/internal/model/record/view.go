@@ -36,9 +36,10 @@ type View struct {
 	// Spec is the current revision's.
 	Spec *spec.Cluster
 
-	specs  map[uint64]*parsedSpec
-	sorted []*hkctlv1.NodeRecord
-	byID   map[node.ID]*hkctlv1.NodeRecord
+	specs   map[uint64]*parsedSpec
+	sorted  []*hkctlv1.NodeRecord
+	byID    map[node.ID]*hkctlv1.NodeRecord
+	holders map[node.SlotID]*hkctlv1.NodeRecord
 }
 
 // NewView indexes a record, reusing the specs that the previous view, if any, has parsed.
@@ -64,6 +65,7 @@ func NewView(r *hkctlv1.Record, previous *View) (*View, error) {
 			v.byID[node.IDOf(n)] = n
 		}
 	}
+	v.holders = node.Holders(v.sorted)
 	return v, nil
 }
 
@@ -119,6 +121,17 @@ func (v *View) Node(name string) *hkctlv1.NodeRecord { return v.GetNodes()[name]
 
 // NodeWithID returns the node of an ID, or nil unless its machine still exists.
 func (v *View) NodeWithID(id node.ID) *hkctlv1.NodeRecord { return v.byID[id] }
+
+// Holder returns the node whose server has the use of what a slot owns, or nil.
+func (v *View) Holder(slot node.SlotID) *hkctlv1.NodeRecord { return v.holders[slot] }
+
+// Predecessor returns the node that another replaces, for as long as its server exists, or nil.
+func (v *View) Predecessor(n *hkctlv1.NodeRecord) *hkctlv1.NodeRecord {
+	if holder := v.Holder(node.SlotIDOf(n)); holder != nil && node.Compare(holder, n) < 0 {
+		return holder
+	}
+	return nil
+}
 
 // ControlPlanes returns the control planes whose machines exist.
 func (v *View) ControlPlanes() []*hkctlv1.NodeRecord {

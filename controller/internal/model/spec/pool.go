@@ -2,6 +2,7 @@ package spec
 
 import (
 	"cmp"
+	"net/netip"
 	"slices"
 )
 
@@ -58,6 +59,8 @@ type Pool struct {
 	Volumes []Volume `json:"volumes,omitzero"`
 	// Whether each server of a static pool gets a floating IPv4 address.
 	FloatingIP bool `json:"floating_ip,omitzero"`
+	// In place of `floating_ip`, floating IPv4 addresses that the project already has, at least one for each server. hkctl never deletes them.
+	FloatingIPs []netip.Addr `json:"floating_ips,omitzero"`
 	// Whether Hetzner makes daily backups of each server of a static pool, at extra cost.
 	Backups bool `json:"backups,omitzero"`
 	// Whether Hetzner's delete protection is set on each server of a static pool.
@@ -102,6 +105,9 @@ type Volume struct {
 
 // Autoscaled reports whether cluster-autoscaler sizes the pool.
 func (p Pool) Autoscaled() bool { return p.Autoscale != nil }
+
+// HasFloatingIP reports whether each server has a floating IP, be it hkctl's or the user's.
+func (p Pool) HasFloatingIP() bool { return p.FloatingIP || len(p.FloatingIPs) > 0 }
 
 // MaxCount is the most servers that the pool can have.
 func (p Pool) MaxCount() int {

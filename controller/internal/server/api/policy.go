@@ -75,6 +75,8 @@ var policy = map[string]rule{
 	hkctlv1.ClusterService_PauseRollout_FullMethodName:  {admin, activeOnly},
 	hkctlv1.ClusterService_QueueTasks_FullMethodName:    {admin, activeOnly},
 	hkctlv1.ClusterService_PlanRemoval_FullMethodName:   {admin, activeOnly},
+	hkctlv1.ClusterService_PlanShrink_FullMethodName:    {admin, activeOnly},
+	hkctlv1.ClusterService_Shrink_FullMethodName:        {admin, activeOnly},
 	hkctlv1.ClusterService_Freeze_FullMethodName:        {admin, activeOnly},
 
 	hkctlv1.BackupService_BackupKey_FullMethodName:    {admin, unlessRedirected},

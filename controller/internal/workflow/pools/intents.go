@@ -19,14 +19,15 @@ const (
 	peersPausePerNode = 10 * time.Millisecond
 )
 
-// recordIntents names the servers that pools lack, before any is created, and
+// recordIntents names the servers that pools lack and gives them slots, before any is created. It
 // keeps the pool tokens and the peers in step.
 func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) error {
 	lacking := func(of *hkctlv1.Record) []node.Shortfall {
 		return slices.DeleteFunc(node.Shortfalls(of, w.Spec), func(short node.Shortfall) bool { return len(r.failed[short.Pool.Name]) >= maxFailed })
 	}
 	tokens, peers := poolTokens(w), r.duePeers(w)
-	if len(lacking(w.Record)) == 0 && maps.Equal(tokens, w.GetPoolTokens()) && slices.Equal(peers, w.GetPeers()) {
+	deletable := w.Current().GetDeletableNodes()
+	if len(lacking(w.Record))+len(node.Unslotted(w.SortedNodes(), deletable)) == 0 && maps.Equal(tokens, w.GetPoolTokens()) && slices.Equal(peers, w.GetPeers()) {
 		return nil
 	}
 	r.peersAt = w.Now
@@ -40,6 +41,7 @@ func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) er
 				node.Order(next, short.Pool, w.Current().GetNumber(), time.Now())
 			}
 		}
+		node.AssignSlots(next, record.Current(next).GetDeletableNodes())
 		return nil
 	})
 }

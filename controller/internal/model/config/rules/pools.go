@@ -2,6 +2,7 @@ package rules
 
 import (
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -42,11 +43,13 @@ func (c *checker) hetzner(path, value, example string) {
 }
 
 func (c *checker) pools() {
+	floatingIPs := map[netip.Addr]string{}
 	for path, p := range c.PoolsByPath() {
 		c.placements(path, p)
 		c.size(path, p)
 		c.volumes(path, p)
 		c.addresses(path, p)
+		c.floatingIPs(path, p, floatingIPs)
 		c.metadata(path, p)
 		if p.Image != "" && !imageName.MatchString(p.Image) {
 			c.report(finding.FileValue, path+".image", "%s is not an image's ID or name", quote(p.Image))
@@ -113,7 +116,7 @@ func (c *checker) size(path string, p *spec.Pool) {
 		c.report(finding.FileCount, at, "autoscale has min %d and max %d", bounds.Min, bounds.Max).
 			fix(fmt.Sprintf("Keep min from 0 to max, and max at most %d.", maxNodes)).uses(at + ".max")
 	}
-	static := map[string]bool{"volumes": len(p.Volumes) > 0, "floating_ip": p.FloatingIP, "backups": p.Backups, "delete_protection": p.DeleteProtection}
+	static := map[string]bool{"volumes": len(p.Volumes) > 0, "floating_ip": p.FloatingIP, "floating_ips": len(p.FloatingIPs) > 0, "backups": p.Backups, "delete_protection": p.DeleteProtection}
 	for _, key := range sortedKeys(static) {
 		if static[key] {
 			c.report(finding.FileConflict, path+"."+key, "cluster-autoscaler cannot give its servers %s", key).fix("Remove `", key, "`, or use `count`.")
@@ -164,7 +167,7 @@ func (c *checker) addresses(path string, p *spec.Pool) {
 	case p.PublicIPv4.On():
 	case !c.Network.Private.On():
 		c.report(finding.FileConflict, at, "pool %s has no public IPv4 address, and the cluster has no private network", quote(p.Name)).fix("Remove `public_ipv4` or `network.private`.")
-	case p.FloatingIP:
+	case p.HasFloatingIP():
 		c.report(finding.FileConflict, at, "a floating IP needs a server with a public IPv4 address").fix("Remove `public_ipv4` or `floating_ip`.")
 	case c.Network.NAT == nil && c.Network.Existing == "":
 		c.report(finding.FileConflict, at, "pool %s has no public IPv4 address, so it could not download k3s or images", quote(p.Name)).
