@@ -29,7 +29,7 @@ type Agent struct {
 	Exit Exit
 	// Reconfigured is when k3s was last restarted with new settings, by the node's clock.
 	Reconfigured time.Time
-	// Instructed is when it last got another desired state, by the node's clock.
+	// Instructed is when it last got another desired state after k3s was first started, by the node's clock.
 	Instructed time.Time
 	// Dropped counts the journal lines that were left out, the last of them at DroppedAt.
 	Dropped   uint64
@@ -126,7 +126,8 @@ func (s *State) Connect(name string, health *hkctlv1.NodeHealth) Session {
 func (a *Agent) setHealth(health *hkctlv1.NodeHealth) {
 	before := *a
 	a.Health, a.HeardAt = health, time.Now()
-	if held := before.Health.GetHeldDigest(); held != "" && held != health.GetHeldDigest() {
+	// The state that first starts k3s mends nothing, though its report may come after k3s's first lines.
+	if before.K3s().GetRestartKey() != "" && before.Health.GetHeldDigest() != health.GetHeldDigest() {
 		a.Instructed = health.GetClock().AsTime()
 	}
 	// What k3s logged under other settings says nothing of these.
