@@ -200,7 +200,9 @@ func (r *applying) report() error {
 		}
 		out.Tonef(display.Good, "Cluster %s is ready: %s on k3s %s, in %s.",
 			r.cluster.Name, display.Count(len(r.status.GetNodes()), "node"), r.status.GetK3SVersion(), display.Duration(took))
+		out.Endpoints(r.status.GetEndpoints())
 		if r.base == 0 {
+			r.log.Blank()
 			r.log.Linef("Get its kubeconfig with `hkctl kubeconfig`. Its admin credential is %s; keep a copy, and one of the backup key under %s.", r.credentialsPath(), r.backupsPath())
 		}
 	})

@@ -35,6 +35,9 @@ type Status struct {
 	Revision          int
 	Nodes             []Node
 	Addons            []Addon
+	Endpoints         struct{ API, Ingress, Egress []string }
+	Verdict           string
+	WaitingFor        []string `json:"waiting_for"`
 }
 
 // Node returns the node of a name, or the zero Node.

@@ -1730,6 +1730,174 @@ func (x *PauseRolloutResponse) GetAttempt() uint64 {
 	return 0
 }
 
+type CancelRolloutRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRolloutRequest) Reset() {
+	*x = CancelRolloutRequest{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRolloutRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRolloutRequest) ProtoMessage() {}
+
+func (x *CancelRolloutRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRolloutRequest.ProtoReflect.Descriptor instead.
+func (*CancelRolloutRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{34}
+}
+
+type CancelRolloutResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Dropped       []*Task                `protobuf:"bytes,1,rep,name=dropped,proto3" json:"dropped,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRolloutResponse) Reset() {
+	*x = CancelRolloutResponse{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRolloutResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRolloutResponse) ProtoMessage() {}
+
+func (x *CancelRolloutResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRolloutResponse.ProtoReflect.Descriptor instead.
+func (*CancelRolloutResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *CancelRolloutResponse) GetDropped() []*Task {
+	if x != nil {
+		return x.Dropped
+	}
+	return nil
+}
+
+type AllowResetRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllowResetRequest) Reset() {
+	*x = AllowResetRequest{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[36]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllowResetRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllowResetRequest) ProtoMessage() {}
+
+func (x *AllowResetRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[36]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllowResetRequest.ProtoReflect.Descriptor instead.
+func (*AllowResetRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{36}
+}
+
+func (x *AllowResetRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+type AllowResetResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	ServerId      int64                  `protobuf:"varint,1,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllowResetResponse) Reset() {
+	*x = AllowResetResponse{}
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[37]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllowResetResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllowResetResponse) ProtoMessage() {}
+
+func (x *AllowResetResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[37]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllowResetResponse.ProtoReflect.Descriptor instead.
+func (*AllowResetResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{37}
+}
+
+func (x *AllowResetResponse) GetServerId() int64 {
+	if x != nil {
+		return x.ServerId
+	}
+	return 0
+}
+
 type QueueTasksRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Kind  TaskKind               `protobuf:"varint,1,opt,name=kind,proto3,enum=hkctl.v1.TaskKind" json:"kind,omitempty"`
@@ -1744,7 +1912,7 @@ type QueueTasksRequest struct {
 
 func (x *QueueTasksRequest) Reset() {
 	*x = QueueTasksRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[34]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1756,7 +1924,7 @@ func (x *QueueTasksRequest) String() string {
 func (*QueueTasksRequest) ProtoMessage() {}
 
 func (x *QueueTasksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[34]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1769,7 +1937,7 @@ func (x *QueueTasksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueTasksRequest.ProtoReflect.Descriptor instead.
 func (*QueueTasksRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{34}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *QueueTasksRequest) GetKind() TaskKind {
@@ -1809,7 +1977,7 @@ type QueueTasksResponse struct {
 
 func (x *QueueTasksResponse) Reset() {
 	*x = QueueTasksResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[35]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +1989,7 @@ func (x *QueueTasksResponse) String() string {
 func (*QueueTasksResponse) ProtoMessage() {}
 
 func (x *QueueTasksResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[35]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +2002,7 @@ func (x *QueueTasksResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueTasksResponse.ProtoReflect.Descriptor instead.
 func (*QueueTasksResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{35}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *QueueTasksResponse) GetAttempt() uint64 {
@@ -1853,7 +2021,7 @@ type PlanRemovalRequest struct {
 
 func (x *PlanRemovalRequest) Reset() {
 	*x = PlanRemovalRequest{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[36]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1865,7 +2033,7 @@ func (x *PlanRemovalRequest) String() string {
 func (*PlanRemovalRequest) ProtoMessage() {}
 
 func (x *PlanRemovalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[36]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1878,7 +2046,7 @@ func (x *PlanRemovalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRemovalRequest.ProtoReflect.Descriptor instead.
 func (*PlanRemovalRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{36}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *PlanRemovalRequest) GetNodes() []string {
@@ -1897,7 +2065,7 @@ type PlanRemovalResponse struct {
 
 func (x *PlanRemovalResponse) Reset() {
 	*x = PlanRemovalResponse{}
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[37]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1909,7 +2077,7 @@ func (x *PlanRemovalResponse) String() string {
 func (*PlanRemovalResponse) ProtoMessage() {}
 
 func (x *PlanRemovalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_cluster_proto_msgTypes[37]
+	mi := &file_hkctl_v1_cluster_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1922,7 +2090,7 @@ func (x *PlanRemovalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PlanRemovalResponse.ProtoReflect.Descriptor instead.
 func (*PlanRemovalResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{37}
+	return file_hkctl_v1_cluster_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *PlanRemovalResponse) GetPlan() *Plan {
@@ -2033,7 +2201,14 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x13PauseRolloutRequest\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\"0\n" +
 	"\x14PauseRolloutResponse\x12\x18\n" +
-	"\aattempt\x18\x01 \x01(\x04R\aattempt\"\x9c\x01\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt\"\x16\n" +
+	"\x14CancelRolloutRequest\"A\n" +
+	"\x15CancelRolloutResponse\x12(\n" +
+	"\adropped\x18\x01 \x03(\v2\x0e.hkctl.v1.TaskR\adropped\"'\n" +
+	"\x11AllowResetRequest\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"1\n" +
+	"\x12AllowResetResponse\x12\x1b\n" +
+	"\tserver_id\x18\x01 \x01(\x03R\bserverId\"\x9c\x01\n" +
 	"\x11QueueTasksRequest\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.hkctl.v1.TaskKindR\x04kind\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x10\n" +
@@ -2044,7 +2219,7 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x12PlanRemovalRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"9\n" +
 	"\x13PlanRemovalResponse\x12\"\n" +
-	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\x89\v\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\xa4\f\n" +
 	"\x0eClusterService\x125\n" +
 	"\x04Info\x12\x15.hkctl.v1.InfoRequest\x1a\x16.hkctl.v1.InfoResponse\x125\n" +
 	"\x04Plan\x12\x15.hkctl.v1.PlanRequest\x1a\x16.hkctl.v1.PlanResponse\x128\n" +
@@ -2062,7 +2237,10 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x06Upload\x12\x17.hkctl.v1.UploadRequest\x1a\x18.hkctl.v1.UploadResponse(\x01\x12J\n" +
 	"\vApproveNode\x12\x1c.hkctl.v1.ApproveNodeRequest\x1a\x1d.hkctl.v1.ApproveNodeResponse\x12P\n" +
 	"\rRolloutStatus\x12\x1e.hkctl.v1.RolloutStatusRequest\x1a\x1f.hkctl.v1.RolloutStatusResponse\x12M\n" +
-	"\fPauseRollout\x12\x1d.hkctl.v1.PauseRolloutRequest\x1a\x1e.hkctl.v1.PauseRolloutResponse\x12G\n" +
+	"\fPauseRollout\x12\x1d.hkctl.v1.PauseRolloutRequest\x1a\x1e.hkctl.v1.PauseRolloutResponse\x12P\n" +
+	"\rCancelRollout\x12\x1e.hkctl.v1.CancelRolloutRequest\x1a\x1f.hkctl.v1.CancelRolloutResponse\x12G\n" +
+	"\n" +
+	"AllowReset\x12\x1b.hkctl.v1.AllowResetRequest\x1a\x1c.hkctl.v1.AllowResetResponse\x12G\n" +
 	"\n" +
 	"QueueTasks\x12\x1b.hkctl.v1.QueueTasksRequest\x1a\x1c.hkctl.v1.QueueTasksResponse\x12J\n" +
 	"\vPlanRemoval\x12\x1c.hkctl.v1.PlanRemovalRequest\x1a\x1d.hkctl.v1.PlanRemovalResponse\x12G\n" +
@@ -2083,7 +2261,7 @@ func file_hkctl_v1_cluster_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_cluster_proto_rawDescData
 }
 
-var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*InfoRequest)(nil),           // 0: hkctl.v1.InfoRequest
 	(*InfoResponse)(nil),          // 1: hkctl.v1.InfoResponse
@@ -2119,108 +2297,117 @@ var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*RolloutStatusResponse)(nil), // 31: hkctl.v1.RolloutStatusResponse
 	(*PauseRolloutRequest)(nil),   // 32: hkctl.v1.PauseRolloutRequest
 	(*PauseRolloutResponse)(nil),  // 33: hkctl.v1.PauseRolloutResponse
-	(*QueueTasksRequest)(nil),     // 34: hkctl.v1.QueueTasksRequest
-	(*QueueTasksResponse)(nil),    // 35: hkctl.v1.QueueTasksResponse
-	(*PlanRemovalRequest)(nil),    // 36: hkctl.v1.PlanRemovalRequest
-	(*PlanRemovalResponse)(nil),   // 37: hkctl.v1.PlanRemovalResponse
-	(Access)(0),                   // 38: hkctl.v1.Access
-	(*Revision)(nil),              // 39: hkctl.v1.Revision
-	(*Plan)(nil),                  // 40: hkctl.v1.Plan
-	(*Endpoints)(nil),             // 41: hkctl.v1.Endpoints
-	(*ClusterStatus)(nil),         // 42: hkctl.v1.ClusterStatus
-	(*Event)(nil),                 // 43: hkctl.v1.Event
-	(*LogQuery)(nil),              // 44: hkctl.v1.LogQuery
-	(*JournalEntry)(nil),          // 45: hkctl.v1.JournalEntry
-	(*ExecStart)(nil),             // 46: hkctl.v1.ExecStart
-	(*ExecInput)(nil),             // 47: hkctl.v1.ExecInput
-	(*ExecOutput)(nil),            // 48: hkctl.v1.ExecOutput
-	(*Infrastructure)(nil),        // 49: hkctl.v1.Infrastructure
-	(*HistoryEntry)(nil),          // 50: hkctl.v1.HistoryEntry
-	(*Programs)(nil),              // 51: hkctl.v1.Programs
-	(*Program)(nil),               // 52: hkctl.v1.Program
-	(*Finding)(nil),               // 53: hkctl.v1.Finding
-	(*Task)(nil),                  // 54: hkctl.v1.Task
-	(TaskKind)(0),                 // 55: hkctl.v1.TaskKind
-	(*Loss)(nil),                  // 56: hkctl.v1.Loss
-	(*PlanShrinkRequest)(nil),     // 57: hkctl.v1.PlanShrinkRequest
-	(*ShrinkRequest)(nil),         // 58: hkctl.v1.ShrinkRequest
-	(*PlanShrinkResponse)(nil),    // 59: hkctl.v1.PlanShrinkResponse
-	(*ShrinkResponse)(nil),        // 60: hkctl.v1.ShrinkResponse
+	(*CancelRolloutRequest)(nil),  // 34: hkctl.v1.CancelRolloutRequest
+	(*CancelRolloutResponse)(nil), // 35: hkctl.v1.CancelRolloutResponse
+	(*AllowResetRequest)(nil),     // 36: hkctl.v1.AllowResetRequest
+	(*AllowResetResponse)(nil),    // 37: hkctl.v1.AllowResetResponse
+	(*QueueTasksRequest)(nil),     // 38: hkctl.v1.QueueTasksRequest
+	(*QueueTasksResponse)(nil),    // 39: hkctl.v1.QueueTasksResponse
+	(*PlanRemovalRequest)(nil),    // 40: hkctl.v1.PlanRemovalRequest
+	(*PlanRemovalResponse)(nil),   // 41: hkctl.v1.PlanRemovalResponse
+	(Access)(0),                   // 42: hkctl.v1.Access
+	(*Revision)(nil),              // 43: hkctl.v1.Revision
+	(*Plan)(nil),                  // 44: hkctl.v1.Plan
+	(*Endpoints)(nil),             // 45: hkctl.v1.Endpoints
+	(*ClusterStatus)(nil),         // 46: hkctl.v1.ClusterStatus
+	(*Event)(nil),                 // 47: hkctl.v1.Event
+	(*LogQuery)(nil),              // 48: hkctl.v1.LogQuery
+	(*JournalEntry)(nil),          // 49: hkctl.v1.JournalEntry
+	(*ExecStart)(nil),             // 50: hkctl.v1.ExecStart
+	(*ExecInput)(nil),             // 51: hkctl.v1.ExecInput
+	(*ExecOutput)(nil),            // 52: hkctl.v1.ExecOutput
+	(*Infrastructure)(nil),        // 53: hkctl.v1.Infrastructure
+	(*HistoryEntry)(nil),          // 54: hkctl.v1.HistoryEntry
+	(*Programs)(nil),              // 55: hkctl.v1.Programs
+	(*Program)(nil),               // 56: hkctl.v1.Program
+	(*Finding)(nil),               // 57: hkctl.v1.Finding
+	(*Task)(nil),                  // 58: hkctl.v1.Task
+	(TaskKind)(0),                 // 59: hkctl.v1.TaskKind
+	(*Loss)(nil),                  // 60: hkctl.v1.Loss
+	(*PlanShrinkRequest)(nil),     // 61: hkctl.v1.PlanShrinkRequest
+	(*ShrinkRequest)(nil),         // 62: hkctl.v1.ShrinkRequest
+	(*PlanShrinkResponse)(nil),    // 63: hkctl.v1.PlanShrinkResponse
+	(*ShrinkResponse)(nil),        // 64: hkctl.v1.ShrinkResponse
 }
 var file_hkctl_v1_cluster_proto_depIdxs = []int32{
-	38, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
-	39, // 1: hkctl.v1.PlanRequest.revision:type_name -> hkctl.v1.Revision
-	40, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
-	39, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
-	40, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
-	41, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
-	42, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
-	43, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
-	44, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
-	45, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
-	46, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
-	47, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
-	48, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
-	39, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
-	49, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
-	41, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
-	50, // 16: hkctl.v1.HistoryResponse.entries:type_name -> hkctl.v1.HistoryEntry
-	51, // 17: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
-	39, // 18: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
-	52, // 19: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
-	53, // 20: hkctl.v1.RolloutStatusResponse.halt:type_name -> hkctl.v1.Finding
-	54, // 21: hkctl.v1.RolloutStatusResponse.running:type_name -> hkctl.v1.Task
-	54, // 22: hkctl.v1.RolloutStatusResponse.pending:type_name -> hkctl.v1.Task
-	55, // 23: hkctl.v1.QueueTasksRequest.kind:type_name -> hkctl.v1.TaskKind
-	56, // 24: hkctl.v1.QueueTasksRequest.approved_losses:type_name -> hkctl.v1.Loss
-	40, // 25: hkctl.v1.PlanRemovalResponse.plan:type_name -> hkctl.v1.Plan
-	0,  // 26: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
-	2,  // 27: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
-	4,  // 28: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
-	6,  // 29: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
-	8,  // 30: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
-	10, // 31: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
-	12, // 32: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
-	14, // 33: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
-	16, // 34: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
-	18, // 35: hkctl.v1.ClusterService.History:input_type -> hkctl.v1.HistoryRequest
-	20, // 36: hkctl.v1.ClusterService.Export:input_type -> hkctl.v1.ExportRequest
-	22, // 37: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
-	24, // 38: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
-	26, // 39: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
-	30, // 40: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
-	32, // 41: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
-	34, // 42: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
-	36, // 43: hkctl.v1.ClusterService.PlanRemoval:input_type -> hkctl.v1.PlanRemovalRequest
-	57, // 44: hkctl.v1.ClusterService.PlanShrink:input_type -> hkctl.v1.PlanShrinkRequest
-	58, // 45: hkctl.v1.ClusterService.Shrink:input_type -> hkctl.v1.ShrinkRequest
-	28, // 46: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 47: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 48: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 49: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 50: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 51: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 52: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 53: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 54: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 55: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 56: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
-	21, // 57: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
-	23, // 58: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	25, // 59: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	27, // 60: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	31, // 61: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
-	33, // 62: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
-	35, // 63: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
-	37, // 64: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
-	59, // 65: hkctl.v1.ClusterService.PlanShrink:output_type -> hkctl.v1.PlanShrinkResponse
-	60, // 66: hkctl.v1.ClusterService.Shrink:output_type -> hkctl.v1.ShrinkResponse
-	29, // 67: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	47, // [47:68] is the sub-list for method output_type
-	26, // [26:47] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	42, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
+	43, // 1: hkctl.v1.PlanRequest.revision:type_name -> hkctl.v1.Revision
+	44, // 2: hkctl.v1.PlanResponse.plan:type_name -> hkctl.v1.Plan
+	43, // 3: hkctl.v1.ApplyRequest.revision:type_name -> hkctl.v1.Revision
+	44, // 4: hkctl.v1.ApplyRequest.approved:type_name -> hkctl.v1.Plan
+	45, // 5: hkctl.v1.ApplyRequest.endpoints:type_name -> hkctl.v1.Endpoints
+	46, // 6: hkctl.v1.StatusResponse.status:type_name -> hkctl.v1.ClusterStatus
+	47, // 7: hkctl.v1.EventsResponse.events:type_name -> hkctl.v1.Event
+	48, // 8: hkctl.v1.LogsRequest.query:type_name -> hkctl.v1.LogQuery
+	49, // 9: hkctl.v1.LogsResponse.entries:type_name -> hkctl.v1.JournalEntry
+	50, // 10: hkctl.v1.ExecRequest.start:type_name -> hkctl.v1.ExecStart
+	51, // 11: hkctl.v1.ExecRequest.input:type_name -> hkctl.v1.ExecInput
+	52, // 12: hkctl.v1.ExecResponse.output:type_name -> hkctl.v1.ExecOutput
+	43, // 13: hkctl.v1.DescribeResponse.revision:type_name -> hkctl.v1.Revision
+	53, // 14: hkctl.v1.DescribeResponse.infrastructure:type_name -> hkctl.v1.Infrastructure
+	45, // 15: hkctl.v1.DescribeResponse.endpoints:type_name -> hkctl.v1.Endpoints
+	54, // 16: hkctl.v1.HistoryResponse.entries:type_name -> hkctl.v1.HistoryEntry
+	55, // 17: hkctl.v1.OfferProgramsRequest.programs:type_name -> hkctl.v1.Programs
+	43, // 18: hkctl.v1.OfferProgramsRequest.revision:type_name -> hkctl.v1.Revision
+	56, // 19: hkctl.v1.OfferProgramsResponse.wanted:type_name -> hkctl.v1.Program
+	57, // 20: hkctl.v1.RolloutStatusResponse.halt:type_name -> hkctl.v1.Finding
+	58, // 21: hkctl.v1.RolloutStatusResponse.running:type_name -> hkctl.v1.Task
+	58, // 22: hkctl.v1.RolloutStatusResponse.pending:type_name -> hkctl.v1.Task
+	58, // 23: hkctl.v1.CancelRolloutResponse.dropped:type_name -> hkctl.v1.Task
+	59, // 24: hkctl.v1.QueueTasksRequest.kind:type_name -> hkctl.v1.TaskKind
+	60, // 25: hkctl.v1.QueueTasksRequest.approved_losses:type_name -> hkctl.v1.Loss
+	44, // 26: hkctl.v1.PlanRemovalResponse.plan:type_name -> hkctl.v1.Plan
+	0,  // 27: hkctl.v1.ClusterService.Info:input_type -> hkctl.v1.InfoRequest
+	2,  // 28: hkctl.v1.ClusterService.Plan:input_type -> hkctl.v1.PlanRequest
+	4,  // 29: hkctl.v1.ClusterService.Apply:input_type -> hkctl.v1.ApplyRequest
+	6,  // 30: hkctl.v1.ClusterService.Status:input_type -> hkctl.v1.StatusRequest
+	8,  // 31: hkctl.v1.ClusterService.Events:input_type -> hkctl.v1.EventsRequest
+	10, // 32: hkctl.v1.ClusterService.Logs:input_type -> hkctl.v1.LogsRequest
+	12, // 33: hkctl.v1.ClusterService.Exec:input_type -> hkctl.v1.ExecRequest
+	14, // 34: hkctl.v1.ClusterService.Kubeconfig:input_type -> hkctl.v1.KubeconfigRequest
+	16, // 35: hkctl.v1.ClusterService.Describe:input_type -> hkctl.v1.DescribeRequest
+	18, // 36: hkctl.v1.ClusterService.History:input_type -> hkctl.v1.HistoryRequest
+	20, // 37: hkctl.v1.ClusterService.Export:input_type -> hkctl.v1.ExportRequest
+	22, // 38: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
+	24, // 39: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
+	26, // 40: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
+	30, // 41: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
+	32, // 42: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
+	34, // 43: hkctl.v1.ClusterService.CancelRollout:input_type -> hkctl.v1.CancelRolloutRequest
+	36, // 44: hkctl.v1.ClusterService.AllowReset:input_type -> hkctl.v1.AllowResetRequest
+	38, // 45: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
+	40, // 46: hkctl.v1.ClusterService.PlanRemoval:input_type -> hkctl.v1.PlanRemovalRequest
+	61, // 47: hkctl.v1.ClusterService.PlanShrink:input_type -> hkctl.v1.PlanShrinkRequest
+	62, // 48: hkctl.v1.ClusterService.Shrink:input_type -> hkctl.v1.ShrinkRequest
+	28, // 49: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 50: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 51: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 52: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 53: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 54: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 55: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 56: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 57: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 58: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 59: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
+	21, // 60: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
+	23, // 61: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	25, // 62: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	27, // 63: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	31, // 64: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
+	33, // 65: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
+	35, // 66: hkctl.v1.ClusterService.CancelRollout:output_type -> hkctl.v1.CancelRolloutResponse
+	37, // 67: hkctl.v1.ClusterService.AllowReset:output_type -> hkctl.v1.AllowResetResponse
+	39, // 68: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
+	41, // 69: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
+	63, // 70: hkctl.v1.ClusterService.PlanShrink:output_type -> hkctl.v1.PlanShrinkResponse
+	64, // 71: hkctl.v1.ClusterService.Shrink:output_type -> hkctl.v1.ShrinkResponse
+	29, // 72: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	50, // [50:73] is the sub-list for method output_type
+	27, // [27:50] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_cluster_proto_init() }
@@ -2241,7 +2428,7 @@ func file_hkctl_v1_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_cluster_proto_rawDesc), len(file_hkctl_v1_cluster_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   38,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

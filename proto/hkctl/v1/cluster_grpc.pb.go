@@ -35,6 +35,8 @@ const (
 	ClusterService_ApproveNode_FullMethodName   = "/hkctl.v1.ClusterService/ApproveNode"
 	ClusterService_RolloutStatus_FullMethodName = "/hkctl.v1.ClusterService/RolloutStatus"
 	ClusterService_PauseRollout_FullMethodName  = "/hkctl.v1.ClusterService/PauseRollout"
+	ClusterService_CancelRollout_FullMethodName = "/hkctl.v1.ClusterService/CancelRollout"
+	ClusterService_AllowReset_FullMethodName    = "/hkctl.v1.ClusterService/AllowReset"
 	ClusterService_QueueTasks_FullMethodName    = "/hkctl.v1.ClusterService/QueueTasks"
 	ClusterService_PlanRemoval_FullMethodName   = "/hkctl.v1.ClusterService/PlanRemoval"
 	ClusterService_PlanShrink_FullMethodName    = "/hkctl.v1.ClusterService/PlanShrink"
@@ -82,6 +84,10 @@ type ClusterServiceClient interface {
 	RolloutStatus(ctx context.Context, in *RolloutStatusRequest, opts ...grpc.CallOption) (*RolloutStatusResponse, error)
 	// Pauses the rollout, or resumes one that was paused or has stopped.
 	PauseRollout(ctx context.Context, in *PauseRolloutRequest, opts ...grpc.CallOption) (*PauseRolloutResponse, error)
+	// Drops the tasks that have not begun.
+	CancelRollout(ctx context.Context, in *CancelRolloutRequest, opts ...grpc.CallOption) (*CancelRolloutResponse, error)
+	// Checks that a node's server may be reset, which hkctl then does itself.
+	AllowReset(ctx context.Context, in *AllowResetRequest, opts ...grpc.CallOption) (*AllowResetResponse, error)
 	// Asks for nodes to be rebooted, updated or replaced; watch the status for the rest.
 	QueueTasks(ctx context.Context, in *QueueTasksRequest, opts ...grpc.CallOption) (*QueueTasksResponse, error)
 	// What removing nodes would lose, or why it is refused.
@@ -295,6 +301,26 @@ func (c *clusterServiceClient) PauseRollout(ctx context.Context, in *PauseRollou
 	return out, nil
 }
 
+func (c *clusterServiceClient) CancelRollout(ctx context.Context, in *CancelRolloutRequest, opts ...grpc.CallOption) (*CancelRolloutResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelRolloutResponse)
+	err := c.cc.Invoke(ctx, ClusterService_CancelRollout_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) AllowReset(ctx context.Context, in *AllowResetRequest, opts ...grpc.CallOption) (*AllowResetResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(AllowResetResponse)
+	err := c.cc.Invoke(ctx, ClusterService_AllowReset_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) QueueTasks(ctx context.Context, in *QueueTasksRequest, opts ...grpc.CallOption) (*QueueTasksResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(QueueTasksResponse)
@@ -385,6 +411,10 @@ type ClusterServiceServer interface {
 	RolloutStatus(context.Context, *RolloutStatusRequest) (*RolloutStatusResponse, error)
 	// Pauses the rollout, or resumes one that was paused or has stopped.
 	PauseRollout(context.Context, *PauseRolloutRequest) (*PauseRolloutResponse, error)
+	// Drops the tasks that have not begun.
+	CancelRollout(context.Context, *CancelRolloutRequest) (*CancelRolloutResponse, error)
+	// Checks that a node's server may be reset, which hkctl then does itself.
+	AllowReset(context.Context, *AllowResetRequest) (*AllowResetResponse, error)
 	// Asks for nodes to be rebooted, updated or replaced; watch the status for the rest.
 	QueueTasks(context.Context, *QueueTasksRequest) (*QueueTasksResponse, error)
 	// What removing nodes would lose, or why it is refused.
@@ -452,6 +482,12 @@ func (UnimplementedClusterServiceServer) RolloutStatus(context.Context, *Rollout
 }
 func (UnimplementedClusterServiceServer) PauseRollout(context.Context, *PauseRolloutRequest) (*PauseRolloutResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method PauseRollout not implemented")
+}
+func (UnimplementedClusterServiceServer) CancelRollout(context.Context, *CancelRolloutRequest) (*CancelRolloutResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelRollout not implemented")
+}
+func (UnimplementedClusterServiceServer) AllowReset(context.Context, *AllowResetRequest) (*AllowResetResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method AllowReset not implemented")
 }
 func (UnimplementedClusterServiceServer) QueueTasks(context.Context, *QueueTasksRequest) (*QueueTasksResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method QueueTasks not implemented")
@@ -734,6 +770,42 @@ func _ClusterService_PauseRollout_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_CancelRollout_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRolloutRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).CancelRollout(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_CancelRollout_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).CancelRollout(ctx, req.(*CancelRolloutRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_AllowReset_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AllowResetRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).AllowReset(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_AllowReset_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).AllowReset(ctx, req.(*AllowResetRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_QueueTasks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(QueueTasksRequest)
 	if err := dec(in); err != nil {
@@ -874,6 +946,14 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "PauseRollout",
 			Handler:    _ClusterService_PauseRollout_Handler,
+		},
+		{
+			MethodName: "CancelRollout",
+			Handler:    _ClusterService_CancelRollout_Handler,
+		},
+		{
+			MethodName: "AllowReset",
+			Handler:    _ClusterService_AllowReset_Handler,
 		},
 		{
 			MethodName: "QueueTasks",

@@ -189,6 +189,7 @@ type NodeHealth struct {
 	K3SCertificatesExpire *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=k3s_certificates_expire,json=k3sCertificatesExpire,proto3" json:"k3s_certificates_expire,omitempty"`
 	// The version of an agent update that was rolled back.
 	RejectedAgentVersion string `protobuf:"bytes,22,opt,name=rejected_agent_version,json=rejectedAgentVersion,proto3" json:"rejected_agent_version,omitempty"`
+	RejectedAgentReason  string `protobuf:"bytes,95,opt,name=rejected_agent_reason,json=rejectedAgentReason,proto3" json:"rejected_agent_reason,omitempty"`
 	// Set while this node's controller is not, or not for certain, the one that it should be.
 	ControllerUpdate *ControllerUpdate `protobuf:"bytes,23,opt,name=controller_update,json=controllerUpdate,proto3" json:"controller_update,omitempty"`
 	unknownFields    protoimpl.UnknownFields
@@ -375,6 +376,13 @@ func (x *NodeHealth) GetK3SCertificatesExpire() *timestamppb.Timestamp {
 func (x *NodeHealth) GetRejectedAgentVersion() string {
 	if x != nil {
 		return x.RejectedAgentVersion
+	}
+	return ""
+}
+
+func (x *NodeHealth) GetRejectedAgentReason() string {
+	if x != nil {
+		return x.RejectedAgentReason
 	}
 	return ""
 }
@@ -906,7 +914,7 @@ var File_hkctl_v1_health_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/health.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hkctl/v1/operation.proto\"\x8a\b\n" +
+	"\x15hkctl/v1/health.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18hkctl/v1/operation.proto\"\xbe\b\n" +
 	"\n" +
 	"NodeHealth\x12#\n" +
 	"\ragent_version\x18\x01 \x01(\tR\fagentVersion\x12\x17\n" +
@@ -935,7 +943,8 @@ const file_hkctl_v1_health_proto_rawDesc = "" +
 	"\rreboot_needed\x18\x13 \x01(\bR\frebootNeeded\x12\"\n" +
 	"\rhas_etcd_data\x18\x14 \x01(\bR\vhasEtcdData\x12R\n" +
 	"\x17k3s_certificates_expire\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\x15k3sCertificatesExpire\x124\n" +
-	"\x16rejected_agent_version\x18\x16 \x01(\tR\x14rejectedAgentVersion\x12G\n" +
+	"\x16rejected_agent_version\x18\x16 \x01(\tR\x14rejectedAgentVersion\x122\n" +
+	"\x15rejected_agent_reason\x18_ \x01(\tR\x13rejectedAgentReason\x12G\n" +
 	"\x11controller_update\x18\x17 \x01(\v2\x1a.hkctl.v1.ControllerUpdateR\x10controllerUpdate\"x\n" +
 	"\x10ControllerUpdate\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x122\n" +

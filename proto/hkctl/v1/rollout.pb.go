@@ -165,6 +165,7 @@ type Rollout struct {
 	// When dead workers were last replaced unattended.
 	Replacements      []*timestamppb.Timestamp `protobuf:"bytes,7,rep,name=replacements,proto3" json:"replacements,omitempty"`
 	OsUpdatesQueuedAt *timestamppb.Timestamp   `protobuf:"bytes,8,opt,name=os_updates_queued_at,json=osUpdatesQueuedAt,proto3" json:"os_updates_queued_at,omitempty"`
+	Cancellation      *Cancellation            `protobuf:"bytes,95,opt,name=cancellation,proto3" json:"cancellation,omitempty"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -255,6 +256,84 @@ func (x *Rollout) GetOsUpdatesQueuedAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Rollout) GetCancellation() *Cancellation {
+	if x != nil {
+		return x.Cancellation
+	}
+	return nil
+}
+
+// The last time that an operator dropped tasks.
+type Cancellation struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt uint64                 `protobuf:"varint,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Author  string                 `protobuf:"bytes,2,opt,name=author,proto3" json:"author,omitempty"`
+	// The nodes whose tasks were dropped.
+	Nodes []string `protobuf:"bytes,3,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// No task starts for this revision's sake. An apply clears it.
+	HeldRevision  uint64 `protobuf:"varint,4,opt,name=held_revision,json=heldRevision,proto3" json:"held_revision,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Cancellation) Reset() {
+	*x = Cancellation{}
+	mi := &file_hkctl_v1_rollout_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Cancellation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Cancellation) ProtoMessage() {}
+
+func (x *Cancellation) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_rollout_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Cancellation.ProtoReflect.Descriptor instead.
+func (*Cancellation) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_rollout_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Cancellation) GetAttempt() uint64 {
+	if x != nil {
+		return x.Attempt
+	}
+	return 0
+}
+
+func (x *Cancellation) GetAuthor() string {
+	if x != nil {
+		return x.Author
+	}
+	return ""
+}
+
+func (x *Cancellation) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Cancellation) GetHeldRevision() uint64 {
+	if x != nil {
+		return x.HeldRevision
+	}
+	return 0
+}
+
 // One node's way through gate, drain, act and verify.
 type Task struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -276,14 +355,16 @@ type Task struct {
 	// What whoever queued it agreed to lose. These go to the revision when it starts.
 	ApprovedLosses []*Loss `protobuf:"bytes,12,rep,name=approved_losses,json=approvedLosses,proto3" json:"approved_losses,omitempty"`
 	// The node was not known to be down when the task began, so it gets time to come back if it goes down.
-	WasUp         bool `protobuf:"varint,13,opt,name=was_up,json=wasUp,proto3" json:"was_up,omitempty"`
+	WasUp bool `protobuf:"varint,13,opt,name=was_up,json=wasUp,proto3" json:"was_up,omitempty"`
+	// It failed at the gate or the drain, which left its node as it was.
+	Blocked       bool `protobuf:"varint,95,opt,name=blocked,proto3" json:"blocked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_hkctl_v1_rollout_proto_msgTypes[1]
+	mi := &file_hkctl_v1_rollout_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -295,7 +376,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_rollout_proto_msgTypes[1]
+	mi := &file_hkctl_v1_rollout_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -308,7 +389,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_rollout_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_rollout_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Task) GetId() string {
@@ -402,11 +483,18 @@ func (x *Task) GetWasUp() bool {
 	return false
 }
 
+func (x *Task) GetBlocked() bool {
+	if x != nil {
+		return x.Blocked
+	}
+	return false
+}
+
 var File_hkctl_v1_rollout_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\n" +
-	"\x16hkctl/v1/rollout.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xe6\x02\n" +
+	"\x16hkctl/v1/rollout.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xa2\x03\n" +
 	"\aRollout\x12\x16\n" +
 	"\x06paused\x18\x01 \x01(\bR\x06paused\x12%\n" +
 	"\x04halt\x18\x02 \x01(\v2\x11.hkctl.v1.FindingR\x04halt\x12$\n" +
@@ -415,7 +503,13 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\x06proven\x18\x05 \x03(\tR\x06proven\x12+\n" +
 	"\x11snapshot_revision\x18\x06 \x01(\x04R\x10snapshotRevision\x12>\n" +
 	"\freplacements\x18\a \x03(\v2\x1a.google.protobuf.TimestampR\freplacements\x12K\n" +
-	"\x14os_updates_queued_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11osUpdatesQueuedAt\"\xdc\x03\n" +
+	"\x14os_updates_queued_at\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x11osUpdatesQueuedAt\x12:\n" +
+	"\fcancellation\x18_ \x01(\v2\x16.hkctl.v1.CancellationR\fcancellation\"{\n" +
+	"\fCancellation\x12\x18\n" +
+	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x16\n" +
+	"\x06author\x18\x02 \x01(\tR\x06author\x12\x14\n" +
+	"\x05nodes\x18\x03 \x03(\tR\x05nodes\x12#\n" +
+	"\rheld_revision\x18\x04 \x01(\x04R\fheldRevision\"\xf6\x03\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12&\n" +
@@ -433,7 +527,8 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	" \x01(\bR\vwasCordoned\x12+\n" +
 	"\afailure\x18\v \x01(\v2\x11.hkctl.v1.FindingR\afailure\x127\n" +
 	"\x0fapproved_losses\x18\f \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses\x12\x15\n" +
-	"\x06was_up\x18\r \x01(\bR\x05wasUp*\x9c\x01\n" +
+	"\x06was_up\x18\r \x01(\bR\x05wasUp\x12\x18\n" +
+	"\ablocked\x18_ \x01(\bR\ablocked*\x9c\x01\n" +
 	"\bTaskKind\x12\x19\n" +
 	"\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15TASK_KIND_RECONFIGURE\x10\x01\x12\x15\n" +
@@ -464,32 +559,34 @@ func file_hkctl_v1_rollout_proto_rawDescGZIP() []byte {
 }
 
 var file_hkctl_v1_rollout_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_hkctl_v1_rollout_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_hkctl_v1_rollout_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
 var file_hkctl_v1_rollout_proto_goTypes = []any{
 	(TaskKind)(0),                 // 0: hkctl.v1.TaskKind
 	(TaskStep)(0),                 // 1: hkctl.v1.TaskStep
 	(*Rollout)(nil),               // 2: hkctl.v1.Rollout
-	(*Task)(nil),                  // 3: hkctl.v1.Task
-	(*Finding)(nil),               // 4: hkctl.v1.Finding
-	(*timestamppb.Timestamp)(nil), // 5: google.protobuf.Timestamp
-	(*Loss)(nil),                  // 6: hkctl.v1.Loss
+	(*Cancellation)(nil),          // 3: hkctl.v1.Cancellation
+	(*Task)(nil),                  // 4: hkctl.v1.Task
+	(*Finding)(nil),               // 5: hkctl.v1.Finding
+	(*timestamppb.Timestamp)(nil), // 6: google.protobuf.Timestamp
+	(*Loss)(nil),                  // 7: hkctl.v1.Loss
 }
 var file_hkctl_v1_rollout_proto_depIdxs = []int32{
-	4,  // 0: hkctl.v1.Rollout.halt:type_name -> hkctl.v1.Finding
-	3,  // 1: hkctl.v1.Rollout.tasks:type_name -> hkctl.v1.Task
-	3,  // 2: hkctl.v1.Rollout.queue:type_name -> hkctl.v1.Task
-	5,  // 3: hkctl.v1.Rollout.replacements:type_name -> google.protobuf.Timestamp
-	5,  // 4: hkctl.v1.Rollout.os_updates_queued_at:type_name -> google.protobuf.Timestamp
-	0,  // 5: hkctl.v1.Task.kind:type_name -> hkctl.v1.TaskKind
-	1,  // 6: hkctl.v1.Task.step:type_name -> hkctl.v1.TaskStep
-	5,  // 7: hkctl.v1.Task.step_started_at:type_name -> google.protobuf.Timestamp
-	4,  // 8: hkctl.v1.Task.failure:type_name -> hkctl.v1.Finding
-	6,  // 9: hkctl.v1.Task.approved_losses:type_name -> hkctl.v1.Loss
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	5,  // 0: hkctl.v1.Rollout.halt:type_name -> hkctl.v1.Finding
+	4,  // 1: hkctl.v1.Rollout.tasks:type_name -> hkctl.v1.Task
+	4,  // 2: hkctl.v1.Rollout.queue:type_name -> hkctl.v1.Task
+	6,  // 3: hkctl.v1.Rollout.replacements:type_name -> google.protobuf.Timestamp
+	6,  // 4: hkctl.v1.Rollout.os_updates_queued_at:type_name -> google.protobuf.Timestamp
+	3,  // 5: hkctl.v1.Rollout.cancellation:type_name -> hkctl.v1.Cancellation
+	0,  // 6: hkctl.v1.Task.kind:type_name -> hkctl.v1.TaskKind
+	1,  // 7: hkctl.v1.Task.step:type_name -> hkctl.v1.TaskStep
+	6,  // 8: hkctl.v1.Task.step_started_at:type_name -> google.protobuf.Timestamp
+	5,  // 9: hkctl.v1.Task.failure:type_name -> hkctl.v1.Finding
+	7,  // 10: hkctl.v1.Task.approved_losses:type_name -> hkctl.v1.Loss
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_rollout_proto_init() }
@@ -504,7 +601,7 @@ func file_hkctl_v1_rollout_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_rollout_proto_rawDesc), len(file_hkctl_v1_rollout_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   2,
+			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

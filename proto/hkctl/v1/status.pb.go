@@ -22,6 +22,65 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Whether all is well.
+type Verdict int32
+
+const (
+	Verdict_VERDICT_UNSPECIFIED Verdict = 0
+	Verdict_VERDICT_READY       Verdict = 1
+	// All that is not well is work within its deadline.
+	Verdict_VERDICT_WORKING Verdict = 2
+	// Something is not shown to be well, and no work explains it. Within a minute it is well, or an error.
+	Verdict_VERDICT_UNSURE Verdict = 3
+	// A finding is an error.
+	Verdict_VERDICT_FAULTY Verdict = 4
+)
+
+// Enum value maps for Verdict.
+var (
+	Verdict_name = map[int32]string{
+		0: "VERDICT_UNSPECIFIED",
+		1: "VERDICT_READY",
+		2: "VERDICT_WORKING",
+		3: "VERDICT_UNSURE",
+		4: "VERDICT_FAULTY",
+	}
+	Verdict_value = map[string]int32{
+		"VERDICT_UNSPECIFIED": 0,
+		"VERDICT_READY":       1,
+		"VERDICT_WORKING":     2,
+		"VERDICT_UNSURE":      3,
+		"VERDICT_FAULTY":      4,
+	}
+)
+
+func (x Verdict) Enum() *Verdict {
+	p := new(Verdict)
+	*p = x
+	return p
+}
+
+func (x Verdict) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Verdict) Descriptor() protoreflect.EnumDescriptor {
+	return file_hkctl_v1_status_proto_enumTypes[0].Descriptor()
+}
+
+func (Verdict) Type() protoreflect.EnumType {
+	return &file_hkctl_v1_status_proto_enumTypes[0]
+}
+
+func (x Verdict) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Verdict.Descriptor instead.
+func (Verdict) EnumDescriptor() ([]byte, []int) {
+	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{0}
+}
+
 type Phase int32
 
 const (
@@ -39,6 +98,8 @@ const (
 	Phase_PHASE_LEAVING  Phase = 9
 	// It had joined, and is now unreachable or not Ready.
 	Phase_PHASE_DOWN Phase = 10
+	// It had joined, and a controller or an API server that has just started has yet to hear from it.
+	Phase_PHASE_UNKNOWN Phase = 95
 )
 
 // Enum value maps for Phase.
@@ -55,6 +116,7 @@ var (
 		8:  "PHASE_UPDATING",
 		9:  "PHASE_LEAVING",
 		10: "PHASE_DOWN",
+		95: "PHASE_UNKNOWN",
 	}
 	Phase_value = map[string]int32{
 		"PHASE_UNSPECIFIED": 0,
@@ -68,6 +130,7 @@ var (
 		"PHASE_UPDATING":    8,
 		"PHASE_LEAVING":     9,
 		"PHASE_DOWN":        10,
+		"PHASE_UNKNOWN":     95,
 	}
 )
 
@@ -82,11 +145,11 @@ func (x Phase) String() string {
 }
 
 func (Phase) Descriptor() protoreflect.EnumDescriptor {
-	return file_hkctl_v1_status_proto_enumTypes[0].Descriptor()
+	return file_hkctl_v1_status_proto_enumTypes[1].Descriptor()
 }
 
 func (Phase) Type() protoreflect.EnumType {
-	return &file_hkctl_v1_status_proto_enumTypes[0]
+	return &file_hkctl_v1_status_proto_enumTypes[1]
 }
 
 func (x Phase) Number() protoreflect.EnumNumber {
@@ -95,7 +158,7 @@ func (x Phase) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Phase.Descriptor instead.
 func (Phase) EnumDescriptor() ([]byte, []int) {
-	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{0}
+	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{1}
 }
 
 type ClusterStatus struct {
@@ -128,11 +191,15 @@ type ClusterStatus struct {
 	// A restore or a recovery has begun and not finished.
 	Recovering bool `protobuf:"varint,30,opt,name=recovering,proto3" json:"recovering,omitempty"`
 	// Of the last apply that made a new revision, which replaces what earlier attempts asked for.
-	ChangedInAttempt  uint64 `protobuf:"varint,50,opt,name=changed_in_attempt,json=changedInAttempt,proto3" json:"changed_in_attempt,omitempty"`
-	ChangedToRevision uint64 `protobuf:"varint,51,opt,name=changed_to_revision,json=changedToRevision,proto3" json:"changed_to_revision,omitempty"`
-	ChangedBy         string `protobuf:"bytes,52,opt,name=changed_by,json=changedBy,proto3" json:"changed_by,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	ChangedInAttempt  uint64            `protobuf:"varint,50,opt,name=changed_in_attempt,json=changedInAttempt,proto3" json:"changed_in_attempt,omitempty"`
+	ChangedToRevision uint64            `protobuf:"varint,51,opt,name=changed_to_revision,json=changedToRevision,proto3" json:"changed_to_revision,omitempty"`
+	ChangedBy         string            `protobuf:"bytes,52,opt,name=changed_by,json=changedBy,proto3" json:"changed_by,omitempty"`
+	Endpoints         *ClusterEndpoints `protobuf:"bytes,95,opt,name=endpoints,proto3" json:"endpoints,omitempty"`
+	Verdict           Verdict           `protobuf:"varint,96,opt,name=verdict,proto3,enum=hkctl.v1.Verdict" json:"verdict,omitempty"`
+	// The last time that an operator dropped tasks.
+	Cancellation  *Cancellation `protobuf:"bytes,97,opt,name=cancellation,proto3" json:"cancellation,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClusterStatus) Reset() {
@@ -305,6 +372,89 @@ func (x *ClusterStatus) GetChangedBy() string {
 	return ""
 }
 
+func (x *ClusterStatus) GetEndpoints() *ClusterEndpoints {
+	if x != nil {
+		return x.Endpoints
+	}
+	return nil
+}
+
+func (x *ClusterStatus) GetVerdict() Verdict {
+	if x != nil {
+		return x.Verdict
+	}
+	return Verdict_VERDICT_UNSPECIFIED
+}
+
+func (x *ClusterStatus) GetCancellation() *Cancellation {
+	if x != nil {
+		return x.Cancellation
+	}
+	return nil
+}
+
+// The cluster's IP addresses, for DNS records and allow lists.
+type ClusterEndpoints struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Api     []string               `protobuf:"bytes,1,rep,name=api,proto3" json:"api,omitempty"`
+	Ingress []string               `protobuf:"bytes,2,rep,name=ingress,proto3" json:"ingress,omitempty"`
+	// Where the nodes' connections to the internet come from.
+	Egress        []string `protobuf:"bytes,3,rep,name=egress,proto3" json:"egress,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ClusterEndpoints) Reset() {
+	*x = ClusterEndpoints{}
+	mi := &file_hkctl_v1_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ClusterEndpoints) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ClusterEndpoints) ProtoMessage() {}
+
+func (x *ClusterEndpoints) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ClusterEndpoints.ProtoReflect.Descriptor instead.
+func (*ClusterEndpoints) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ClusterEndpoints) GetApi() []string {
+	if x != nil {
+		return x.Api
+	}
+	return nil
+}
+
+func (x *ClusterEndpoints) GetIngress() []string {
+	if x != nil {
+		return x.Ingress
+	}
+	return nil
+}
+
+func (x *ClusterEndpoints) GetEgress() []string {
+	if x != nil {
+		return x.Egress
+	}
+	return nil
+}
+
 type NodeStatus struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Name       string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -327,13 +477,15 @@ type NodeStatus struct {
 	Autoscaled   bool          `protobuf:"varint,16,opt,name=autoscaled,proto3" json:"autoscaled,omitempty"`
 	// Journal lines that were left out to keep within the limits.
 	JournalDropped uint64 `protobuf:"varint,17,opt,name=journal_dropped,json=journalDropped,proto3" json:"journal_dropped,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The rollout has yet to reach it.
+	Queued        bool `protobuf:"varint,95,opt,name=queued,proto3" json:"queued,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *NodeStatus) Reset() {
 	*x = NodeStatus{}
-	mi := &file_hkctl_v1_status_proto_msgTypes[1]
+	mi := &file_hkctl_v1_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -345,7 +497,7 @@ func (x *NodeStatus) String() string {
 func (*NodeStatus) ProtoMessage() {}
 
 func (x *NodeStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_status_proto_msgTypes[1]
+	mi := &file_hkctl_v1_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -358,7 +510,7 @@ func (x *NodeStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeStatus.ProtoReflect.Descriptor instead.
 func (*NodeStatus) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *NodeStatus) GetName() string {
@@ -480,6 +632,13 @@ func (x *NodeStatus) GetJournalDropped() uint64 {
 	return 0
 }
 
+func (x *NodeStatus) GetQueued() bool {
+	if x != nil {
+		return x.Queued
+	}
+	return false
+}
+
 type PhaseStart struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Phase         Phase                  `protobuf:"varint,1,opt,name=phase,proto3,enum=hkctl.v1.Phase" json:"phase,omitempty"`
@@ -490,7 +649,7 @@ type PhaseStart struct {
 
 func (x *PhaseStart) Reset() {
 	*x = PhaseStart{}
-	mi := &file_hkctl_v1_status_proto_msgTypes[2]
+	mi := &file_hkctl_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -502,7 +661,7 @@ func (x *PhaseStart) String() string {
 func (*PhaseStart) ProtoMessage() {}
 
 func (x *PhaseStart) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_status_proto_msgTypes[2]
+	mi := &file_hkctl_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -515,7 +674,7 @@ func (x *PhaseStart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PhaseStart.ProtoReflect.Descriptor instead.
 func (*PhaseStart) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *PhaseStart) GetPhase() Phase {
@@ -538,16 +697,19 @@ type AddonStatus struct {
 	Version string                 `protobuf:"bytes,2,opt,name=version,proto3" json:"version,omitempty"`
 	Ready   bool                   `protobuf:"varint,3,opt,name=ready,proto3" json:"ready,omitempty"`
 	// What it is doing or waiting for.
-	Detail        string                 `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	ReadyAt       *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ready_at,json=readyAt,proto3" json:"ready_at,omitempty"`
+	Detail    string                 `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	ReadyAt   *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ready_at,json=readyAt,proto3" json:"ready_at,omitempty"`
+	// An ingress controller's load balancer at Hetzner, as last seen.
+	BalancerId    int64    `protobuf:"varint,95,opt,name=balancer_id,json=balancerId,proto3" json:"balancer_id,omitempty"`
+	Addresses     []string `protobuf:"bytes,96,rep,name=addresses,proto3" json:"addresses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AddonStatus) Reset() {
 	*x = AddonStatus{}
-	mi := &file_hkctl_v1_status_proto_msgTypes[3]
+	mi := &file_hkctl_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -559,7 +721,7 @@ func (x *AddonStatus) String() string {
 func (*AddonStatus) ProtoMessage() {}
 
 func (x *AddonStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_status_proto_msgTypes[3]
+	mi := &file_hkctl_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -572,7 +734,7 @@ func (x *AddonStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddonStatus.ProtoReflect.Descriptor instead.
 func (*AddonStatus) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *AddonStatus) GetName() string {
@@ -617,11 +779,25 @@ func (x *AddonStatus) GetReadyAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *AddonStatus) GetBalancerId() int64 {
+	if x != nil {
+		return x.BalancerId
+	}
+	return 0
+}
+
+func (x *AddonStatus) GetAddresses() []string {
+	if x != nil {
+		return x.Addresses
+	}
+	return nil
+}
+
 var File_hkctl_v1_status_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xe9\x05\n" +
+	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/rollout.proto\"\x8c\a\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -651,7 +827,14 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\x12changed_in_attempt\x182 \x01(\x04R\x10changedInAttempt\x12.\n" +
 	"\x13changed_to_revision\x183 \x01(\x04R\x11changedToRevision\x12\x1d\n" +
 	"\n" +
-	"changed_by\x184 \x01(\tR\tchangedBy\"\xa2\x04\n" +
+	"changed_by\x184 \x01(\tR\tchangedBy\x128\n" +
+	"\tendpoints\x18_ \x01(\v2\x1a.hkctl.v1.ClusterEndpointsR\tendpoints\x12+\n" +
+	"\averdict\x18` \x01(\x0e2\x11.hkctl.v1.VerdictR\averdict\x12:\n" +
+	"\fcancellation\x18a \x01(\v2\x16.hkctl.v1.CancellationR\fcancellation\"V\n" +
+	"\x10ClusterEndpoints\x12\x10\n" +
+	"\x03api\x18\x01 \x03(\tR\x03api\x12\x18\n" +
+	"\aingress\x18\x02 \x03(\tR\aingress\x12\x16\n" +
+	"\x06egress\x18\x03 \x03(\tR\x06egress\"\xba\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -676,11 +859,12 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"autoscaled\x18\x10 \x01(\bR\n" +
 	"autoscaled\x12'\n" +
-	"\x0fjournal_dropped\x18\x11 \x01(\x04R\x0ejournalDropped\"c\n" +
+	"\x0fjournal_dropped\x18\x11 \x01(\x04R\x0ejournalDropped\x12\x16\n" +
+	"\x06queued\x18_ \x01(\bR\x06queued\"c\n" +
 	"\n" +
 	"PhaseStart\x12%\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x0f.hkctl.v1.PhaseR\x05phase\x12.\n" +
-	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\xdb\x01\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"\x9a\x02\n" +
 	"\vAddonStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\tR\aversion\x12\x14\n" +
@@ -688,7 +872,16 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\x06detail\x18\x04 \x01(\tR\x06detail\x129\n" +
 	"\n" +
 	"started_at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
-	"\bready_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\areadyAt*\xdc\x01\n" +
+	"\bready_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\areadyAt\x12\x1f\n" +
+	"\vbalancer_id\x18_ \x01(\x03R\n" +
+	"balancerId\x12\x1c\n" +
+	"\taddresses\x18` \x03(\tR\taddresses*r\n" +
+	"\aVerdict\x12\x17\n" +
+	"\x13VERDICT_UNSPECIFIED\x10\x00\x12\x11\n" +
+	"\rVERDICT_READY\x10\x01\x12\x13\n" +
+	"\x0fVERDICT_WORKING\x10\x02\x12\x12\n" +
+	"\x0eVERDICT_UNSURE\x10\x03\x12\x12\n" +
+	"\x0eVERDICT_FAULTY\x10\x04*\xef\x01\n" +
 	"\x05Phase\x12\x15\n" +
 	"\x11PHASE_UNSPECIFIED\x10\x00\x12\x12\n" +
 	"\x0ePHASE_CREATING\x10\x01\x12\x11\n" +
@@ -702,7 +895,8 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\rPHASE_LEAVING\x10\t\x12\x0e\n" +
 	"\n" +
 	"PHASE_DOWN\x10\n" +
-	"B/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\x12\x11\n" +
+	"\rPHASE_UNKNOWN\x10_B/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_status_proto_rawDescOnce sync.Once
@@ -716,34 +910,40 @@ func file_hkctl_v1_status_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_status_proto_rawDescData
 }
 
-var file_hkctl_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_hkctl_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_hkctl_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_hkctl_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_hkctl_v1_status_proto_goTypes = []any{
-	(Phase)(0),                    // 0: hkctl.v1.Phase
-	(*ClusterStatus)(nil),         // 1: hkctl.v1.ClusterStatus
-	(*NodeStatus)(nil),            // 2: hkctl.v1.NodeStatus
-	(*PhaseStart)(nil),            // 3: hkctl.v1.PhaseStart
-	(*AddonStatus)(nil),           // 4: hkctl.v1.AddonStatus
-	(*Finding)(nil),               // 5: hkctl.v1.Finding
-	(Role)(0),                     // 6: hkctl.v1.Role
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
+	(Verdict)(0),                  // 0: hkctl.v1.Verdict
+	(Phase)(0),                    // 1: hkctl.v1.Phase
+	(*ClusterStatus)(nil),         // 2: hkctl.v1.ClusterStatus
+	(*ClusterEndpoints)(nil),      // 3: hkctl.v1.ClusterEndpoints
+	(*NodeStatus)(nil),            // 4: hkctl.v1.NodeStatus
+	(*PhaseStart)(nil),            // 5: hkctl.v1.PhaseStart
+	(*AddonStatus)(nil),           // 6: hkctl.v1.AddonStatus
+	(*Finding)(nil),               // 7: hkctl.v1.Finding
+	(*Cancellation)(nil),          // 8: hkctl.v1.Cancellation
+	(Role)(0),                     // 9: hkctl.v1.Role
+	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
 }
 var file_hkctl_v1_status_proto_depIdxs = []int32{
-	2,  // 0: hkctl.v1.ClusterStatus.nodes:type_name -> hkctl.v1.NodeStatus
-	4,  // 1: hkctl.v1.ClusterStatus.addons:type_name -> hkctl.v1.AddonStatus
-	5,  // 2: hkctl.v1.ClusterStatus.findings:type_name -> hkctl.v1.Finding
-	6,  // 3: hkctl.v1.NodeStatus.role:type_name -> hkctl.v1.Role
-	0,  // 4: hkctl.v1.NodeStatus.phase:type_name -> hkctl.v1.Phase
-	3,  // 5: hkctl.v1.NodeStatus.timeline:type_name -> hkctl.v1.PhaseStart
-	0,  // 6: hkctl.v1.PhaseStart.phase:type_name -> hkctl.v1.Phase
-	7,  // 7: hkctl.v1.PhaseStart.time:type_name -> google.protobuf.Timestamp
-	7,  // 8: hkctl.v1.AddonStatus.started_at:type_name -> google.protobuf.Timestamp
-	7,  // 9: hkctl.v1.AddonStatus.ready_at:type_name -> google.protobuf.Timestamp
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	4,  // 0: hkctl.v1.ClusterStatus.nodes:type_name -> hkctl.v1.NodeStatus
+	6,  // 1: hkctl.v1.ClusterStatus.addons:type_name -> hkctl.v1.AddonStatus
+	7,  // 2: hkctl.v1.ClusterStatus.findings:type_name -> hkctl.v1.Finding
+	3,  // 3: hkctl.v1.ClusterStatus.endpoints:type_name -> hkctl.v1.ClusterEndpoints
+	0,  // 4: hkctl.v1.ClusterStatus.verdict:type_name -> hkctl.v1.Verdict
+	8,  // 5: hkctl.v1.ClusterStatus.cancellation:type_name -> hkctl.v1.Cancellation
+	9,  // 6: hkctl.v1.NodeStatus.role:type_name -> hkctl.v1.Role
+	1,  // 7: hkctl.v1.NodeStatus.phase:type_name -> hkctl.v1.Phase
+	5,  // 8: hkctl.v1.NodeStatus.timeline:type_name -> hkctl.v1.PhaseStart
+	1,  // 9: hkctl.v1.PhaseStart.phase:type_name -> hkctl.v1.Phase
+	10, // 10: hkctl.v1.PhaseStart.time:type_name -> google.protobuf.Timestamp
+	10, // 11: hkctl.v1.AddonStatus.started_at:type_name -> google.protobuf.Timestamp
+	10, // 12: hkctl.v1.AddonStatus.ready_at:type_name -> google.protobuf.Timestamp
+	13, // [13:13] is the sub-list for method output_type
+	13, // [13:13] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_status_proto_init() }
@@ -752,13 +952,14 @@ func file_hkctl_v1_status_proto_init() {
 		return
 	}
 	file_hkctl_v1_common_proto_init()
+	file_hkctl_v1_rollout_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_status_proto_rawDesc), len(file_hkctl_v1_status_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   4,
+			NumEnums:      2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -50,7 +50,12 @@ func ServiceBalancers(ctx context.Context, client *hetznerapi.Client, serviceUID
 
 // Targets is the health of a load balancer's targets.
 type Targets struct {
-	Healthy int
+	// Missing is set if Hetzner has no such load balancer.
+	Missing    bool
+	BalancerID int64
+	// Addresses are the load balancer's public ones, or else its private one.
+	Addresses []string
+	Healthy   int
 	// Unhealthy names those that fail a check or have not passed one yet.
 	Unhealthy []string
 }
@@ -79,7 +84,7 @@ func IngressTargets(ctx context.Context, client *hetznerapi.Client, cluster *spe
 	if balancer == nil {
 		name := hetznerdata.IngressBalancerName(cluster.Name, addon, p.id)
 		if balancer, _, err = p.api.LoadBalancer.GetByName(ctx, name); err != nil || balancer == nil || !hetznerdata.Owned(balancer.Labels, p.id) {
-			return Targets{}, hetznerapi.Explain(err, "look for load balancer %q", name)
+			return Targets{Missing: err == nil}, hetznerapi.Explain(err, "look for load balancer %q", name)
 		}
 	}
 	targets, err := p.targets(ctx, balancer, record)
@@ -118,7 +123,10 @@ func (p *pass) targets(ctx context.Context, balancer *hcloud.LoadBalancer, recor
 	for name, node := range record.GetNodes() {
 		names[node.GetServer().GetId()] = name
 	}
-	var targets Targets
+	targets := Targets{BalancerID: balancer.ID, Addresses: []string{balancerOf(balancer).Address}}
+	if ipv6 := hetznerapi.Address(balancer.PublicNet.IPv6.IP); balancer.PublicNet.Enabled && ipv6 != "" && p.cluster.Ingress.LoadBalancer.IPv6.On() {
+		targets.Addresses = append(targets.Addresses, ipv6)
+	}
 	for _, target := range balancer.Targets {
 		if target.Server == nil {
 			continue

@@ -10,7 +10,7 @@ var (
 		Fix:   "Use an admin's credential."})
 	NoActiveController = define(Kind{Code: "no-active-controller", Area: AreaController,
 		Cause: "No controller holds the Lease, which needs a working Kubernetes API. Status and logs still work.",
-		Fix:   "Start the control planes that are down. If a majority is lost, run `hkctl recover`."})
+		Fix:   "Run `hkctl apply`, which powers on the control planes that are off. Mend k3s on those that run. If most are lost, run `hkctl recover`."})
 	NodeUnknown = define(Kind{Code: "node-unknown", Area: AreaController, Blocking: true,
 		Cause: "The command names a node that the cluster does not have.",
 		Fix:   "Take a name from `hkctl status`."})

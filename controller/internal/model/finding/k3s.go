@@ -79,5 +79,5 @@ var (
 		Fix:   "Start or replace the control plane that is down."})
 	EtcdNoQuorum = define(Kind{Code: "etcd-no-quorum", Area: AreaK3s,
 		Cause: "Fewer than a majority of the control planes run etcd, so Kubernetes takes no change. Running pods go on.",
-		Fix:   "Start the other control planes. If they are lost, run `hkctl recover`."})
+		Fix:   "Run `hkctl apply`, which powers on the control planes that are off. Mend k3s on those that run. If most are lost, run `hkctl recover`."})
 )

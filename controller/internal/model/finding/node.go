@@ -16,7 +16,7 @@ var (
 		Fix:   "If you rebuilt or started this server yourself, run `hkctl node approve NODE`. Otherwise run `hkctl node replace NODE`."})
 	NodeUnreachable = define(Kind{Code: "node-unreachable", Area: AreaNode,
 		Cause: "The agent was connected and no longer is.",
-		Fix:   "Read its last lines with `hkctl logs NODE`, look at its console, or run `hkctl node replace NODE`."})
+		Fix:   "Read its last lines with `hkctl logs NODE`. If it hangs, run `hkctl node reset NODE`, or else `hkctl node replace NODE`."})
 	ExecDenied = define(Kind{Code: "selinux-exec-denied", Area: AreaNode,
 		Cause: "SELinux refused to let systemd execute a binary (status 203/EXEC), because of its label.",
 		Fix:   "The agent gives it the policy's label. If this stays, something keeps changing the label: see `hkctl events`."})
@@ -75,7 +75,7 @@ var (
 		Cause: "A unit other than k3s, which the node needs, does not stay up.",
 		Fix:   "Read `hkctl logs NODE -u UNIT`."})
 	AgentUpdateRejected = define(Kind{Code: "agent-update-rolled-back", Area: AreaNode, Warning: true,
-		Cause: "A new agent did not reconnect, so systemd put the old one back.",
+		Cause: "A new agent did not reconnect, so systemd put the old one back; or its program is not of the version that it was given as.",
 		Fix:   "Read `hkctl logs NODE -u hk-agent`, and apply with another version of hkctl."})
 	JournalDropped = define(Kind{Code: "journal-lines-dropped", Area: AreaNode, Warning: true,
 		Cause: "The node logs faster than the controller keeps, so the controller's copy has gaps. The node's own journal is whole.",

@@ -9,13 +9,13 @@ var (
 		Fix:   "Correct the cluster file and apply, or try again with `hkctl rollout resume`."})
 	RolloutGated = define(Kind{Code: "rollout-gated", Area: AreaController, Blocking: true,
 		Cause: "Disrupting the next node would break etcd's quorum or the disruption budget, because other nodes are down or a replacement has not come up.",
-		Fix:   "Mend or replace those nodes or, if they are workers, raise `rollout.max_unavailable`; then run `hkctl rollout resume`."})
+		Fix:   "Mend or replace those nodes or, if they are workers, raise `rollout.max_unavailable`; then run `hkctl rollout resume`. To give up, run `hkctl rollout cancel`."})
 	RolloutPaused = define(Kind{Code: "rollout-paused", Area: AreaController, Blocking: true,
 		Cause: "A change waits for a rollout that an operator paused.",
 		Fix:   "Run `hkctl rollout resume`."})
 	DrainBlocked = define(Kind{Code: "drain-blocked", Area: AreaController, Blocking: true,
 		Cause: "A disruption budget or a local volume kept pods on a node past `rollout.drain_timeout`. The node was uncordoned.",
-		Fix:   "Scale the workload up, relax its budget or move its volume; then run `hkctl rollout resume`."})
+		Fix:   "Scale the workload up, relax its budget or move its volume; then run `hkctl rollout resume`. To give up, run `hkctl rollout cancel`."})
 	LastReplica = define(Kind{Code: "longhorn-last-replica", Area: AreaController, Blocking: true,
 		Cause: "The node to be deleted holds the only healthy replica of a Longhorn volume.",
 		Fix:   "Request the node's eviction in Longhorn, or add a replica; then run `hkctl rollout resume`."})

@@ -29,6 +29,8 @@ type Snapshot struct {
 	Agents     map[string]Agent
 	Kubernetes Kubernetes
 	Listing    Listing
+	// GoneBalancers holds the IDs of the load balancers that Hetzner has said do not exist.
+	GoneBalancers map[int64]bool
 	// HetznerChecked is the last apply for which this term has made, or failed to make, the network, the firewall and the load balancer.
 	HetznerChecked uint64
 	// HetznerSound is set if it made them.
@@ -175,6 +177,16 @@ func (s *State) SetKubernetesNodes(nodes []kube.Node) {
 func (s *State) SetListing(listing Listing) {
 	s.edit(func(n *Snapshot) bool {
 		n.Listing = listing
+		return true
+	})
+}
+
+// NoteBalancerGone adds to Snapshot.GoneBalancers. Hetzner never gives an ID again.
+func (s *State) NoteBalancerGone(id int64) {
+	s.edit(func(n *Snapshot) bool {
+		gone := map[int64]bool{id: true}
+		maps.Copy(gone, n.GoneBalancers)
+		n.GoneBalancers = gone
 		return true
 	})
 }

@@ -74,6 +74,8 @@ var policy = map[string]rule{
 	hkctlv1.ClusterService_RolloutStatus_FullMethodName: {operator, unlessRedirected},
 	hkctlv1.ClusterService_PauseRollout_FullMethodName:  {admin, activeOnly},
 	hkctlv1.ClusterService_QueueTasks_FullMethodName:    {admin, activeOnly},
+	hkctlv1.ClusterService_CancelRollout_FullMethodName: {admin, activeOnly},
+	hkctlv1.ClusterService_AllowReset_FullMethodName:    {admin, unlessRedirected},
 	hkctlv1.ClusterService_PlanRemoval_FullMethodName:   {admin, activeOnly},
 	hkctlv1.ClusterService_PlanShrink_FullMethodName:    {admin, activeOnly},
 	hkctlv1.ClusterService_Shrink_FullMethodName:        {admin, activeOnly},

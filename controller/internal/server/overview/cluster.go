@@ -46,6 +46,7 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 			}
 		}
 	}
+	status.Endpoints = endpoints(w, status.GetAddons())
 	addons, heard := w.Reports[observed.AddonsSource]
 	status.AddonsSettled = heard && len(addons.WaitingFor) == 0
 	for _, source := range b.Workflows {

@@ -35,7 +35,7 @@ type Options struct {
 	Changed func()
 	// PoolUserData returns the user data of an autoscaled pool's servers; the same text for the same record.
 	PoolUserData func(record *hkctlv1.Record, pool string) (string, error)
-	// Targets asks Hetzner about the load balancer that the CCM made for an ingress controller's Service. If there is none, it has no targets.
+	// Targets asks Hetzner about the load balancer that the CCM made for an ingress controller's Service.
 	Targets func(ctx context.Context, addon spec.AddonName, serviceUID string) (Targets, error)
 	// BalancerID asks Hetzner for the load balancer that the CCM made for a Service. It returns 0 if there is none.
 	BalancerID func(ctx context.Context, serviceUID string) (int64, error)
@@ -47,7 +47,12 @@ type Options struct {
 
 // Targets is the health of a load balancer's targets.
 type Targets struct {
-	Healthy int
+	// Missing is set if Hetzner has no such load balancer.
+	Missing    bool
+	BalancerID int64
+	// Addresses are the load balancer's public ones, or else its private one.
+	Addresses []string
+	Healthy   int
 	// Unhealthy names those that fail a check or have not passed one yet.
 	Unhealthy []string
 }
@@ -112,7 +117,7 @@ func (w *Workflow) Status() Status {
 		if t.job.listed {
 			status.Addons = append(status.Addons, &hkctlv1.AddonStatus{
 				Name: t.job.name, Version: cmp.Or(t.inheritedVersion, t.job.version), Ready: t.state.ready, Detail: t.state.detail,
-				StartedAt: timestamp(t.startedAt), ReadyAt: timestamp(t.readyAt),
+				StartedAt: timestamp(t.startedAt), ReadyAt: timestamp(t.readyAt), BalancerId: t.balancer.id, Addresses: t.balancer.addresses,
 			})
 		}
 	}

@@ -36,6 +36,8 @@ type observer struct {
 	targets     map[string]targetsAt
 	// resynced holds, by a Service's UID, the change of nodes that the CCM was last reminded of.
 	resynced map[string]time.Time
+	// balancerSeen is set once this run has found its load balancer, and balancerAsked once it has asked the CCM for a new one.
+	balancerSeen, balancerAsked bool
 	// claimed are the UIDs of the Services whose load balancers have been labelled.
 	claimed []string
 
@@ -107,6 +109,9 @@ func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state,
 	o.judgeToken(ctx, &v, health.Workloads)
 	// Targets are not healthy without pods, and asking costs a request.
 	podsReady := len(v.waiting) == 0
+	if err == nil && (!o.release.Ingress || len(health.LoadBalancers) == 0) {
+		o.noteBalancer(balancer{})
+	}
 	for _, service := range health.LoadBalancers {
 		o.judgeService(ctx, &v, service, podsReady)
 	}

@@ -36,10 +36,22 @@ func (o *observer) judgeService(ctx context.Context, v *verdict, service kube.Se
 		_ = within(ctx, readTimeout, func(ctx context.Context) error { return claim(ctx, service.UID) })
 		o.claimed = append(o.claimed, service.UID)
 	}
-	if !o.release.Ingress || !podsReady {
+	// Until its pods are ready, one look tells where it is.
+	if !o.release.Ingress || !podsReady && o.balancerSeen {
 		return
 	}
 	targets := o.targetsOf(ctx, service.UID)
+	if targets.err == nil {
+		o.noteBalancer(balancer{targets.BalancerID, targets.Addresses})
+		if targets.Missing {
+			o.judgeMissingBalancer(ctx, v, name, service)
+			return
+		}
+		o.balancerSeen = true
+	}
+	if !podsReady {
+		return
+	}
 	o.resyncMissingTargets(ctx, service, targets)
 	switch {
 	case targets.err != nil:

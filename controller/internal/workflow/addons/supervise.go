@@ -31,6 +31,8 @@ type task struct {
 	state state
 	// inheritedVersion is that of a release which is left as another version of hkctl installed it.
 	inheritedVersion string
+	// balancer is an ingress controller's, as last seen.
+	balancer balancer
 	// current is the only run whose reports count. The supervisor starts one if it is nil.
 	current *run
 	// busy is set while a run changes the cluster.
