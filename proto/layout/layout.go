@@ -31,23 +31,27 @@ const (
 	ClaimPath = "/etc/hkctl/claim.json"
 	// MemberPath holds a Member, from a control plane's desired state.
 	MemberPath = "/etc/hkctl/controller.json"
+	// RecordKeysPath holds the keys that open the shared record, one a line in hex, from a control plane's desired state.
+	RecordKeysPath = "/etc/hkctl/record-keys"
 )
 
 // k3s's usual paths and units, and the drop-ins that hkctl adds.
 const (
-	K3sBinary        = "/usr/local/bin/k3s"
-	K3sServerUnit    = "k3s.service"
-	K3sAgentUnit     = "k3s-agent.service"
-	K3sConfig        = "/etc/rancher/k3s/config.yaml"
-	K3sRegistries    = "/etc/rancher/k3s/registries.yaml"
-	K3sKubeconfig    = "/etc/rancher/k3s/k3s.yaml"
-	K3sNodePassword  = "/etc/rancher/node/password"
-	K3sDataDir       = "/var/lib/rancher/k3s"
-	K3sServerToken   = K3sDataDir + "/server/token"
-	K3sDatabaseDir   = K3sDataDir + "/server/db"
-	K3sEtcdData      = K3sDatabaseDir + "/etcd/member/wal"
-	K3sSnapshotDir   = K3sDatabaseDir + "/snapshots"
-	K3sJoinDropIn    = K3sConfig + ".d/50-hkctl-join.yaml"
+	K3sBinary       = "/usr/local/bin/k3s"
+	K3sServerUnit   = "k3s.service"
+	K3sAgentUnit    = "k3s-agent.service"
+	K3sConfig       = "/etc/rancher/k3s/config.yaml"
+	K3sRegistries   = "/etc/rancher/k3s/registries.yaml"
+	K3sKubeconfig   = "/etc/rancher/k3s/k3s.yaml"
+	K3sNodePassword = "/etc/rancher/node/password"
+	K3sDataDir      = "/var/lib/rancher/k3s"
+	K3sServerToken  = K3sDataDir + "/server/token"
+	K3sDatabaseDir  = K3sDataDir + "/server/db"
+	K3sEtcdData     = K3sDatabaseDir + "/etcd/member/wal"
+	K3sSnapshotDir  = K3sDatabaseDir + "/snapshots"
+	K3sJoinDropIn   = K3sConfig + ".d/50-hkctl-join.yaml"
+	// K3sTokenDropIn sorts after the join drop-in, whose token it overrides.
+	K3sTokenDropIn   = K3sConfig + ".d/60-hkctl-token.yaml"
 	K3sFoundDropIn   = K3sConfig + ".d/50-hkctl-found.yaml"
 	K3sFlannelDropIn = K3sConfig + ".d/50-hkctl-interface.yaml"
 )

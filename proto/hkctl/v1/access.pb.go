@@ -29,21 +29,34 @@ const (
 	SecretKind_SECRET_KIND_HETZNER_TOKEN SecretKind = 1
 	SecretKind_SECRET_KIND_K3S_TOKENS    SecretKind = 2
 	SecretKind_SECRET_KIND_POOL_TOKENS   SecretKind = 3
+	SecretKind_SECRET_KIND_CA            SecretKind = 85
+	SecretKind_SECRET_KIND_K3S_CA        SecretKind = 86
+	SecretKind_SECRET_KIND_BACKUP_KEY    SecretKind = 87
+	// All but Hetzner's token, which only its console makes.
+	SecretKind_SECRET_KIND_ALL SecretKind = 88
 )
 
 // Enum value maps for SecretKind.
 var (
 	SecretKind_name = map[int32]string{
-		0: "SECRET_KIND_UNSPECIFIED",
-		1: "SECRET_KIND_HETZNER_TOKEN",
-		2: "SECRET_KIND_K3S_TOKENS",
-		3: "SECRET_KIND_POOL_TOKENS",
+		0:  "SECRET_KIND_UNSPECIFIED",
+		1:  "SECRET_KIND_HETZNER_TOKEN",
+		2:  "SECRET_KIND_K3S_TOKENS",
+		3:  "SECRET_KIND_POOL_TOKENS",
+		85: "SECRET_KIND_CA",
+		86: "SECRET_KIND_K3S_CA",
+		87: "SECRET_KIND_BACKUP_KEY",
+		88: "SECRET_KIND_ALL",
 	}
 	SecretKind_value = map[string]int32{
 		"SECRET_KIND_UNSPECIFIED":   0,
 		"SECRET_KIND_HETZNER_TOKEN": 1,
 		"SECRET_KIND_K3S_TOKENS":    2,
 		"SECRET_KIND_POOL_TOKENS":   3,
+		"SECRET_KIND_CA":            85,
+		"SECRET_KIND_K3S_CA":        86,
+		"SECRET_KIND_BACKUP_KEY":    87,
+		"SECRET_KIND_ALL":           88,
 	}
 )
 
@@ -341,9 +354,12 @@ func (x *RevokeRequest) GetName() string {
 type RevokeResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Warnings about what its holder can still do.
-	Findings      []*Finding `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Findings []*Finding `protobuf:"bytes,1,rep,name=findings,proto3" json:"findings,omitempty"`
+	// The valid credentials that its holder granted, directly or through others.
+	Granted          []*Credential `protobuf:"bytes,85,rep,name=granted,proto3" json:"granted,omitempty"`
+	BackupKeyChanged bool          `protobuf:"varint,86,opt,name=backup_key_changed,json=backupKeyChanged,proto3" json:"backup_key_changed,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *RevokeResponse) Reset() {
@@ -381,6 +397,20 @@ func (x *RevokeResponse) GetFindings() []*Finding {
 		return x.Findings
 	}
 	return nil
+}
+
+func (x *RevokeResponse) GetGranted() []*Credential {
+	if x != nil {
+		return x.Granted
+	}
+	return nil
+}
+
+func (x *RevokeResponse) GetBackupKeyChanged() bool {
+	if x != nil {
+		return x.BackupKeyChanged
+	}
+	return false
 }
 
 type RotateRequest struct {
@@ -510,21 +540,27 @@ const file_hkctl_v1_access_proto_rawDesc = "" +
 	"\vcredentials\x18\x01 \x03(\v2\x14.hkctl.v1.CredentialR\vcredentials\x12\x16\n" +
 	"\x06caller\x18\x02 \x01(\tR\x06caller\"#\n" +
 	"\rRevokeRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"?\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x9d\x01\n" +
 	"\x0eRevokeResponse\x12-\n" +
-	"\bfindings\x18\x01 \x03(\v2\x11.hkctl.v1.FindingR\bfindings\"^\n" +
+	"\bfindings\x18\x01 \x03(\v2\x11.hkctl.v1.FindingR\bfindings\x12.\n" +
+	"\agranted\x18U \x03(\v2\x14.hkctl.v1.CredentialR\agranted\x12,\n" +
+	"\x12backup_key_changed\x18V \x01(\bR\x10backupKeyChanged\"^\n" +
 	"\rRotateRequest\x12(\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x14.hkctl.v1.SecretKindR\x04kind\x12#\n" +
 	"\rhetzner_token\x18\x02 \x01(\tR\fhetznerToken\"F\n" +
 	"\x0eRotateResponse\x12\x18\n" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x1a\n" +
-	"\brepeated\x18\x02 \x01(\bR\brepeated*\x81\x01\n" +
+	"\brepeated\x18\x02 \x01(\bR\brepeated*\xde\x01\n" +
 	"\n" +
 	"SecretKind\x12\x1b\n" +
 	"\x17SECRET_KIND_UNSPECIFIED\x10\x00\x12\x1d\n" +
 	"\x19SECRET_KIND_HETZNER_TOKEN\x10\x01\x12\x1a\n" +
 	"\x16SECRET_KIND_K3S_TOKENS\x10\x02\x12\x1b\n" +
-	"\x17SECRET_KIND_POOL_TOKENS\x10\x032\x9b\x02\n" +
+	"\x17SECRET_KIND_POOL_TOKENS\x10\x03\x12\x12\n" +
+	"\x0eSECRET_KIND_CA\x10U\x12\x16\n" +
+	"\x12SECRET_KIND_K3S_CA\x10V\x12\x1a\n" +
+	"\x16SECRET_KIND_BACKUP_KEY\x10W\x12\x13\n" +
+	"\x0fSECRET_KIND_ALL\x10X2\x9b\x02\n" +
 	"\rAccessService\x128\n" +
 	"\x05Grant\x12\x16.hkctl.v1.GrantRequest\x1a\x17.hkctl.v1.GrantResponse\x12V\n" +
 	"\x0fListCredentials\x12 .hkctl.v1.ListCredentialsRequest\x1a!.hkctl.v1.ListCredentialsResponse\x12;\n" +
@@ -566,20 +602,21 @@ var file_hkctl_v1_access_proto_depIdxs = []int32{
 	11, // 2: hkctl.v1.GrantResponse.credential:type_name -> hkctl.v1.Credential
 	11, // 3: hkctl.v1.ListCredentialsResponse.credentials:type_name -> hkctl.v1.Credential
 	12, // 4: hkctl.v1.RevokeResponse.findings:type_name -> hkctl.v1.Finding
-	0,  // 5: hkctl.v1.RotateRequest.kind:type_name -> hkctl.v1.SecretKind
-	1,  // 6: hkctl.v1.AccessService.Grant:input_type -> hkctl.v1.GrantRequest
-	3,  // 7: hkctl.v1.AccessService.ListCredentials:input_type -> hkctl.v1.ListCredentialsRequest
-	5,  // 8: hkctl.v1.AccessService.Revoke:input_type -> hkctl.v1.RevokeRequest
-	7,  // 9: hkctl.v1.AccessService.Rotate:input_type -> hkctl.v1.RotateRequest
-	2,  // 10: hkctl.v1.AccessService.Grant:output_type -> hkctl.v1.GrantResponse
-	4,  // 11: hkctl.v1.AccessService.ListCredentials:output_type -> hkctl.v1.ListCredentialsResponse
-	6,  // 12: hkctl.v1.AccessService.Revoke:output_type -> hkctl.v1.RevokeResponse
-	8,  // 13: hkctl.v1.AccessService.Rotate:output_type -> hkctl.v1.RotateResponse
-	10, // [10:14] is the sub-list for method output_type
-	6,  // [6:10] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	11, // 5: hkctl.v1.RevokeResponse.granted:type_name -> hkctl.v1.Credential
+	0,  // 6: hkctl.v1.RotateRequest.kind:type_name -> hkctl.v1.SecretKind
+	1,  // 7: hkctl.v1.AccessService.Grant:input_type -> hkctl.v1.GrantRequest
+	3,  // 8: hkctl.v1.AccessService.ListCredentials:input_type -> hkctl.v1.ListCredentialsRequest
+	5,  // 9: hkctl.v1.AccessService.Revoke:input_type -> hkctl.v1.RevokeRequest
+	7,  // 10: hkctl.v1.AccessService.Rotate:input_type -> hkctl.v1.RotateRequest
+	2,  // 11: hkctl.v1.AccessService.Grant:output_type -> hkctl.v1.GrantResponse
+	4,  // 12: hkctl.v1.AccessService.ListCredentials:output_type -> hkctl.v1.ListCredentialsResponse
+	6,  // 13: hkctl.v1.AccessService.Revoke:output_type -> hkctl.v1.RevokeResponse
+	8,  // 14: hkctl.v1.AccessService.Rotate:output_type -> hkctl.v1.RotateResponse
+	11, // [11:15] is the sub-list for method output_type
+	7,  // [7:11] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_access_proto_init() }

@@ -58,8 +58,10 @@ func (*BackupKeyRequest) Descriptor() ([]byte, []int) {
 }
 
 type BackupKeyResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Key           string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Key   string                 `protobuf:"bytes,1,opt,name=key,proto3" json:"key,omitempty"`
+	// They open the backups from before a rotation.
+	EarlierKeys   []string `protobuf:"bytes,85,rep,name=earlier_keys,json=earlierKeys,proto3" json:"earlier_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -99,6 +101,13 @@ func (x *BackupKeyResponse) GetKey() string {
 		return x.Key
 	}
 	return ""
+}
+
+func (x *BackupKeyResponse) GetEarlierKeys() []string {
+	if x != nil {
+		return x.EarlierKeys
+	}
+	return nil
 }
 
 type CreateBackupRequest struct {
@@ -736,9 +745,10 @@ var File_hkctl_v1_backup_service_proto protoreflect.FileDescriptor
 const file_hkctl_v1_backup_service_proto_rawDesc = "" +
 	"\n" +
 	"\x1dhkctl/v1/backup_service.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x15hkctl/v1/record.proto\"\x12\n" +
-	"\x10BackupKeyRequest\"%\n" +
+	"\x10BackupKeyRequest\"H\n" +
 	"\x11BackupKeyResponse\x12\x10\n" +
-	"\x03key\x18\x01 \x01(\tR\x03key\"\x15\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12!\n" +
+	"\fearlier_keys\x18U \x03(\tR\vearlierKeys\"\x15\n" +
 	"\x13CreateBackupRequest\"o\n" +
 	"\x14CreateBackupResponse\x12(\n" +
 	"\x06backup\x18\x01 \x01(\v2\x10.hkctl.v1.BackupR\x06backup\x12-\n" +

@@ -74,9 +74,15 @@ type InfoResponse struct {
 	// The release that nodes are being brought to, which differs from version during an update.
 	ProgramsVersion string `protobuf:"bytes,16,opt,name=programs_version,json=programsVersion,proto3" json:"programs_version,omitempty"`
 	// What an apply must wait for until every controller is sure to read what this one writes.
-	Updating      string `protobuf:"bytes,17,opt,name=updating,proto3" json:"updating,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Updating string `protobuf:"bytes,17,opt,name=updating,proto3" json:"updating,omitempty"`
+	// Both are set for an operator whose certificate is from an earlier CA: the
+	// present CA in PEM, and its certificate for the caller's key in DER.
+	CaCertificate       []byte `protobuf:"bytes,85,opt,name=ca_certificate,json=caCertificate,proto3" json:"ca_certificate,omitempty"`
+	OperatorCertificate []byte `protobuf:"bytes,86,opt,name=operator_certificate,json=operatorCertificate,proto3" json:"operator_certificate,omitempty"`
+	// The public half of the backup key, for an admin.
+	BackupRecipient string `protobuf:"bytes,87,opt,name=backup_recipient,json=backupRecipient,proto3" json:"backup_recipient,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *InfoResponse) Reset() {
@@ -189,6 +195,27 @@ func (x *InfoResponse) GetProgramsVersion() string {
 func (x *InfoResponse) GetUpdating() string {
 	if x != nil {
 		return x.Updating
+	}
+	return ""
+}
+
+func (x *InfoResponse) GetCaCertificate() []byte {
+	if x != nil {
+		return x.CaCertificate
+	}
+	return nil
+}
+
+func (x *InfoResponse) GetOperatorCertificate() []byte {
+	if x != nil {
+		return x.OperatorCertificate
+	}
+	return nil
+}
+
+func (x *InfoResponse) GetBackupRecipient() string {
+	if x != nil {
+		return x.BackupRecipient
 	}
 	return ""
 }
@@ -2105,7 +2132,7 @@ var File_hkctl_v1_cluster_proto protoreflect.FileDescriptor
 const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/shrink.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
-	"\vInfoRequest\"\x92\x03\n" +
+	"\vInfoRequest\"\x97\x04\n" +
 	"\fInfoResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -2119,7 +2146,10 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x06access\x18\t \x01(\x0e2\x10.hkctl.v1.AccessR\x06access\x12\x18\n" +
 	"\astandby\x18\x0f \x01(\bR\astandby\x12)\n" +
 	"\x10programs_version\x18\x10 \x01(\tR\x0fprogramsVersion\x12\x1a\n" +
-	"\bupdating\x18\x11 \x01(\tR\bupdating\"=\n" +
+	"\bupdating\x18\x11 \x01(\tR\bupdating\x12%\n" +
+	"\x0eca_certificate\x18U \x01(\fR\rcaCertificate\x121\n" +
+	"\x14operator_certificate\x18V \x01(\fR\x13operatorCertificate\x12)\n" +
+	"\x10backup_recipient\x18W \x01(\tR\x0fbackupRecipient\"=\n" +
 	"\vPlanRequest\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"v\n" +
 	"\fPlanResponse\x12\"\n" +

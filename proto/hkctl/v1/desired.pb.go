@@ -48,8 +48,13 @@ type DesiredState struct {
 	Selinux       *SELinux  `protobuf:"bytes,15,opt,name=selinux,proto3" json:"selinux,omitempty"`
 	Units         []*Unit   `protobuf:"bytes,16,rep,name=units,proto3" json:"units,omitempty"`
 	// Each runs once, in order within its stage.
-	Operations    []*Operation `protobuf:"bytes,17,rep,name=operations,proto3" json:"operations,omitempty"`
-	ExecAllowed   bool         `protobuf:"varint,18,opt,name=exec_allowed,json=execAllowed,proto3" json:"exec_allowed,omitempty"`
+	Operations  []*Operation `protobuf:"bytes,17,rep,name=operations,proto3" json:"operations,omitempty"`
+	ExecAllowed bool         `protobuf:"varint,18,opt,name=exec_allowed,json=execAllowed,proto3" json:"exec_allowed,omitempty"`
+	// PEM. Replaces the one from user data.
+	CaCertificate []byte `protobuf:"bytes,85,opt,name=ca_certificate,json=caCertificate,proto3" json:"ca_certificate,omitempty"`
+	// Set on a control plane while k3s's token is rotated, since its etcd may be under either
+	// token. Each time that k3s exits, the agent changes between this one and the configured one.
+	OtherK3SToken string `protobuf:"bytes,86,opt,name=other_k3s_token,json=otherK3sToken,proto3" json:"other_k3s_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,6 +213,20 @@ func (x *DesiredState) GetExecAllowed() bool {
 		return x.ExecAllowed
 	}
 	return false
+}
+
+func (x *DesiredState) GetCaCertificate() []byte {
+	if x != nil {
+		return x.CaCertificate
+	}
+	return nil
+}
+
+func (x *DesiredState) GetOtherK3SToken() string {
+	if x != nil {
+		return x.OtherK3SToken
+	}
+	return ""
 }
 
 // An agent of another version replaces itself with this binary from the controller.
@@ -1047,7 +1066,7 @@ var File_hkctl_v1_desired_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_desired_proto_rawDesc = "" +
 	"\n" +
-	"\x16hkctl/v1/desired.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\"\xbe\x05\n" +
+	"\x16hkctl/v1/desired.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\"\x8d\x06\n" +
 	"\fDesiredState\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1071,7 +1090,9 @@ const file_hkctl_v1_desired_proto_rawDesc = "" +
 	"\n" +
 	"operations\x18\x11 \x03(\v2\x13.hkctl.v1.OperationR\n" +
 	"operations\x12!\n" +
-	"\fexec_allowed\x18\x12 \x01(\bR\vexecAllowed\"?\n" +
+	"\fexec_allowed\x18\x12 \x01(\bR\vexecAllowed\x12%\n" +
+	"\x0eca_certificate\x18U \x01(\fR\rcaCertificate\x12&\n" +
+	"\x0fother_k3s_token\x18V \x01(\tR\rotherK3sToken\"?\n" +
 	"\vAgentUpdate\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\"\xdb\x03\n" +

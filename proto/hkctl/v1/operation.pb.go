@@ -74,6 +74,60 @@ func (Stage) EnumDescriptor() ([]byte, []int) {
 	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{0}
 }
 
+type CAPhase int32
+
+const (
+	CAPhase_CA_PHASE_UNSPECIFIED CAPhase = 0
+	// Make new CAs, which are accepted and sign nothing yet.
+	CAPhase_CA_PHASE_TRUST CAPhase = 1
+	// Sign with them, and still accept the old ones.
+	CAPhase_CA_PHASE_USE      CAPhase = 2
+	CAPhase_CA_PHASE_DROP_OLD CAPhase = 3
+)
+
+// Enum value maps for CAPhase.
+var (
+	CAPhase_name = map[int32]string{
+		0: "CA_PHASE_UNSPECIFIED",
+		1: "CA_PHASE_TRUST",
+		2: "CA_PHASE_USE",
+		3: "CA_PHASE_DROP_OLD",
+	}
+	CAPhase_value = map[string]int32{
+		"CA_PHASE_UNSPECIFIED": 0,
+		"CA_PHASE_TRUST":       1,
+		"CA_PHASE_USE":         2,
+		"CA_PHASE_DROP_OLD":    3,
+	}
+)
+
+func (x CAPhase) Enum() *CAPhase {
+	p := new(CAPhase)
+	*p = x
+	return p
+}
+
+func (x CAPhase) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (CAPhase) Descriptor() protoreflect.EnumDescriptor {
+	return file_hkctl_v1_operation_proto_enumTypes[1].Descriptor()
+}
+
+func (CAPhase) Type() protoreflect.EnumType {
+	return &file_hkctl_v1_operation_proto_enumTypes[1]
+}
+
+func (x CAPhase) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use CAPhase.Descriptor instead.
+func (CAPhase) EnumDescriptor() ([]byte, []int) {
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{1}
+}
+
 type OperationState int32
 
 const (
@@ -110,11 +164,11 @@ func (x OperationState) String() string {
 }
 
 func (OperationState) Descriptor() protoreflect.EnumDescriptor {
-	return file_hkctl_v1_operation_proto_enumTypes[1].Descriptor()
+	return file_hkctl_v1_operation_proto_enumTypes[2].Descriptor()
 }
 
 func (OperationState) Type() protoreflect.EnumType {
-	return &file_hkctl_v1_operation_proto_enumTypes[1]
+	return &file_hkctl_v1_operation_proto_enumTypes[2]
 }
 
 func (x OperationState) Number() protoreflect.EnumNumber {
@@ -123,7 +177,7 @@ func (x OperationState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use OperationState.Descriptor instead.
 func (OperationState) EnumDescriptor() ([]byte, []int) {
-	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{2}
 }
 
 // Something that must happen once. The agent records its ID before acting, and
@@ -144,6 +198,7 @@ type Operation struct {
 	//	*Operation_ResetEtcd
 	//	*Operation_WipeEtcd
 	//	*Operation_RotateToken
+	//	*Operation_RotateCas
 	//	*Operation_DeleteSnapshots
 	Action        isOperation_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
@@ -291,6 +346,15 @@ func (x *Operation) GetRotateToken() *RotateToken {
 	return nil
 }
 
+func (x *Operation) GetRotateCas() *RotateCAs {
+	if x != nil {
+		if x, ok := x.Action.(*Operation_RotateCas); ok {
+			return x.RotateCas
+		}
+	}
+	return nil
+}
+
 func (x *Operation) GetDeleteSnapshots() *DeleteSnapshots {
 	if x != nil {
 		if x, ok := x.Action.(*Operation_DeleteSnapshots); ok {
@@ -344,6 +408,10 @@ type Operation_RotateToken struct {
 	RotateToken *RotateToken `protobuf:"bytes,12,opt,name=rotate_token,json=rotateToken,proto3,oneof"`
 }
 
+type Operation_RotateCas struct {
+	RotateCas *RotateCAs `protobuf:"bytes,85,opt,name=rotate_cas,json=rotateCas,proto3,oneof"`
+}
+
 type Operation_DeleteSnapshots struct {
 	DeleteSnapshots *DeleteSnapshots `protobuf:"bytes,20,opt,name=delete_snapshots,json=deleteSnapshots,proto3,oneof"`
 }
@@ -367,6 +435,8 @@ func (*Operation_ResetEtcd) isOperation_Action() {}
 func (*Operation_WipeEtcd) isOperation_Action() {}
 
 func (*Operation_RotateToken) isOperation_Action() {}
+
+func (*Operation_RotateCas) isOperation_Action() {}
 
 func (*Operation_DeleteSnapshots) isOperation_Action() {}
 
@@ -850,6 +920,60 @@ func (x *RotateToken) GetNewToken() string {
 	return ""
 }
 
+// Runs "k3s certificate rotate-ca". Each server takes the result at its next start.
+type RotateCAs struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Phase CAPhase                `protobuf:"varint,1,opt,name=phase,proto3,enum=hkctl.v1.CAPhase" json:"phase,omitempty"`
+	// Part of the new CAs' names, so that a phase can be repeated.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateCAs) Reset() {
+	*x = RotateCAs{}
+	mi := &file_hkctl_v1_operation_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateCAs) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateCAs) ProtoMessage() {}
+
+func (x *RotateCAs) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_operation_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateCAs.ProtoReflect.Descriptor instead.
+func (*RotateCAs) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RotateCAs) GetPhase() CAPhase {
+	if x != nil {
+		return x.Phase
+	}
+	return CAPhase_CA_PHASE_UNSPECIFIED
+}
+
+func (x *RotateCAs) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
 type OperationResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -865,7 +989,7 @@ type OperationResult struct {
 
 func (x *OperationResult) Reset() {
 	*x = OperationResult{}
-	mi := &file_hkctl_v1_operation_proto_msgTypes[12]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -877,7 +1001,7 @@ func (x *OperationResult) String() string {
 func (*OperationResult) ProtoMessage() {}
 
 func (x *OperationResult) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_operation_proto_msgTypes[12]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -890,7 +1014,7 @@ func (x *OperationResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationResult.ProtoReflect.Descriptor instead.
 func (*OperationResult) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *OperationResult) GetId() string {
@@ -939,7 +1063,7 @@ var File_hkctl_v1_operation_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\n" +
-	"\x18hkctl/v1/operation.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb3\x05\n" +
+	"\x18hkctl/v1/operation.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe9\x05\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12%\n" +
 	"\x05stage\x18\x02 \x01(\x0e2\x0f.hkctl.v1.StageR\x05stage\x124\n" +
@@ -956,7 +1080,9 @@ const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"reset_etcd\x18\n" +
 	" \x01(\v2\x13.hkctl.v1.ResetEtcdH\x00R\tresetEtcd\x121\n" +
 	"\twipe_etcd\x18\v \x01(\v2\x12.hkctl.v1.WipeEtcdH\x00R\bwipeEtcd\x12:\n" +
-	"\frotate_token\x18\f \x01(\v2\x15.hkctl.v1.RotateTokenH\x00R\vrotateToken\x12F\n" +
+	"\frotate_token\x18\f \x01(\v2\x15.hkctl.v1.RotateTokenH\x00R\vrotateToken\x124\n" +
+	"\n" +
+	"rotate_cas\x18U \x01(\v2\x13.hkctl.v1.RotateCAsH\x00R\trotateCas\x12F\n" +
 	"\x10delete_snapshots\x18\x14 \x01(\v2\x19.hkctl.v1.DeleteSnapshotsH\x00R\x0fdeleteSnapshotsB\b\n" +
 	"\x06action\"\v\n" +
 	"\tFoundEtcd\"5\n" +
@@ -980,7 +1106,10 @@ const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\x04keys\x18\x01 \x01(\bR\x04keys\"G\n" +
 	"\vRotateToken\x12\x1b\n" +
 	"\told_token\x18\x01 \x01(\tR\boldToken\x12\x1b\n" +
-	"\tnew_token\x18\x02 \x01(\tR\bnewToken\"\xd0\x01\n" +
+	"\tnew_token\x18\x02 \x01(\tR\bnewToken\"D\n" +
+	"\tRotateCAs\x12'\n" +
+	"\x05phase\x18\x01 \x01(\x0e2\x11.hkctl.v1.CAPhaseR\x05phase\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xd0\x01\n" +
 	"\x0fOperationResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.hkctl.v1.OperationStateR\x05state\x12\x14\n" +
@@ -992,7 +1121,12 @@ const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\x05Stage\x12\x15\n" +
 	"\x11STAGE_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12STAGE_BEFORE_UNITS\x10\x01\x12\x1c\n" +
-	"\x18STAGE_AFTER_UNITS_ACTIVE\x10\x02*\x89\x01\n" +
+	"\x18STAGE_AFTER_UNITS_ACTIVE\x10\x02*`\n" +
+	"\aCAPhase\x12\x18\n" +
+	"\x14CA_PHASE_UNSPECIFIED\x10\x00\x12\x12\n" +
+	"\x0eCA_PHASE_TRUST\x10\x01\x12\x10\n" +
+	"\fCA_PHASE_USE\x10\x02\x12\x15\n" +
+	"\x11CA_PHASE_DROP_OLD\x10\x03*\x89\x01\n" +
 	"\x0eOperationState\x12\x1f\n" +
 	"\x1bOPERATION_STATE_UNSPECIFIED\x10\x00\x12\x1b\n" +
 	"\x17OPERATION_STATE_RUNNING\x10\x01\x12\x1d\n" +
@@ -1011,46 +1145,50 @@ func file_hkctl_v1_operation_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_operation_proto_rawDescData
 }
 
-var file_hkctl_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_hkctl_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_hkctl_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
+var file_hkctl_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_hkctl_v1_operation_proto_goTypes = []any{
 	(Stage)(0),                    // 0: hkctl.v1.Stage
-	(OperationState)(0),           // 1: hkctl.v1.OperationState
-	(*Operation)(nil),             // 2: hkctl.v1.Operation
-	(*FoundEtcd)(nil),             // 3: hkctl.v1.FoundEtcd
-	(*RunHook)(nil),               // 4: hkctl.v1.RunHook
-	(*Reboot)(nil),                // 5: hkctl.v1.Reboot
-	(*RestartUnit)(nil),           // 6: hkctl.v1.RestartUnit
-	(*UpdateOS)(nil),              // 7: hkctl.v1.UpdateOS
-	(*RollBackOS)(nil),            // 8: hkctl.v1.RollBackOS
-	(*SaveSnapshot)(nil),          // 9: hkctl.v1.SaveSnapshot
-	(*DeleteSnapshots)(nil),       // 10: hkctl.v1.DeleteSnapshots
-	(*ResetEtcd)(nil),             // 11: hkctl.v1.ResetEtcd
-	(*WipeEtcd)(nil),              // 12: hkctl.v1.WipeEtcd
-	(*RotateToken)(nil),           // 13: hkctl.v1.RotateToken
-	(*OperationResult)(nil),       // 14: hkctl.v1.OperationResult
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(CAPhase)(0),                  // 1: hkctl.v1.CAPhase
+	(OperationState)(0),           // 2: hkctl.v1.OperationState
+	(*Operation)(nil),             // 3: hkctl.v1.Operation
+	(*FoundEtcd)(nil),             // 4: hkctl.v1.FoundEtcd
+	(*RunHook)(nil),               // 5: hkctl.v1.RunHook
+	(*Reboot)(nil),                // 6: hkctl.v1.Reboot
+	(*RestartUnit)(nil),           // 7: hkctl.v1.RestartUnit
+	(*UpdateOS)(nil),              // 8: hkctl.v1.UpdateOS
+	(*RollBackOS)(nil),            // 9: hkctl.v1.RollBackOS
+	(*SaveSnapshot)(nil),          // 10: hkctl.v1.SaveSnapshot
+	(*DeleteSnapshots)(nil),       // 11: hkctl.v1.DeleteSnapshots
+	(*ResetEtcd)(nil),             // 12: hkctl.v1.ResetEtcd
+	(*WipeEtcd)(nil),              // 13: hkctl.v1.WipeEtcd
+	(*RotateToken)(nil),           // 14: hkctl.v1.RotateToken
+	(*RotateCAs)(nil),             // 15: hkctl.v1.RotateCAs
+	(*OperationResult)(nil),       // 16: hkctl.v1.OperationResult
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
 }
 var file_hkctl_v1_operation_proto_depIdxs = []int32{
 	0,  // 0: hkctl.v1.Operation.stage:type_name -> hkctl.v1.Stage
-	3,  // 1: hkctl.v1.Operation.found_etcd:type_name -> hkctl.v1.FoundEtcd
-	4,  // 2: hkctl.v1.Operation.run_hook:type_name -> hkctl.v1.RunHook
-	5,  // 3: hkctl.v1.Operation.reboot:type_name -> hkctl.v1.Reboot
-	6,  // 4: hkctl.v1.Operation.restart_unit:type_name -> hkctl.v1.RestartUnit
-	7,  // 5: hkctl.v1.Operation.update_os:type_name -> hkctl.v1.UpdateOS
-	8,  // 6: hkctl.v1.Operation.roll_back_os:type_name -> hkctl.v1.RollBackOS
-	9,  // 7: hkctl.v1.Operation.save_snapshot:type_name -> hkctl.v1.SaveSnapshot
-	11, // 8: hkctl.v1.Operation.reset_etcd:type_name -> hkctl.v1.ResetEtcd
-	12, // 9: hkctl.v1.Operation.wipe_etcd:type_name -> hkctl.v1.WipeEtcd
-	13, // 10: hkctl.v1.Operation.rotate_token:type_name -> hkctl.v1.RotateToken
-	10, // 11: hkctl.v1.Operation.delete_snapshots:type_name -> hkctl.v1.DeleteSnapshots
-	1,  // 12: hkctl.v1.OperationResult.state:type_name -> hkctl.v1.OperationState
-	15, // 13: hkctl.v1.OperationResult.finished_at:type_name -> google.protobuf.Timestamp
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	4,  // 1: hkctl.v1.Operation.found_etcd:type_name -> hkctl.v1.FoundEtcd
+	5,  // 2: hkctl.v1.Operation.run_hook:type_name -> hkctl.v1.RunHook
+	6,  // 3: hkctl.v1.Operation.reboot:type_name -> hkctl.v1.Reboot
+	7,  // 4: hkctl.v1.Operation.restart_unit:type_name -> hkctl.v1.RestartUnit
+	8,  // 5: hkctl.v1.Operation.update_os:type_name -> hkctl.v1.UpdateOS
+	9,  // 6: hkctl.v1.Operation.roll_back_os:type_name -> hkctl.v1.RollBackOS
+	10, // 7: hkctl.v1.Operation.save_snapshot:type_name -> hkctl.v1.SaveSnapshot
+	12, // 8: hkctl.v1.Operation.reset_etcd:type_name -> hkctl.v1.ResetEtcd
+	13, // 9: hkctl.v1.Operation.wipe_etcd:type_name -> hkctl.v1.WipeEtcd
+	14, // 10: hkctl.v1.Operation.rotate_token:type_name -> hkctl.v1.RotateToken
+	15, // 11: hkctl.v1.Operation.rotate_cas:type_name -> hkctl.v1.RotateCAs
+	11, // 12: hkctl.v1.Operation.delete_snapshots:type_name -> hkctl.v1.DeleteSnapshots
+	1,  // 13: hkctl.v1.RotateCAs.phase:type_name -> hkctl.v1.CAPhase
+	2,  // 14: hkctl.v1.OperationResult.state:type_name -> hkctl.v1.OperationState
+	17, // 15: hkctl.v1.OperationResult.finished_at:type_name -> google.protobuf.Timestamp
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_operation_proto_init() }
@@ -1069,6 +1207,7 @@ func file_hkctl_v1_operation_proto_init() {
 		(*Operation_ResetEtcd)(nil),
 		(*Operation_WipeEtcd)(nil),
 		(*Operation_RotateToken)(nil),
+		(*Operation_RotateCas)(nil),
 		(*Operation_DeleteSnapshots)(nil),
 	}
 	type x struct{}
@@ -1076,8 +1215,8 @@ func file_hkctl_v1_operation_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_operation_proto_rawDesc), len(file_hkctl_v1_operation_proto_rawDesc)),
-			NumEnums:      2,
-			NumMessages:   13,
+			NumEnums:      3,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -107,11 +107,14 @@ type Record struct {
 	// The node whose controller was last active. New nodes join through it.
 	Active string `protobuf:"bytes,19,opt,name=active,proto3" json:"active,omitempty"`
 	// The last attempt for which servers that were off have been powered on.
-	PoweredAttempt    uint64          `protobuf:"varint,20,opt,name=powered_attempt,json=poweredAttempt,proto3" json:"powered_attempt,omitempty"`
-	Rollout           *Rollout        `protobuf:"bytes,21,opt,name=rollout,proto3" json:"rollout,omitempty"`
-	RetiredPoolTokens []*RetiredToken `protobuf:"bytes,25,rep,name=retired_pool_tokens,json=retiredPoolTokens,proto3" json:"retired_pool_tokens,omitempty"`
-	Backups           *Backups        `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
-	Recovery          *Recovery       `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
+	PoweredAttempt uint64    `protobuf:"varint,20,opt,name=powered_attempt,json=poweredAttempt,proto3" json:"powered_attempt,omitempty"`
+	Rollout        *Rollout  `protobuf:"bytes,21,opt,name=rollout,proto3" json:"rollout,omitempty"`
+	Rotation       *Rotation `protobuf:"bytes,85,opt,name=rotation,proto3" json:"rotation,omitempty"`
+	// When k3s last stopped accepting its earlier CAs. A backup from before brings them back.
+	K3SCasRotatedAt   *timestamppb.Timestamp `protobuf:"bytes,86,opt,name=k3s_cas_rotated_at,json=k3sCasRotatedAt,proto3" json:"k3s_cas_rotated_at,omitempty"`
+	RetiredPoolTokens []*RetiredToken        `protobuf:"bytes,25,rep,name=retired_pool_tokens,json=retiredPoolTokens,proto3" json:"retired_pool_tokens,omitempty"`
+	Backups           *Backups               `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
+	Recovery          *Recovery              `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
 	// The last few, oldest first.
 	Applied []*Applied `protobuf:"bytes,32,rep,name=applied,proto3" json:"applied,omitempty"`
 	// The last apply that made a new revision. The controller makes some by itself too.
@@ -301,6 +304,20 @@ func (x *Record) GetPoweredAttempt() uint64 {
 func (x *Record) GetRollout() *Rollout {
 	if x != nil {
 		return x.Rollout
+	}
+	return nil
+}
+
+func (x *Record) GetRotation() *Rotation {
+	if x != nil {
+		return x.Rotation
+	}
+	return nil
+}
+
+func (x *Record) GetK3SCasRotatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.K3SCasRotatedAt
 	}
 	return nil
 }
@@ -767,7 +784,15 @@ type Secrets struct {
 	// An age identity.
 	BackupKey string `protobuf:"bytes,10,opt,name=backup_key,json=backupKey,proto3" json:"backup_key,omitempty"`
 	// Set from the request to rotate the k3s tokens until every node has restarted.
-	K3SRotation   *K3SRotation `protobuf:"bytes,20,opt,name=k3s_rotation,json=k3sRotation,proto3" json:"k3s_rotation,omitempty"`
+	K3SRotation *K3SRotation `protobuf:"bytes,20,opt,name=k3s_rotation,json=k3sRotation,proto3" json:"k3s_rotation,omitempty"`
+	// Oldest first. They open the backups of their time.
+	EarlierBackupKeys []string `protobuf:"bytes,85,rep,name=earlier_backup_keys,json=earlierBackupKeys,proto3" json:"earlier_backup_keys,omitempty"`
+	// Oldest first.
+	EarlierCas []*EarlierCA `protobuf:"bytes,86,rep,name=earlier_cas,json=earlierCas,proto3" json:"earlier_cas,omitempty"`
+	// Seals what Kubernetes holds of the record. Unset until an older cluster has been updated.
+	RecordKey []byte `protobuf:"bytes,87,opt,name=record_key,json=recordKey,proto3" json:"record_key,omitempty"`
+	// Set while it is being handed to the control planes.
+	NextRecordKey []byte `protobuf:"bytes,88,opt,name=next_record_key,json=nextRecordKey,proto3" json:"next_record_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -851,6 +876,34 @@ func (x *Secrets) GetK3SRotation() *K3SRotation {
 	return nil
 }
 
+func (x *Secrets) GetEarlierBackupKeys() []string {
+	if x != nil {
+		return x.EarlierBackupKeys
+	}
+	return nil
+}
+
+func (x *Secrets) GetEarlierCas() []*EarlierCA {
+	if x != nil {
+		return x.EarlierCas
+	}
+	return nil
+}
+
+func (x *Secrets) GetRecordKey() []byte {
+	if x != nil {
+		return x.RecordKey
+	}
+	return nil
+}
+
+func (x *Secrets) GetNextRecordKey() []byte {
+	if x != nil {
+		return x.NextRecordKey
+	}
+	return nil
+}
+
 type K3SRotation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Both are set until etcd is known to be encrypted with the new server password.
@@ -859,8 +912,10 @@ type K3SRotation struct {
 	// Set from then on, for the servers whose revision is of the epoch before.
 	PreviousAgentPassword string `protobuf:"bytes,3,opt,name=previous_agent_password,json=previousAgentPassword,proto3" json:"previous_agent_password,omitempty"`
 	RequestedBy           string `protobuf:"bytes,4,opt,name=requested_by,json=requestedBy,proto3" json:"requested_by,omitempty"`
-	unknownFields         protoimpl.UnknownFields
-	sizeCache             protoimpl.SizeCache
+	// Set with the previous agent password, for a server whose copy of etcd missed the change.
+	PreviousServerPassword string `protobuf:"bytes,85,opt,name=previous_server_password,json=previousServerPassword,proto3" json:"previous_server_password,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
 }
 
 func (x *K3SRotation) Reset() {
@@ -917,6 +972,13 @@ func (x *K3SRotation) GetPreviousAgentPassword() string {
 func (x *K3SRotation) GetRequestedBy() string {
 	if x != nil {
 		return x.RequestedBy
+	}
+	return ""
+}
+
+func (x *K3SRotation) GetPreviousServerPassword() string {
+	if x != nil {
+		return x.PreviousServerPassword
 	}
 	return ""
 }
@@ -1065,8 +1127,10 @@ type Revision struct {
 	DeletableNodes []string `protobuf:"bytes,7,rep,name=deletable_nodes,json=deletableNodes,proto3" json:"deletable_nodes,omitempty"`
 	// No longer read or written: approved_losses names what may be lost.
 	AllowDelete bool `protobuf:"varint,8,opt,name=allow_delete,json=allowDelete,proto3" json:"allow_delete,omitempty"`
-	// Rises when the k3s tokens are rotated, which restarts k3s.
+	// Rises when k3s's tokens or CAs are rotated, which restarts k3s.
 	TokenEpoch uint32 `protobuf:"varint,9,opt,name=token_epoch,json=tokenEpoch,proto3" json:"token_epoch,omitempty"`
+	// This revision raised the epoch for the CAs.
+	RotatesK3SCas bool `protobuf:"varint,85,opt,name=rotates_k3s_cas,json=rotatesK3sCas,proto3" json:"rotates_k3s_cas,omitempty"`
 	// No operator asked for it, so it is rolled out in the maintenance window.
 	Unattended bool `protobuf:"varint,10,opt,name=unattended,proto3" json:"unattended,omitempty"`
 	// The controller whose plan for it was last confirmed. One of another version has other
@@ -1171,6 +1235,13 @@ func (x *Revision) GetTokenEpoch() uint32 {
 		return x.TokenEpoch
 	}
 	return 0
+}
+
+func (x *Revision) GetRotatesK3SCas() bool {
+	if x != nil {
+		return x.RotatesK3SCas
+	}
+	return false
 }
 
 func (x *Revision) GetUnattended() bool {
@@ -2272,7 +2343,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\"\xa6\r\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\x9f\x0e\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2300,7 +2371,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"poolTokens\x12\x16\n" +
 	"\x06active\x18\x13 \x01(\tR\x06active\x12'\n" +
 	"\x0fpowered_attempt\x18\x14 \x01(\x04R\x0epoweredAttempt\x12+\n" +
-	"\arollout\x18\x15 \x01(\v2\x11.hkctl.v1.RolloutR\arollout\x12F\n" +
+	"\arollout\x18\x15 \x01(\v2\x11.hkctl.v1.RolloutR\arollout\x12.\n" +
+	"\brotation\x18U \x01(\v2\x12.hkctl.v1.RotationR\brotation\x12G\n" +
+	"\x12k3s_cas_rotated_at\x18V \x01(\v2\x1a.google.protobuf.TimestampR\x0fk3sCasRotatedAt\x12F\n" +
 	"\x13retired_pool_tokens\x18\x19 \x03(\v2\x16.hkctl.v1.RetiredTokenR\x11retiredPoolTokens\x12+\n" +
 	"\abackups\x18\x1e \x01(\v2\x11.hkctl.v1.BackupsR\abackups\x12.\n" +
 	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x12+\n" +
@@ -2357,7 +2430,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1a\n" +
 	"\brevision\x18\x02 \x01(\x04R\brevision\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\x04R\aattempt\x12\x16\n" +
-	"\x06author\x182 \x01(\tR\x06author\"\xa3\x02\n" +
+	"\x06author\x182 \x01(\tR\x06author\"\xd0\x03\n" +
 	"\aSecrets\x12%\n" +
 	"\x0eca_certificate\x18\x01 \x01(\fR\rcaCertificate\x12\x15\n" +
 	"\x06ca_key\x18\x02 \x01(\fR\x05caKey\x12.\n" +
@@ -2367,12 +2440,19 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"backup_key\x18\n" +
 	" \x01(\tR\tbackupKey\x128\n" +
-	"\fk3s_rotation\x18\x14 \x01(\v2\x15.hkctl.v1.K3sRotationR\vk3sRotation\"\xca\x01\n" +
+	"\fk3s_rotation\x18\x14 \x01(\v2\x15.hkctl.v1.K3sRotationR\vk3sRotation\x12.\n" +
+	"\x13earlier_backup_keys\x18U \x03(\tR\x11earlierBackupKeys\x124\n" +
+	"\vearlier_cas\x18V \x03(\v2\x13.hkctl.v1.EarlierCAR\n" +
+	"earlierCas\x12\x1d\n" +
+	"\n" +
+	"record_key\x18W \x01(\fR\trecordKey\x12&\n" +
+	"\x0fnext_record_key\x18X \x01(\fR\rnextRecordKey\"\x84\x02\n" +
 	"\vK3sRotation\x120\n" +
 	"\x14next_server_password\x18\x01 \x01(\tR\x12nextServerPassword\x12.\n" +
 	"\x13next_agent_password\x18\x02 \x01(\tR\x11nextAgentPassword\x126\n" +
 	"\x17previous_agent_password\x18\x03 \x01(\tR\x15previousAgentPassword\x12!\n" +
-	"\frequested_by\x18\x04 \x01(\tR\vrequestedBy\"s\n" +
+	"\frequested_by\x18\x04 \x01(\tR\vrequestedBy\x128\n" +
+	"\x18previous_server_password\x18U \x01(\tR\x16previousServerPassword\"s\n" +
 	"\fRetiredToken\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\fR\x04hash\x12;\n" +
@@ -2382,7 +2462,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ahetzner\x18\x01 \x01(\tR\ahetzner\x12!\n" +
 	"\fk3s_releases\x18\x02 \x01(\tR\vk3sReleases\x12!\n" +
 	"\fk3s_channels\x18\x03 \x01(\tR\vk3sChannels\x12!\n" +
-	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\xe1\x03\n" +
+	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\x89\x04\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04spec\x18\x02 \x01(\fR\x04spec\x12&\n" +
@@ -2393,7 +2473,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x0fdeletable_nodes\x18\a \x03(\tR\x0edeletableNodes\x12!\n" +
 	"\fallow_delete\x18\b \x01(\bR\vallowDelete\x12\x1f\n" +
 	"\vtoken_epoch\x18\t \x01(\rR\n" +
-	"tokenEpoch\x12\x1e\n" +
+	"tokenEpoch\x12&\n" +
+	"\x0frotates_k3s_cas\x18U \x01(\bR\rrotatesK3sCas\x12\x1e\n" +
 	"\n" +
 	"unattended\x18\n" +
 	" \x01(\bR\n" +
@@ -2563,13 +2644,15 @@ var file_hkctl_v1_record_proto_goTypes = []any{
 	nil,                           // 27: hkctl.v1.Record.ContentsEntry
 	nil,                           // 28: hkctl.v1.Record.SlotsEntry
 	(*Rollout)(nil),               // 29: hkctl.v1.Rollout
-	(*Backups)(nil),               // 30: hkctl.v1.Backups
-	(*Recovery)(nil),              // 31: hkctl.v1.Recovery
-	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
-	(*Loss)(nil),                  // 33: hkctl.v1.Loss
-	(Arch)(0),                     // 34: hkctl.v1.Arch
-	(Role)(0),                     // 35: hkctl.v1.Role
-	(*Operation)(nil),             // 36: hkctl.v1.Operation
+	(*Rotation)(nil),              // 30: hkctl.v1.Rotation
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*Backups)(nil),               // 32: hkctl.v1.Backups
+	(*Recovery)(nil),              // 33: hkctl.v1.Recovery
+	(*EarlierCA)(nil),             // 34: hkctl.v1.EarlierCA
+	(*Loss)(nil),                  // 35: hkctl.v1.Loss
+	(Arch)(0),                     // 36: hkctl.v1.Arch
+	(Role)(0),                     // 37: hkctl.v1.Role
+	(*Operation)(nil),             // 38: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
 	7,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
@@ -2583,54 +2666,57 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	23, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
 	26, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
 	29, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
-	9,  // 11: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
-	30, // 12: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
-	31, // 13: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
-	6,  // 14: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
-	6,  // 15: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
-	32, // 16: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
-	5,  // 17: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
-	27, // 18: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
-	28, // 19: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
-	18, // 20: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
-	3,  // 21: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
-	3,  // 22: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
-	3,  // 23: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
-	32, // 24: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	4,  // 25: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
-	8,  // 26: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	32, // 27: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	12, // 28: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	13, // 29: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	32, // 30: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	33, // 31: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	4,  // 32: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
-	34, // 33: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	15, // 34: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	35, // 35: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	17, // 36: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	19, // 37: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	32, // 38: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	32, // 39: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	32, // 40: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	36, // 41: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	32, // 42: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	34, // 43: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	32, // 44: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	18, // 45: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	32, // 46: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	22, // 47: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	34, // 48: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 49: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	32, // 50: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	32, // 51: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	16, // 52: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	2,  // 53: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
-	54, // [54:54] is the sub-list for method output_type
-	54, // [54:54] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	30, // 11: hkctl.v1.Record.rotation:type_name -> hkctl.v1.Rotation
+	31, // 12: hkctl.v1.Record.k3s_cas_rotated_at:type_name -> google.protobuf.Timestamp
+	9,  // 13: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
+	32, // 14: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
+	33, // 15: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
+	6,  // 16: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
+	6,  // 17: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
+	31, // 18: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
+	5,  // 19: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
+	27, // 20: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
+	28, // 21: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
+	18, // 22: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
+	3,  // 23: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
+	3,  // 24: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
+	3,  // 25: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
+	31, // 26: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	4,  // 27: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	8,  // 28: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	34, // 29: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
+	31, // 30: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	12, // 31: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	13, // 32: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	31, // 33: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	35, // 34: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	4,  // 35: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	36, // 36: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	15, // 37: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	37, // 38: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	17, // 39: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	19, // 40: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	31, // 41: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	31, // 42: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	31, // 43: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	38, // 44: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	31, // 45: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	36, // 46: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	31, // 47: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	18, // 48: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	31, // 49: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	22, // 50: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	36, // 51: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 52: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	31, // 53: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	31, // 54: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	16, // 55: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	2,  // 56: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
+	57, // [57:57] is the sub-list for method output_type
+	57, // [57:57] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -2642,6 +2728,7 @@ func file_hkctl_v1_record_proto_init() {
 	file_hkctl_v1_common_proto_init()
 	file_hkctl_v1_operation_proto_init()
 	file_hkctl_v1_rollout_proto_init()
+	file_hkctl_v1_rotation_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

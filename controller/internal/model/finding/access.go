@@ -27,10 +27,16 @@ var (
 		Cause: "A credential has ended, and Kubernetes has not taken the deletion of its ServiceAccount. Its kubeconfigs may still work.",
 		Fix:   "Mend what `hkctl doctor` says of Kubernetes. The controller keeps trying."})
 	KubeconfigIrrevocable = define(Kind{Code: "kubeconfig-irrevocable", Area: AreaController, Warning: true,
-		Cause: "Kubeconfigs of the credential that created the cluster hold k3s's own client certificate, which Kubernetes cannot revoke.",
-		Fix:   "Delete their copies, or narrow `firewall.api_sources` until the certificate expires, within a year."})
+		Cause: "An earlier release gave the credential that created the cluster kubeconfigs with k3s's own client certificate. They work until k3s's CAs are replaced.",
+		Fix:   "Run `hkctl rotate k3s-ca`, or `hkctl rotate all`."})
+	GrantsRemain = define(Kind{Code: "grants-remain", Area: AreaController, Warning: true,
+		Cause: "A revoked admin granted credentials that are still valid, and may have kept copies of them.",
+		Fix:   "Run `hkctl access revoke NAME` for each, and grant a new one where it is still needed."})
+	RotationAdvised = define(Kind{Code: "rotation-advised", Area: AreaController, Warning: true,
+		Cause: "An admin can read every secret of the cluster, and a revocation replaces only the backup key.",
+		Fix:   "Run `hkctl rotate all`. Make a new Hetzner token, run `hkctl rotate hetzner-token`, and delete the old one. Replace the secrets that the cluster file names."})
 	RotationRefused = define(Kind{Code: "rotation-refused", Area: AreaController, Blocking: true,
-		Cause: "The k3s tokens are rotated only while every control plane is healthy and no other change is under way.",
+		Cause: "k3s's tokens and CAs are rotated only while every control plane is healthy and no other change is under way.",
 		Fix:   "Wait for `hkctl rollout status` to be empty, mend what `hkctl doctor` names, and try again."})
 	MetricsUnserved = define(Kind{Code: "metrics-unserved", Area: AreaController, Warning: true,
 		Cause: "The controller cannot listen on its metrics port.",
