@@ -65,6 +65,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 	server := api.Server{
 		Shared: shared, Version: options.Version, Certificate: others.Certificate, Files: files, Blobs: held, Journals: journals, Redactor: redactor,
 		Transport: options.Transport, Cloud: cloud, Planner: planner, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
+		Connect: others.Connect, Dial: options.Dial,
 	}
 	return server, []func(context.Context){
 		cloud.Watch,

@@ -27,7 +27,7 @@ type Options struct {
 	Records RecordStorage
 	// Listen opens a TCP port, given as ":7443", on every address of the machine.
 	Listen func(ctx context.Context, address string) (net.Listener, error)
-	// Dial reaches the other controllers.
+	// Dial reaches the other controllers, and this node's API server.
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Transport reaches Hetzner, the k3s releases and S3.
 	Transport http.RoundTripper

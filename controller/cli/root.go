@@ -60,6 +60,7 @@ Exit status: 0 done; 1 failed; 2 bad input, token or usage, with nothing changed
 		a.logsCommand(),
 		a.execCommand(),
 		a.kubeconfigCommand(),
+		a.proxyCommand(),
 		a.supportBundleCommand(),
 	)
 	section(root, "Look after a cluster:",

@@ -81,8 +81,12 @@ type InfoResponse struct {
 	OperatorCertificate []byte `protobuf:"bytes,86,opt,name=operator_certificate,json=operatorCertificate,proto3" json:"operator_certificate,omitempty"`
 	// The public half of the backup key, for an admin.
 	BackupRecipient string `protobuf:"bytes,87,opt,name=backup_recipient,json=backupRecipient,proto3" json:"backup_recipient,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// It believes a standby that names the operator for whom it calls.
+	TakesForwardedCalls bool `protobuf:"varint,75,opt,name=takes_forwarded_calls,json=takesForwardedCalls,proto3" json:"takes_forwarded_calls,omitempty"`
+	// The standby that passed this very call on, if one did.
+	ForwardedBy   string `protobuf:"bytes,76,opt,name=forwarded_by,json=forwardedBy,proto3" json:"forwarded_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InfoResponse) Reset() {
@@ -216,6 +220,20 @@ func (x *InfoResponse) GetOperatorCertificate() []byte {
 func (x *InfoResponse) GetBackupRecipient() string {
 	if x != nil {
 		return x.BackupRecipient
+	}
+	return ""
+}
+
+func (x *InfoResponse) GetTakesForwardedCalls() bool {
+	if x != nil {
+		return x.TakesForwardedCalls
+	}
+	return false
+}
+
+func (x *InfoResponse) GetForwardedBy() string {
+	if x != nil {
+		return x.ForwardedBy
 	}
 	return ""
 }
@@ -2132,7 +2150,7 @@ var File_hkctl_v1_cluster_proto protoreflect.FileDescriptor
 const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/shrink.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
-	"\vInfoRequest\"\x97\x04\n" +
+	"\vInfoRequest\"\xee\x04\n" +
 	"\fInfoResponse\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12\x18\n" +
@@ -2149,7 +2167,9 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\bupdating\x18\x11 \x01(\tR\bupdating\x12%\n" +
 	"\x0eca_certificate\x18U \x01(\fR\rcaCertificate\x121\n" +
 	"\x14operator_certificate\x18V \x01(\fR\x13operatorCertificate\x12)\n" +
-	"\x10backup_recipient\x18W \x01(\tR\x0fbackupRecipient\"=\n" +
+	"\x10backup_recipient\x18W \x01(\tR\x0fbackupRecipient\x122\n" +
+	"\x15takes_forwarded_calls\x18K \x01(\bR\x13takesForwardedCalls\x12!\n" +
+	"\fforwarded_by\x18L \x01(\tR\vforwardedBy\"=\n" +
 	"\vPlanRequest\x12.\n" +
 	"\brevision\x18\x01 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\"v\n" +
 	"\fPlanResponse\x12\"\n" +

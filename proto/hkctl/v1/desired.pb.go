@@ -420,14 +420,16 @@ func (x *Network) GetFirewall() *HostFirewall {
 	return nil
 }
 
-// Guards the cluster's own ports on the public interface when there is no private network.
+// Guards the cluster's own ports where strangers can reach them.
 type HostFirewall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// IPv4 addresses, most significant byte first, that may reach every guarded port.
-	Peers         []uint32       `protobuf:"fixed32,1,rep,packed,name=peers,proto3" json:"peers,omitempty"`
-	Ports         []*GuardedPort `protobuf:"bytes,2,rep,name=ports,proto3" json:"ports,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Peers []uint32       `protobuf:"fixed32,1,rep,packed,name=peers,proto3" json:"peers,omitempty"`
+	Ports []*GuardedPort `protobuf:"bytes,2,rep,name=ports,proto3" json:"ports,omitempty"`
+	// Guard the private interface, in a network that others share, and not the public one.
+	OnPrivateInterface bool `protobuf:"varint,75,opt,name=on_private_interface,json=onPrivateInterface,proto3" json:"on_private_interface,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *HostFirewall) Reset() {
@@ -472,6 +474,13 @@ func (x *HostFirewall) GetPorts() []*GuardedPort {
 		return x.Ports
 	}
 	return nil
+}
+
+func (x *HostFirewall) GetOnPrivateInterface() bool {
+	if x != nil {
+		return x.OnPrivateInterface
+	}
+	return false
 }
 
 type GuardedPort struct {
@@ -1112,10 +1121,11 @@ const file_hkctl_v1_desired_proto_rawDesc = "" +
 	" \x03(\tR\n" +
 	"dnsServers\x12!\n" +
 	"\ffloating_ips\x18\v \x03(\tR\vfloatingIps\x122\n" +
-	"\bfirewall\x18\f \x01(\v2\x16.hkctl.v1.HostFirewallR\bfirewall\"Q\n" +
+	"\bfirewall\x18\f \x01(\v2\x16.hkctl.v1.HostFirewallR\bfirewall\"\x83\x01\n" +
 	"\fHostFirewall\x12\x14\n" +
 	"\x05peers\x18\x01 \x03(\aR\x05peers\x12+\n" +
-	"\x05ports\x18\x02 \x03(\v2\x15.hkctl.v1.GuardedPortR\x05ports\"c\n" +
+	"\x05ports\x18\x02 \x03(\v2\x15.hkctl.v1.GuardedPortR\x05ports\x120\n" +
+	"\x14on_private_interface\x18K \x01(\bR\x12onPrivateInterface\"c\n" +
 	"\vGuardedPort\x12\x10\n" +
 	"\x03udp\x18\x01 \x01(\bR\x03udp\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x12\x12\n" +

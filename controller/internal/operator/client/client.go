@@ -156,7 +156,10 @@ func private(address string) bool {
 	return parsed.Addr().IsPrivate()
 }
 
-func (c *Client) withVersionHeader(ctx context.Context) context.Context {
+func (c *Client) withHeaders(ctx context.Context, used *controller) context.Context {
+	if used.forwards() {
+		ctx = forActive(ctx)
+	}
 	return metadata.AppendToOutgoingContext(ctx, version.Header, c.options.Version)
 }
 
@@ -176,7 +179,7 @@ func (c *Client) Invoke(ctx context.Context, method string, request, reply any, 
 		if err != nil {
 			return err
 		}
-		err = used.conn.Invoke(c.withVersionHeader(ctx), method, request, reply, options...)
+		err = used.conn.Invoke(c.withHeaders(ctx, used), method, request, reply, options...)
 		if !c.dropIfLost(used, err) || redirects == mostRedirects {
 			return err
 		}
@@ -189,7 +192,7 @@ func (c *Client) NewStream(ctx context.Context, desc *grpc.StreamDesc, method st
 	if err != nil {
 		return nil, err
 	}
-	stream, err := used.conn.NewStream(c.withVersionHeader(ctx), desc, method, options...)
+	stream, err := used.conn.NewStream(c.withHeaders(ctx, used), desc, method, options...)
 	if err != nil {
 		c.dropIfLost(used, err)
 		return nil, err

@@ -14,7 +14,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -44,8 +43,11 @@ func (u *Unreachable) Error() string {
 type controller struct {
 	address string
 	conn    *grpc.ClientConn
-	info    *hkctlv1.InfoResponse
+	// info is the active controller's, if this one forwards to it.
+	info *hkctlv1.InfoResponse
 }
+
+func (c *controller) forwards() bool { return c.info.GetForwardedBy() != "" }
 
 func (c *controller) betterThan(other *controller) bool {
 	switch {
@@ -120,6 +122,8 @@ func (c *Client) find(parent context.Context, addresses []string) (*controller, 
 		// A standby hears of a revocation a moment after the active controller.
 		s.best.conn.Close()
 		return nil, s.refusal
+	case s.best != nil && s.best.info.GetStandby():
+		return c.pastStandby(parent, s.best)
 	case s.best != nil:
 		return s.best, nil
 	case s.refusal != nil:
@@ -209,32 +213,3 @@ func Reason(err error) string {
 
 // wrapping is what gRPC and package net put before the cause. Callers name the address themselves.
 var wrapping = regexp.MustCompile(`^(transport: )?(Error while dialing: )?(dial tcp \S+: )?(connect: )?`)
-
-// ConnectTo makes the controller on a node the one that is called, until it is lost.
-func (c *Client) ConnectTo(ctx context.Context, node string) error {
-	info, err := c.Connect(ctx)
-	if err != nil || info.GetNode() == node {
-		return err
-	}
-	answering := []string{info.GetNode()}
-	for _, address := range info.GetControllerAddresses() {
-		limited, cancel := context.WithTimeout(ctx, probeTimeout)
-		found := c.probe(limited, address).found
-		cancel()
-		if found == nil {
-			continue
-		}
-		if found.info.GetNode() == node {
-			c.Close()
-			c.mu.Lock()
-			c.current = found
-			c.mu.Unlock()
-			return nil
-		}
-		answering = append(answering, found.info.GetNode())
-		found.conn.Close()
-	}
-	f := finding.RecoveryRefused.Newf("no controller answers on %q", node)
-	f.Evidence, f.Fix = slices.Compact(slices.Sorted(slices.Values(answering))), "Choose one of the control planes above, whose controllers answer."
-	return finding.Refusal(f)
-}

@@ -29,6 +29,8 @@ type caller struct {
 	source      netip.Addr
 	// name is the node's or the credential's.
 	name string
+	// forwardedBy is the standby that an operator's call came through, if any.
+	forwardedBy string
 }
 
 type callerKey struct{}

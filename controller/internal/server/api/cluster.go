@@ -35,6 +35,7 @@ func (s *clusterService) Info(ctx context.Context, _ *hkctlv1.InfoRequest) (*hkc
 		ClusterId: w.GetClusterId(), Version: s.Version, Node: s.Self(), Active: w.Standing.Active,
 		Revision: w.Current().GetNumber(), Sequence: w.GetSequence(), ControllerAddresses: w.ControllersForOperators(),
 		Standby: len(w.Standing.Redirect) > 0, ProgramsVersion: w.GetPrograms().GetVersion(), Updating: programs.Updating(w, s.Version),
+		TakesForwardedCalls: true, ForwardedBy: callerOf(ctx).forwardedBy,
 	}
 	for _, agent := range w.Agents {
 		if agent.Connected {

@@ -30,6 +30,8 @@ type gate struct {
 	registrar *enrol.Registrar
 	// claim is nil on all but a cluster's first server.
 	claim *layout.Claim
+	// connect reaches another controller.
+	connect func(address string) (*grpc.ClientConn, error)
 
 	mu      sync.Mutex
 	streams map[*guardedStream]struct{}
@@ -69,6 +71,9 @@ func (g *gate) admit(ctx context.Context, method string) (context.Context, rule,
 		err = answerable(rule.scope, g.Observed.Standing())
 	default:
 		if err = c.verify(view.GetSecrets().GetCaCertificate()); err == nil {
+			c, err = onBehalfOf(ctx, c, view)
+		}
+		if err == nil {
 			if c.id.Kind == identity.Node {
 				g.registrar.Readmit(ctx, c.nodeID(), c.keyHash)
 			}
@@ -157,6 +162,9 @@ func answerable(scope scope, standing observed.Standing) error {
 }
 
 func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	if call := g.forward(ctx, info.FullMethod); call != nil {
+		return call.unary(info.FullMethod, request)
+	}
 	ctx, _, err := g.admit(ctx, info.FullMethod)
 	if err != nil {
 		return nil, err
@@ -165,6 +173,9 @@ func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 }
 
 func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	if call := g.forward(stream.Context(), info.FullMethod); call != nil {
+		return call.stream(info.FullMethod, stream)
+	}
 	ctx, rule, err := g.admit(stream.Context(), info.FullMethod)
 	if err != nil {
 		return err

@@ -145,6 +145,34 @@ func TestTheGateAdmitsByCallerAndStanding(t *testing.T) {
 	}
 }
 
+func TestOnlyAControllerMayCallForAnOperator(t *testing.T) {
+	g, callers := newGate(t)
+	g.Observed.SetStanding(true, nil)
+	for _, c := range []struct {
+		through, who, method string
+		want                 codes.Code
+	}{
+		{"peer", "admin", applyMethod, codes.OK},
+		{"peer", "viewer", statusMethod, codes.OK},
+		{"peer", "viewer", applyMethod, codes.PermissionDenied},
+		{"peer", "revoked", statusMethod, codes.Unauthenticated},
+		{"peer", "expired", statusMethod, codes.Unauthenticated},
+		{"peer", "foreign", statusMethod, codes.Unauthenticated},
+		{"peer", "agent", reportMethod, codes.PermissionDenied},
+		{"viewer", "admin", applyMethod, codes.PermissionDenied},
+		{"agent", "admin", applyMethod, codes.PermissionDenied},
+		{"nobody", "admin", applyMethod, codes.Unauthenticated},
+	} {
+		ctx, _, err := g.admit(metadata.NewIncomingContext(callers[c.through], metadata.Pairs(version.Header, ct.Version,
+			identity.CallerHeader, string(connection(callers[c.who]).certificate.Raw), identity.CallerAddressHeader, "192.0.2.7")), c.method)
+		if status.Code(err) != c.want {
+			t.Errorf("%s calls %s for %s: got %v, want %v", c.through, c.method, c.who, err, c.want)
+		} else if seen := callerOf(ctx); err == nil && (seen.name != c.who || seen.source.String() != "192.0.2.7") {
+			t.Errorf("the call of %s passes for that of %s at %s", c.who, seen.name, seen.source)
+		}
+	}
+}
+
 type idleStream struct {
 	grpc.ServerStream
 	ctx context.Context

@@ -20,7 +20,7 @@ const (
 	operator = viewer | admin
 )
 
-// scope says which controllers answer a method.
+// scope says which controllers answer a method. The others forward an operator's call, and redirect anyone else.
 type scope uint8
 
 const (
@@ -81,6 +81,8 @@ var policy = map[string]rule{
 	hkctlv1.ClusterService_Shrink_FullMethodName:        {admin, activeOnly},
 	hkctlv1.ClusterService_Freeze_FullMethodName:        {admin, activeOnly},
 
+	hkctlv1.ProxyService_Tunnel_FullMethodName: {operator, unlessRedirected},
+
 	hkctlv1.BackupService_BackupKey_FullMethodName:    {admin, unlessRedirected},
 	hkctlv1.BackupService_CreateBackup_FullMethodName: {admin, activeOnly},
 	hkctlv1.BackupService_ListBackups_FullMethodName:  {operator, unlessRedirected},
@@ -99,6 +101,7 @@ var looksOnly = []string{
 	hkctlv1.ClusterService_History_FullMethodName, hkctlv1.ClusterService_Export_FullMethodName,
 	hkctlv1.BackupService_BackupKey_FullMethodName, hkctlv1.BackupService_CreateBackup_FullMethodName,
 	hkctlv1.BackupService_ListBackups_FullMethodName, hkctlv1.BackupService_ReadBackup_FullMethodName,
+	hkctlv1.ProxyService_Tunnel_FullMethodName,
 	// A destroy needs no controller, so refusing this would only leave one creating servers meanwhile.
 	hkctlv1.ClusterService_Freeze_FullMethodName,
 }

@@ -53,10 +53,13 @@ type Server struct {
 	// Claim is nil on all but a cluster's first server.
 	Claim       *layout.Claim
 	Certificate func() (*tls.Certificate, error)
-	Files       hostfs.Files
-	Blobs       blobs.Store
-	Journals    *history.Journals
-	Redactor    *redact.Redactor
+	// Connect reaches another controller, and Dial this node's API server.
+	Connect  func(address string) (*grpc.ClientConn, error)
+	Dial     func(ctx context.Context, address string) (net.Conn, error)
+	Files    hostfs.Files
+	Blobs    blobs.Store
+	Journals *history.Journals
+	Redactor *redact.Redactor
 	// Transport reaches Hetzner, to try a new token.
 	Transport http.RoundTripper
 	Cloud     *cloudservers.Servers
@@ -71,7 +74,7 @@ type Server struct {
 // Serve answers on the listener until the context ends, and closes it.
 func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	registrar := enrol.New(s.Shared, s.Cloud)
-	gate := &gate{Shared: s.Shared, version: s.Version, claim: s.Claim, registrar: registrar, streams: map[*guardedStream]struct{}{}}
+	gate := &gate{Shared: s.Shared, version: s.Version, claim: s.Claim, connect: s.Connect, registrar: registrar, streams: map[*guardedStream]struct{}{}}
 	calls := newAgentCalls()
 	s.Planner.AskFolder = calls.askFolder
 	s.Planner.Started = time.Now()
@@ -125,6 +128,7 @@ func (s Server) newRPC(gate *gate, calls *agentCalls, messageBytes int) *grpc.Se
 	hkctlv1.RegisterClusterServiceServer(rpc, &clusterService{Server: s, calls: calls})
 	hkctlv1.RegisterBackupServiceServer(rpc, &backupService{Server: s})
 	hkctlv1.RegisterAccessServiceServer(rpc, &accessService{Server: s})
+	hkctlv1.RegisterProxyServiceServer(rpc, &proxyService{Server: s, audited: map[string]time.Time{}})
 	return rpc
 }
 
