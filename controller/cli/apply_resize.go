@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
@@ -16,7 +17,7 @@ import (
 // resize gives a sole control plane its new type. The controller cannot, since its own server must be off for that.
 func (r *applying) resize(ctx context.Context, committed time.Time) error {
 	for _, change := range r.plan.GetChanges() {
-		if !plan.IsResize(change) {
+		if !plan.IsSoleResize(change) {
 			continue
 		}
 		status, err := r.session.CurrentStatus(ctx)
@@ -30,8 +31,9 @@ func (r *applying) resize(ctx context.Context, committed time.Time) error {
 					late := finding.ApplyConflict.Newf("%s was not resized, since %s have passed and another apply may be committed meanwhile", node.GetName(), took.Round(time.Second))
 					return finding.List{late}.Err()
 				}
-				r.progress.Step("resizing %s to %s; the Kubernetes API is down until it is back", node.GetName(), pool.Type)
-				if err := provision.ChangeType(ctx, r.proposal.project.Client, node.GetServerId(), pool.Type); err != nil {
+				types := hetznerdata.TypesIn(pool, node.GetLocation())
+				r.progress.Step("resizing %s to %s; the Kubernetes API is down until it is back", node.GetName(), strings.Join(types, " or "))
+				if err := provision.ChangeType(ctx, r.proposal.project.Client, node.GetServerId(), types...); err != nil {
 					return err
 				}
 			}

@@ -65,6 +65,7 @@ var (
 		hkctlv1.TaskKind_TASK_KIND_RESTART:     "restart",
 		hkctlv1.TaskKind_TASK_KIND_REBOOT:      "reboot",
 		hkctlv1.TaskKind_TASK_KIND_UPDATE_OS:   "update-os",
+		hkctlv1.TaskKind_TASK_KIND_RESIZE:      "resize",
 		hkctlv1.TaskKind_TASK_KIND_REMOVE:      "remove",
 	}
 	taskSteps = map[hkctlv1.TaskStep]string{

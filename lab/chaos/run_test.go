@@ -175,6 +175,9 @@ func (r *run) checkConverged(wanted file) {
 		if servers = append(servers, server.Name); isControlPlane(server.Name) {
 			controlPlanes = append(controlPlanes, server.Name)
 		}
+		if node := status.Node(server.Name); node.ServerType != map[bool]string{true: wanted.controlPlaneType, false: wanted.workerType}[isControlPlane(server.Name)] {
+			r.breach(converges, "%s is a %s, want %+v", server.Name, node.ServerType, wanted)
+		}
 		if node := status.Node(server.Name); !node.Connected {
 			r.breach(nodesReturn, "%s is not connected", server.Name)
 		}

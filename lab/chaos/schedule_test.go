@@ -130,7 +130,8 @@ func newSchedule(seed uint64) schedule {
 }
 
 func (d dice) edit(f file) file {
-	other := map[string]string{"cx23": "cx33", "cx33": "cx23"}
+	// Within one architecture a server is resized, and otherwise replaced.
+	other := map[string][]string{"cx23": {"cx33", "cx33", "cax11"}, "cx33": {"cx23", "cax11"}, "cax11": {"cax21", "cx23"}, "cax21": {"cax11", "cx33"}}
 	for range 1 + d.IntN(2) {
 		switch d.IntN(14) {
 		case 0, 1, 2:
@@ -144,9 +145,9 @@ func (d dice) edit(f file) file {
 		case 10:
 			f.tier++
 		case 11:
-			f.workerType = other[f.workerType]
+			f.workerType = oneOf(d, other[f.workerType]...)
 		case 12:
-			f.controlPlaneType = other[f.controlPlaneType]
+			f.controlPlaneType = other[f.controlPlaneType][0] // A sole control plane cannot be replaced.
 		case 13:
 			f.balancer = !f.balancer
 		}

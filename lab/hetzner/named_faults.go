@@ -30,7 +30,7 @@ func Faults() []Fault {
 		{"sold-out", "TYPE [LOCATION]", "A server type is listed as unavailable, and creates fail", changeOffers(func(_ *project, o *schema.ServerTypeLocation) {
 			o.Available, o.Recommended = false, false
 		})},
-		{"sold-out-unlisted", "TYPE [LOCATION]", "Creates fail although the type is listed as available", changeOffers(func(p *project, o *schema.ServerTypeLocation) {
+		{"sold-out-unlisted", "TYPE [LOCATION]", "Creates and resizes fail although the type is listed as available", changeOffers(func(p *project, o *schema.ServerTypeLocation) {
 			p.faults.hiddenShortages = append(p.faults.hiddenShortages, o)
 		})},
 		{"deprecate", "TYPE [LOCATION]", "A server type is to be withdrawn in a month", changeOffers(func(_ *project, o *schema.ServerTypeLocation) {

@@ -89,6 +89,9 @@ func changeServerType(c *call, s *server, req schema.ServerActionChangeTypeReque
 	if err := firstOf(c.checkOff(s), t.checkOrder(s.location.Name)); err != nil {
 		return refuse(err)
 	}
+	if slices.Contains(c.faults.hiddenShortages, t.offerIn(s.location.Name)) {
+		return refuse(soldOut())
+	}
 	s.serverType, s.transition = t, "migrating"
 	if req.UpgradeDisk {
 		s.diskGB = t.Disk

@@ -41,7 +41,7 @@ func TestFirstControlPlaneIsDeletedAtHetzner(t *testing.T) {
 func TestEveryControlPlaneIsReplaced(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(3, 1))
-		w.throughout("etcd has its quorum", w.hasQuorum, func() { w.Apply(strings.Replace(cluster(3, 1), "cx23", "cx33", 1), "--allow-delete") })
+		w.throughout("etcd has its quorum", w.hasQuorum, func() { w.Apply(strings.Replace(cluster(3, 1), "cx23", "cax11", 1), "--allow-delete") })
 		w.expectMembers("prod-cp-4", "prod-cp-5", "prod-cp-6")
 		w.Must("node", "replace", "prod-cp-5", "--yes")
 		w.expectMembers("prod-cp-4", "prod-cp-6", "prod-cp-7")

@@ -89,10 +89,10 @@ func TestPoolsAreKnownByName(t *testing.T) {
 	})
 }
 
-func TestChangeOfTypeCreatesBeforeDraining(t *testing.T) {
+func TestReplacementIsCreatedBeforeTheDrain(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 2))
-		w.Apply(strings.Replace(cluster(1, 2), "cx33", "cx43", 1), "--allow-delete")
+		w.Apply(strings.Replace(cluster(1, 2), "cx33", "cax21", 1), "--allow-delete")
 		w.expectServers("prod-cp-1", "prod-general-3", "prod-general-4")
 		var order []string
 		for _, event := range w.events() {

@@ -195,22 +195,24 @@ const (
 	// A release that holds data, as "NAMESPACE/NAME".
 	LossKind_LOSS_KIND_RELEASE LossKind = 8
 	// The mount of the volume of that ID.
-	LossKind_LOSS_KIND_MOUNT LossKind = 9
+	LossKind_LOSS_KIND_MOUNT      LossKind = 9
+	LossKind_LOSS_KIND_PRIMARY_IP LossKind = 65
 )
 
 // Enum value maps for LossKind.
 var (
 	LossKind_name = map[int32]string{
-		0: "LOSS_KIND_UNSPECIFIED",
-		1: "LOSS_KIND_SERVER",
-		2: "LOSS_KIND_FLOATING_IP",
-		3: "LOSS_KIND_LOAD_BALANCER",
-		4: "LOSS_KIND_BACKUPS",
-		5: "LOSS_KIND_PROTECTION",
-		6: "LOSS_KIND_ROUTE",
-		7: "LOSS_KIND_OBJECT",
-		8: "LOSS_KIND_RELEASE",
-		9: "LOSS_KIND_MOUNT",
+		0:  "LOSS_KIND_UNSPECIFIED",
+		1:  "LOSS_KIND_SERVER",
+		2:  "LOSS_KIND_FLOATING_IP",
+		3:  "LOSS_KIND_LOAD_BALANCER",
+		4:  "LOSS_KIND_BACKUPS",
+		5:  "LOSS_KIND_PROTECTION",
+		6:  "LOSS_KIND_ROUTE",
+		7:  "LOSS_KIND_OBJECT",
+		8:  "LOSS_KIND_RELEASE",
+		9:  "LOSS_KIND_MOUNT",
+		65: "LOSS_KIND_PRIMARY_IP",
 	}
 	LossKind_value = map[string]int32{
 		"LOSS_KIND_UNSPECIFIED":   0,
@@ -223,6 +225,7 @@ var (
 		"LOSS_KIND_OBJECT":        7,
 		"LOSS_KIND_RELEASE":       8,
 		"LOSS_KIND_MOUNT":         9,
+		"LOSS_KIND_PRIMARY_IP":    65,
 	}
 )
 
@@ -1065,7 +1068,7 @@ const file_hkctl_v1_common_proto_rawDesc = "" +
 	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSEVERITY_INFO\x10\x01\x12\x14\n" +
 	"\x10SEVERITY_WARNING\x10\x02\x12\x12\n" +
-	"\x0eSEVERITY_ERROR\x10\x03*\xfb\x01\n" +
+	"\x0eSEVERITY_ERROR\x10\x03*\x95\x02\n" +
 	"\bLossKind\x12\x19\n" +
 	"\x15LOSS_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10LOSS_KIND_SERVER\x10\x01\x12\x19\n" +
@@ -1076,7 +1079,8 @@ const file_hkctl_v1_common_proto_rawDesc = "" +
 	"\x0fLOSS_KIND_ROUTE\x10\x06\x12\x14\n" +
 	"\x10LOSS_KIND_OBJECT\x10\a\x12\x15\n" +
 	"\x11LOSS_KIND_RELEASE\x10\b\x12\x13\n" +
-	"\x0fLOSS_KIND_MOUNT\x10\tB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\x0fLOSS_KIND_MOUNT\x10\t\x12\x18\n" +
+	"\x14LOSS_KIND_PRIMARY_IP\x10AB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_common_proto_rawDescOnce sync.Once

@@ -158,7 +158,9 @@ type Change struct {
 	// What a destructive change loses.
 	Loss *Loss `protobuf:"bytes,7,opt,name=loss,proto3" json:"loss,omitempty"`
 	// What a loss holds, or how a text differs. No line has a secret.
-	Lines         []string `protobuf:"bytes,8,rep,name=lines,proto3" json:"lines,omitempty"`
+	Lines []string `protobuf:"bytes,8,rep,name=lines,proto3" json:"lines,omitempty"`
+	// Set if the rollout resizes the server: the types that it may get, best first.
+	ResizeTo      []string `protobuf:"bytes,65,rep,name=resize_to,json=resizeTo,proto3" json:"resize_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,6 +251,13 @@ func (x *Change) GetLines() []string {
 	return nil
 }
 
+func (x *Change) GetResizeTo() []string {
+	if x != nil {
+		return x.ResizeTo
+	}
+	return nil
+}
+
 // Monthly prices without VAT, in cents.
 type Cost struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
@@ -327,7 +336,7 @@ const file_hkctl_v1_plan_proto_rawDesc = "" +
 	"\x04Plan\x12*\n" +
 	"\achanges\x18\x01 \x03(\v2\x10.hkctl.v1.ChangeR\achanges\x12\"\n" +
 	"\x04cost\x18\x02 \x01(\v2\x0e.hkctl.v1.CostR\x04cost\x12-\n" +
-	"\bfindings\x18\x03 \x03(\v2\x11.hkctl.v1.FindingR\bfindings\"\xf0\x01\n" +
+	"\bfindings\x18\x03 \x03(\v2\x11.hkctl.v1.FindingR\bfindings\"\x8d\x02\n" +
 	"\x06Change\x124\n" +
 	"\n" +
 	"disruption\x18\x01 \x01(\x0e2\x14.hkctl.v1.DisruptionR\n" +
@@ -338,7 +347,8 @@ const file_hkctl_v1_plan_proto_rawDesc = "" +
 	"\x05drift\x18\x05 \x01(\bR\x05drift\x12 \n" +
 	"\vdestructive\x18\x06 \x01(\bR\vdestructive\x12\"\n" +
 	"\x04loss\x18\a \x01(\v2\x0e.hkctl.v1.LossR\x04loss\x12\x14\n" +
-	"\x05lines\x18\b \x03(\tR\x05lines\"\x8e\x01\n" +
+	"\x05lines\x18\b \x03(\tR\x05lines\x12\x1b\n" +
+	"\tresize_to\x18A \x03(\tR\bresizeTo\"\x8e\x01\n" +
 	"\x04Cost\x12\x1a\n" +
 	"\bcurrency\x18\x01 \x01(\tR\bcurrency\x12!\n" +
 	"\fbefore_cents\x18\x02 \x01(\x03R\vbeforeCents\x12\x1f\n" +

@@ -1429,8 +1429,12 @@ type Infrastructure struct {
 	FirewallId      int64                  `protobuf:"varint,4,opt,name=firewall_id,json=firewallId,proto3" json:"firewall_id,omitempty"`
 	SshKeyId        int64                  `protobuf:"varint,5,opt,name=ssh_key_id,json=sshKeyId,proto3" json:"ssh_key_id,omitempty"`
 	ApiLoadBalancer *LoadBalancer          `protobuf:"bytes,6,opt,name=api_load_balancer,json=apiLoadBalancer,proto3" json:"api_load_balancer,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The network's members that are no nodes: load balancers, and other people's servers.
+	OtherMembers uint32 `protobuf:"varint,65,opt,name=other_members,json=otherMembers,proto3" json:"other_members,omitempty"`
+	// How many nodes the smallest load balancer of a Service can target; 0 if there is none.
+	MaxTargets    uint32 `protobuf:"varint,66,opt,name=max_targets,json=maxTargets,proto3" json:"max_targets,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Infrastructure) Reset() {
@@ -1503,6 +1507,20 @@ func (x *Infrastructure) GetApiLoadBalancer() *LoadBalancer {
 		return x.ApiLoadBalancer
 	}
 	return nil
+}
+
+func (x *Infrastructure) GetOtherMembers() uint32 {
+	if x != nil {
+		return x.OtherMembers
+	}
+	return 0
+}
+
+func (x *Infrastructure) GetMaxTargets() uint32 {
+	if x != nil {
+		return x.MaxTargets
+	}
+	return 0
 }
 
 type LoadBalancer struct {
@@ -1610,7 +1628,9 @@ type NodeRecord struct {
 	// When it was found dead, if dead workers are replaced and it has not been seen alive since.
 	DeadSince *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=dead_since,json=deadSince,proto3" json:"dead_since,omitempty"`
 	// The number of its slot, which it shares with its replacement. Unset for a node that the autoscaler made.
-	Slot          uint32 `protobuf:"varint,60,opt,name=slot,proto3" json:"slot,omitempty"`
+	Slot uint32 `protobuf:"varint,60,opt,name=slot,proto3" json:"slot,omitempty"`
+	// The types that the last plan would give its server in place, best first.
+	ResizeTo      []string `protobuf:"bytes,65,rep,name=resize_to,json=resizeTo,proto3" json:"resize_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1783,6 +1803,13 @@ func (x *NodeRecord) GetSlot() uint32 {
 		return x.Slot
 	}
 	return 0
+}
+
+func (x *NodeRecord) GetResizeTo() []string {
+	if x != nil {
+		return x.ResizeTo
+	}
+	return nil
 }
 
 // A server as Hetzner's API gave it.
@@ -2494,7 +2521,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x04arch\x18\x02 \x01(\x0e2\x0e.hkctl.v1.ArchR\x04arch\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05stock\x18\x04 \x01(\bR\x05stock\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversion\"\x80\x02\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\"\xc6\x02\n" +
 	"\x0eInfrastructure\x12\x1d\n" +
 	"\n" +
 	"network_id\x18\x01 \x01(\x03R\tnetworkId\x12#\n" +
@@ -2504,7 +2531,10 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"firewallId\x12\x1c\n" +
 	"\n" +
 	"ssh_key_id\x18\x05 \x01(\x03R\bsshKeyId\x12B\n" +
-	"\x11api_load_balancer\x18\x06 \x01(\v2\x16.hkctl.v1.LoadBalancerR\x0fapiLoadBalancer\"\x7f\n" +
+	"\x11api_load_balancer\x18\x06 \x01(\v2\x16.hkctl.v1.LoadBalancerR\x0fapiLoadBalancer\x12#\n" +
+	"\rother_members\x18A \x01(\rR\fotherMembers\x12\x1f\n" +
+	"\vmax_targets\x18B \x01(\rR\n" +
+	"maxTargets\"\x7f\n" +
 	"\fLoadBalancer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x1f\n" +
 	"\vpublic_ipv4\x18\x02 \x01(\tR\n" +
@@ -2512,7 +2542,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xe4\x05\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\x81\x06\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2539,7 +2569,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x06voting\x18\x15 \x01(\bR\x06voting\x129\n" +
 	"\n" +
 	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\x12\x12\n" +
-	"\x04slot\x18< \x01(\rR\x04slot\"\xe8\x03\n" +
+	"\x04slot\x18< \x01(\rR\x04slot\x12\x1b\n" +
+	"\tresize_to\x18A \x03(\tR\bresizeTo\"\xe8\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +

@@ -33,17 +33,20 @@ const (
 	TaskKind_TASK_KIND_UPDATE_OS   TaskKind = 4
 	// Delete the server, once any replacement is in place.
 	TaskKind_TASK_KIND_REMOVE TaskKind = 5
+	// Give the server another type, with its disk and its addresses.
+	TaskKind_TASK_KIND_RESIZE TaskKind = 65
 )
 
 // Enum value maps for TaskKind.
 var (
 	TaskKind_name = map[int32]string{
-		0: "TASK_KIND_UNSPECIFIED",
-		1: "TASK_KIND_RECONFIGURE",
-		2: "TASK_KIND_RESTART",
-		3: "TASK_KIND_REBOOT",
-		4: "TASK_KIND_UPDATE_OS",
-		5: "TASK_KIND_REMOVE",
+		0:  "TASK_KIND_UNSPECIFIED",
+		1:  "TASK_KIND_RECONFIGURE",
+		2:  "TASK_KIND_RESTART",
+		3:  "TASK_KIND_REBOOT",
+		4:  "TASK_KIND_UPDATE_OS",
+		5:  "TASK_KIND_REMOVE",
+		65: "TASK_KIND_RESIZE",
 	}
 	TaskKind_value = map[string]int32{
 		"TASK_KIND_UNSPECIFIED": 0,
@@ -52,6 +55,7 @@ var (
 		"TASK_KIND_REBOOT":      3,
 		"TASK_KIND_UPDATE_OS":   4,
 		"TASK_KIND_REMOVE":      5,
+		"TASK_KIND_RESIZE":      65,
 	}
 )
 
@@ -357,7 +361,10 @@ type Task struct {
 	// The node was not known to be down when the task began, so it gets time to come back if it goes down.
 	WasUp bool `protobuf:"varint,13,opt,name=was_up,json=wasUp,proto3" json:"was_up,omitempty"`
 	// It failed at the gate or the drain, which left its node as it was.
-	Blocked       bool `protobuf:"varint,95,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	Blocked bool `protobuf:"varint,95,opt,name=blocked,proto3" json:"blocked,omitempty"`
+	// For a resize: the server's type, and those that it may get, best first.
+	FromType      string   `protobuf:"bytes,65,opt,name=from_type,json=fromType,proto3" json:"from_type,omitempty"`
+	ToTypes       []string `protobuf:"bytes,66,rep,name=to_types,json=toTypes,proto3" json:"to_types,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -490,6 +497,20 @@ func (x *Task) GetBlocked() bool {
 	return false
 }
 
+func (x *Task) GetFromType() string {
+	if x != nil {
+		return x.FromType
+	}
+	return ""
+}
+
+func (x *Task) GetToTypes() []string {
+	if x != nil {
+		return x.ToTypes
+	}
+	return nil
+}
+
 var File_hkctl_v1_rollout_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_rollout_proto_rawDesc = "" +
@@ -509,7 +530,7 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\aattempt\x18\x01 \x01(\x04R\aattempt\x12\x16\n" +
 	"\x06author\x18\x02 \x01(\tR\x06author\x12\x14\n" +
 	"\x05nodes\x18\x03 \x03(\tR\x05nodes\x12#\n" +
-	"\rheld_revision\x18\x04 \x01(\x04R\fheldRevision\"\xf6\x03\n" +
+	"\rheld_revision\x18\x04 \x01(\x04R\fheldRevision\"\xae\x04\n" +
 	"\x04Task\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12&\n" +
@@ -528,14 +549,17 @@ const file_hkctl_v1_rollout_proto_rawDesc = "" +
 	"\afailure\x18\v \x01(\v2\x11.hkctl.v1.FindingR\afailure\x127\n" +
 	"\x0fapproved_losses\x18\f \x03(\v2\x0e.hkctl.v1.LossR\x0eapprovedLosses\x12\x15\n" +
 	"\x06was_up\x18\r \x01(\bR\x05wasUp\x12\x18\n" +
-	"\ablocked\x18_ \x01(\bR\ablocked*\x9c\x01\n" +
+	"\ablocked\x18_ \x01(\bR\ablocked\x12\x1b\n" +
+	"\tfrom_type\x18A \x01(\tR\bfromType\x12\x19\n" +
+	"\bto_types\x18B \x03(\tR\atoTypes*\xb2\x01\n" +
 	"\bTaskKind\x12\x19\n" +
 	"\x15TASK_KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15TASK_KIND_RECONFIGURE\x10\x01\x12\x15\n" +
 	"\x11TASK_KIND_RESTART\x10\x02\x12\x14\n" +
 	"\x10TASK_KIND_REBOOT\x10\x03\x12\x17\n" +
 	"\x13TASK_KIND_UPDATE_OS\x10\x04\x12\x14\n" +
-	"\x10TASK_KIND_REMOVE\x10\x05*\xbd\x01\n" +
+	"\x10TASK_KIND_REMOVE\x10\x05\x12\x14\n" +
+	"\x10TASK_KIND_RESIZE\x10A*\xbd\x01\n" +
 	"\bTaskStep\x12\x19\n" +
 	"\x15TASK_STEP_UNSPECIFIED\x10\x00\x12\x15\n" +
 	"\x11TASK_STEP_PREPARE\x10\x01\x12\x12\n" +

@@ -74,6 +74,12 @@ func (s *Servers) Configure(ctx context.Context, name string) error {
 		return err
 	}
 	s.remember(server)
+	// The listing's finding must end, and the agent needs the new interface's MAC address.
+	if hasMoved(view, n, listed) {
+		if err := s.Observe(ctx); err != nil {
+			return err
+		}
+	}
 	return s.Store.UpdateNode(ctx, name, func(stored *hkctlv1.NodeRecord) { node.SetAttachments(stored, server.Server) })
 }
 
@@ -98,6 +104,13 @@ func (s *Servers) Fence(ctx context.Context, n *hkctlv1.NodeRecord) (exists bool
 // Unfence powers a node's server on.
 func (s *Servers) Unfence(ctx context.Context, n *hkctlv1.NodeRecord) error {
 	return provision.PowerOn(ctx, s.Client(), n.GetServer().GetId())
+}
+
+// Resize changes the type of a node's server. The record learns of it from a listing, as of any change.
+func (s *Servers) Resize(ctx context.Context, n *hkctlv1.NodeRecord, types []string) error {
+	err := provision.ChangeType(ctx, s.Client(), n.GetServer().GetId(), types...)
+	_ = s.Observe(ctx) // A listing that fails is reported, and soon tried again.
+	return err
 }
 
 // Start powers on a server that was found off. One that never ran and never can is given back, and its pool orders another.

@@ -171,7 +171,7 @@ func (s *Servers) poll(ctx context.Context) (err error) {
 	s.mu.Unlock()
 	after := s.Store.View()
 	s.Observed.SetListing(observed.Listing{Machines: machines(w, after, listed, gone), At: w.Now})
-	report.Findings = unrecorded(w.View, after, listed)
+	report.Findings = append(unrecorded(w.View, after, listed), moved(after, listed)...)
 	return nil
 }
 

@@ -61,7 +61,7 @@ func ServerOf(s *hcloud.Server) *Server {
 	server := &Server{
 		Server: &hkctlv1.Server{Id: s.ID, CreatedAt: timestamppb.New(s.Created)},
 		Name:   s.Name, Status: hetznerdata.Status(s.Status), Labels: s.Labels,
-		Busy: s.Locked, Backups: s.BackupWindow != "", Protected: s.Protection.Delete, ReverseDNS: map[string]string{},
+		Busy: s.Locked, Backups: s.BackupWindow != "", Protected: s.Protection.Delete, DiskGB: s.PrimaryDiskSize, ReverseDNS: map[string]string{},
 	}
 	if s.ServerType != nil {
 		server.Type, server.Arch = s.ServerType.Name, ArchOf(s.ServerType.Architecture)

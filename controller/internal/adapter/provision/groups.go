@@ -13,12 +13,8 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
-const (
-	// groupSize is Hetzner's limit.
-	groupSize = 10
-	// groupsFresh is how long a listing of groups serves the creates of one burst.
-	groupsFresh = 5 * time.Second
-)
+// groupsFresh is how long a listing of groups serves the creates of one burst.
+const groupsFresh = 5 * time.Second
 
 // semaphore is a lock that a context can give up on.
 type semaphore chan struct{}
@@ -76,7 +72,9 @@ func (g *groups) reserve(ctx context.Context, p *pass, pool string) (*group, err
 			g.all = append(g.all, &group{pool: found.Labels[hetznerdata.LabelPool], name: found.Name, id: found.ID, members: len(found.Servers), turn: newSemaphore()})
 		}
 	}
-	i := slices.IndexFunc(g.all, func(candidate *group) bool { return candidate.pool == pool && candidate.members < groupSize })
+	i := slices.IndexFunc(g.all, func(candidate *group) bool {
+		return candidate.pool == pool && candidate.members < hetznerdata.GroupSize
+	})
 	for n := 1; i < 0; n++ {
 		name := uniqueName(p.id, p.cluster.Name, pool, strconv.Itoa(n))
 		if !slices.ContainsFunc(g.all, func(other *group) bool { return other.name == name }) {

@@ -3,6 +3,10 @@ package provision
 import (
 	"context"
 	"errors"
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -18,6 +22,8 @@ const (
 	// shutdownTimeout outlasts systemd's 90 seconds for a unit that will not stop.
 	shutdownTimeout = 2 * time.Minute
 	shutdownPoll    = 3 * time.Second
+	// migrationTimeout outlasts the copy of a large disk to another host.
+	migrationTimeout = 45 * time.Minute
 )
 
 // DeleteServer deletes a node's recorded server, and keeps its volumes. It does not wait,
@@ -32,9 +38,9 @@ func DeleteServer(ctx context.Context, client *hetznerapi.Client, n *hkctlv1.Nod
 	return forNode(err, n.GetName())
 }
 
-// PowerOn starts a recorded server if it is off.
+// PowerOn starts a recorded server if it is off, or on its way there.
 func PowerOn(ctx context.Context, client *hetznerapi.Client, serverID int64) error {
-	server, err := existing(ctx, client, serverID)
+	server, err := settled(ctx, client, serverID)
 	if err != nil || server.Status != hetznerdata.StatusOff {
 		return err
 	}
@@ -62,34 +68,81 @@ func Shutdown(ctx context.Context, client *hetznerapi.Client, serverID int64) er
 		return err
 	}
 	// The action ends once the request is sent, so only the status tells.
-	if _, _, err := client.API.Server.Shutdown(ctx, &hcloud.Server{ID: serverID}); err != nil {
+	_, _, err = client.API.Server.Shutdown(ctx, &hcloud.Server{ID: serverID})
+	if err != nil && !hetznerapi.Uncertain(err) {
 		return hetznerapi.Explain(err, "shut down server %q", server.Name)
 	}
+	// No error ends this wait, or the server would go off after its caller had given up.
 	for deadline := time.Now().Add(shutdownTimeout); time.Now().Before(deadline); {
 		if err := sleep.OrFail(ctx, shutdownPoll); err != nil {
 			return err
 		}
-		if server, err = existing(ctx, client, serverID); err != nil || server.Status == hetznerdata.StatusOff {
-			return err
+		server, readErr := client.Server(ctx, serverID)
+		switch {
+		case readErr != nil:
+		case server == nil || server.Status == hetznerdata.StatusOff:
+			return nil
+		case err != nil:
+			_, _, err = client.API.Server.Shutdown(ctx, &hcloud.Server{ID: serverID})
 		}
 	}
 	return PowerOff(ctx, client, serverID)
 }
 
-// ChangeType stops a recorded server, gives it another type, and starts it again,
+// ChangeType stops a recorded server, gives it the first of the types that is in stock, and starts it again,
 // even if the change failed. The disk keeps its size, so that the change can be undone.
-func ChangeType(ctx context.Context, client *hetznerapi.Client, serverID int64, serverType string) error {
-	server, err := existing(ctx, client, serverID)
+func ChangeType(ctx context.Context, client *hetznerapi.Client, serverID int64, types ...string) error {
+	server, err := settled(ctx, client, serverID)
 	if err != nil {
 		return err
 	}
-	if server.Type != serverType {
+	if !slices.Contains(types, server.Type) {
 		if err = Shutdown(ctx, client, serverID); err == nil {
-			options := hcloud.ServerChangeTypeOpts{ServerType: &hcloud.ServerType{Name: serverType}}
-			err = client.Finish(ctx)(client.API.Server.ChangeType(ctx, &hcloud.Server{ID: serverID}, options))
+			err = changeToAny(ctx, client, server, types)
 		}
 	}
-	return errors.Join(hetznerapi.Explain(err, "change server %q to %s", server.Name, serverType), PowerOn(ctx, client, serverID))
+	return errors.Join(err, PowerOn(ctx, client, serverID))
+}
+
+func changeToAny(ctx context.Context, client *hetznerapi.Client, server *hetznerapi.Server, types []string) error {
+	var tried []spec.Placement
+	for _, name := range types {
+		options := hcloud.ServerChangeTypeOpts{ServerType: &hcloud.ServerType{Name: name}}
+		err := client.Finish(ctx)(client.API.Server.ChangeType(ctx, &hcloud.Server{ID: server.GetId()}, options))
+		if err == nil {
+			return nil
+		}
+		// Hetzner goes on with a change whose answer was lost, or that takes longer than an action is waited for.
+		if now, readErr := settled(ctx, client, server.GetId()); readErr == nil && now.Type == name {
+			return nil
+		}
+		if !hetznerapi.IsSoldOut(err) {
+			return hetznerapi.Explain(err, "change server %q to %s", server.Name, name)
+		}
+		tried = append(tried, spec.Placement{Type: name, Location: server.Location})
+	}
+	f := finding.SoldOut.Newf("%s stays a %s, since Hetzner has no %s in %s", server.Name, server.Type, strings.Join(types, " and no "), server.Location)
+	f.Fix = "Choose a type that is in stock and run `hkctl apply`, or apply this file again later."
+	if catalogue, err := client.Catalogue(ctx); err == nil && len(tried) > 0 {
+		f.Evidence = catalogue.Without(tried).Alternatives(tried[0].Type, server.Location, time.Now())
+	}
+	return finding.List{f}.Err()
+}
+
+// settled reads a server once it is neither stopping nor moving to another host.
+func settled(ctx context.Context, client *hetznerapi.Client, id int64) (*hetznerapi.Server, error) {
+	for began := time.Now(); ; {
+		server, err := existing(ctx, client, id)
+		switch {
+		case err != nil || server.Status != hetznerdata.StatusStopping && server.Status != hetznerdata.StatusMigrating:
+			return server, err
+		case time.Since(began) > migrationTimeout:
+			return nil, finding.ActionFailed.Errorf("server %q is still %s after %s", server.Name, server.Status, migrationTimeout)
+		}
+		if err := sleep.OrFail(ctx, max(shutdownPoll, time.Since(began)/20)); err != nil {
+			return nil, err
+		}
+	}
 }
 
 func existing(ctx context.Context, client *hetznerapi.Client, id int64) (*hetznerapi.Server, error) {

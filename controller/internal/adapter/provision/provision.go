@@ -8,6 +8,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -136,7 +137,13 @@ func (p *pass) ensure(ctx context.Context) (*hkctlv1.Infrastructure, error) {
 	if result.ApiLoadBalancer, err = p.ensureBalancer(ctx, balancers, network); err != nil {
 		return nil, err
 	}
+	if result.OtherMembers, err = p.otherMembers(ctx, network, result.GetApiLoadBalancer()); err != nil {
+		return nil, err
+	}
 	for _, balancer := range balancers {
+		if most := uint32(balancer.LoadBalancerType.MaxTargets); !isAPIBalancer(balancer) {
+			result.MaxTargets = min(cmp.Or(result.MaxTargets, most), most)
+		}
 		if addon, isIngress := balancerOf(balancer).IngressOf(p.cluster.Name, p.id); isIngress {
 			if err := p.ensureIngressBalancer(ctx, balancer, addon, balancer.Labels[hetznerdata.LabelServiceUID]); err != nil {
 				return nil, err

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"net"
 	"net/netip"
 	"slices"
 
@@ -105,7 +104,7 @@ func (p *pass) ensureServer(ctx context.Context, infrastructure *hkctlv1.Infrast
 	server := withRecorded(listed, n.GetServer())
 	// Anyone can rename a server, and what was made for it carries the node's name.
 	server.Name = cmp.Or(n.GetName(), server.Name)
-	steps := slices.Concat(p.networkSteps(ctx, infrastructure, server), p.settingSteps(ctx, pool, server))
+	steps := slices.Concat(p.networkSteps(ctx, infrastructure, server), p.addressSteps(ctx, infrastructure, server, n), p.settingSteps(ctx, pool, server))
 	if !pool.Autoscaled() {
 		steps = slices.Concat(steps, p.reverseDNSSteps(ctx, server), p.volumeSteps(ctx, pool, server), p.floatingIPSteps(ctx, pool, server))
 	}
@@ -133,14 +132,7 @@ func (p *pass) networkSteps(ctx context.Context, infrastructure *hkctlv1.Infrast
 			return p.client.Wait(ctx, actions...)
 		}},
 		{settled && network != 0 && s.NetworkID == 0 && s.PrivateIp != "", "attach it to the network at " + s.PrivateIp, func() error {
-			s.NetworkID = network
-			err := p.client.Finish(ctx)(p.api.Server.AttachToNetwork(ctx, &hcloud.Server{ID: s.GetId()}, hcloud.ServerAttachToNetworkOpts{
-				Network: &hcloud.Network{ID: network}, IP: net.ParseIP(s.PrivateIp),
-			}))
-			if hetznerapi.Code(err) == hcloud.ErrorCodeServerAlreadyAttached {
-				return nil
-			}
-			return err
+			return p.attachAt(ctx, s, network, s.PrivateIp)
 		}},
 	}
 }

@@ -30,7 +30,10 @@ func withTokenVictims(reported finding.List) finding.List {
 
 // ownFaults leaves out the findings about add-ons that the API server being down, or a node's fault, accounts for.
 func (e *Evidence) ownFaults(reported, ofNodes finding.List) finding.List {
-	faulty, capacityLost := map[string]bool{}, false
+	// A resize keeps its node away for as long as Hetzner takes to copy the disk.
+	faulty, capacityLost := map[string]bool{}, slices.ContainsFunc(e.GetRollout().GetTasks(), func(t *hkctlv1.Task) bool {
+		return t.GetKind() == hkctlv1.TaskKind_TASK_KIND_RESIZE && t.GetStep() > hkctlv1.TaskStep_TASK_STEP_GATE
+	})
 	for _, f := range ofNodes {
 		if name := f.GetNode(); f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR {
 			faulty[name] = true

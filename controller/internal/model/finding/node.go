@@ -8,6 +8,9 @@ var (
 	NodeOff = define(Kind{Code: "node-server-off", Area: AreaNode, Blocking: true,
 		Cause: "The node's server is powered off. It is still billed.",
 		Fix:   "Run `hkctl apply`, which powers it on, or `hkctl node replace NODE`."})
+	NodeAddressMoved = define(Kind{Code: "node-address-moved", Area: AreaNode,
+		Cause: "A control plane was given another private address outside hkctl. etcd and the other nodes know it by the old one, so it keeps that in its settings.",
+		Fix:   "Run `hkctl apply`, which gives it the old address again."})
 	NodeNeverDialled = define(Kind{Code: "node-never-dialled", Area: AreaNode, Blocking: true,
 		Cause: "The server runs, and its agent has not reached a controller in time: the image lacks the agent, cloud-init failed, or the network blocks it.",
 		Fix:   "Look at its console, then run `hkctl node replace NODE`."})

@@ -29,5 +29,5 @@ var (
 
 // StopsRollout reports whether a finding is the one that a rollout stopped with.
 func StopsRollout(f *hkctlv1.Finding) bool {
-	return RolloutFailed.Is(f) || RolloutGated.Is(f) || DrainBlocked.Is(f) || LastReplica.Is(f) || LossNotApproved.Is(f) && f.GetNode() != ""
+	return RolloutFailed.Is(f) || RolloutGated.Is(f) || DrainBlocked.Is(f) || LastReplica.Is(f) || SoldOut.Is(f) || LossNotApproved.Is(f) && f.GetNode() != ""
 }

@@ -67,6 +67,9 @@ func ControllerPorts(c *spec.Cluster) []int {
 // NetworkLimit is the most servers and load balancers that Hetzner allows in one network.
 const NetworkLimit = 100
 
+// GroupSize is the most servers that Hetzner allows in one placement group.
+const GroupSize = 10
+
 // MaxServers counts the cluster's servers with every autoscaled pool at its maximum.
 func MaxServers(c *spec.Cluster) int {
 	total := 0
@@ -95,4 +98,14 @@ func APIBalancerName(cluster string) string { return cluster + "-api" }
 // The CCM adopts any load balancer of the same name, so the name carries the cluster's ID.
 func IngressBalancerName(cluster string, addon spec.AddonName, clusterID string) string {
 	return cluster + "-" + string(addon) + "-" + clusterID[:min(len(clusterID), spec.ShortIDLength)]
+}
+
+// TypesIn returns the types that a pool allows in a location, best first.
+func TypesIn(pool spec.Pool, location string) (types []string) {
+	for _, at := range pool.Placements() {
+		if at.Location == location {
+			types = append(types, at.Type)
+		}
+	}
+	return types
 }

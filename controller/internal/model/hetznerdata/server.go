@@ -17,6 +17,8 @@ const (
 	StatusInitializing Status = "initializing"
 	StatusStarting     Status = "starting"
 	StatusRunning      Status = "running"
+	StatusStopping     Status = "stopping"
+	StatusMigrating    Status = "migrating"
 	StatusOff          Status = "off"
 	StatusDeleting     Status = "deleting"
 )
@@ -36,9 +38,11 @@ type Server struct {
 	Status Status
 	Labels map[string]string
 	// Busy is set while an action runs on it.
-	Busy             bool
-	Backups          bool
-	Protected        bool
+	Busy      bool
+	Backups   bool
+	Protected bool
+	// DiskGB is that of its first type, since a resize leaves the disk as it is.
+	DiskGB           int
 	NetworkID        int64
 	PlacementGroupID int64
 	FirewallIDs      []int64
@@ -74,3 +78,13 @@ func (s *Server) NodeGroup() string { return s.Labels[LabelNodeGroup] }
 
 // HasPublicAddress reports whether the server has a public interface.
 func (s *Server) HasPublicAddress() bool { return s.GetPublicIpv4() != "" || s.GetPublicIpv6() != "" }
+
+// AddressIn returns the server's address in a network, or "".
+func (s *Server) AddressIn(networkID int64) string {
+	for _, a := range s.Attachments {
+		if a.NetworkID == networkID {
+			return a.Address.String()
+		}
+	}
+	return ""
+}

@@ -34,6 +34,9 @@ func Server(id int64) *hkctlv1.Loss { return atHetzner(hkctlv1.LossKind_LOSS_KIN
 // FloatingIP is the deletion of a floating IP.
 func FloatingIP(id int64) *hkctlv1.Loss { return atHetzner(hkctlv1.LossKind_LOSS_KIND_FLOATING_IP, id) }
 
+// PrimaryIP is the deletion of a public address that outlives servers.
+func PrimaryIP(id int64) *hkctlv1.Loss { return atHetzner(hkctlv1.LossKind_LOSS_KIND_PRIMARY_IP, id) }
+
 // LoadBalancer is the deletion of a load balancer, by hkctl or by the CCM.
 func LoadBalancer(id int64) *hkctlv1.Loss {
 	return atHetzner(hkctlv1.LossKind_LOSS_KIND_LOAD_BALANCER, id)

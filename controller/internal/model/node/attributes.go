@@ -49,9 +49,15 @@ func RefreshServer(n *hkctlv1.NodeRecord, listed *hkctlv1.Server) {
 	}
 	n.Server = proto.CloneOf(listed)
 	n.Server.PrivateIp, n.Server.PrivateMac = cmp.Or(listed.GetPrivateIp(), known.GetPrivateIp()), cmp.Or(listed.GetPrivateMac(), known.GetPrivateMac())
+	if HasFixedAddress(n) {
+		n.Server.PrivateIp = cmp.Or(known.GetPrivateIp(), listed.GetPrivateIp())
+	}
 	n.Server.ImageId = cmp.Or(listed.GetImageId(), known.GetImageId())
 	SetAttachments(n, known)
 }
+
+// HasFixedAddress reports whether etcd may know a node by its private address, which then must not change.
+func HasFixedAddress(n *hkctlv1.NodeRecord) bool { return IsControlPlane(n) && HasEnrolled(n) }
 
 // SetAttachments records what hkctl gave a node's server: volumes, floating addresses and labels.
 func SetAttachments(n *hkctlv1.NodeRecord, from *hkctlv1.Server) {

@@ -19,6 +19,9 @@ type Machines interface {
 	// Fence returns once the node's machine runs nothing, and reports whether it still exists. Unfence starts it again.
 	Fence(ctx context.Context, n *hkctlv1.NodeRecord) (exists bool, err error)
 	Unfence(ctx context.Context, n *hkctlv1.NodeRecord) error
+	// Resize restarts the node's machine as the first of the types that is in stock, unless it is one of
+	// them. It starts the machine again even if that fails.
+	Resize(ctx context.Context, n *hkctlv1.NodeRecord, types []string) error
 	// Release gives up the node's machine, and returns once the record has it as gone.
 	Release(ctx context.Context, n *hkctlv1.NodeRecord, approval loss.Approval) error
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
+// ExcludedFromBalancers is the label that keeps load balancers from targeting a node.
+const ExcludedFromBalancers = "node.kubernetes.io/exclude-from-external-load-balancers"
+
 // Labels returns the Kubernetes labels of a pool's node. The node group is empty for a static one.
 func Labels(c *spec.Cluster, pool spec.Pool, nodeGroup string) spec.Labels {
 	labels := spec.Labels{hetznerdata.LabelPool: pool.Name}
@@ -16,7 +19,7 @@ func Labels(c *spec.Cluster, pool spec.Pool, nodeGroup string) spec.Labels {
 		labels[hetznerdata.LabelNodeGroup] = nodeGroup
 	}
 	if pool.Role == spec.RoleControlPlane && c.ControlPlanesTainted() {
-		labels["node.kubernetes.io/exclude-from-external-load-balancers"] = "true"
+		labels[ExcludedFromBalancers] = "true"
 	}
 	maps.Copy(labels, pool.Labels)
 	return labels

@@ -117,7 +117,7 @@ func (p *planner) nodeCost(pool spec.Pool, n *hkctlv1.NodeRecord, home hetznerda
 	}
 	server := proto.CloneOf(n.GetServer())
 	if fated {
-		server.Type = pool.Type
+		server.Type = fate.Types[0]
 	}
 	price := p.serverPrice(server, pool.Backups || p.hasBackups(n) && !lost.Allows(loss.Backups(server.GetId())))
 	for _, wanted := range pool.Volumes {

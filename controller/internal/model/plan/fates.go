@@ -9,15 +9,18 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // Fate is what becomes of a node that cannot stay as it is.
 type Fate struct {
 	Node *hkctlv1.NodeRecord
-	// Disruption is DELETE, REPLACE, or REBOOT for a sole control plane that gets its pool's type in place.
+	// Disruption is DELETE, REPLACE, or REBOOT for a server that needs another type.
 	Disruption hkctlv1.Disruption
 	Reason     string
+	// Types are those that it may get in place, best first.
+	Types []string
 }
 
 // Fates returns the nodes that are surplus or no longer fit under a revision
@@ -94,6 +97,7 @@ func (j judge) fit(n *hkctlv1.NodeRecord, pool spec.Pool) {
 	server := n.GetServer()
 	at := spec.Placement{Type: server.GetType(), Location: server.GetLocation()}
 	listed := slices.Contains(pool.Placements(), at)
+	becoming := taskqueue.Running(j.view.Record, n.GetName()).GetToTypes() // A resize under way is not called off.
 	from, to := j.imageOf(n), hetznerdata.ImageName(j.cluster, pool)
 	sameImage := from == to || hetznerdata.Image(j.wanted.GetImages(), to, server.GetArch()).GetId() == server.GetImageId() && server.GetImageId() != 0
 	switch {
@@ -103,10 +107,10 @@ func (j judge) fit(n *hkctlv1.NodeRecord, pool spec.Pool) {
 		j.decide(n, replace, "image "+from+" to "+to)
 	case (server.GetPublicIpv4() != "") != pool.PublicIPv4.On(), (server.GetPublicIpv6() != "") != pool.PublicIPv6.On():
 		j.decide(n, replace, "its public addresses change")
-	case !listed && node.IsControlPlane(n) && j.sole():
-		j.decide(n, reboot, "type "+at.Type+" to "+pool.Type+", in place; the Kubernetes API is down meanwhile")
 	case !listed:
-		j.decide(n, replace, "type "+at.Type+" to "+pool.Type)
+		j.retype(n, pool, at.Type)
+	case len(becoming) > 0 && !slices.Contains(hetznerdata.TypesIn(pool, at.Location), becoming[0]) && !slices.Contains(becoming, at.Type):
+		j.retype(n, pool, becoming[0])
 	case pool.Autoscaled() && !j.scaled(n):
 		j.decide(n, replace, "its node group was removed, so the autoscaler would never scale it down")
 	}
@@ -115,10 +119,6 @@ func (j judge) fit(n *hkctlv1.NodeRecord, pool spec.Pool) {
 // scaled reports whether the autoscaler still has a node's group. Groups are numbered, so dropping any fallback ends the last.
 func (j judge) scaled(node *hkctlv1.NodeRecord) bool {
 	return slices.ContainsFunc(j.groups, func(g spec.NodeGroup) bool { return g.Name == node.GetNodeGroup() })
-}
-
-func (j judge) sole() bool {
-	return len(j.view.ControlPlanes()) == 1 && j.cluster.ControlPlaneCount() == 1
 }
 
 // imageOf names the image that a server was made from. It goes by name, since

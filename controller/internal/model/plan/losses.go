@@ -16,6 +16,9 @@ func (p *planner) loseWithNode(n *hkctlv1.NodeRecord, disruption hkctlv1.Disrupt
 	if len(server.GetVolumes()) > 0 {
 		detail += "; its volumes are kept, detached"
 	}
+	if disruption == replace {
+		detail += p.withoutRoom(n)
+	}
 	change := p.add(disruption, KindServer, n.GetName(), "%s", detail)
 	if node.HasMachine(n) {
 		change.Destructive, change.Loss = true, loss.Server(server.GetId())

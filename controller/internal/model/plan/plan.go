@@ -36,6 +36,8 @@ type Input struct {
 	Prices   *hetznerdata.Prices
 	Servers  []*hetznerdata.Server
 	Holdings hetznerdata.Holdings
+	// Types are Hetzner's server types, if NeedsTypes asks for them.
+	Types map[string]hetznerdata.ServerType
 	// Folders are the agents' answers about MountPoints.
 	Folders map[MountPoint]Folder
 	// Kubernetes is what is at stake inside the cluster.
@@ -62,8 +64,9 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	}
 	if p.view != nil {
 		p.fates = Fates(p.view, in.Wanted, p.wanted, in.Unhealthy)
-		for _, fate := range p.fates {
-			p.fateByNode[fate.Node.GetName()] = fate
+		for i, fate := range p.fates {
+			p.fates[i] = p.resizeOrReplace(fate)
+			p.fateByNode[fate.Node.GetName()] = p.fates[i]
 		}
 	}
 	p.hideFromViewer()
@@ -97,7 +100,7 @@ func Removal(in Input, names []string) (*hkctlv1.Plan, error) {
 }
 
 func newPlanner(in Input) (p *planner, err error) {
-	p = &planner{Input: in, fateByNode: map[string]Fate{}, listed: map[int64]*hetznerdata.Server{}}
+	p = &planner{Input: in, fateByNode: map[string]Fate{}, listed: map[int64]*hetznerdata.Server{}, exhausted: map[string]string{}}
 	for _, server := range in.Servers {
 		p.listed[server.GetId()] = server
 	}
@@ -133,6 +136,8 @@ type planner struct {
 	listed      map[int64]*hetznerdata.Server
 	changes     []*hkctlv1.Change
 	found       finding.List
+	// exhausted caches room.Exhausted, by pool.
+	exhausted map[string]string
 	// secrets are the values that no change may show.
 	secrets   []string
 	diffLines int

@@ -131,7 +131,7 @@ func TestChangesAreClassed(t *testing.T) {
 		"the next minor": {func(c *spec.Cluster, _ *plan.Input) { c.K3s.Version = "v1.34.3+k3s1" },
 			"live k3s.version, live v1.34.3+k3s1, restart prod-cp-1, restart prod-db-1, restart prod-web-1, restart prod-web-2, restart prod-web-3, live cluster-autoscaler"},
 		"a sole control plane's type": {func(c *spec.Cluster, _ *plan.Input) { c.ControlPlanes[0].Type = "cx33" }, "live control_planes.cp.type, reboot prod-cp-1"},
-		"type":                        {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Type = "cx33" }, "live workers.db.type, replace prod-db-1!"},
+		"type":                        {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Type = "cx33" }, "live workers.db.type, reboot prod-db-1"},
 		"location":                    {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Location = "hel1" }, "live workers.db.location, replace prod-db-1!"},
 		"system":                      {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].OS = spec.Debian13 }, "live workers.db.os, replace prod-db-1!"},
 		"addresses":                   {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].PublicIPv6 = spec.Off }, "live workers.db.public_ipv6, replace prod-db-1!"},

@@ -48,14 +48,14 @@ func (p *planner) servers() {
 	for _, fate := range p.fates {
 		var change *hkctlv1.Change
 		if fate.Disruption == reboot {
-			change = p.add(reboot, KindServer, fate.Node.GetName(), "%s", fate.Reason)
+			change = p.resize(fate)
 		} else {
 			change = p.loseWithNode(fate.Node, fate.Disruption, fate.Reason)
 		}
 		// What is wrong under the file that was applied, and was never planned, came from outside.
-		wrongBefore := slices.ContainsFunc(standing, func(f Fate) bool { return f.Node == fate.Node && f.Disruption == replace })
-		planned := slices.Contains(p.view.Current().GetDeletableNodes(), fate.Node.GetName())
-		change.Drift = fate.Disruption == replace && wrongBefore && !planned
+		wrongBefore := slices.ContainsFunc(standing, func(f Fate) bool { return f.Node == fate.Node && f.Disruption != remove })
+		planned := slices.Contains(p.view.Current().GetDeletableNodes(), fate.Node.GetName()) || node.AwaitsResize(fate.Node) || IsSoleResize(change)
+		change.Drift = fate.Disruption != remove && wrongBefore && !planned
 	}
 }
 
@@ -99,13 +99,11 @@ func (p *planner) keep() {
 	restarts := map[peers]bool{}
 	for _, n := range p.nodes {
 		fate, fated := p.fateOf(n)
-		if node.HasMachine(n) && (!fated || fate.Disruption == reboot) {
-			p.loseFromNode(n)
-		}
-		if fated || !node.HasMachine(n) {
+		if fated && fate.Disruption != reboot || !node.HasMachine(n) {
 			continue
 		}
-		if server := p.listed[n.GetServer().GetId()]; server != nil && server.Status == hetznerdata.StatusOff && node.HasJoined(n) {
+		p.loseFromNode(n)
+		if server := p.listed[n.GetServer().GetId()]; server != nil && server.Status == hetznerdata.StatusOff && node.HasJoined(n) && !fated {
 			p.add(live, KindServer, n.GetName(), "power it on").Drift = true
 		}
 		if !node.RunsK3s(n) {

@@ -48,6 +48,11 @@ func Running(r *hkctlv1.Record, name string) *hkctlv1.Task {
 	return find(r.GetRollout().GetTasks(), on(name))
 }
 
+// Resizing reports whether a node's resize is under way, so that its server may be off for good reason.
+func Resizing(r *hkctlv1.Record, name string) bool {
+	return Running(r, name).GetKind() == hkctlv1.TaskKind_TASK_KIND_RESIZE
+}
+
 // Queued returns the first task that waits for a node, or nil.
 func Queued(r *hkctlv1.Record, name string) *hkctlv1.Task {
 	return find(r.GetRollout().GetQueue(), on(name))
@@ -118,6 +123,10 @@ func Finish(r *hkctlv1.Record, id string) {
 		return
 	}
 	abandon(r, func(t *hkctlv1.Task) bool { return t == task })
+	// A type that someone sets later is for the next plan to show.
+	if n := r.GetNodes()[task.GetNode()]; !node.AwaitsResize(n) {
+		node.PlanResize(n, nil)
+	}
 	switch {
 	case task.GetFailure() != nil:
 		state.Halt = task.GetFailure()

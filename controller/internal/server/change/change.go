@@ -85,6 +85,9 @@ func (p Planner) observe(ctx context.Context, w clusterstate.World, who Operator
 	if input.Folders, err = p.askFolders(ctx, w, wanted); err != nil {
 		return input, err
 	}
+	if input.Types, err = p.serverTypes(ctx, w, wanted); err != nil {
+		return input, err
+	}
 	input.Holdings, err = provision.ListHoldings(ctx, p.Cloud.Client(), w.GetClusterId())
 	if err == nil {
 		err = p.observeKubernetes(ctx, w, &input)
@@ -147,9 +150,7 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 		if err := p.checkResize(r, request, made); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(made.GetChanges(), plan.IsResize) {
-			r.ResizeBeganAt = timestamppb.Now()
-		}
+		planResizes(r, made)
 		commit(r, who, request, plan.Deletable(made))
 		record.Current(r).ApprovedLosses = loss.In(made.GetChanges())
 		// Every controller is now known to read this version's format.

@@ -16,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -24,7 +25,9 @@ const (
 	followEvery = time.Second
 	// A new controller has not copied the events yet, so it gives the others a turn at a free Lease first.
 	newcomerYields = 3 * followEvery
-	callTimeout    = 4 * time.Second
+	// One whose server is to be resized leads only if no other has taken the Lease for this long.
+	resizedYields = 3 * leaseDuration
+	callTimeout   = 4 * time.Second
 )
 
 var errNoKubernetes = errors.New("the Kubernetes API does not answer")
@@ -102,6 +105,7 @@ func (e *elector) campaign(ctx context.Context) *term {
 	case holder != "" && holder != self:
 		redirect = record.ControllerAddresses(view.Node(holder))
 	case time.Since(e.blankAt) < newcomerYields:
+	case taskqueue.Resizing(view.Record, self) && time.Since(e.lease.seenAt) < resizedYields:
 	case view.GetWriter() == "" && mayLead(view, self) && e.takeOver(ctx, stored):
 		return newTerm(e.Election, &e.lease, stored)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -28,7 +29,7 @@ const shareAt = 3
 
 var (
 	errLeaseLost = errors.New("the Lease could not be renewed in time")
-	errHandOver  = errors.New("this node is leaving the cluster")
+	errHandOver  = errors.New("this node is about to be removed or resized")
 	errReplaced  = errors.New("another controller has become the writer")
 )
 
@@ -46,6 +47,8 @@ type term struct {
 	marked kube.Cluster
 	// standbys asks each other controller, once, whether it holds the record.
 	standbys clusterstate.Jobs
+	// lastResort is the task that was under way on this node when no other controller would take the Lease.
+	lastResort string
 }
 
 func newTerm(election Election, lease *lease, secret *secret) *term {
@@ -62,6 +65,9 @@ func (t *term) serve(parent context.Context, act func(context.Context)) {
 	})
 	t.armExpiry()
 	self := t.Self()
+	if view := t.Store.View(); view.GetWriter() == "" {
+		t.lastResort = taskqueue.Running(view.Record, self).GetId()
+	}
 	t.Store.SetCommit(func(previous, next *hkctlv1.Record) error { return t.commit(ctx, previous, next) })
 	if was := t.Store.View().GetActive(); was != self && t.Store.Update(ctx, func(r *hkctlv1.Record) error { r.Active = self; return nil }) == nil {
 		t.Events.Infof("controller-active", self, "the controller on %s has taken over from the one on %s", self, was)
@@ -141,7 +147,7 @@ func (t *term) maintain(ctx context.Context, w clusterstate.World) observed.Repo
 	}
 	var err error
 	switch {
-	case leaving:
+	case leaving, taskqueue.Resizing(w.Record, self) && taskqueue.Running(w.Record, self).GetId() != t.lastResort:
 		t.end(errHandOver)
 	case staysSmall(w.View):
 		// It must be able to work while the loss of one k3s has etcd down.

@@ -139,7 +139,7 @@ func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state,
 		f := finding.AddonNotReady.Newf("%s is still not ready: %s", o.run.job.name, v.waiting[0])
 		f.Evidence = slices.Concat(v.waiting, v.pods)
 		// A node or the API server being down is the cause then, and an apply may be about to mend that.
-		f.Blocking = stalled >= deadline && err == nil && !o.nodes.settledAt.IsZero()
+		f.Blocking = stalled >= deadline && err == nil && o.nodes.settledFor(o.now, bootGrace)
 		v.add(f)
 	}
 	if o.byK3s() {

@@ -105,6 +105,8 @@ func (o *observer) unschedulable(name string, pod kube.Pod) *hkctlv1.Finding {
 	if (!settled || o.nodes.elastic || awaitsVolume) && lasted < deadline {
 		return warning(f)
 	}
+	// A node that was away for long, as for a resize, may be about to take it.
+	f.Blocking = settled
 	return f
 }
 

@@ -76,6 +76,17 @@ func (m marks) changeFor(node kube.Node) (kube.NodeChange, bool) {
 	return change, true
 }
 
+// typeChangeFor follows a resize. The CCM labels a node with its server's type only once, when it joins.
+func (m marks) typeChangeFor(node kube.Node, serverType string) (kube.NodeChange, bool) {
+	stale := spec.Labels{}
+	for _, key := range []string{"node.kubernetes.io/instance-type", "beta.kubernetes.io/instance-type"} {
+		if _, ofFile := m.labels[key]; !ofFile && strings.HasPrefix(node.ProviderID, "hcloud://") && node.Labels[key] != "" && node.Labels[key] != serverType && serverType != "" {
+			stale[key] = serverType
+		}
+	}
+	return kube.NodeChange{SetLabels: stale}, len(stale) > 0
+}
+
 func includes[M ~map[string]string](have map[string]string, want M) bool {
 	for key, value := range want {
 		if got, ok := have[key]; !ok || got != value {
@@ -112,7 +123,11 @@ func (l *labeller) pass(w clusterstate.World) []string {
 			}
 			wanted[group] = marksOf(w.Spec, pool, node.GetNodeGroup())
 		}
-		if change, differs := wanted[group].changeFor(object); differs && registered {
+		change, differs := wanted[group].changeFor(object)
+		if !differs {
+			change, differs = wanted[group].typeChangeFor(object, node.GetServer().GetType())
+		}
+		if differs && registered {
 			differing[name] = true
 			if l.jobs.Once(name, fmt.Sprint(w.GetAttempt(), l.sent[name]), func(ctx context.Context) error {
 				return l.update(ctx, w.Kubernetes.Cluster, name, change)

@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/room"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -23,7 +24,7 @@ const (
 // keeps the pool tokens and the peers in step.
 func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) error {
 	lacking := func(of *hkctlv1.Record) []node.Shortfall {
-		return slices.DeleteFunc(node.Shortfalls(of, w.Spec), func(short node.Shortfall) bool { return len(r.failed[short.Pool.Name]) >= maxFailed })
+		return slices.DeleteFunc(room.Shortfalls(of, w.Spec), func(short node.Shortfall) bool { return len(r.failed[short.Pool.Name]) >= maxFailed })
 	}
 	tokens, peers := poolTokens(w), r.duePeers(w)
 	deletable := w.Current().GetDeletableNodes()
@@ -37,7 +38,8 @@ func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) er
 		}
 		next.PoolTokens, next.Peers = maps.Clone(tokens), peers
 		for _, short := range lacking(next) {
-			for range short.Missing {
+			// An earlier pool may have taken the room.
+			for range min(short.Missing, room.For(short.Pool, next, w.Spec)) {
 				node.Order(next, short.Pool, w.Current().GetNumber(), time.Now())
 			}
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -107,7 +108,7 @@ func (r *reconciler) powerOnStopped(ctx context.Context, w clusterstate.World) e
 	}
 	started := false
 	for _, n := range w.SortedNodes() {
-		if w.Listing.Machines[n.GetName()].Status != hetznerdata.StatusOff || node.IsLeaving(n) || node.PhaseOf(n) == node.Held {
+		if w.Listing.Machines[n.GetName()].Status != hetznerdata.StatusOff || node.IsLeaving(n) || node.PhaseOf(n) == node.Held || taskqueue.Resizing(w.Record, n.GetName()) {
 			continue
 		}
 		if err := r.Cloud.Start(ctx, n); err != nil {

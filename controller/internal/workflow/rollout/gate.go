@@ -3,6 +3,7 @@ package rollout
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -92,6 +93,9 @@ func (w work) confirmQuorum(ctx context.Context) error {
 }
 
 func (w work) superseded(world clusterstate.World, blocked bool) bool {
+	if w.task.GetKind() == resize {
+		return !slices.Equal(w.task.GetToTypes(), world.Node(w.name).GetResizeTo())
+	}
 	if w.task.GetKind() != reconfigure {
 		return false
 	}

@@ -12,6 +12,7 @@ const (
 	restart     = hkctlv1.TaskKind_TASK_KIND_RESTART
 	reboot      = hkctlv1.TaskKind_TASK_KIND_REBOOT
 	updateOS    = hkctlv1.TaskKind_TASK_KIND_UPDATE_OS
+	resize      = hkctlv1.TaskKind_TASK_KIND_RESIZE
 	remove      = hkctlv1.TaskKind_TASK_KIND_REMOVE
 )
 
@@ -36,6 +37,7 @@ var kinds = map[hkctlv1.TaskKind]kind{
 	restart:     {noun: "restart", done: "restarted", askable: node.RunsK3s, act: work.restartK3s},
 	reboot:      {noun: "reboot", done: "rebooted", askable: anyNode, act: work.reboot},
 	updateOS:    {noun: "OS update", done: "updated", askable: anyNode, prepare: work.installOSUpdate, act: work.reboot, undo: work.rollBackOS},
+	resize:      {noun: "resize", done: "resized", prepare: work.awaitOtherController, act: work.changeType, undo: work.changeTypeBack},
 	remove:      {noun: "removal", done: "removed", disruption: node.Removal, askable: anyNode, prepare: work.awaitReplacement, act: work.removeNode},
 }
 

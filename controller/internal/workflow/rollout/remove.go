@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/room"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -63,7 +64,7 @@ func missingReplacement(w clusterstate.World, n *hkctlv1.NodeRecord) string {
 			return "the new server " + name
 		}
 	}
-	if short := w.Shortfalls(); len(short) > 0 {
+	if short := room.Shortfalls(w.Record, w.Spec); len(short) > 0 {
 		return "a new server in the pool " + short[0].Pool.Name
 	}
 	return ""

@@ -7,6 +7,8 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/room"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -32,23 +34,33 @@ func Pending(w clusterstate.World) []*hkctlv1.Task {
 				Node: name, Kind: reconfigure, FromRevision: n.GetRevision(), ToRevision: current.GetNumber(),
 				Change: fmt.Sprintf("revision %d on %s", current.GetNumber(), n.GetPool()), Unattended: current.GetUnattended(),
 			}
+		case node.AwaitsResize(n):
+			task = resizeOf(n, current.GetNumber())
 		case task == nil:
 			continue
 		}
-		tasks, ranks[name] = append(tasks, task), rank(w, n, task.GetKind() == remove)
+		tasks, ranks[name] = append(tasks, task), rank(w, n, task.GetKind())
 	}
 	slices.SortStableFunc(tasks, func(a, b *hkctlv1.Task) int { return cmp.Compare(ranks[a.GetNode()], ranks[b.GetNode()]) })
 	return tasks
 }
 
-func rank(w clusterstate.World, n *hkctlv1.NodeRecord, removal bool) int {
+func rank(w clusterstate.World, n *hkctlv1.NodeRecord, kind hkctlv1.TaskKind) int {
 	switch health := w.Health(n); {
-	case removal && w.IsIdle(n):
+	case kind == remove && w.IsIdle(n):
 		return 0
 	case !node.IsControlPlane(n):
-		return 5
+		return 7
 	case health == node.Down:
 		return 1
+	// Once the others have gone, no controller would be left to start it again.
+	case kind != remove && node.AwaitsResize(n) && w.Spec.ControlPlaneCount() < 3:
+		return 1
+	// A resize waits for new control planes, and these may be waiting for any other task.
+	case kind == resize && n.GetName() == w.Self:
+		return 6
+	case kind == resize:
+		return 5
 	case n.GetName() == w.Self:
 		return 4
 	case health == node.Unknown:
@@ -79,6 +91,7 @@ func admit(w clusterstate.World, pending []*hkctlv1.Task) []*hkctlv1.Task {
 		case isCleanUp(w, task), stopped, task.GetUnattended() && !w.Spec.Rollout.Window.Open(w.Now):
 		case hasTurn(w, task, disrupting):
 			admitted, disrupting = append(admitted, task), append(disrupting, task)
+		case task.GetKind() == resize && node.AwaitsControlPlane(w.Record, w.Spec): // A worker may have to make room for it.
 		case node.IsControlPlane(n):
 			stopped = true // Control planes go before workers.
 		}
@@ -89,10 +102,20 @@ func admit(w clusterstate.World, pending []*hkctlv1.Task) []*hkctlv1.Task {
 func hasTurn(w clusterstate.World, task *hkctlv1.Task, running []*hkctlv1.Task) bool {
 	n := w.Node(task.GetNode())
 	if node.IsControlPlane(n) {
-		// A sound member stays until those that are on their way have joined.
-		return len(running) == 0 && (task.GetKind() != remove || w.Health(n) == node.Down || node.IsLeaving(n) || !node.AwaitsControlPlane(w.Record, w.Spec))
+		return len(running) == 0 && (w.Health(n) == node.Down || node.IsLeaving(n) || !yieldsToNewcomers(w, task.GetKind()))
 	}
 	onControlPlane := slices.ContainsFunc(running, func(t *hkctlv1.Task) bool { return node.IsControlPlane(w.Node(t.GetNode())) })
 	awaitsCanary := taskqueue.IsCanary(w.Record, task) && slices.ContainsFunc(running, func(t *hkctlv1.Task) bool { return t.GetChange() == task.GetChange() })
 	return !onControlPlane && !awaitsCanary && len(running) < w.Spec.Rollout.MaxUnavailable
+}
+
+// yieldsToNewcomers reports whether a sound member must stay as it is until the control planes on their way have joined.
+func yieldsToNewcomers(w clusterstate.World, kind hkctlv1.TaskKind) bool {
+	if kind != remove && kind != resize || !node.AwaitsControlPlane(w.Record, w.Spec) {
+		return false
+	}
+	joining := node.ControlPlanes(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool { return !node.HasJoined(n) && !node.IsLeaving(n) })
+	fits := slices.ContainsFunc(room.Shortfalls(w.Record, w.Spec), func(s node.Shortfall) bool { return s.Pool.Role == spec.RoleControlPlane })
+	// With no room for them, only a removal lets them come.
+	return kind == resize || len(joining) > 0 || fits
 }

@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"net/netip"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
@@ -51,7 +50,7 @@ func (c *checker) usable(path string, r netip.Prefix, fewestBits, mostBits int) 
 
 func (c *checker) ranges() {
 	n := c.Network
-	nodeBits := c.nodeMaskBits()
+	nodeBits := c.NodeMaskBits()
 	// Kubernetes cuts a pod range into at most 2^16 parts, and takes a Service range of at most 2^20 addresses.
 	podsOK := c.usable(podPath, n.PodCIDR, max(nodeBits-16, 8), nodeBits)
 	servicesOK := c.usable(servicePath, n.ServiceCIDR, 12, 28)
@@ -86,17 +85,6 @@ func defaults() spec.Network {
 	var c spec.Cluster
 	c.Defaults()
 	return c.Network
-}
-
-// nodeMaskBits is the size of each node's share of the pod range.
-func (c *checker) nodeMaskBits() int {
-	for _, arg := range c.K3s.ServerConfig["kube-controller-manager-arg"].Items {
-		name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
-		if n, err := strconv.Atoi(value); err == nil && n >= 16 && n <= 30 && strings.TrimSuffix(name, "-ipv4") == "node-cidr-mask-size" {
-			return n
-		}
-	}
-	return 24
 }
 
 func (c *checker) serverRanges() bool {
