@@ -203,7 +203,11 @@ func (r *applying) report() error {
 		out.Endpoints(r.status.GetEndpoints())
 		if r.base == 0 {
 			r.log.Blank()
-			r.log.Linef("Get its kubeconfig with `hkctl kubeconfig`. Its admin credential is %s; keep a copy, and one of the backup key under %s.", r.credentialsPath(), r.backupsPath())
+			reach := "Get its kubeconfig with `hkctl kubeconfig`"
+			if len(r.cluster.Firewall.APISources) == 0 {
+				reach = "Reach its Kubernetes API with `hkctl proxy`"
+			}
+			r.log.Linef("%s. Its admin credential is %s; keep a copy, and one of the backup key under %s.", reach, r.credentialsPath(), r.backupsPath())
 		}
 	})
 }

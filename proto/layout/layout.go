@@ -33,6 +33,8 @@ const (
 	MemberPath = "/etc/hkctl/controller.json"
 	// RecordKeysPath holds the keys that open the shared record, one a line in hex, from a control plane's desired state.
 	RecordKeysPath = "/etc/hkctl/record-keys"
+	// FirewallRules is the host firewall as a script, which k3s's unit loads before each start.
+	FirewallRules = "/etc/hkctl/firewall.nft"
 )
 
 // k3s's usual paths and units, and the drop-ins that hkctl adds.

@@ -35,6 +35,11 @@ func (m *Machine) FlushRules() { m.locked(func() { clear(m.rules) }) }
 func (m network) LoadRules(_ context.Context, script string) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.loadRules(script)
+	return nil
+}
+
+func (m *Machine) loadRules(script string) {
 	m.ruleLoads++
 	for line := range strings.Lines(script) {
 		switch words := strings.Fields(line); {
@@ -45,7 +50,6 @@ func (m network) LoadRules(_ context.Context, script string) error {
 			m.rules[words[2]] = script
 		}
 	}
-	return nil
 }
 
 func (m network) CountRules(table string) (int, error) {

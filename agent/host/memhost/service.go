@@ -96,6 +96,12 @@ func (m *Machine) spawn(name string, u *unit) (*Process, Service) {
 		m.activate(u)
 	}
 	process := &Process{Argv: u.file.argv, machine: m, name: name, unit: u}
+	if script := m.files[u.file.rules]; script != nil {
+		m.loadRules(string(script.data))
+	} else if u.file.rules != "" {
+		m.log(name, "nft", "Error: Could not open file "+u.file.rules+": No such file or directory")
+		return process, func(context.Context, *Process) int { return 1 }
+	}
 	service := m.services[name]
 	switch {
 	case name == layout.AgentRollbackUnit:

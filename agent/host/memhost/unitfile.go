@@ -19,6 +19,8 @@ type unitFile struct {
 	wants              []string
 	needsAll, needsOne []string
 	needsMounted       []string
+	// rules is a script that nft loads before each start.
+	rules string
 }
 
 func (m *Machine) loadUnitFile(name string) unitFile {
@@ -52,6 +54,10 @@ func (f *unitFile) read(text string) {
 		switch key {
 		case "ExecStart":
 			f.argv = strings.Fields(value)
+		case "ExecStartPre":
+			if script, ok := strings.CutPrefix(value, "nft --file "); ok {
+				f.rules = script
+			}
 		case "Type":
 			f.notify = value == "notify"
 		case "Restart":

@@ -26,7 +26,8 @@ func (e *Engine) networkItems() []*item {
 		items = append(items, e.privateItem(want), e.metadataItem())
 	}
 	flannelOnPublic := want.GetFlannelInterface() && want.GetPrivateAddress() == ""
-	if flannelOnPublic || want.GetFirewall() != nil || len(want.GetFloatingIps()) > 0 {
+	guardsPublic := want.GetFirewall() != nil && !want.GetFirewall().GetOnPrivateInterface()
+	if flannelOnPublic || guardsPublic || len(want.GetFloatingIps()) > 0 {
 		items = append(items, e.publicItem(want.GetPublicAddress()))
 	}
 	if want.GetDefaultRouteViaGateway() {

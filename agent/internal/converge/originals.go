@@ -17,8 +17,8 @@ import (
 func isOwnPath(name string) bool {
 	return slices.Contains([]string{
 		layout.MemberPath, layout.K3sConfig, layout.K3sRegistries, layout.K3sJoinDropIn, layout.K3sFoundDropIn, layout.K3sFlannelDropIn,
-		layout.MultipathRules, rebootHook, unitPath(layout.K3sServerUnit), unitPath(layout.K3sAgentUnit), unitPath(layout.ControllerUnit),
-	}, name) || layout.Within(name, layout.UnitDir) && strings.HasSuffix(name, conditionsDropIn)
+		layout.MultipathRules, layout.FirewallRules, rebootHook, unitPath(layout.K3sServerUnit), unitPath(layout.K3sAgentUnit), unitPath(layout.ControllerUnit),
+	}, name) || layout.Within(name, layout.UnitDir) && (strings.HasSuffix(name, conditionsDropIn) || strings.HasSuffix(name, firewallDropIn))
 }
 
 // resumeOriginals owns each path that was taken over, even if the ledger did not get to say so.

@@ -22,7 +22,7 @@ const (
 // plannedFirewall outlives a desired state, since a new item would load a thousand peers again.
 type plannedFirewall struct {
 	encoded []byte
-	item    *item
+	items   []*item
 }
 
 func (e *Engine) ruleItems(want *pb.Network) []*item {
@@ -30,54 +30,78 @@ func (e *Engine) ruleItems(want *pb.Network) []*item {
 	if firewall := want.GetFirewall(); firewall != nil {
 		// Comparing encodings is many times faster than proto.Equal, which reflects on every peer.
 		encoded, err := proto.MarshalOptions{Deterministic: true}.Marshal(firewall)
-		if err != nil || e.firewall.item == nil || !bytes.Equal(encoded, e.firewall.encoded) {
+		if err != nil || e.firewall.items == nil || !bytes.Equal(encoded, e.firewall.encoded) {
 			rules, err := firewallRules(firewall)
-			e.firewall = plannedFirewall{encoded, e.tableItem(firewallTable, "the host firewall", rules, err)}
+			t := table{name: firewallTable, body: rules, invalid: err, private: firewall.GetOnPrivateInterface()}
+			// The copy comes first, or a start of k3s in between would load the old rules over the new.
+			e.firewall = plannedFirewall{encoded, []*item{e.savedFirewallItem(t), e.tableItem(t, "the host firewall")}}
 		}
-		items = append(items, e.firewall.item)
+		items = append(items, e.firewall.items...)
 	}
 	if want.GetNat() {
 		rules, err := natRules(want.GetPrivateRange())
-		items = append(items, e.tableItem(natTable, "the NAT rule", rules, err))
+		items = append(items, e.tableItem(table{name: natTable, body: rules, invalid: err}, "the NAT rule"))
 	}
 	return items
 }
 
-// publicName stands in a table's body for the public interface, which is found later.
-const publicName = "$public"
+// cardName stands in a table's body for the interface that it guards, which is found later.
+const cardName = "$card"
+
+// table is one of the agent's nftables tables.
+type table struct {
+	name, body string
+	invalid    error
+	// private says that cardName is the private interface, and not the public one.
+	private bool
+}
+
+// script replaces the table in one transaction.
+func (t table) script(card string) string {
+	return fmt.Sprintf("%stable inet %s {\n%s}\n", dropTable(t.name), t.name, strings.ReplaceAll(t.body, cardName, `"`+card+`"`))
+}
+
+// cardOf returns the interface that a table names, if any, or why the table cannot be loaded.
+func (e *Engine) cardOf(t table) (string, error) {
+	if t.invalid != nil || !strings.Contains(t.body, cardName) {
+		return "", t.invalid
+	}
+	card := e.public
+	if t.private {
+		card = e.private
+	}
+	if card == "" {
+		return "", errBlocked
+	}
+	return card, nil
+}
 
 // tableItem knows a table by its count of rules, which takes no subprocess to read.
-func (e *Engine) tableItem(table, subject, body string, invalid error) *item {
+func (e *Engine) tableItem(t table, subject string) *item {
 	var loaded struct {
 		rules int
 		card  string
 	}
-	return &item{key: keyOf(kindRules, table), subject: subject, want: fingerprint(body), perBoot: true, inspect: func(context.Context) (*drift, error) {
-		if invalid != nil {
-			return nil, invalid
+	return &item{key: keyOf(kindRules, t.name), subject: subject, want: fingerprint(t.body), perBoot: true, inspect: func(context.Context) (*drift, error) {
+		card, err := e.cardOf(t)
+		if err != nil {
+			return nil, err
 		}
-		card := ""
-		if strings.Contains(body, publicName) {
-			if card = e.public; card == "" {
-				return nil, errBlocked
-			}
-		}
-		rules, err := e.Host.Network.CountRules(table)
+		rules, err := e.Host.Network.CountRules(t.name)
 		if err != nil || rules > 0 && rules == loaded.rules && card == loaded.card {
 			return nil, err
 		}
 		d := &drift{kind: "content", found: "had been edited", fix: func(ctx context.Context) (err error) {
-			script := fmt.Sprintf("%stable inet %s {\n%s}\n", dropTable(table), table, strings.ReplaceAll(body, publicName, `"`+card+`"`))
-			if err = e.Host.Network.LoadRules(ctx, script); err == nil {
+			if err = e.Host.Network.LoadRules(ctx, t.script(card)); err == nil {
 				loaded.card = card
-				loaded.rules, err = e.Host.Network.CountRules(table)
+				loaded.rules, err = e.Host.Network.CountRules(t.name)
 			}
 			return err
 		}}
 		if rules == 0 {
 			d.kind, d.found = "missing", "was missing"
 		} else if loaded.rules == 0 {
-			e.disown(keyOf(kindRules, table)) // This agent has yet to see what it should hold.
+			e.disown(keyOf(kindRules, t.name)) // This agent has yet to see what it should hold.
 		}
 		return d, nil
 	}}
@@ -107,7 +131,7 @@ func firewallRules(firewall *pb.HostFirewall) (string, error) {
 		fmt.Fprintf(&body, "\t\telements = { %s }\n", peers[len(", "):])
 	}
 	body.WriteString("\t}\n\tchain input {\n\t\ttype filter hook input priority -10; policy accept;\n")
-	body.WriteString("\t\tiifname != " + publicName + " accept\n\t\tip saddr @peers accept\n")
+	body.WriteString("\t\tiifname != " + cardName + " accept\n\t\tip saddr @peers accept\n")
 	// Every exception comes before any drop, since ranges may overlap.
 	var drops strings.Builder
 	for _, port := range firewall.GetPorts() {

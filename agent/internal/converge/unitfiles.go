@@ -23,6 +23,9 @@ func (e *Engine) unitFileItems() []*item {
 		if want.GetContent() != "" {
 			items = append(items, e.fileItem(file, []byte(want.GetContent()), 0o644))
 		}
+		if isK3s(want.GetName()) && e.desired.GetNetwork().GetFirewall() != nil {
+			items = append(items, e.fileItem(file+firewallDropIn, []byte(firewallDropInText), 0o644))
+		}
 		name := file + conditionsDropIn
 		if text, err := conditions(want, e.desired.GetMounts()); err != nil {
 			items = append(items, &item{key: keyOf(kindFile, name), subject: name, path: name, inspect: func(context.Context) (*drift, error) { return nil, err }})

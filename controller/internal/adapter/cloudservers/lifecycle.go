@@ -119,7 +119,8 @@ func (s *Servers) Start(ctx context.Context, n *hkctlv1.NodeRecord) (err error) 
 	if _, creator := s.connection(); node.HasEnrolled(n) {
 		err = s.Unfence(ctx, n)
 	} else {
-		givenBack, err = creator.Unstick(ctx, n)
+		view := s.Store.View()
+		givenBack, err = creator.Unstick(ctx, view.Spec, view.GetInfrastructure().GetNetworkId(), n)
 	}
 	switch {
 	case err != nil:

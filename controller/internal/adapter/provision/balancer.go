@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"strconv"
 	"time"
@@ -11,11 +12,10 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
-	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
-	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // Health checks that take a dead control plane out within about ten seconds.
@@ -109,17 +109,21 @@ func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, networ
 	targeted := slices.ContainsFunc(b.Targets, func(t hcloud.LoadBalancerTarget) bool {
 		return t.LabelSelector != nil && t.LabelSelector.Selector == selector
 	})
+	// Services change between the two switches, so that a port that is to be private is never public.
 	return slices.Concat([]step{
 		p.typeStep(ctx, b, want.Type),
 		{network != nil && attachment(b, network) < 0, "attach it to the network", func() error {
-			return finish(api.AttachToNetwork(ctx, b, hcloud.LoadBalancerAttachToNetworkOpts{Network: network}))
+			return inChosenSubnet(p.cluster, network, func(subnet *net.IPNet) error {
+				return finish(api.AttachToNetwork(ctx, b, hcloud.LoadBalancerAttachToNetworkOpts{Network: network, IPRange: subnet}))
+			})
 		}},
-		{want.Public.On() && !b.PublicNet.Enabled, "switch its public addresses on", func() error { return finish(api.EnablePublicInterface(ctx, b)) }},
 		{!want.Public.On() && b.PublicNet.Enabled, "switch its public addresses off", func() error { return finish(api.DisablePublicInterface(ctx, b)) }},
+	}, p.serviceSteps(ctx, b), []step{
+		{want.Public.On() && !b.PublicNet.Enabled, "switch its public addresses on", func() error { return finish(api.EnablePublicInterface(ctx, b)) }},
 		{!targeted, "target the control planes", func() error {
 			return finish(api.AddLabelSelectorTarget(ctx, b, hcloud.LoadBalancerAddLabelSelectorTargetOpts{Selector: selector, UsePrivateIP: new(network != nil)}))
 		}},
-	}, p.ownershipSteps(ctx, b, maps.Clone(b.Labels)), p.serviceSteps(ctx, b))
+	}, p.ownershipSteps(ctx, b, maps.Clone(b.Labels)))
 }
 
 // ownershipSteps give a load balancer its labels and its protection.
@@ -139,10 +143,7 @@ func (p *pass) ownershipSteps(ctx context.Context, b *hcloud.LoadBalancer, label
 }
 
 func (p *pass) serviceSteps(ctx context.Context, b *hcloud.LoadBalancer) []step {
-	ports := []int{layout.APIPort}
-	if slices.ContainsFunc(p.cluster.ControlPlanes, func(pool spec.Pool) bool { return !pool.PublicIPv4.On() }) {
-		ports = append(ports, hetznerdata.ControllerPorts(p.cluster)...)
-	}
+	ports := firewall.BalancerPorts(p.cluster)
 	const tcp = hcloud.LoadBalancerServiceProtocolTCP
 	var steps []step
 	var working []int

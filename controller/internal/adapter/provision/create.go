@@ -209,13 +209,14 @@ func (p *pass) serverOptions(order Order, pool spec.Pool, at spec.Placement, ima
 		SSHKeys:   []*hcloud.SSHKey{{ID: order.Infrastructure.GetSshKeyId()}},
 		PublicNet: &hcloud.ServerCreatePublicNet{EnableIPv4: pool.PublicIPv4.On(), EnableIPv6: pool.PublicIPv6.On()},
 	}
-	if order.Stopped {
+	joinsLater := hetznerdata.ChoosesSubnet(order.Cluster)
+	if order.Stopped || joinsLater {
 		options.StartAfterCreate = new(false)
 	}
 	if i := slices.IndexFunc(order.PrimaryIPs, func(ip *hcloud.PrimaryIP) bool { return ip.Location != nil && ip.Location.Name == at.Location }); i >= 0 && pool.PublicIPv4.On() {
 		options.PublicNet.IPv4 = order.PrimaryIPs[i]
 	}
-	if id := order.Infrastructure.GetNetworkId(); id != 0 {
+	if id := order.Infrastructure.GetNetworkId(); id != 0 && !joinsLater {
 		options.Networks = []*hcloud.Network{{ID: id}}
 	}
 	if !pool.PrivateOnly() { // Hetzner refuses a firewall on a server with no public interface.

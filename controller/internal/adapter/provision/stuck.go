@@ -5,22 +5,34 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // OffLimit outlasts the moment for which a new server is off before Hetzner starts it.
-const OffLimit = 15 * time.Second
+// One that is created stopped waits for Unstick instead.
+func OffLimit(cluster *spec.Cluster) time.Duration {
+	if hetznerdata.ChoosesSubnet(cluster) {
+		return 0
+	}
+	return 15 * time.Second
+}
 
-// Unstick deals with a new server that stays off. It starts the server or, if Hetzner
+// Unstick deals with a new server that stays off. It starts the server, in the file's subnet, or, if Hetzner
 // lists it although its creation failed, gives it back. Such a one can never start.
-func (c *Creator) Unstick(ctx context.Context, n *hkctlv1.NodeRecord) (givenBack bool, err error) {
+func (c *Creator) Unstick(ctx context.Context, cluster *spec.Cluster, networkID int64, n *hkctlv1.NodeRecord) (givenBack bool, err error) {
 	failed, err := c.client.FailedServerActions(ctx)
 	if err != nil {
 		return false, err
 	}
 	if id := n.GetServer().GetId(); failed[id].Command != "create_server" {
+		if hetznerdata.ChoosesSubnet(cluster) {
+			if err := joinSubnet(ctx, c.client, cluster, networkID, id); err != nil {
+				return false, err
+			}
+		}
 		return false, PowerOn(ctx, c.client, id)
 	}
 	return true, DeleteServer(ctx, c.client, n, loss.Approve(loss.Server(n.GetServer().GetId()))) // It has never held anything.

@@ -12,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
 const addressPoll = time.Second
@@ -27,7 +28,7 @@ func FreePrimaryIPs(ctx context.Context, client *hetznerapi.Client, addresses []
 // StartAt starts a server that was created stopped, at the first of the private
 // addresses that is free or else at any. A create call cannot ask for one.
 // It may be repeated, and does nothing to a server that runs or is gone.
-func StartAt(ctx context.Context, client *hetznerapi.Client, networkID, serverID int64, addresses []string, limit time.Duration) error {
+func StartAt(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, networkID, serverID int64, addresses []string, limit time.Duration) error {
 	target, network := &hcloud.Server{ID: serverID}, &hcloud.Network{ID: networkID}
 	for deadline := time.Now().Add(limit); ; {
 		server, err := client.Server(ctx, serverID)
@@ -42,6 +43,8 @@ func StartAt(ctx context.Context, client *hetznerapi.Client, networkID, serverID
 			return PowerOn(ctx, client, serverID)
 		case server.GetPrivateIp() != "":
 			err = client.Finish(ctx)(client.API.Server.DetachFromNetwork(ctx, target, hcloud.ServerDetachFromNetworkOpts{Network: network}))
+		case len(addresses) == 0 && hetznerdata.ChoosesSubnet(cluster):
+			err = joinSubnet(ctx, client, cluster, networkID, serverID)
 		default:
 			options := hcloud.ServerAttachToNetworkOpts{Network: network}
 			if len(addresses) > 0 {

@@ -59,6 +59,7 @@ func (d *document) expectKind(at place, want yamldoc.Kind, fix string) bool {
 }
 
 func (d *document) value(v reflect.Value, at place) {
+	d.refuseEmptyRestriction(at)
 	if at.Kind == yamldoc.Null || d.decodeCustomType(v, at) {
 		return
 	}

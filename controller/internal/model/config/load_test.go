@@ -97,7 +97,7 @@ func TestJSONMayEscapeAnEmoji(t *testing.T) {
 }
 
 func TestKeysWithNoValueHaveTheirDefaults(t *testing.T) {
-	got := mustParse(t, minimal+"workers:\nnetwork:\nk3s:\n  version:\nfirewall:\n  api_sources:\naddons:\n")
+	got := mustParse(t, minimal+"workers:\nnetwork:\nk3s:\n  version:\nfirewall:\n  rules:\naddons:\n")
 	if diff := cmp.Diff(stored(t, mustParse(t, minimal)), stored(t, got)); diff != "" {
 		t.Error(diff)
 	}

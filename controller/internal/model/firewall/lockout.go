@@ -11,13 +11,9 @@ import (
 
 const controller, api = "firewall.controller_sources", "firewall.api_sources"
 
-func controllerIsOpen(c *spec.Cluster) bool {
-	return slices.ContainsFunc(c.Firewall.ControllerSources, func(p netip.Prefix) bool { return p.Bits() == 0 && p.Addr().Is4() })
-}
-
 // NodeLockout is the part of Lockout that the file alone decides. It is nil if new nodes can reach the controller.
 func NodeLockout(c *spec.Cluster) *hkctlv1.Finding {
-	if c.Network.Private.On() || controllerIsOpen(c) {
+	if c.Network.Private.On() || AdmitsAll(c.Firewall.ControllerSources) {
 		return nil
 	}
 	f := finding.FirewallLockout.Newf("%s would shut the nodes out: with no private network they dial the controller from addresses that are not known beforehand", controller)
@@ -40,7 +36,7 @@ func Lockout(c *spec.Cluster, operator netip.Addr) finding.List {
 		return finding.List{f}
 	}
 	if !operator.IsValid() {
-		if controllerIsOpen(c) {
+		if AdmitsAll(c.Firewall.ControllerSources) {
 			return nil
 		}
 		return at(controller, finding.FirewallMayLockOut.Newf("%s admits only some addresses, and hkctl cannot tell whether yours is one", controller))

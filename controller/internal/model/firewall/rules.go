@@ -42,21 +42,7 @@ func ClusterPorts(c *spec.Cluster) []Port {
 	if c.Network.Private.On() {
 		return nil
 	}
-	ports := []Port{
-		{spec.TCP, layout.APIPort, layout.APIPort, "Kubernetes API"},
-		{spec.TCP, 2379, 2380, "etcd"},
-		{spec.TCP, 10250, 10250, "kubelet"},
-		{spec.TCP, 5001, 5001, "embedded registry"},
-	}
-	switch c.Network.CNI {
-	case spec.Flannel:
-		ports = append(ports, Port{spec.UDP, 51820, 51821, "WireGuard"})
-	case spec.Cilium:
-		ports = append(ports, Port{spec.UDP, 51871, 51871, "WireGuard"}, Port{spec.UDP, 8472, 8472, "VXLAN"}, Port{spec.TCP, 4240, 4240, "Cilium health"})
-	case spec.Calico:
-		ports = append(ports, Port{spec.UDP, 51820, 51821, "WireGuard"}, Port{spec.UDP, 4789, 4789, "VXLAN"}, Port{spec.TCP, 5473, 5473, "Calico Typha"})
-	}
-	return ports
+	return append([]Port{{spec.TCP, layout.APIPort, layout.APIPort, "Kubernetes API"}}, nodePortsOf(c)...)
 }
 
 // Rules returns the firewall's rules. Balancers are the public addresses of
@@ -80,8 +66,7 @@ func Rules(c *spec.Cluster, balancers []netip.Prefix) []spec.FirewallRule {
 	if c.ServiceLB() && len(c.IngressControllers()) > 0 {
 		rules.add(ours(spec.In, spec.TCP, "80", "ingress", anywhere), ours(spec.In, spec.TCP, "443", "ingress", anywhere))
 	}
-	// One outbound rule makes Hetzner drop all else, so the user's bring ours with them.
-	if c.Firewall.RestrictOutbound || slices.ContainsFunc(c.Firewall.Rules, func(r spec.FirewallRule) bool { return r.Direction == spec.Out }) {
+	if RestrictsOutbound(c) {
 		rules.add(outbound(c)...)
 	}
 	rules.add(c.Firewall.Rules...)
@@ -93,18 +78,6 @@ func ControllerRules(c *spec.Cluster) []spec.FirewallRule {
 	var rules ruleSet
 	for _, port := range hetznerdata.ControllerPorts(c) {
 		rules.add(ours(spec.In, spec.TCP, strconv.Itoa(port), "controller", c.Firewall.ControllerSources))
-	}
-	return rules
-}
-
-func outbound(c *spec.Cluster) []spec.FirewallRule {
-	rules := []spec.FirewallRule{ours(spec.Out, spec.ICMP, "", "ping", spec.Anywhere())}
-	for _, port := range append([]Port{
-		{spec.UDP, 53, 53, "DNS"}, {spec.TCP, 53, 53, "DNS"}, {spec.UDP, 123, 123, "NTP"},
-		{spec.TCP, 80, 80, "HTTP"}, {spec.TCP, 443, 443, "HTTPS"},
-		{spec.TCP, layout.ControllerPort, layout.UploadPort, "controller"},
-	}, ClusterPorts(c)...) {
-		rules = append(rules, ours(spec.Out, port.Protocol, port.text(), port.Use, spec.Anywhere()))
 	}
 	return rules
 }

@@ -28,6 +28,7 @@ func (b builder) network() *hkctlv1.Network {
 	}
 	network.PrivateAddress, network.PrivateMac, network.PrivateMtu = server.GetPrivateIp(), server.GetPrivateMac(), privateMTU
 	network.PrivateRange, network.PrivateGateway = infrastructure.GetNetworkRange(), infrastructure.GetNetworkGateway()
+	network.Firewall = b.sharedNetworkFirewall()
 	network.DefaultRouteViaGateway = server.GetPublicIpv4() == ""
 	if network.GetDefaultRouteViaGateway() && len(network.GetDnsServers()) == 0 {
 		// A private network's DHCP names no resolver, and pods cannot reach those that come with IPv6.
@@ -40,16 +41,38 @@ func (b builder) network() *hkctlv1.Network {
 func (b builder) hostFirewall() *hkctlv1.HostFirewall {
 	guard := &hkctlv1.HostFirewall{Peers: b.view.GetPeers()}
 	for _, port := range firewall.ClusterPorts(b.view.Spec) {
-		guarded := &hkctlv1.GuardedPort{Udp: port.Protocol == spec.UDP, First: uint32(port.First), Last: uint32(port.Last)}
+		guarded := guardedPort(port)
 		if port.First == layout.APIPort {
 			for _, source := range b.view.Spec.Firewall.APISources {
 				guarded.Sources = append(guarded.Sources, source.String())
 			}
-			if balancer := b.view.GetInfrastructure().GetApiLoadBalancer().GetPublicIpv4(); balancer != "" {
+			if balancer := b.view.GetInfrastructure().GetApiLoadBalancer().GetPublicIpv4(); balancer != "" && firewall.BalancerExposes(b.view.Spec, port.First) {
 				guarded.Sources = append(guarded.Sources, balancer+"/32")
 			}
 		}
 		guard.Ports = append(guard.Ports, guarded)
 	}
 	return guard
+}
+
+// sharedNetworkFirewall is nil unless other servers share the private network.
+func (b builder) sharedNetworkFirewall() *hkctlv1.HostFirewall {
+	ports := firewall.SharedNetworkPorts(b.view.Spec)
+	if len(ports) == 0 || !node.RunsK3s(b.node) || b.node.GetServer().GetPrivateIp() == "" {
+		return nil
+	}
+	guard := &hkctlv1.HostFirewall{Peers: b.view.PeersInSharedNetwork(), OnPrivateInterface: true}
+	for _, port := range ports {
+		guarded := guardedPort(port)
+		// With no tunnel, other nodes' pods, such as metrics-server, come from their own addresses.
+		if b.spec.Network.NativeRouting && port.Protocol == spec.TCP {
+			guarded.Sources = []string{b.spec.Network.PodCIDR.String()}
+		}
+		guard.Ports = append(guard.Ports, guarded)
+	}
+	return guard
+}
+
+func guardedPort(port firewall.Port) *hkctlv1.GuardedPort {
+	return &hkctlv1.GuardedPort{Udp: port.Protocol == spec.UDP, First: uint32(port.First), Last: uint32(port.Last)}
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -30,6 +31,7 @@ func (p *planner) balancers() {
 	if api := p.wanted.API.LoadBalancer; api.Enabled && (p.old == nil || !p.old.API.LoadBalancer.Enabled) {
 		p.add(create, kindBalancer, hetznerdata.APIBalancerName(p.wanted.Name), "%s in %s", api.Type, api.Location)
 	}
+	p.balancerPorts()
 	p.missingBalancers()
 	for _, balancer := range p.Holdings.Balancers {
 		id := p.view.GetClusterId()
@@ -53,6 +55,24 @@ func (p *planner) balancers() {
 		}
 		if isIngress {
 			p.refuseMove(balancer, addon)
+		}
+	}
+}
+
+// balancerPorts shows what the API's load balancer starts or stops forwarding.
+func (p *planner) balancerPorts() {
+	if p.old == nil || !p.old.API.LoadBalancer.Enabled || !p.wanted.API.LoadBalancer.Enabled {
+		return
+	}
+	name, before, after := hetznerdata.APIBalancerName(p.wanted.Name), firewall.BalancerPorts(p.old), firewall.BalancerPorts(p.wanted)
+	for _, port := range before {
+		if !slices.Contains(after, port) {
+			p.add(live, kindBalancer, name, "no longer forward port %d", port)
+		}
+	}
+	for _, port := range after {
+		if !slices.Contains(before, port) {
+			p.add(live, kindBalancer, name, "forward port %d", port)
 		}
 	}
 }

@@ -69,8 +69,26 @@ func withPort(hosts []string, port int) []string {
 }
 
 // Peer returns a node's public IPv4 address as the host firewall takes it, or 0.
-func Peer(node *hkctlv1.NodeRecord) uint32 {
-	address, err := netip.ParseAddr(node.GetServer().GetPublicIpv4())
+func Peer(node *hkctlv1.NodeRecord) uint32 { return peerAt(node.GetServer().GetPublicIpv4()) }
+
+// PeersInSharedNetwork lists the private addresses that nodes admit in an existing network. They are not
+// stored: a record from before the filter would list none, and shut the members of etcd out from each other.
+func (v *View) PeersInSharedNetwork() []uint32 {
+	if v.Spec.Network.Existing == "" {
+		return nil
+	}
+	var peers []uint32
+	for _, n := range v.SortedNodes() {
+		// Anyone with the project's token can give a server a node group's label.
+		if peer := peerAt(n.GetServer().GetPrivateIp()); peer != 0 && node.RunsK3s(n) && !node.IsGone(n) && (!node.IsAutoscaled(n) || node.HasEnrolled(n)) {
+			peers = append(peers, peer)
+		}
+	}
+	return peers
+}
+
+func peerAt(text string) uint32 {
+	address, err := netip.ParseAddr(text)
 	if err != nil || !address.Is4() {
 		return 0
 	}

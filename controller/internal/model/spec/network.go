@@ -10,7 +10,7 @@ type Network struct {
 	Existing string `json:"existing,omitzero"`
 	// The range of the Hetzner network.
 	CIDR netip.Prefix `json:"cidr,omitzero"`
-	// The part of `cidr` that servers get their addresses from. Unless set, all of it.
+	// The part of `cidr` that servers get their addresses from. Unless set, all of it. In an existing network it must hold one of the subnets.
 	Subnet netip.Prefix `json:"subnet,omitzero"`
 	// The range for pods. Each node takes a /24 of it.
 	PodCIDR netip.Prefix `json:"pod_cidr,omitzero"`
@@ -47,13 +47,13 @@ type NAT struct {
 
 // Firewall holds the rules of the cluster's Hetzner firewall.
 type Firewall struct {
-	// Who may reach the Kubernetes API on the control planes. An empty list closes it.
+	// Who may reach the Kubernetes API from the internet. An empty list closes it, and `hkctl proxy` still works. With a public load balancer it is all or nobody.
 	APISources []netip.Prefix `json:"api_sources,omitzero"`
 	// Who may reach the controller's port, which mutual TLS protects. It must include wherever hkctl runs.
 	ControllerSources []netip.Prefix `json:"controller_sources,omitzero"`
 	// Whether servers answer ping.
 	ICMP Toggle `json:"icmp,omitzero"`
-	// Whether outbound traffic is limited to DNS, NTP, HTTP, HTTPS, ICMP, the cluster's own and that of `rules`.
+	// Whether outbound traffic is limited to DNS, NTP, HTTP, HTTPS, ICMP, the cluster's own, what the file's other settings need, and that of `rules`.
 	RestrictOutbound bool `json:"restrict_outbound,omitzero"`
 	// Further traffic to allow.
 	Rules []FirewallRule `json:"rules,omitzero"`

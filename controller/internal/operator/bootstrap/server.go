@@ -43,7 +43,7 @@ func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data
 		}
 		if len(r.privateIPs) > 0 {
 			r.Progress.Detail("giving it the private address of a lost control plane")
-			if err := provision.StartAt(ctx, r.Hetzner, r.infrastructure.GetNetworkId(), server.GetId(), r.privateIPs, hetznerdata.CreationLimit+r.BootTimeout); err != nil {
+			if err := provision.StartAt(ctx, r.Hetzner, r.Cluster, r.infrastructure.GetNetworkId(), server.GetId(), r.privateIPs, hetznerdata.CreationLimit+r.BootTimeout); err != nil {
 				return nil, err
 			}
 		}
@@ -84,7 +84,7 @@ func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server, pool 
 			limit += making // The time that Hetzner takes to copy a snapshot is no part of the boot.
 		}
 		r.Progress.Detail("up to %s; Hetzner says %s", limit.Round(time.Second), server.Status)
-		stuck := time.Since(onAt) > provision.OffLimit
+		stuck := server.Status == hetznerdata.StatusOff && !server.Busy && time.Since(onAt) >= provision.OffLimit(r.Cluster)
 		if time.Since(start) > limit || stuck && unstuck {
 			return nil, r.unansweredError(ctx, server, time.Since(start), "")
 		}
@@ -108,11 +108,13 @@ func (r *run) awaitRunning(ctx context.Context, server *hetznerapi.Server, pool 
 }
 
 func (r *run) unstick(ctx context.Context, n *hkctlv1.NodeRecord) error {
-	givenBack, err := r.creator.Unstick(ctx, n)
+	givenBack, err := r.creator.Unstick(ctx, r.Cluster, r.infrastructure.GetNetworkId(), n)
 	switch {
 	case err != nil:
 	case givenBack:
 		r.Progress.Step("giving back %s, which Hetzner failed to create", n.GetName())
+	case hetznerdata.ChoosesSubnet(r.Cluster):
+		r.Progress.Detail("started it in the subnet %s", r.Cluster.Network.Subnet)
 	default:
 		r.Progress.Step("powering on %s, which stayed off", n.GetName())
 	}

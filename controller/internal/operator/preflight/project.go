@@ -55,15 +55,23 @@ func (c *check) existingSubnets(network *hcloud.Network) {
 		subnets = append(subnets, hetznerapi.Prefix(subnet.IPRange))
 	}
 	autoscales := func(cluster *spec.Cluster) bool { return cluster != nil && len(cluster.AutoscaledPools()) > 0 }
+	holdsServers := func(s hcloud.NetworkSubnet) bool {
+		return s.Type != hcloud.NetworkSubnetTypeVSwitch && hetznerdata.InChosenSubnet(c.cluster, hetznerapi.Prefix(s.IPRange))
+	}
+	switch {
+	case !hetznerdata.ChoosesSubnet(c.cluster):
+	case c.old == nil && !slices.ContainsFunc(network.Subnets, holdsServers):
+		c.add("network.subnet", finding.NetworkUnusable.Newf("network %q has no cloud subnet within %s; it has %v", network.Name, want.Subnet, subnets)).Fix =
+			"Give one of its subnets, or add this one in the Hetzner console."
 	// The autoscaler exits at its start over a subnet that does not exist.
-	if want.Subnet != want.CIDR && !slices.Contains(subnets, want.Subnet.Masked()) && autoscales(c.cluster) && !autoscales(c.old) {
+	case !slices.Contains(subnets, want.Subnet.Masked()) && autoscales(c.cluster) && !autoscales(c.old):
 		c.add("network.subnet", finding.NetworkUnusable.Newf("network %q has no subnet %s for the autoscaler's servers", network.Name, want.Subnet)).Fix =
 			"Give one of its subnets, or add this one in the Hetzner console."
 	}
 	if c.old != nil {
 		return
 	}
-	// Hetzner may put a server in any subnet, and the nodes would route the whole of an overlapping one to pods or Services.
+	// Others may have servers in any subnet, and the nodes would route the whole of an overlapping one to pods or Services.
 	clearOf := func(path string, own netip.Prefix) {
 		if i := slices.IndexFunc(subnets, own.Overlaps); i >= 0 {
 			c.add(path, finding.NetworkUnusable.Newf("%s %s overlaps the subnet %s of network %q", path, own, subnets[i], network.Name)).Fix =

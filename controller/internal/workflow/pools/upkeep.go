@@ -12,16 +12,17 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // stillOffAfter is how long a new server may be off between its creation and its start. The autoscaler
 // starts some itself, and deletes a server that another's action has locked.
-func stillOffAfter(n *hkctlv1.NodeRecord) time.Duration {
+func stillOffAfter(cluster *spec.Cluster, n *hkctlv1.NodeRecord) time.Duration {
 	if node.IsAutoscaled(n) {
 		return 5 * time.Minute
 	}
-	return provision.OffLimit
+	return provision.OffLimit(cluster)
 }
 
 // finishServers does what a create call leaves undone, and deals with servers that never came up.
@@ -37,7 +38,7 @@ func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
 			}
 		case server == nil || server.Busy || server.Status != hetznerdata.StatusRunning:
 			if server != nil && server.Status == hetznerdata.StatusOff && !server.Busy && !node.HasEnrolled(n) &&
-				w.Listing.At.Sub(n.GetRequestedAt().AsTime()) > stillOffAfter(n) {
+				w.Listing.At.Sub(n.GetRequestedAt().AsTime()) > stillOffAfter(w.Spec, n) {
 				r.jobs.Once(serverJob(n), fmt.Sprint("start ", w.GetAttempt()), func(ctx context.Context) error { return r.Cloud.Start(ctx, n) })
 			}
 			// Its agent is up, so the listing is out of date.

@@ -15,6 +15,7 @@ func CheckBalancers(cluster *spec.Cluster) []Problem {
 	c := &checker{Cluster: cluster}
 	services := catalogue.BalancedServices(cluster)
 	c.balancerNames(services)
+	c.sourceRanges()
 	if !c.Network.Private.On() {
 		c.publicBalancers(services)
 	}

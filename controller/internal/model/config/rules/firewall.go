@@ -30,6 +30,7 @@ func (c *checker) firewall() {
 	} else if lockout := firewall.NodeLockout(c.Cluster); lockout != nil {
 		c.problems = append(c.problems, &Problem{Finding: lockout, At: lockout.GetPath(), Uses: []string{"network.private"}})
 	}
+	c.restrictionsHold()
 	c.firewallSize()
 	seen := map[string]bool{}
 	for i, rule := range f.Rules {

@@ -32,8 +32,12 @@ func prefixes(texts string) []netip.Prefix {
 
 // usable checks one range by itself.
 func (c *checker) usable(path string, r netip.Prefix, fewestBits, mostBits int) bool {
-	// 172.31.1.1 is the gateway of every Hetzner server's public interface.
-	reserved := prefixes("0.0.0.0/8 127.0.0.0/8 169.254.0.0/16 224.0.0.0/3 172.31.1.1/32")
+	reserved := prefixes("0.0.0.0/8 127.0.0.0/8 169.254.0.0/16 224.0.0.0/3")
+	// This is the gateway of every Hetzner server's public interface. An existing network's range is not the user's
+	// to choose, and may hold it: Hetzner gives it to nobody there, and the route to it is the more exact one.
+	if path != cidrPath || c.Network.Existing == "" {
+		reserved = append(reserved, prefixes("172.31.1.1/32")...)
+	}
 	i := slices.IndexFunc(reserved, r.Overlaps)
 	switch {
 	case !r.Addr().Is4():

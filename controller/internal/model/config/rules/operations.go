@@ -31,10 +31,6 @@ func (c *checker) api() {
 	if lb.Enabled && !lb.Public.On() && !c.Network.Private.On() {
 		c.report(finding.FileConflict, "api.load_balancer.public", "the load balancer would have no address at all").fix("Remove `public`, or use a private network.")
 	}
-	if lb.Enabled && lb.Public.On() && !slices.ContainsFunc(c.Firewall.APISources, func(p netip.Prefix) bool { return p.Bits() == 0 }) {
-		c.report(finding.FileRisk, "firewall.api_sources", "Hetzner's load balancers have no firewall, so the API is open to all through its load balancer").
-			fix("Set `api.load_balancer.public: false`, or rely on the API's own authentication.")
-	}
 	host := func(path, name string) {
 		if _, err := netip.ParseAddr(name); err != nil {
 			c.hostname(path, name)

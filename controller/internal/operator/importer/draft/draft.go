@@ -42,6 +42,7 @@ func (d *Draft) Finish() {
 		d.ScheduleOnControlPlanes = spec.Unset
 	}
 	d.fitNetwork()
+	d.fitRestrictions()
 	d.hoistShared()
 	d.hideSecrets()
 	d.Source.ReportUnused()

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/importer/draft"
 	"github.com/hkctl/hkctl/controller/internal/operator/importer/setting"
@@ -73,8 +74,10 @@ func (c *converter) cilium(cni setting.Value) {
 }
 
 func (c *converter) firewall() {
-	if sources := c.either("allowed_networks.api", "api_allowed_networks"); sources.Set() {
-		c.Firewall.APISources = sources.Prefixes()
+	if sources := c.either("allowed_networks.api", "api_allowed_networks"); sources.Given() || sources.Null() {
+		if c.Firewall.APISources = sources.Prefixes(); len(c.Firewall.APISources) == 0 {
+			sources.Note(finding.ImportChoose, "%s lists nobody, so the API is closed", sources.Path()).Fix = "Use `hkctl proxy` for kubectl, or list ranges in `firewall.api_sources`."
+		}
 	}
 	for _, rule := range c.In.Get("networking.allowed_networks.custom_firewall_rules").Items() {
 		c.FirewallRule(rule)
