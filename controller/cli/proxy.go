@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"sync"
 	"time"
@@ -13,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
@@ -68,7 +68,7 @@ func (a *app) serveProxy(ctx context.Context, s *session, port uint16) error {
 	}
 	defer os.RemoveAll(folder)
 	served := proxyDocument{Kubeconfig: filepath.Join(folder, "kubeconfig.yaml"), Server: "https://" + listener.Addr().String()}
-	if err := served.writeKubeconfig(reply.GetKubeconfig()); err != nil {
+	if err := writeNew(served.Kubeconfig, serverSetting.ReplaceAll(reply.GetKubeconfig(), []byte("${1}"+served.Server)), 0o600); err != nil {
 		return fmt.Errorf("write the kubeconfig: %w", err)
 	}
 	if a.json() {
@@ -88,17 +88,8 @@ func tryTunnel(ctx context.Context, s *session) error {
 	return err
 }
 
-// writeKubeconfig changes only the address. k3s's certificate always names 127.0.0.1.
-func (d proxyDocument) writeKubeconfig(fetched []byte) error {
-	config, err := clientcmd.Load(fetched)
-	if err != nil {
-		return err
-	}
-	for _, cluster := range config.Clusters {
-		cluster.Server = d.Server
-	}
-	return clientcmd.WriteToFile(*config, d.Kubeconfig)
-}
+// serverSetting finds the one address in a controller's kubeconfig. k3s's certificate always names 127.0.0.1, so nothing else changes.
+var serverSetting = regexp.MustCompile(`(?m)^( +server: ).*$`)
 
 // carryConnections returns when the context ends, or the controller refuses the credential.
 func (a *app) carryConnections(ctx context.Context, s *session, listener net.Listener) error {
