@@ -93,8 +93,9 @@ func (a *app) accessGrantCommand() *cobra.Command {
 
 Its holder puts it in HKCTL_CREDENTIAL, or in a file named by HKCTL_CREDENTIAL_FILE, or saves it with
 hkctl access import. It cannot be shown again.`,
-		Example: "  (umask 077 && hkctl access grant dana --role admin --expires 365d > dana.credential)\n  hkctl access grant dashboard --expires never --yes -o json",
+		Example: "  hkctl access grant dana --role admin --expires 365d > dana.credential\n  hkctl access grant dashboard --expires never --yes -o json",
 		Args:    namedArgs("the new credential", 0),
+		PreRunE: a.keepOutputPrivate,
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			if err := a.confirm(ctx, yes, fmt.Sprintf("Grant %s %s access to cluster %s?", args[0], role.String(), s.cluster.Name)); err != nil {
 				return err

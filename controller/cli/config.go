@@ -22,7 +22,7 @@ func (a *app) configCommand() *cobra.Command {
 	export := &cobra.Command{
 		Use:     "export",
 		Short:   "Print the cluster file that was last applied, or an earlier one",
-		Long:    "Print the cluster file that was last applied, or an earlier one. Each secret in it is a reference: the one that was applied, or else to an environment variable.",
+		Long:    "Print the cluster file that was last applied, or an earlier one. Each secret in it is a reference: the one that was applied, or else to an environment variable.\nAn admin gets the plain values, manifests and files as they were written, with any secret among them. A viewer gets none of their text.",
 		Example: example,
 		Args:    cobra.NoArgs,
 		PreRun: func(cmd *cobra.Command, _ []string) {

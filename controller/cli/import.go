@@ -24,8 +24,8 @@ func (a *app) importCommand() *cobra.Command {
 		Short: "Print a cluster file made from kube-hetzner's, hetzner-k3s's or KubeOne's",
 		Long: `Print a cluster file made from another tool's file or folder. It works offline, and needs no Terraform.
 
-The file describes a new cluster. Secrets become references, and notes on standard error
-name every setting that was changed or left out.`,
+The file describes a new cluster. Notes on standard error name every setting that was changed or left out.
+Known secrets become references. Your Helm values, manifests and commands are printed as you wrote them, so read the file before you commit it.`,
 		Example: `  hkctl import kube.tf > cluster.yaml
   hkctl import infra/ --var-file prod.tfvars --var workers=3 > cluster.yaml
   hkctl import kubeone.yaml --tfjson tf.json > cluster.yaml`,

@@ -13,8 +13,9 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 		Use:     "kubeconfig",
 		Short:   "Print a kubeconfig",
 		Long:    "Print a kubeconfig. It holds a key to the cluster, so keep it from other users. kubectl reads the JSON form too.\nWith a credential from hkctl access grant, it has that role, and ends when the credential does.",
-		Example: "  (umask 077 && hkctl kubeconfig > kubeconfig.yaml)\n  kubectl --kubeconfig kubeconfig.yaml get nodes",
+		Example: "  hkctl kubeconfig > kubeconfig.yaml\n  kubectl --kubeconfig kubeconfig.yaml get nodes",
 		Args:    cobra.NoArgs,
+		PreRunE: a.keepOutputPrivate,
 		RunE: a.withCluster(func(ctx context.Context, s *session, _ []string) error {
 			reply, err := s.Kubeconfig(ctx, &hkctlv1.KubeconfigRequest{})
 			if err != nil {

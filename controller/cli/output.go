@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/spf13/cobra"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
@@ -65,6 +66,22 @@ func (a *app) yamlResult(content []byte) error {
 		}
 	}
 	return a.result(document, func(out *display.Printer) { out.Document(content) })
+}
+
+// keepOutputPrivate runs before a command that prints a secret. If standard output is a file, only its owner may then read it.
+func (a *app) keepOutputPrivate(*cobra.Command, []string) error {
+	file, isFile := a.env.Stdout.(*os.File)
+	if !isFile {
+		return nil
+	}
+	info, err := file.Stat()
+	if err == nil && info.Mode().IsRegular() && info.Mode().Perm()&0o077 != 0 {
+		err = file.Chmod(info.Mode().Perm() &^ 0o077)
+	}
+	if err != nil {
+		return refuse(finding.Usage.Errorf("the output is a secret, and other users could read the file that it goes to (%v); write it to a file of your own", err))
+	}
+	return nil
 }
 
 // fileDocument is the result of a command that writes a file.

@@ -47,7 +47,7 @@ With a viewer's credential it needs neither the file's secrets nor a Hetzner tok
 		},
 	}
 	cmd.Flags().BoolVar(&exitCode, "exit-code", false, "exit 3 if there are changes")
-	cmd.Flags().StringVar(&out, "out", "", "save the plan to this `FILE`, for apply --plan; it holds no secret")
+	cmd.Flags().StringVar(&out, "out", "", "save the plan to this `FILE`, for apply --plan; it holds what the plan shows, and no more")
 	cmd.Annotations = map[string]string{printsMarkdown: "yes"}
 	return cmd
 }

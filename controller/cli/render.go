@@ -27,7 +27,8 @@ func (a *app) renderCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "render",
 		Short: "Show each pool's k3s config and each add-on's final values, offline",
-		Long: `Show each pool's k3s config, and each add-on's chart, version and final values. It works offline, and prints no secret.
+		Long: `Show each pool's k3s config, and each add-on's chart, version and final values. It works offline.
+It prints your own file's values back to you. It hides what you gave as a secret, but a secret among plain values may show.
 Each node adds its own name, addresses and token to its pool's config.`,
 		Example: "  hkctl render\n  hkctl render -o json | jq '.addons[] | select(.name == \"traefik\").values'",
 		Args:    cobra.NoArgs,

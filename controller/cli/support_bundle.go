@@ -13,6 +13,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/config"
+	"github.com/hkctl/hkctl/controller/internal/model/redact"
 	"github.com/hkctl/hkctl/controller/internal/operator/bundle"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
@@ -28,10 +29,10 @@ func (a *app) supportBundleCommand() *cobra.Command {
 	var lines uint32
 	cmd := &cobra.Command{
 		Use:   "support-bundle [FILE]",
-		Short: "Write an archive of status, events and logs, without secrets",
+		Short: "Write an archive of status, events and logs",
 		Long: fmt.Sprintf(`Write a .tar.gz with the cluster's status, findings, events, live cluster file and journals.
 
-The secrets that hkctl knows, and whatever looks like one, are taken out. Names and addresses stay, so read it before you share it.
+Secrets and the text of your values, manifests, files and hooks are taken out. Names, addresses and what programs have logged stay, so read it before you share it.
 It has the journals of up to %d nodes: those in trouble first, then control planes. With no controller, it has Hetzner's view.`, bundleNodes),
 		Example: "  hkctl support-bundle\n  hkctl support-bundle bug.tar.gz --node prod-general-7",
 		Args:    cobra.MaximumNArgs(1),
@@ -91,22 +92,27 @@ func (a *app) collect(ctx context.Context, s *session, into *bundle.Writer, node
 		return err
 	}
 	into.Add("hkctl "+version.Current()+"\n", "version.txt")
+	var texts []string
+	if answered {
+		add(func(ctx context.Context, out *display.Printer) error {
+			cluster, err := s.liveSpec(ctx)
+			if err == nil {
+				texts = cluster.FreeTexts()
+				out.Document(config.Write(cluster.Withheld()))
+			}
+			return err
+		}, "cluster.yaml")
+	}
+	withholder := redact.NewWithholder(texts)
+	status = redact.Withhold(withholder, status)
 	add(func(_ context.Context, out *display.Printer) error { out.JSON(display.StatusOf(status)); return nil }, "status.json")
 	add(func(_ context.Context, out *display.Printer) error { out.Status(status); return nil }, "status.txt")
 	if !answered {
 		return nil
 	}
 	add(func(ctx context.Context, out *display.Printer) error {
-		cluster, err := s.liveSpec(ctx)
-		if err == nil {
-			out.Document(config.Write(cluster.Redacted()))
-		}
-		return err
-	}, "cluster.yaml")
-	add(func(ctx context.Context, out *display.Printer) error {
-		return a.readEvents(ctx, s, false, func(event *hkctlv1.Event) error { out.Event(event); return nil })
+		return a.readEvents(ctx, s, false, func(event *hkctlv1.Event) error { out.Event(redact.Withhold(withholder, event)); return nil })
 	}, "events.txt")
-
 	if len(nodes) == 0 {
 		nodes = nodesOfInterest(status)
 	}
@@ -114,21 +120,23 @@ func (a *app) collect(ctx context.Context, s *session, into *bundle.Writer, node
 	journals.SetLimit(8)
 	for _, node := range nodes {
 		journals.Go(func() error {
-			add(func(ctx context.Context, out *display.Printer) error { return s.journal(ctx, node, lines, out) }, "journals", node+".log")
+			add(func(ctx context.Context, out *display.Printer) error {
+				return s.journal(ctx, node, lines, func(entry *hkctlv1.JournalEntry) { out.LogEntry(redact.Withhold(withholder, entry)) })
+			}, "journals", node+".log")
 			return ctx.Err()
 		})
 	}
 	return journals.Wait()
 }
 
-func (s *session) journal(ctx context.Context, node string, lines uint32, out *display.Printer) error {
+func (s *session) journal(ctx context.Context, node string, lines uint32, take func(*hkctlv1.JournalEntry)) error {
 	stream, err := s.Logs(ctx, &hkctlv1.LogsRequest{Node: node, Query: &hkctlv1.LogQuery{Lines: lines}})
 	if err != nil {
 		return err
 	}
 	return client.Receive(stream, func(reply *hkctlv1.LogsResponse) error {
 		for _, entry := range reply.GetEntries() {
-			out.LogEntry(entry)
+			take(entry)
 		}
 		return nil
 	})

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hkctl/hkctl/agent/host"
 	pb "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // Exit statuses as a shell gives them.
@@ -37,8 +38,7 @@ func (s Server) exec(ctx context.Context, a *answer, start *pb.ExecStart, input 
 	if term := start.GetTerm(); term != "" {
 		command.Env = []string{"TERM=" + term}
 	}
-	// The arguments may hold a secret, and are in the controller's audit trail.
-	s.Log.Info("running an operator's command", "program", command.Argv[0])
+	s.Log.Info("running an operator's command", "program", layout.CommandName(command.Argv[0]))
 	status, err := s.Host.Commands.Run(ctx, command)
 	if errors.Is(err, fs.ErrNotExist) {
 		status = noSuchCommand

@@ -70,7 +70,7 @@ func TestPoolTokenIsRefusedElsewhere(t *testing.T) {
 
 		// Even with an operator's approval, it is no use outside the pool.
 		for _, outsider := range []string{neighbour, "prod-general-1", "prod-cp-1"} {
-			w.Must("node", "approve", outsider)
+			w.approve(outsider)
 			_, err := w.dial(outsider, "prod-cp-1", w.newKey(), nil).enrol(token)
 			w.refused("from "+outsider, err, codes.PermissionDenied, "which Hetzner does not give")
 		}

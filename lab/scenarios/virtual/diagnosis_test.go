@@ -109,7 +109,7 @@ func TestExecSwitchedOffIsRefusedAndRecorded(t *testing.T) {
 		if result.Status == 0 || !strings.Contains(result.Stderr, "controller.exec") || w.fileOn("prod-general-1", "/etc/hostname") == "" {
 			w.t.Errorf("got %+v", result)
 		}
-		if events := w.Must("events"); !strings.Contains(events, "/etc/hostname") {
+		if events := w.Must("events"); !strings.Contains(events, `was refused "rm"`) {
 			w.t.Errorf("the attempt is not recorded:\n%s", events)
 		}
 		w.Apply(cluster(1, 1))

@@ -102,11 +102,19 @@ func (l line) desired(serverID int64) (*hkctlv1.DesiredState, error) {
 	return reply.GetState(), err
 }
 
+// approve stops a node's agent, and lets its server enrol once more.
+func (w world) approve(name string) {
+	w.t.Helper()
+	w.Fault("stop-agent", name)
+	w.Eventually(name+" is approved", func() bool {
+		return w.Hkctl(w.t.Context(), "node", "approve", name, "--name", strings.Split(name, "-")[0]).Status == 0
+	})
+}
+
 // asNode takes a node's place, with the operator's approval, and returns its key and certificate.
 func (w world) asNode(name, controller string) (*ecdsa.PrivateKey, []byte) {
 	w.t.Helper()
-	w.Fault("stop-agent", name)
-	w.Must("node", "approve", name, "--name", strings.Split(name, "-")[0])
+	w.approve(name)
 	key := w.newKey()
 	certificate, err := w.dial(name, controller, key, nil).enrol(w.join(name).Token)
 	if err != nil {

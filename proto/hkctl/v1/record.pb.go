@@ -1627,6 +1627,8 @@ type NodeRecord struct {
 	Voting bool `protobuf:"varint,21,opt,name=voting,proto3" json:"voting,omitempty"`
 	// When it was found dead, if dead workers are replaced and it has not been seen alive since.
 	DeadSince *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=dead_since,json=deadSince,proto3" json:"dead_since,omitempty"`
+	// When its operating system was last found or made up to date.
+	OsUpdatedAt *timestamppb.Timestamp `protobuf:"bytes,100,opt,name=os_updated_at,json=osUpdatedAt,proto3" json:"os_updated_at,omitempty"`
 	// The number of its slot, which it shares with its replacement. Unset for a node that the autoscaler made.
 	Slot uint32 `protobuf:"varint,60,opt,name=slot,proto3" json:"slot,omitempty"`
 	// The types that the last plan would give its server in place, best first.
@@ -1794,6 +1796,13 @@ func (x *NodeRecord) GetVoting() bool {
 func (x *NodeRecord) GetDeadSince() *timestamppb.Timestamp {
 	if x != nil {
 		return x.DeadSince
+	}
+	return nil
+}
+
+func (x *NodeRecord) GetOsUpdatedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.OsUpdatedAt
 	}
 	return nil
 }
@@ -2542,7 +2551,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\x81\x06\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xc1\x06\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2568,7 +2577,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\areadmit\x18\x14 \x01(\bR\areadmit\x12\x16\n" +
 	"\x06voting\x18\x15 \x01(\bR\x06voting\x129\n" +
 	"\n" +
-	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\x12\x12\n" +
+	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\x12>\n" +
+	"\ros_updated_at\x18d \x01(\v2\x1a.google.protobuf.TimestampR\vosUpdatedAt\x12\x12\n" +
 	"\x04slot\x18< \x01(\rR\x04slot\x12\x1b\n" +
 	"\tresize_to\x18A \x03(\tR\bresizeTo\"\xe8\x03\n" +
 	"\x06Server\x12\x0e\n" +
@@ -2732,22 +2742,23 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	31, // 43: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
 	38, // 44: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
 	31, // 45: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	36, // 46: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	31, // 47: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	18, // 48: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	31, // 49: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	22, // 50: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	36, // 51: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 52: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	31, // 53: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	31, // 54: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	16, // 55: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	2,  // 56: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
-	57, // [57:57] is the sub-list for method output_type
-	57, // [57:57] is the sub-list for method input_type
-	57, // [57:57] is the sub-list for extension type_name
-	57, // [57:57] is the sub-list for extension extendee
-	0,  // [0:57] is the sub-list for field type_name
+	31, // 46: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
+	36, // 47: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	31, // 48: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	18, // 49: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	31, // 50: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	22, // 51: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	36, // 52: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	0,  // 53: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	31, // 54: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	31, // 55: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	16, // 56: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	2,  // 57: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
+	58, // [58:58] is the sub-list for method output_type
+	58, // [58:58] is the sub-list for method input_type
+	58, // [58:58] is the sub-list for extension type_name
+	58, // [58:58] is the sub-list for extension extendee
+	0,  // [0:58] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }

@@ -17,6 +17,12 @@ var (
 	NodeRefused = define(Kind{Code: "node-enrolment-refused", Area: AreaNode, Blocking: true,
 		Cause: "The agent was refused a certificate: it came too late, with a second key, or from an address that is not its server's.",
 		Fix:   "If you rebuilt or started this server yourself, run `hkctl node approve NODE`. Otherwise run `hkctl node replace NODE`."})
+	NodeConnected = define(Kind{Code: "node-connected", Area: AreaCommand, Blocking: true,
+		Cause: "The node's agent is connected with its key. An approval would let any program on that server take its place.",
+		Fix:   "Approve only a node that `hkctl doctor` shows as refused. To give this one a new key, run `hkctl node replace NODE`."})
+	OSUpdatesWaiting = define(Kind{Code: "os-updates-waiting", Area: AreaNode, Warning: true,
+		Cause: "A node has not been updated for 30 days, or has an update that waits for a reboot, and hkctl does not reboot it unasked.",
+		Fix:   "Run `hkctl node update NODE` when it may be down for a moment, or set `rollout.os_updates: true`."})
 	NodeUnreachable = define(Kind{Code: "node-unreachable", Area: AreaNode,
 		Cause: "The agent was connected and no longer is.",
 		Fix:   "Read its last lines with `hkctl logs NODE`. If it hangs, run `hkctl node reset NODE`, or else `hkctl node replace NODE`."})

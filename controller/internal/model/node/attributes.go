@@ -94,6 +94,13 @@ func NoteAlive(n *hkctlv1.NodeRecord) {
 	}
 }
 
+// NoteOSUpdate records that a node's operating system is up to date.
+func NoteOSUpdate(n *hkctlv1.NodeRecord, now time.Time) {
+	if n != nil {
+		n.OsUpdatedAt = timestamppb.New(now)
+	}
+}
+
 // Ask gives a node an operation, unless it has one of that ID.
 func Ask(n *hkctlv1.NodeRecord, operation *hkctlv1.Operation) {
 	if n != nil && !slices.ContainsFunc(n.Operations, func(o *hkctlv1.Operation) bool { return o.GetId() == operation.GetId() }) {

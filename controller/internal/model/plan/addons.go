@@ -28,7 +28,7 @@ func (p *planner) addons() {
 	var before installed
 	old := &spec.Cluster{}
 	if p.old != nil {
-		old, before = p.old, p.installedBy(p.old, p.view.Current())
+		old, before = p.old, p.installedBy(p.shownOld, p.view.Current())
 	}
 	after := p.installedBy(p.wanted, p.Wanted)
 	for _, name := range spec.AddonNames() {
@@ -58,7 +58,7 @@ func (p *planner) addon(addon spec.AddonName, before, after installed) {
 			details = append(details, "manage it again")
 		}
 		values := p.mask(before.values(name), after.values(name))
-		own := p.mask(ownSettings(p.old.Addons[addon]), ownSettings(p.wanted.Addons[addon]))
+		own := p.mask(ownSettings(p.shownOld.Addons[addon]), ownSettings(p.wanted.Addons[addon]))
 		switch {
 		case reflect.DeepEqual(values.before, values.after):
 		case reflect.DeepEqual(own.before, own.after):
@@ -70,7 +70,7 @@ func (p *planner) addon(addon spec.AddonName, before, after installed) {
 			p.add(live, kindAddon, name, "%s", withSecretNote(strings.Join(details, "; "), values.secretChanged)).Lines = p.bounded(values.diff())
 		}
 	default:
-		own := p.mask(ownSettings(p.old.Addons[addon]), ownSettings(p.wanted.Addons[addon]))
+		own := p.mask(ownSettings(p.shownOld.Addons[addon]), ownSettings(p.wanted.Addons[addon]))
 		if lines := own.diff(); has != had || len(lines) > 0 {
 			p.add(live, kindAddon, name, "%s", withSecretNote("its settings change", own.secretChanged)).Lines = p.bounded(lines)
 		}

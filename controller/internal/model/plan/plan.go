@@ -75,6 +75,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.resources()
 	p.changes = append(p.changes, in.Drift...)
 	p.settings()
+	p.osUpdates()
 	p.k3s()
 	p.servers()
 	p.mounts()
@@ -136,6 +137,8 @@ type planner struct {
 	listed      map[int64]*hetznerdata.Server
 	changes     []*hkctlv1.Change
 	found       finding.List
+	// shownOld is old as the plan's reader may see it.
+	shownOld *spec.Cluster
 	// exhausted caches room.Exhausted, by pool.
 	exhausted map[string]string
 	// secrets are the values that no change may show.

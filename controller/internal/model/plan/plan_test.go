@@ -46,7 +46,7 @@ func revision(t *testing.T, c *spec.Cluster) *hkctlv1.Revision {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &hkctlv1.Revision{Number: 1, Spec: data, K3S: &hkctlv1.K3SRelease{Version: c.K3s.Version}, Images: []*hkctlv1.Image{
+	return &hkctlv1.Revision{Number: 1, Spec: data, PlannedBy: "v1.2.0", K3S: &hkctlv1.K3SRelease{Version: c.K3s.Version}, Images: []*hkctlv1.Image{
 		{Name: "microos", Arch: hkctlv1.Arch_ARCH_AMD64, Id: 1}, {Name: "debian-13", Arch: hkctlv1.Arch_ARCH_AMD64, Id: 2},
 	}}
 }

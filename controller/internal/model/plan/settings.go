@@ -21,7 +21,7 @@ func (p *planner) settings() {
 	if p.old == nil {
 		return
 	}
-	pair := p.mask(settingsOf(p.old), settingsOf(p.wanted))
+	pair := p.mask(settingsOf(p.shownOld), settingsOf(p.wanted))
 	p.diff(nil, pair.before, pair.after)
 	for _, image := range p.Wanted.GetImages() {
 		if was := hetznerdata.Image(p.view.Current().GetImages(), image.GetName(), image.GetArch()); was != nil && was.GetId() != image.GetId() {

@@ -33,7 +33,7 @@ func (u Update) Plan() (*hkctlv1.Plan, error) {
 	joined := proto.CloneOf(u.Theirs)
 	own = slices.DeleteFunc(own, func(c *hkctlv1.Change) bool {
 		isNew := slices.ContainsFunc(strings.Split(c.GetName(), "."), func(key string) bool { return slices.Contains(u.Unknown, key) })
-		return c.GetKind() != kindAddon && c.GetKind() != kindK3s && (c.GetKind() != kindSetting || !isNew)
+		return c.GetKind() != kindAddon && c.GetKind() != kindK3s && c.GetKind() != kindDefault && (c.GetKind() != kindSetting || !isNew)
 	})
 	for _, c := range own {
 		if c.GetKind() == kindSetting {
@@ -69,7 +69,9 @@ func (u Update) fromSpecs() ([]*hkctlv1.Change, error) {
 	}
 	p := &planner{Input: Input{Record: view.Record, Wanted: u.Wanted, Inherited: &u.Inherited}, view: view, old: view.Spec, wanted: wanted.Redacted()}
 	p.Viewer, p.old, p.wanted = true, ForViewer(p.old), ForViewer(p.wanted) // The running secrets are not known here.
+	p.shownOld = p.old
 	p.settings()
+	p.osUpdates()
 	p.k3s()
 	p.addons()
 	return p.changes, nil

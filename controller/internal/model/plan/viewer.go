@@ -31,6 +31,7 @@ func ForViewer(c *spec.Cluster) *spec.Cluster {
 // hideFromViewer takes the secrets out of all that the plan is made from. For an admin, it notes them.
 func (p *planner) hideFromViewer() {
 	if !p.Viewer {
+		p.shownOld = p.old
 		if p.secrets = p.wanted.SecretValues(); p.old != nil {
 			p.secrets = append(p.secrets, p.old.SecretValues()...)
 		}
@@ -40,6 +41,7 @@ func (p *planner) hideFromViewer() {
 		p.old = ForViewer(p.old)
 		p.wanted.KeepPlainValues(p.old) // Now that the secrets are all the same.
 		p.old.KeepPlainValues(p.wanted)
+		p.shownOld = p.old.WithheldUnlessIn(p.wanted)
 	}
 	if restarts := p.Restarts; restarts != nil {
 		p.Restarts = func(from, to *hkctlv1.Revision, fromSpec, toSpec *spec.Cluster, node *hkctlv1.NodeRecord) bool {

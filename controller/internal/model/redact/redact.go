@@ -28,6 +28,9 @@ type Redactor struct {
 	seen *record.View
 	// secrets are longest first, so that none leaves a part of another behind.
 	secrets []string
+	// withholder was made from the file withheld.
+	withheld   *spec.Cluster
+	withholder Withholder
 }
 
 // New returns a redactor that follows a record, which may be nil at first.

@@ -151,8 +151,8 @@ func (c *Cluster) eachHidden(visit hiddenVisitor) {
 		visit.value(values.path+".values", map[string]any(*values.plain), nil)
 	}
 	for at, args := range c.arguments() {
-		if slices.ContainsFunc(*args, sensitive.StandsIn) {
-			visit(at, func() { *args = slices.DeleteFunc(*args, sensitive.StandsIn) })
+		if slices.ContainsFunc(*args, isHiddenArgument) {
+			visit(at, func() { *args = slices.DeleteFunc(*args, isHiddenArgument) })
 		}
 	}
 	for at, pool := range c.PoolsByPath() {
@@ -169,6 +169,10 @@ func (c *Cluster) eachHidden(visit hiddenVisitor) {
 			}
 		}
 	}
+}
+
+func isHiddenArgument(argument string) bool {
+	return sensitive.StandsIn(argument) || strings.HasSuffix(argument, "="+Hidden)
 }
 
 func (visit hiddenVisitor) value(at string, value any, blank func()) {

@@ -21,8 +21,8 @@ type Rollout struct {
 	Window *Window `json:"window,omitzero"`
 	// Whether k3s is upgraded unattended when the channel in `k3s.version` moves.
 	FollowChannel bool `json:"follow_channel,omitzero"`
-	// Whether operating system updates are installed, and nodes rebooted for them, unattended.
-	OSUpdates bool `json:"os_updates,omitzero"`
+	// Whether operating system updates are installed, and nodes rebooted for them, unattended. Unless set, on each node that can roll back and has a second.
+	OSUpdates Toggle `json:"os_updates,omitzero"`
 	// Replacing dead workers unattended.
 	ReplaceDeadWorkers ReplaceDeadWorkers `json:"replace_dead_workers,omitzero"`
 }

@@ -36,7 +36,7 @@ func (c *Cluster) WithoutSecrets() *Cluster {
 	return safe
 }
 
-// Redacted is a copy that is safe to show. It hides secrets, the text of manifests,
+// Redacted is a copy to show to an admin, or to the file's own author. It hides secrets, the text of manifests,
 // files and hooks, and Helm values, k3s settings, arguments and annotations that look like secrets.
 func (c *Cluster) Redacted() *Cluster {
 	safe := c.WithoutSecrets()

@@ -101,7 +101,7 @@ func (s *clusterService) Status(in *hkctlv1.StatusRequest, stream grpc.ServerStr
 	}
 	for {
 		changed := s.Overview.Changed()
-		if err := stream.Send(&hkctlv1.StatusResponse{Status: s.Overview.Latest()}); err != nil || !in.GetWatch() {
+		if err := stream.Send(forCaller(ctx, s, &hkctlv1.StatusResponse{Status: s.Overview.Latest()})); err != nil || !in.GetWatch() {
 			return err
 		}
 		select {
@@ -120,7 +120,7 @@ func (s *clusterService) Events(in *hkctlv1.EventsRequest, stream grpc.ServerStr
 			return err
 		}
 		for batch := range slices.Chunk(events, batchSize/4) {
-			if err := stream.Send(&hkctlv1.EventsResponse{Events: batch}); err != nil {
+			if err := stream.Send(forCaller(stream.Context(), s, &hkctlv1.EventsResponse{Events: batch})); err != nil {
 				return err
 			}
 			after = batch[len(batch)-1].GetSequence()
@@ -145,7 +145,9 @@ func (s *clusterService) Describe(ctx context.Context, in *hkctlv1.DescribeReque
 	revision := proto.CloneOf(record.Current(record.Packed(view.Record)))
 	revision.Content = nil // A weak secret could be guessed against the spec's hash.
 	shown := view.Spec.Redacted
-	if kind, _, _ := callerOf(ctx).standing(view, time.Now()); kind == admin && in.GetWithText() {
+	if kind, _, _ := callerOf(ctx).standing(view, time.Now()); kind != admin {
+		shown = view.Spec.Withheld
+	} else if in.GetWithText() {
 		shown = view.Spec.WithoutSecrets
 	}
 	var err error
@@ -157,6 +159,9 @@ func (s *clusterService) ApproveNode(ctx context.Context, in *hkctlv1.ApproveNod
 	name, actor := in.GetNode(), callerOf(ctx).name
 	if _, err := s.node(name); err != nil {
 		return nil, err
+	}
+	if s.Observed.Agent(name).Connected {
+		return nil, finding.NodeConnected.Errorf("the agent on %s is connected, so it needs no approval", name)
 	}
 	until := time.Now().Add(enrol.Window)
 	if err := s.Store.UpdateNode(ctx, name, func(n *hkctlv1.NodeRecord) { node.Approve(n, until) }); err != nil {

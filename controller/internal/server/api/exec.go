@@ -2,13 +2,14 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"io"
+	"strconv"
 
 	"google.golang.org/grpc"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+	"github.com/hkctl/hkctl/proto/layout"
 )
 
 func (s *clusterService) Exec(stream grpc.BidiStreamingServer[hkctlv1.ExecRequest, hkctlv1.ExecResponse]) error {
@@ -24,7 +25,7 @@ func (s *clusterService) Exec(stream grpc.BidiStreamingServer[hkctlv1.ExecReques
 	}
 	command := "a shell"
 	if argv := first.GetStart().GetArgv(); len(argv) > 0 {
-		command = fmt.Sprintf("%q", argv)
+		command = strconv.Quote(layout.CommandName(argv[0]))
 	}
 	if !s.Store.View().Spec.Controller.Exec.On() {
 		s.Shared.Events.Auditf(actor, "exec-refused", name, "%s was refused %s on %s", actor, command, name)

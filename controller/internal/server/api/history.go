@@ -44,7 +44,7 @@ func (s *clusterService) Export(ctx context.Context, in *hkctlv1.ExportRequest) 
 	}
 	cluster.ReferToSecrets()
 	if kind, _, _ := callerOf(ctx).standing(view, time.Now()); kind != admin {
-		cluster = cluster.Redacted()
+		cluster = cluster.Withheld()
 	}
 	shown, err := spec.Marshal(cluster)
 	return &hkctlv1.ExportResponse{Spec: shown}, err

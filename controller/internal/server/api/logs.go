@@ -38,7 +38,7 @@ func (s *clusterService) Logs(in *hkctlv1.LogsRequest, stream grpc.ServerStreami
 		if len(message.GetEntries()) == 0 {
 			return nil
 		}
-		return stream.Send(&hkctlv1.LogsResponse{Entries: s.redactEntries(message.GetEntries())})
+		return stream.Send(forCaller(ctx, s, &hkctlv1.LogsResponse{Entries: s.redactEntries(message.GetEntries())}))
 	})
 	return lostAgent(in.GetNode(), except(err, io.EOF))
 }
@@ -58,7 +58,7 @@ func (s *clusterService) storedLogs(name string, query *hkctlv1.LogQuery, stream
 		return stream.Send(&hkctlv1.LogsResponse{Stored: true})
 	}
 	for batch := range slices.Chunk(entries, batchSize) {
-		if err := stream.Send(&hkctlv1.LogsResponse{Entries: batch, Stored: true}); err != nil {
+		if err := stream.Send(forCaller(stream.Context(), s, &hkctlv1.LogsResponse{Entries: batch, Stored: true})); err != nil {
 			return err
 		}
 	}

@@ -15,7 +15,7 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-func (s *clusterService) RolloutStatus(context.Context, *hkctlv1.RolloutStatusRequest) (*hkctlv1.RolloutStatusResponse, error) {
+func (s *clusterService) RolloutStatus(ctx context.Context, _ *hkctlv1.RolloutStatusRequest) (*hkctlv1.RolloutStatusResponse, error) {
 	w := s.World()
 	state := w.GetRollout()
 	reply := &hkctlv1.RolloutStatusResponse{Paused: state.GetPaused(), Pending: rollout.Pending(w)}
@@ -27,7 +27,7 @@ func (s *clusterService) RolloutStatus(context.Context, *hkctlv1.RolloutStatusRe
 		task.Failure = nil // It becomes the halt.
 		reply.Running = append(reply.Running, task)
 	}
-	return reply, nil
+	return forCaller(ctx, s, reply), nil
 }
 
 func (s *clusterService) PauseRollout(ctx context.Context, in *hkctlv1.PauseRolloutRequest) (*hkctlv1.PauseRolloutResponse, error) {

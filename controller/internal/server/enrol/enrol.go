@@ -30,7 +30,7 @@ func New(shared *clusterstate.Shared, machines node.Machines) *Registrar {
 }
 
 func (r *Registrar) applicant(source netip.Addr, request pki.Request) applicant {
-	return applicant{source: source, keyHash: request.KeyHash, local: r.Self(), attest: r.machines.Attest}
+	return applicant{source: source, keyHash: request.KeyHash, local: r.Self(), attest: r.machines.Attest, agent: r.Observed.Agent}
 }
 
 // Enrol checks a token and the address that it came from, records the key, and certifies it.

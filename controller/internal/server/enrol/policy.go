@@ -10,6 +10,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -25,6 +26,7 @@ type applicant struct {
 	// local is the node that the controller itself runs on.
 	local  string
 	attest func(*hkctlv1.NodeRecord, netip.Addr) bool
+	agent  func(name string) observed.Agent
 }
 
 var (
@@ -94,7 +96,10 @@ func (a applicant) mayEnrol(n *hkctlv1.NodeRecord, now time.Time) error {
 	switch {
 	case n == nil || !a.isAt(n):
 		return a.wrongAddress()
-	case a.holdsRecordedKey(n), now.Before(n.GetApprovedUntil().AsTime()):
+	case a.holdsRecordedKey(n):
+		return nil
+	// An approval that was given while the agent was away does not displace it once it is back.
+	case now.Before(n.GetApprovedUntil().AsTime()) && !a.agent(n.GetName()).Connected:
 		return nil
 	case node.HasEnrolled(n):
 		return errSecondKey

@@ -103,7 +103,7 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 	if w.HetznerChecked == w.GetAttempt() && w.HetznerSound && len(pending)+len(state.GetTasks()) == 0 && !r.prune(w) {
 		report.WaitingFor = append(report.WaitingFor, "what is no longer needed at Hetzner to be deleted")
 	}
-	report.Findings = append(report.Findings, r.jobs.Findings()...)
+	report.Findings = slices.Concat(report.Findings, r.jobs.Findings(), waitingForUpdates(w))
 	return report
 }
 

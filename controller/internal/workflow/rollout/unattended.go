@@ -13,10 +13,8 @@ import (
 )
 
 const (
-	day = 24 * time.Hour
-	// Less than a day, so that a daily window is never just missed.
-	osUpdatesEvery = 20 * time.Hour
-	channelEvery   = time.Hour
+	day          = 24 * time.Hour
+	channelEvery = time.Hour
 	// k3s renews its certificates at a start within 90 days of their end.
 	renewWithin = 60 * day
 	// From here on the restart does not wait for the window.
@@ -75,22 +73,4 @@ func expiring(w clusterstate.World) []*hkctlv1.Task {
 		}
 	}
 	return tasks
-}
-
-func osUpdatesDue(w clusterstate.World) []*hkctlv1.Task {
-	if !w.Spec.Rollout.OSUpdates || !w.Spec.Rollout.Window.Open(w.Now) || w.Now.Sub(w.GetRollout().GetOsUpdatesQueuedAt().AsTime()) < osUpdatesEvery {
-		return nil
-	}
-	var tasks []*hkctlv1.Task
-	for _, n := range w.SortedNodes() {
-		// A new cluster is left alone on its first day.
-		if hasNoTask(w, n) && w.Now.Sub(node.JoinedAt(n)) > osUpdatesEvery {
-			tasks = append(tasks, &hkctlv1.Task{Node: n.GetName(), Kind: updateOS, Unattended: true, Change: osChange(n, w.Now)})
-		}
-	}
-	return tasks
-}
-
-func osChange(node *hkctlv1.NodeRecord, now time.Time) string {
-	return fmt.Sprintf("OS update of %s on %s", now.UTC().Format(time.RFC3339), node.GetPool())
 }

@@ -18,7 +18,7 @@ func (c *converter) rollout() {
 	upgrades := c.In.Get("automatically_upgrade_kubernetes", "automatically_upgrade_k3s").Bool(true)
 	r.FollowChannel = c.In.Get("enable_system_upgrade_controller").Bool(true) && upgrades && !strings.Contains(c.K3s.Version, "+")
 	updates := c.In.Get("automatically_upgrade_os").Bool(true)
-	r.OSUpdates = c.In.Get("enable_kured").Bool(true) && updates
+	r.OSUpdates = spec.ToggleOf(c.In.Get("enable_kured").Bool(true) && updates)
 	r.Drain = draft.Off(!c.In.Get("system_upgrade_use_drain").Bool(true))
 
 	kured, upgrade := c.In.Get("kured_options"), c.In.Get("system_upgrade_schedule_window")
