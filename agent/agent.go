@@ -29,7 +29,7 @@ func Run(ctx context.Context, options Options) error {
 	server := calls.Server{Host: options.Host, Log: log, ExecAllowed: func() bool { return store.Desired().GetExecAllowed() }}
 	connection := &link.Link{
 		Host: options.Host, Store: store, Status: collector, Log: log, Dial: options.Dial,
-		Jobs: []link.Job{{Name: "calls", Run: server.Serve}, {Name: "journal", Run: server.PushJournal}},
+		Jobs: []link.Job{{Name: "calls", Run: server.Serve}, {Name: "journal", Run: server.PushJournal}, relayJob(store, options.Dial)},
 	}
 	engine := converge.New(ctx, converge.Config{
 		Host: options.Host, Store: store, Status: collector, Log: log, Version: options.Version,

@@ -17,7 +17,7 @@ type Options struct {
 	Host host.Host
 	// StateDir is a folder of the real file system, for the database, key and certificate.
 	StateDir string
-	// Dial connects to a controller; network is "tcp".
+	// Dial connects to a controller, and on a NAT server to Hetzner's API; network is "tcp".
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 	// HTTP downloads releases.
 	HTTP    http.RoundTripper

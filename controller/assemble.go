@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/apipath"
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
@@ -24,6 +25,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/server/overview"
 	"github.com/hkctl/hkctl/controller/internal/workflow/access"
 	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
+	"github.com/hkctl/hkctl/controller/internal/workflow/egress"
 	"github.com/hkctl/hkctl/controller/internal/workflow/membership"
 	"github.com/hkctl/hkctl/controller/internal/workflow/pools"
 	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
@@ -34,7 +36,8 @@ import (
 // assemble hands each part of a controller what it uses. It returns the API, and the loops that every controller runs.
 func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Redactor) (api.Server, []func(context.Context)) {
 	files, held, journals := hostfs.Files{Root: options.Root}, blobs.In(options.StateDir), history.NewJournals(options.StateDir)
-	others, cloud := peers.New(shared, options.Dial), cloudservers.New(shared, options.Transport)
+	paths := apipath.New(shared, apipath.Options{Transport: options.Transport, Dial: options.Dial, TransportOver: options.TransportOver})
+	others, cloud := peers.New(shared, options.Dial), cloudservers.New(shared, paths)
 
 	election := leader.Election{Shared: shared, Peers: others, Blobs: held}
 	backups := backup.New(shared, backup.Options{Files: files, Blobs: held, Peers: others, Transport: options.Transport})
@@ -53,6 +56,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 		pools.Source:          servers.Run,
 		pools.BalancersSource: servers.WatchBalancers,
 		membership.Source:     func(ctx context.Context) { membership.Run(ctx, shared, files) },
+		egress.Source:         egress.Workflow{Shared: shared, Machines: cloud, Hetzner: cloud.Client, Reach: paths.Health}.Run,
 		rollout.Source:        engine.Run,
 		backup.Source:         backups.Run,
 		recovery.Source:       recoveries.AwaitLatecomers,
@@ -64,10 +68,11 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 
 	server := api.Server{
 		Shared: shared, Version: options.Version, Certificate: others.Certificate, Files: files, Blobs: held, Journals: journals, Redactor: redactor,
-		Transport: options.Transport, Cloud: cloud, Planner: planner, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
+		Paths: paths, Cloud: cloud, Planner: planner, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
 		Connect: others.Connect, Dial: options.Dial,
 	}
 	return server, []func(context.Context){
+		paths.Watch,
 		cloud.Watch,
 		builder.Run,
 		backups.Mirror,

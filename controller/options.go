@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/store"
 	"github.com/hkctl/hkctl/controller/kube"
@@ -31,9 +32,23 @@ type Options struct {
 	Dial func(ctx context.Context, address string) (net.Conn, error)
 	// Transport reaches Hetzner, the k3s releases and S3.
 	Transport http.RoundTripper
-	Kube      kube.Connector
-	Logger    *slog.Logger
-	Version   string
+	// TransportOver is Transport with a new connection for each request, which the dialer opens.
+	TransportOver func(Dialer) http.RoundTripper
+	Kube          kube.Connector
+	Logger        *slog.Logger
+	Version       string
+}
+
+// Dialer opens a TCP connection to host:port.
+type Dialer = func(ctx context.Context, address string) (net.Conn, error)
+
+// TransportOver is the usual value of the option of that name.
+func TransportOver(dial Dialer) http.RoundTripper {
+	return &http.Transport{
+		DialContext:         func(ctx context.Context, _, address string) (net.Conn, error) { return dial(ctx, address) },
+		TLSHandshakeTimeout: 10 * time.Second,
+		DisableKeepAlives:   true,
+	}
 }
 
 // RecordStorage keeps the cluster record from one start of a controller to the next.

@@ -53,7 +53,7 @@ func (a *app) sessionOf(saved *home.Cluster, project *project) (s *session, err 
 		return nil, refuse(err)
 	}
 	s = &session{cluster: saved}
-	options := client.Options{Cluster: saved, Dial: dial, Version: a.version(), Remember: func(addresses []string) {
+	options := client.Options{Cluster: saved, Dial: dial, Lend: a.hetznerDialer(), Version: a.version(), Remember: func(addresses []string) {
 		// A controller has answered, so it holds what the first apply kept here.
 		saved.Controllers, saved.Setup = addresses, nil
 		if folder, err := a.home(); err == nil {

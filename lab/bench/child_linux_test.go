@@ -49,7 +49,7 @@ func runChild(text string) error {
 	}}
 	return controller.Run(context.Background(), controller.Options{
 		Root: c, StateDir: c.StateDir, Records: controller.RecordsIn(c.StateDir), Version: c.Version,
-		Listen: c.listen, Dial: c.dial, Transport: transport, Kube: c,
+		Listen: c.listen, Dial: c.dial, Transport: transport, TransportOver: controller.TransportOver, Kube: c,
 		Logger: slog.New(slog.NewJSONHandler(os.Stdout, nil)),
 	})
 }

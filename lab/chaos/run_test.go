@@ -159,7 +159,7 @@ func (r *run) converge(wanted file) bool {
 		time.Sleep(time.Duration(tries) * 10 * time.Second)
 		if last = r.apply("cluster.yaml", wanted, round{allowDelete: true, patience: 5 * time.Minute}); last.ok() {
 			// A server that was deleted a moment before is news to a controller that has just listed them.
-			if len(r.ourServers()) >= wanted.controlPlanes+wanted.workers {
+			if len(r.ourServers()) >= wanted.controlPlanes+wanted.workers+wanted.nats {
 				return true
 			}
 		}
@@ -194,10 +194,11 @@ func (r *run) checkConverged(wanted file) {
 			r.breach(converges, "%s is cordoned (%t), or has the wrong labels %v", node.Name, node.Unschedulable, node.Labels)
 		}
 	}
-	if len(controlPlanes) != wanted.controlPlanes || len(servers) != wanted.controlPlanes+wanted.workers ||
-		!sameNames(servers, nodes) || !sameNames(servers, kubeNodes) || !sameNames(controlPlanes, etcd.Members) {
+	if len(controlPlanes) != wanted.controlPlanes || len(servers) != wanted.controlPlanes+wanted.workers+wanted.nats ||
+		!sameNames(servers, nodes) || !sameNames(slices.DeleteFunc(slices.Clone(servers), isNAT), kubeNodes) || !sameNames(controlPlanes, etcd.Members) {
 		r.breach(converges, "want %+v; Hetzner has %v, the status %v, Kubernetes %v and etcd %v", wanted, servers, nodes, kubeNodes, etcd.Members)
 	}
+	r.checkWayOut(wanted, status)
 	if plan := r.hkctl("plan"); plan.exit != 0 || !strings.Contains(plan.stdout, `"changes": []`) {
 		r.breach(converges, "there is still a plan: %s", plan.stdout)
 	}

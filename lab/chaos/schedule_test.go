@@ -53,6 +53,9 @@ const (
 type file struct {
 	controlPlanes, workers       int
 	controlPlaneType, workerType string
+	// With NAT servers, no node has a public address.
+	nats    int
+	natType string
 	// maxPods restarts k3s, and tier is a label, which does not.
 	maxPods, tier             int
 	volumes, balancer, public bool
@@ -65,20 +68,24 @@ func (f file) yaml(name string) string {
 	if f.volumes {
 		volumes = "[{name: data, size: 10G, mount: /var/data}]"
 	}
+	private, nat := "", ""
+	if f.nats > 0 {
+		private, nat = ", public_ipv4: false, public_ipv6: false", fmt.Sprintf(", nat: {type: %s, count: %d}", f.natType, f.nats)
+	}
 	return fmt.Sprintf(`version: 1
 name: %s
 control_planes:
-  - {name: cp, type: %s, location: fsn1, count: %d}
+  - {name: cp, type: %s, location: fsn1, count: %d%s}
 workers:
-  - {name: general, type: %s, location: fsn1, count: %d, labels: {tier: t%d}, volumes: %s}
+  - {name: general, type: %s, location: fsn1, count: %d%s, labels: {tier: t%d}, volumes: %s}
 k3s: {kubelet_args: [max-pods=%d]}
 api: {load_balancer: {enabled: %t}}
-network: {private: %t}
+network: {private: %t%s}
 node: {registries: {registry.example: {username: robot, password: %s}}}
 controller: {boot_timeout: 1m}
 rollout: {drain_timeout: 30s}
 addons: {hcloud-csi: {enabled: false}, metrics-server: {enabled: false}, traefik: {enabled: false}}
-`, name, f.controlPlaneType, f.controlPlanes, f.workerType, f.workers, f.tier, volumes, f.maxPods, f.balancer, !f.public, registryPassword)
+`, name, f.controlPlaneType, f.controlPlanes, private, f.workerType, f.workers, private, f.tier, volumes, f.maxPods, f.balancer, !f.public, nat, registryPassword)
 }
 
 type dice struct{ *rand.Rand }
@@ -97,6 +104,9 @@ func newSchedule(seed uint64) schedule {
 	current := file{
 		controlPlanes: oneOf(d, 1, 1, 3), workers: oneOf(d, 1, 1, 2), controlPlaneType: "cx23", workerType: "cx23", maxPods: 110,
 		volumes: d.chance(15), balancer: d.chance(10), public: d.chance(10),
+	}
+	if seed%5 == 0 {
+		current.nats, current.natType, current.balancer, current.public = oneOf(d, 1, 2, 2), "cx23", true, false
 	}
 	s.rounds = []round{{verb: oneOf(d, apply, apply, apply, apply, race), file: current, rival: current, patience: time.Minute, faults: d.faults(d.IntN(3))}}
 	for range 1 + d.IntN(2) {
@@ -132,6 +142,9 @@ func newSchedule(seed uint64) schedule {
 func (d dice) edit(f file) file {
 	// Within one architecture a server is resized, and otherwise replaced.
 	other := map[string][]string{"cx23": {"cx33", "cx33", "cax11"}, "cx33": {"cx23", "cax11"}, "cax11": {"cax21", "cx23"}, "cax21": {"cax11", "cx33"}}
+	if f.nats > 0 && d.chance(50) {
+		f.nats, f.natType = oneOf(d, f.nats, f.nats, 3-f.nats), oneOf(d, "cx23", "cx33", "cax11")
+	}
 	for range 1 + d.IntN(2) {
 		switch d.IntN(14) {
 		case 0, 1, 2:
@@ -149,7 +162,7 @@ func (d dice) edit(f file) file {
 		case 12:
 			f.controlPlaneType = other[f.controlPlaneType][0] // A sole control plane cannot be replaced.
 		case 13:
-			f.balancer = !f.balancer
+			f.balancer = !f.balancer || f.nats > 0
 		}
 	}
 	return f

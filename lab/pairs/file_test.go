@@ -22,7 +22,10 @@ type clusterFile struct {
 		Existing string
 		CIDR     string
 		Subnet   string
-		NAT      *placement
+		NAT      *struct {
+			placement
+			Count int
+		}
 	}
 	Firewall struct {
 		ControllerSources []string `json:"controller_sources"`

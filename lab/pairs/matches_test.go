@@ -86,7 +86,7 @@ func (r *run) checkMatches(c, old clusterFile) {
 		delete(sizes, p.Name)
 	}
 	if c.Network.NAT != nil {
-		expect(r, "NAT servers", sizes["nat"], 1)
+		expect(r, "NAT servers", sizes["nat"], max(c.Network.NAT.Count, 1))
 		delete(sizes, "nat")
 	}
 	expect(r, fmt.Sprint("servers in no pool ", sizes), len(sizes), 0)

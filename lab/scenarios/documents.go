@@ -31,6 +31,7 @@ type Status struct {
 	Name, Controller  string
 	ClusterID         string `json:"cluster_id"`
 	ControllerVersion string `json:"controller_version"`
+	ActiveNAT         string `json:"active_nat"`
 	Ready             bool
 	Revision          int
 	Nodes             []Node

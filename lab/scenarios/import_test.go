@@ -33,7 +33,7 @@ func TestImportedLonghornLabelsApply(t *testing.T) {
 }
 
 func TestExamplesApply(t *testing.T) {
-	for _, name := range []string{"single-node", "autoscaling"} {
+	for _, name := range []string{"single-node", "autoscaling", "production"} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				l := labtest.Start(t, lab.Options{})

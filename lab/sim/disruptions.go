@@ -77,12 +77,12 @@ func (g *guest) meddle() (done func()) {
 }
 
 // sendJudged sends a controller's request to Hetzner. One that is refused disrupts nothing.
-func (g *guest) sendJudged(r *http.Request) (*http.Response, error) {
+func (g *guest) sendJudged(transport http.RoundTripper, r *http.Request) (*http.Response, error) {
 	happened := func() {}
 	if target, kind := g.backend.disruptedBy(r); target != nil {
 		happened = target.judge(kind)
 	}
-	response, err := g.Transport().RoundTrip(r)
+	response, err := transport.RoundTrip(r)
 	if err != nil || response.StatusCode/100 != 4 {
 		happened()
 	}

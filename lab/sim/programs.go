@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -104,7 +105,10 @@ func (g *guest) runController(ctx context.Context, p *memhost.Process) int {
 	return g.runProgram(p, layout.ControllerProgram, func(self process) error {
 		return g.backend.options.Controller(ctx, controller.Options{
 			Root: rootFS{g.host}, StateDir: self.stateDir, Logger: self.log, Version: self.version,
-			Listen: g.listen, Dial: g.net.Dial, Transport: mortal{ctx, g}, Kube: mortal{ctx, g},
+			Listen: g.listen, Dial: g.dial, Transport: tappedTransport{mortal{ctx, g}, g.Transport()}, Kube: mortal{ctx, g},
+			TransportOver: func(dial controller.Dialer) http.RoundTripper {
+				return tappedTransport{mortal{ctx, g}, controller.TransportOver(dial)}
+			},
 			Records: tappedRecords{controller.RecordsIn(self.stateDir), mortal{ctx, g}},
 		})
 	})
@@ -123,7 +127,15 @@ func (g *guest) dialController(ctx context.Context, address string) (net.Conn, e
 		<-ctx.Done()
 		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: os.ErrDeadlineExceeded}
 	}
-	return g.net.Dial(ctx, address)
+	return g.dial(ctx, address)
+}
+
+// dial needs a resolver for all but the cluster's own ports.
+func (g *guest) dial(ctx context.Context, address string) (net.Conn, error) {
+	if to, err := netip.ParseAddrPort(address); err == nil && (to.Port() == layout.ControllerPort || to.Port() == layout.APIPort) {
+		return g.net.Dial(ctx, address)
+	}
+	return g.dialSite(ctx, "tcp", address)
 }
 
 // downloads is the agent's way to k3s's releases.

@@ -70,12 +70,18 @@ func (r tappedRecords) Save(record *hkctlv1.Record) error {
 	return r.process.write(Write{Record: record}, func() error { return r.RecordStorage.Save(record) })
 }
 
-func (m mortal) RoundTrip(r *http.Request) (response *http.Response, err error) {
+// tappedTransport passes a controller's writes through the tap.
+type tappedTransport struct {
+	mortal
+	next http.RoundTripper
+}
+
+func (m tappedTransport) RoundTrip(r *http.Request) (response *http.Response, err error) {
 	if r.Method == http.MethodGet && !m.dead() {
-		return m.guest.Transport().RoundTrip(r)
+		return m.next.RoundTrip(r)
 	}
 	err = m.write(Write{Request: r}, func() (err error) {
-		response, err = m.guest.sendJudged(r) //nolint:bodyclose // By the caller, or below.
+		response, err = m.guest.sendJudged(m.next, r) //nolint:bodyclose // By the caller, or below.
 		return err
 	})
 	if err != nil && response != nil {

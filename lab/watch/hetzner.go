@@ -94,7 +94,7 @@ func (w *Watch) judgeDeletion(by hetzner.Actor, r *hetzner.Resource) {
 	l := Loss{Kind: Kind(word(r.Kind)), ID: strconv.FormatInt(r.ID, 10), resource: r.ID}
 	foreign := w.historyOf(r.ID).made.by == hetzner.Someone
 	switch {
-	case l.Kind == Server && !r.Ran && !foreign:
+	case l.Kind == Server && !foreign && (!r.Ran || r.Labels["hkctl/pool"] == "nat-temp" && r.Labels["hkctl/role"] == "nat"):
 		return
 	case slices.Contains([]Kind{Server, Volume, FloatingIP, PrimaryIP, LoadBalancer}, l.Kind):
 	case foreign && r.Kind != "image": // The lab's snapshots stand for hkctl's own.
@@ -127,11 +127,26 @@ func (w *Watch) judgeChange(by hetzner.Actor, before, after *hetzner.Resource) {
 		case slices.Contains(after.Routes, route) || maker == hetzner.CCM: // It makes a node's route again for as long as the node lives.
 		case maker != hetzner.Hkctl:
 			w.lose(l, "%s removed someone else's route from %s", by, name)
+		case w.hasOtherNAT(before, before.Members[route.Gateway]): // The route moves there.
 		case before.Members[route.Gateway] != 0: // Otherwise it led nowhere.
 			l.goesWith = before.Members[route.Gateway]
 			w.lose(l, "%s removed a route from %s", by, name)
 		}
 	}
+}
+
+// hasOtherNAT reports whether a member of a network is one of a cluster's several NAT servers.
+func (w *Watch) hasOtherNAT(network *hetzner.Resource, member int64) bool {
+	if member == 0 || w.historyOf(member).labels["hkctl/role"] != "nat" {
+		return false
+	}
+	for _, other := range network.Members {
+		labels := w.historyOf(other).labels
+		if other != member && labels["hkctl/role"] == "nat" && labels["hkctl/cluster"] == w.historyOf(member).labels["hkctl/cluster"] {
+			return true
+		}
+	}
+	return false
 }
 
 func (w *Watch) remember(write hetzner.Write) {

@@ -48,10 +48,11 @@ func run(logger *slog.Logger) error {
 		Dial: func(ctx context.Context, address string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "tcp", address)
 		},
-		Transport: http.DefaultTransport,
-		Kube:      kubeclient.Connector{},
-		Logger:    logger,
-		Version:   version.Current(),
+		Transport:     http.DefaultTransport,
+		TransportOver: controller.TransportOver,
+		Kube:          kubeclient.Connector{},
+		Logger:        logger,
+		Version:       version.Current(),
 	})
 }
 

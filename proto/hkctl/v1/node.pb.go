@@ -850,7 +850,7 @@ var File_hkctl_v1_node_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x13hkctl/v1/node.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/desired.proto\x1a\x15hkctl/v1/health.proto\"\x11\n" +
+	"\x13hkctl/v1/node.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/desired.proto\x1a\x15hkctl/v1/health.proto\x1a\x14hkctl/v1/relay.proto\"\x11\n" +
 	"\x0fIdentifyRequest\"_\n" +
 	"\x10IdentifyResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x121\n" +
@@ -892,7 +892,7 @@ const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\x0fDownloadRequest\x12\x16\n" +
 	"\x06sha256\x18\x01 \x01(\tR\x06sha256\"(\n" +
 	"\x10DownloadResponse\x12\x14\n" +
-	"\x05chunk\x18\x01 \x01(\fR\x05chunk2\x83\x04\n" +
+	"\x05chunk\x18\x01 \x01(\fR\x05chunk2\xc1\x04\n" +
 	"\vNodeService\x12O\n" +
 	"\fWatchDesired\x12\x1d.hkctl.v1.WatchDesiredRequest\x1a\x1e.hkctl.v1.WatchDesiredResponse0\x01\x12?\n" +
 	"\x06Report\x12\x17.hkctl.v1.ReportRequest\x1a\x18.hkctl.v1.ReportResponse(\x010\x01\x12N\n" +
@@ -901,7 +901,8 @@ const file_hkctl_v1_node_proto_rawDesc = "" +
 	"WatchCalls\x12\x1b.hkctl.v1.WatchCallsRequest\x1a\x1c.hkctl.v1.WatchCallsResponse0\x01\x12?\n" +
 	"\x06Answer\x12\x17.hkctl.v1.AnswerRequest\x1a\x18.hkctl.v1.AnswerResponse(\x010\x01\x12C\n" +
 	"\bDownload\x12\x19.hkctl.v1.DownloadRequest\x1a\x1a.hkctl.v1.DownloadResponse0\x01\x12A\n" +
-	"\bIdentify\x12\x19.hkctl.v1.IdentifyRequest\x1a\x1a.hkctl.v1.IdentifyResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\bIdentify\x12\x19.hkctl.v1.IdentifyRequest\x1a\x1a.hkctl.v1.IdentifyResponse\x12<\n" +
+	"\x05Relay\x12\x16.hkctl.v1.RelayRequest\x1a\x17.hkctl.v1.RelayResponse(\x010\x01B/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_node_proto_rawDescOnce sync.Once
@@ -942,6 +943,8 @@ var file_hkctl_v1_node_proto_goTypes = []any{
 	(*ExecStart)(nil),            // 22: hkctl.v1.ExecStart
 	(*ExecOutput)(nil),           // 23: hkctl.v1.ExecOutput
 	(*ExecInput)(nil),            // 24: hkctl.v1.ExecInput
+	(*RelayRequest)(nil),         // 25: hkctl.v1.RelayRequest
+	(*RelayResponse)(nil),        // 26: hkctl.v1.RelayResponse
 }
 var file_hkctl_v1_node_proto_depIdxs = []int32{
 	16, // 0: hkctl.v1.IdentifyResponse.uptime:type_name -> google.protobuf.Duration
@@ -963,15 +966,17 @@ var file_hkctl_v1_node_proto_depIdxs = []int32{
 	12, // 16: hkctl.v1.NodeService.Answer:input_type -> hkctl.v1.AnswerRequest
 	14, // 17: hkctl.v1.NodeService.Download:input_type -> hkctl.v1.DownloadRequest
 	0,  // 18: hkctl.v1.NodeService.Identify:input_type -> hkctl.v1.IdentifyRequest
-	3,  // 19: hkctl.v1.NodeService.WatchDesired:output_type -> hkctl.v1.WatchDesiredResponse
-	5,  // 20: hkctl.v1.NodeService.Report:output_type -> hkctl.v1.ReportResponse
-	7,  // 21: hkctl.v1.NodeService.PushJournal:output_type -> hkctl.v1.PushJournalResponse
-	9,  // 22: hkctl.v1.NodeService.WatchCalls:output_type -> hkctl.v1.WatchCallsResponse
-	13, // 23: hkctl.v1.NodeService.Answer:output_type -> hkctl.v1.AnswerResponse
-	15, // 24: hkctl.v1.NodeService.Download:output_type -> hkctl.v1.DownloadResponse
-	1,  // 25: hkctl.v1.NodeService.Identify:output_type -> hkctl.v1.IdentifyResponse
-	19, // [19:26] is the sub-list for method output_type
-	12, // [12:19] is the sub-list for method input_type
+	25, // 19: hkctl.v1.NodeService.Relay:input_type -> hkctl.v1.RelayRequest
+	3,  // 20: hkctl.v1.NodeService.WatchDesired:output_type -> hkctl.v1.WatchDesiredResponse
+	5,  // 21: hkctl.v1.NodeService.Report:output_type -> hkctl.v1.ReportResponse
+	7,  // 22: hkctl.v1.NodeService.PushJournal:output_type -> hkctl.v1.PushJournalResponse
+	9,  // 23: hkctl.v1.NodeService.WatchCalls:output_type -> hkctl.v1.WatchCallsResponse
+	13, // 24: hkctl.v1.NodeService.Answer:output_type -> hkctl.v1.AnswerResponse
+	15, // 25: hkctl.v1.NodeService.Download:output_type -> hkctl.v1.DownloadResponse
+	1,  // 26: hkctl.v1.NodeService.Identify:output_type -> hkctl.v1.IdentifyResponse
+	26, // 27: hkctl.v1.NodeService.Relay:output_type -> hkctl.v1.RelayResponse
+	20, // [20:28] is the sub-list for method output_type
+	12, // [12:20] is the sub-list for method input_type
 	12, // [12:12] is the sub-list for extension type_name
 	12, // [12:12] is the sub-list for extension extendee
 	0,  // [0:12] is the sub-list for field type_name
@@ -985,6 +990,7 @@ func file_hkctl_v1_node_proto_init() {
 	file_hkctl_v1_common_proto_init()
 	file_hkctl_v1_desired_proto_init()
 	file_hkctl_v1_health_proto_init()
+	file_hkctl_v1_relay_proto_init()
 	file_hkctl_v1_node_proto_msgTypes[9].OneofWrappers = []any{
 		(*WatchCallsResponse_Logs)(nil),
 		(*WatchCallsResponse_Exec)(nil),

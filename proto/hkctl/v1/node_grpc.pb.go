@@ -26,6 +26,7 @@ const (
 	NodeService_Answer_FullMethodName       = "/hkctl.v1.NodeService/Answer"
 	NodeService_Download_FullMethodName     = "/hkctl.v1.NodeService/Download"
 	NodeService_Identify_FullMethodName     = "/hkctl.v1.NodeService/Identify"
+	NodeService_Relay_FullMethodName        = "/hkctl.v1.NodeService/Relay"
 )
 
 // NodeServiceClient is the client API for NodeService service.
@@ -53,6 +54,9 @@ type NodeServiceClient interface {
 	Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[DownloadResponse], error)
 	// Says which build this very controller is, active or not. It fails until the controller has the record.
 	Identify(ctx context.Context, in *IdentifyRequest, opts ...grpc.CallOption) (*IdentifyResponse, error)
+	// Offers to carry one connection to Hetzner's API. The controller speaks first, when it wants one,
+	// and the caller then opens the next stream. Called by a NAT server's agent, and by an admin's hkctl.
+	Relay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayRequest, RelayResponse], error)
 }
 
 type nodeServiceClient struct {
@@ -169,6 +173,19 @@ func (c *nodeServiceClient) Identify(ctx context.Context, in *IdentifyRequest, o
 	return out, nil
 }
 
+func (c *nodeServiceClient) Relay(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[RelayRequest, RelayResponse], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &NodeService_ServiceDesc.Streams[6], NodeService_Relay_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[RelayRequest, RelayResponse]{ClientStream: stream}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_RelayClient = grpc.BidiStreamingClient[RelayRequest, RelayResponse]
+
 // NodeServiceServer is the server API for NodeService service.
 // All implementations must embed UnimplementedNodeServiceServer
 // for forward compatibility.
@@ -194,6 +211,9 @@ type NodeServiceServer interface {
 	Download(*DownloadRequest, grpc.ServerStreamingServer[DownloadResponse]) error
 	// Says which build this very controller is, active or not. It fails until the controller has the record.
 	Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error)
+	// Offers to carry one connection to Hetzner's API. The controller speaks first, when it wants one,
+	// and the caller then opens the next stream. Called by a NAT server's agent, and by an admin's hkctl.
+	Relay(grpc.BidiStreamingServer[RelayRequest, RelayResponse]) error
 	mustEmbedUnimplementedNodeServiceServer()
 }
 
@@ -224,6 +244,9 @@ func (UnimplementedNodeServiceServer) Download(*DownloadRequest, grpc.ServerStre
 }
 func (UnimplementedNodeServiceServer) Identify(context.Context, *IdentifyRequest) (*IdentifyResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Identify not implemented")
+}
+func (UnimplementedNodeServiceServer) Relay(grpc.BidiStreamingServer[RelayRequest, RelayResponse]) error {
+	return status.Error(codes.Unimplemented, "method Relay not implemented")
 }
 func (UnimplementedNodeServiceServer) mustEmbedUnimplementedNodeServiceServer() {}
 func (UnimplementedNodeServiceServer) testEmbeddedByValue()                     {}
@@ -318,6 +341,13 @@ func _NodeService_Identify_Handler(srv interface{}, ctx context.Context, dec fun
 	return interceptor(ctx, in, info, handler)
 }
 
+func _NodeService_Relay_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(NodeServiceServer).Relay(&grpc.GenericServerStream[RelayRequest, RelayResponse]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type NodeService_RelayServer = grpc.BidiStreamingServer[RelayRequest, RelayResponse]
+
 // NodeService_ServiceDesc is the grpc.ServiceDesc for NodeService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -363,6 +393,12 @@ var NodeService_ServiceDesc = grpc.ServiceDesc{
 			StreamName:    "Download",
 			Handler:       _NodeService_Download_Handler,
 			ServerStreams: true,
+		},
+		{
+			StreamName:    "Relay",
+			Handler:       _NodeService_Relay_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
 	Metadata: "hkctl/v1/node.proto",

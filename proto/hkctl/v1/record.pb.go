@@ -115,6 +115,8 @@ type Record struct {
 	RetiredPoolTokens []*RetiredToken        `protobuf:"bytes,25,rep,name=retired_pool_tokens,json=retiredPoolTokens,proto3" json:"retired_pool_tokens,omitempty"`
 	Backups           *Backups               `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
 	Recovery          *Recovery              `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
+	// The NAT server that the network's default route was last made to lead to.
+	ActiveNat string `protobuf:"bytes,70,opt,name=active_nat,json=activeNat,proto3" json:"active_nat,omitempty"`
 	// The last few, oldest first.
 	Applied []*Applied `protobuf:"bytes,32,rep,name=applied,proto3" json:"applied,omitempty"`
 	// The last apply that made a new revision. The controller makes some by itself too.
@@ -341,6 +343,13 @@ func (x *Record) GetRecovery() *Recovery {
 		return x.Recovery
 	}
 	return nil
+}
+
+func (x *Record) GetActiveNat() string {
+	if x != nil {
+		return x.ActiveNat
+	}
+	return ""
 }
 
 func (x *Record) GetApplied() []*Applied {
@@ -2379,7 +2388,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\x9f\x0e\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xbe\x0e\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2412,7 +2421,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x12k3s_cas_rotated_at\x18V \x01(\v2\x1a.google.protobuf.TimestampR\x0fk3sCasRotatedAt\x12F\n" +
 	"\x13retired_pool_tokens\x18\x19 \x03(\v2\x16.hkctl.v1.RetiredTokenR\x11retiredPoolTokens\x12+\n" +
 	"\abackups\x18\x1e \x01(\v2\x11.hkctl.v1.BackupsR\abackups\x12.\n" +
-	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x12+\n" +
+	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x12\x1d\n" +
+	"\n" +
+	"active_nat\x18F \x01(\tR\tactiveNat\x12+\n" +
 	"\aapplied\x18  \x03(\v2\x11.hkctl.v1.AppliedR\aapplied\x122\n" +
 	"\vlast_change\x182 \x01(\v2\x11.hkctl.v1.AppliedR\n" +
 	"lastChange\x12B\n" +

@@ -190,6 +190,8 @@ type ClusterStatus struct {
 	AddonsSettled bool `protobuf:"varint,20,opt,name=addons_settled,json=addonsSettled,proto3" json:"addons_settled,omitempty"`
 	// A restore or a recovery has begun and not finished.
 	Recovering bool `protobuf:"varint,30,opt,name=recovering,proto3" json:"recovering,omitempty"`
+	// The NAT server that carries the outbound traffic.
+	ActiveNat string `protobuf:"bytes,70,opt,name=active_nat,json=activeNat,proto3" json:"active_nat,omitempty"`
 	// Of the last apply that made a new revision, which replaces what earlier attempts asked for.
 	ChangedInAttempt  uint64            `protobuf:"varint,50,opt,name=changed_in_attempt,json=changedInAttempt,proto3" json:"changed_in_attempt,omitempty"`
 	ChangedToRevision uint64            `protobuf:"varint,51,opt,name=changed_to_revision,json=changedToRevision,proto3" json:"changed_to_revision,omitempty"`
@@ -349,6 +351,13 @@ func (x *ClusterStatus) GetRecovering() bool {
 		return x.Recovering
 	}
 	return false
+}
+
+func (x *ClusterStatus) GetActiveNat() string {
+	if x != nil {
+		return x.ActiveNat
+	}
+	return ""
 }
 
 func (x *ClusterStatus) GetChangedInAttempt() uint64 {
@@ -797,7 +806,7 @@ var File_hkctl_v1_status_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/rollout.proto\"\x8c\a\n" +
+	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/rollout.proto\"\xab\a\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -823,7 +832,9 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\x0eaddons_settled\x18\x14 \x01(\bR\raddonsSettled\x12\x1e\n" +
 	"\n" +
 	"recovering\x18\x1e \x01(\bR\n" +
-	"recovering\x12,\n" +
+	"recovering\x12\x1d\n" +
+	"\n" +
+	"active_nat\x18F \x01(\tR\tactiveNat\x12,\n" +
 	"\x12changed_in_attempt\x182 \x01(\x04R\x10changedInAttempt\x12.\n" +
 	"\x13changed_to_revision\x183 \x01(\x04R\x11changedToRevision\x12\x1d\n" +
 	"\n" +

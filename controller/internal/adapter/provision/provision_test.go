@@ -255,15 +255,21 @@ func TestNATRouteMovesButNeverTakesAStrangers(t *testing.T) {
 		w.ensure()
 		first, second := w.node(spec.NATPool, 1), w.node(spec.NATPool, 2)
 		route := func(node *hkctlv1.NodeRecord) error {
-			return provision.EnsureNATRoute(w.Context(), w.client, w.infrastructure, node.GetServer().GetPrivateIp(), []*hkctlv1.NodeRecord{first, second}, w.approved())
+			_, err := provision.EnsureNATRoute(w.Context(), w.client, w.infrastructure, node.GetServer().GetPrivateIp(), func(gateway string) bool {
+				return gateway == first.GetServer().GetPrivateIp() || gateway == second.GetServer().GetPrivateIp()
+			})
+			return err
 		}
 		w.ok(route(first))
-		w.withoutWrites(func() { w.refused(route(second), finding.LossNotApproved) })
-		w.losses = append(w.losses, loss.DefaultRoute(first.GetServer().GetPrivateIp()), loss.DefaultRoute(second.GetServer().GetPrivateIp()))
 		w.ok(route(second))
 		w.withoutWrites(func() { w.ok(route(second)) })
 
-		w.ok(provision.RemoveNATRoute(w.Context(), w.client, w.infrastructure, second, w.approved()))
+		remove := func() error {
+			return provision.RemoveNATRoute(w.Context(), w.client, w.infrastructure, second, w.approved())
+		}
+		w.withoutWrites(func() { w.refused(remove(), finding.LossNotApproved) })
+		w.losses = append(w.losses, loss.Server(second.GetServer().GetId()))
+		w.ok(remove())
 		// This would clash if the deleted server's route were still there.
 		w.finish(w.outside.Network.AddRoute(w.Context(), network, hcloud.NetworkAddRouteOpts{
 			Route: hcloud.NetworkRoute{Destination: hetznerapi.IPNet(spec.Anywhere()[0]), Gateway: net.ParseIP("10.0.9.9")},

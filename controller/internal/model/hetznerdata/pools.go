@@ -9,20 +9,29 @@ import (
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
-// Pools lists the cluster's pools and, as a pool of one, its NAT server.
+// Pools lists the cluster's pools and, as one more, its NAT servers.
 func Pools(c *spec.Cluster) []spec.Pool {
-	pools := c.Pools()
-	if nat := c.Network.NAT; nat != nil {
-		pools = append(pools, spec.Pool{
-			Name: spec.NATPool, Role: RoleNAT, Type: nat.Type, Location: nat.Location, Count: 1,
-			PublicIPv4: spec.On, PublicIPv6: spec.On, PlacementGroup: spec.Off,
-		})
+	if c.Network.NAT == nil {
+		return c.Pools()
 	}
-	return pools
+	return append(c.Pools(), natPool(c, spec.NATPool, c.Network.NAT.Servers()))
 }
 
-// Pool finds one of Pools by name.
+func natPool(c *spec.Cluster, name string, count int) spec.Pool {
+	pool := spec.Pool{Name: name, Role: RoleNAT, Type: c.Network.NAT.Type, Count: count, PublicIPv4: spec.On, PublicIPv6: spec.On, PlacementGroup: spec.Off}
+	if locations := c.NATLocations(); len(locations) > 1 {
+		pool.Locations = locations
+	} else if pool.Location = locations[0]; count > 1 {
+		pool.PlacementGroup = spec.On
+	}
+	return pool
+}
+
+// Pool finds one of Pools by name, or the pool of a temporary NAT server, which has no count.
 func Pool(c *spec.Cluster, name string) (spec.Pool, bool) {
+	if name == spec.TemporaryNATPool && c.Network.NAT != nil {
+		return natPool(c, name, 0), true
+	}
 	pools := Pools(c)
 	if i := slices.IndexFunc(pools, func(p spec.Pool) bool { return p.Name == name }); i >= 0 {
 		return pools[i], true

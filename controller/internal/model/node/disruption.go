@@ -26,6 +26,8 @@ func (r *Roster) Obstacle(n *hkctlv1.NodeRecord, disruption Disruption) string {
 		return "its agent to connect"
 	case health == Unknown:
 		return doubt
+	case r.NATObstacle(n) != "":
+		return r.NATObstacle(n)
 	case disruption == Restart && r.IsIdle(n):
 		return "" // The change may be the cure, and can do no more harm.
 	case !r.seen.Kubernetes.Up && HasJoined(n):

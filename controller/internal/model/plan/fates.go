@@ -42,6 +42,7 @@ func Fates(view *record.View, wanted *hkctlv1.Revision, cluster *spec.Cluster, u
 	for name, nodes := range members {
 		j.trim(j.pools[name], nodes, unhealthy)
 	}
+	j.spreadNAT(slices.SortedFunc(slices.Values(members[spec.NATPool]), node.Compare))
 	var fates []Fate
 	for _, node := range view.SortedNodes() {
 		if fate, ok := j.fates[node.GetName()]; ok {
@@ -72,7 +73,7 @@ func (j judge) member(n *hkctlv1.NodeRecord) bool {
 	pool, listed := j.pools[n.GetPool()]
 	autoscaled := node.IsAutoscaled(n)
 	switch {
-	case node.IsGone(n) && (autoscaled || node.IsLeaving(n)):
+	case node.IsGone(n) && (autoscaled || node.IsLeaving(n)), node.IsTemporaryNAT(n):
 	case !listed:
 		j.decide(n, remove, "its pool was removed")
 	case node.RoleOf(pool) != n.GetRole():

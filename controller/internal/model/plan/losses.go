@@ -27,9 +27,7 @@ func (p *planner) loseWithNode(n *hkctlv1.NodeRecord, disruption hkctlv1.Disrupt
 		}
 		p.refuseDeletion(n, why)
 		p.loseLocalVolumes(n)
-		if gateway := server.GetPrivateIp(); !node.RunsK3s(n) && gateway != "" {
-			p.lose(loss.DefaultRoute(gateway), disruption, "route", "0.0.0.0/0", "it leads through %s", n.GetName())
-		}
+		p.loseRoute(n, disruption)
 	}
 	p.loseFloatingIPs(n, "it goes with "+n.GetName())
 	return change

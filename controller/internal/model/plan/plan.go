@@ -78,6 +78,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.osUpdates()
 	p.k3s()
 	p.servers()
+	p.relieveNAT()
 	p.mounts()
 	p.addons()
 	p.kubernetes()
@@ -96,6 +97,7 @@ func Removal(in Input, names []string) (*hkctlv1.Plan, error) {
 			p.loseWithNode(n, replace, "as asked")
 		}
 	}
+	p.relieveNAT()
 	p.warnIfUnread()
 	return &hkctlv1.Plan{Changes: p.changes, Findings: p.found}, nil
 }

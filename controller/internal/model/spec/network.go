@@ -30,20 +30,12 @@ type Network struct {
 	KubeProxy Toggle `json:"kube_proxy,omitzero"`
 	// Whether k3s enforces NetworkPolicies with Flannel.
 	NetworkPolicy Toggle `json:"network_policy,omitzero"`
-	// A server through which nodes with no public IPv4 address reach the internet.
+	// Servers through which nodes with no public IPv4 address reach the internet.
 	NAT *NAT `json:"nat,omitzero"`
 }
 
 // Encrypted reports whether pod traffic between nodes is encrypted.
 func (n Network) Encrypted() bool { return n.Encryption || n.Private == Off }
-
-// NAT is the server that forwards private-only nodes' traffic.
-type NAT struct {
-	// Hetzner's server type.
-	Type string `json:"type" required:"true" lower:"true"`
-	// Its location. Unless set, that of the first control plane.
-	Location string `json:"location,omitzero" lower:"true"`
-}
 
 // Firewall holds the rules of the cluster's Hetzner firewall.
 type Firewall struct {

@@ -100,7 +100,9 @@ func (j Job) Run(ctx context.Context) (address string, err error) {
 		if err != nil {
 			return "", err
 		}
-		if err := provision.EnsureNATRoute(ctx, j.Hetzner, r.infrastructure, nat.GetPrivateIp(), nil, loss.Approval{}); err != nil {
+		// In a network of its own, any route is that of an earlier run.
+		isOwn := func(string) bool { return hetznerdata.OwnsNetwork(j.Cluster) }
+		if _, err := provision.EnsureNATRoute(ctx, j.Hetzner, r.infrastructure, nat.GetPrivateIp(), isOwn); err != nil {
 			return "", err
 		}
 		nodes = append(nodes, node.OnServer(nat, natPool, pki.HashToken(j.Saved.Setup.NATToken)))

@@ -84,6 +84,7 @@ func (c *Client) ConnectTo(ctx context.Context, node string) error {
 			c.Close()
 			c.mu.Lock()
 			c.current = found
+			c.lend(found)
 			c.mu.Unlock()
 			return nil
 		}

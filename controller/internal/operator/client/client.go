@@ -40,6 +40,8 @@ type Options struct {
 	Discover func(ctx context.Context) ([]string, error)
 	// Remember, if set, is given the controllers' addresses when they have changed, or are heard for the first time.
 	Remember func(addresses []string)
+	// Lend, if set, opens the connections of a controller that has no way to Hetzner's API.
+	Lend Dialer
 }
 
 // Client is a connection to the best controller that can be found, made at the
@@ -104,6 +106,7 @@ func (c *Client) connect(ctx context.Context) (*controller, error) {
 		return nil, err
 	}
 	c.current = found
+	c.lend(found)
 	c.learn(found.info.GetControllerAddresses())
 	return found, nil
 }

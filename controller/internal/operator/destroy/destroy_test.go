@@ -96,7 +96,8 @@ func (w *world) build(name, id string, change func(*spec.Cluster)) *hkctlv1.Infr
 		w.ok(err)
 	}
 	if c.Network.NAT != nil {
-		w.ok(provision.EnsureNATRoute(ctx, w.client, made, last.GetPrivateIp(), nil, loss.Approval{}))
+		_, err := provision.EnsureNATRoute(ctx, w.client, made, last.GetPrivateIp(), func(string) bool { return false })
+		w.ok(err)
 	}
 	w.autoscale(name, id, "a")
 	_, _, err = w.outside.LoadBalancer.Create(ctx, hcloud.LoadBalancerCreateOpts{

@@ -22,6 +22,7 @@ type Status struct {
 	ControllerVersion string    `json:"controller_version,omitempty"`
 	WaitingFor        []string  `json:"waiting_for,omitempty"`
 	Endpoints         Endpoints `json:"endpoints"`
+	ActiveNAT         string    `json:"active_nat,omitempty"`
 	Findings          []Finding `json:"findings"`
 	Nodes             []Node    `json:"nodes"`
 	Addons            []Addon   `json:"addons"`
@@ -75,7 +76,8 @@ func StatusOf(s *hkctlv1.ClusterStatus) Status {
 	return Status{
 		Name: s.GetName(), ClusterID: s.GetClusterId(), Ready: s.GetReady(), Revision: s.GetRevision(), K3sVersion: s.GetK3SVersion(),
 		Controller: s.GetController(), ControllerActive: s.GetControllerActive(), ControllerVersion: s.GetControllerVersion(),
-		WaitingFor: s.GetWaitingFor(), Endpoints: endpointsOf(s.GetEndpoints()), Findings: FindingsOf(s.GetFindings()), Nodes: each(s.GetNodes(), nodeOf),
+		WaitingFor: s.GetWaitingFor(), Endpoints: endpointsOf(s.GetEndpoints()), ActiveNAT: s.GetActiveNat(),
+		Findings: FindingsOf(s.GetFindings()), Nodes: each(s.GetNodes(), nodeOf),
 		Addons: each(s.GetAddons(), func(a *hkctlv1.AddonStatus) Addon {
 			return Addon{Name: a.GetName(), Version: a.GetVersion(), Ready: a.GetReady(), Detail: a.GetDetail(), ReadyAt: timeOf(a.GetReadyAt())}
 		}),
@@ -166,6 +168,9 @@ func (p *Printer) Status(s *hkctlv1.ClusterStatus) {
 		p.Table("", rows)
 	}
 	p.Endpoints(s.GetEndpoints())
+	if nat := s.GetActiveNat(); nat != "" {
+		p.Linef("Outbound traffic of private-only nodes leaves by %s.", nat)
+	}
 	if len(s.GetWaitingFor())+len(s.GetFindings()) > 0 {
 		p.Blank()
 	}

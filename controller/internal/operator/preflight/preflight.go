@@ -134,6 +134,11 @@ func keepDefaultLocation(old, wanted *spec.Cluster) {
 	keep(old.API.LoadBalancer.Location, &wanted.API.LoadBalancer.Location)
 	keep(old.Ingress.LoadBalancer.Location, &wanted.Ingress.LoadBalancer.Location)
 	if old.Network.NAT != nil && wanted.Network.NAT != nil {
-		keep(old.Network.NAT.Location, &wanted.Network.NAT.Location)
+		nat := wanted.Network.NAT
+		keep(old.Network.NAT.Location, &nat.Location)
+		// The standby does not follow the pools, since its address cannot leave its location.
+		if was := old.NATLocations(); len(was) == 2 && nat.Servers() == 2 && nat.StandbyLocation == "" && nat.Location == was[0] && !slices.Equal(was, wanted.NATLocations()) {
+			nat.StandbyLocation = was[1]
+		}
 	}
 }

@@ -32,7 +32,7 @@ func (s *accessService) Revoke(ctx context.Context, in *hkctlv1.RevokeRequest) (
 func (s *accessService) Rotate(ctx context.Context, in *hkctlv1.RotateRequest) (*hkctlv1.RotateResponse, error) {
 	switch actor := callerOf(ctx).name; in.GetKind() {
 	case hkctlv1.SecretKind_SECRET_KIND_HETZNER_TOKEN:
-		return rotation.HetznerToken(ctx, s.Shared, s.Transport, actor, in.GetHetznerToken())
+		return rotation.HetznerToken(ctx, s.Shared, s.Paths, actor, in.GetHetznerToken())
 	case hkctlv1.SecretKind_SECRET_KIND_K3S_TOKENS:
 		return rotation.K3sTokens(ctx, s.Shared, actor)
 	case hkctlv1.SecretKind_SECRET_KIND_POOL_TOKENS:

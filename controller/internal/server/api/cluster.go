@@ -65,6 +65,9 @@ func (s *clusterService) Plan(ctx context.Context, in *hkctlv1.PlanRequest) (*hk
 	kind, _, _ := callerOf(ctx).standing(s.Store.View(), time.Now())
 	who.Viewer = kind != admin
 	plan, base, err := s.Planner.Plan(ctx, who, in.GetRevision())
+	if err == nil {
+		plan.Findings = append(plan.Findings, s.pathWarnings()...)
+	}
 	return &hkctlv1.PlanResponse{Plan: plan, BaseRevision: base, ForViewer: who.Viewer}, withClusterToken(err)
 }
 

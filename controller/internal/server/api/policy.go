@@ -49,6 +49,7 @@ var policy = map[string]rule{
 	hkctlv1.NodeService_PushJournal_FullMethodName:  {nodeAgent, unlessRedirected},
 	hkctlv1.NodeService_WatchCalls_FullMethodName:   {nodeAgent, unlessRedirected},
 	hkctlv1.NodeService_Answer_FullMethodName:       {nodeAgent, unlessRedirected},
+	hkctlv1.NodeService_Relay_FullMethodName:        {nodeAgent | admin, unlessRedirected},
 	hkctlv1.NodeService_Download_FullMethodName:     {nodeAgent | peer, always},
 	hkctlv1.NodeService_Identify_FullMethodName:     {nodeAgent, always},
 

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/apipath"
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
@@ -60,13 +61,13 @@ type Server struct {
 	Blobs    blobs.Store
 	Journals *history.Journals
 	Redactor *redact.Redactor
-	// Transport reaches Hetzner, to try a new token.
-	Transport http.RoundTripper
-	Cloud     *cloudservers.Servers
-	Planner   change.Planner
-	Overview  *overview.StatusBuilder
-	Backups   *backup.Manager
-	Recovery  *recovery.Manager
+	// Paths lead to Hetzner's API.
+	Paths    *apipath.Paths
+	Cloud    *cloudservers.Servers
+	Planner  change.Planner
+	Overview *overview.StatusBuilder
+	Backups  *backup.Manager
+	Recovery *recovery.Manager
 	// AwaitWorkflowsStopped returns at a moment when no workflow runs.
 	AwaitWorkflowsStopped func(context.Context) error
 }

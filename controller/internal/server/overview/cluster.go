@@ -24,7 +24,7 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 		Name: w.GetName(), ClusterId: w.GetClusterId(), Revision: w.Current().GetNumber(), Attempt: w.GetAttempt(),
 		K3SVersion: w.Current().GetK3S().GetVersion(), ControllerVersion: b.Version,
 		Controller: w.Self, ControllerActive: w.Standing.Active, ControllerAddresses: w.ControllersForOperators(),
-		Recovering: w.Recovering(),
+		Recovering: w.Recovering(), ActiveNat: w.Node(w.GetActiveNat()).GetName(),
 		// The reports say more, but there are none while no controller is active.
 		Changing: len(w.GetRollout().GetTasks()) > 0 || w.Recovering(),
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -25,6 +26,12 @@ func (r *reconciler) forgetFailedServer(n *hkctlv1.NodeRecord) {
 		evidence, err := r.Cloud.WhyFailed(ctx, n)
 		if err != nil {
 			return err
+		}
+		// A first apply routes through its NAT server before that has come up.
+		if node.IsNAT(n) {
+			if err := r.Machines.Release(ctx, n, loss.Approval{}); err != nil {
+				return err
+			}
 		}
 		r.Events.Add(&hkctlv1.Event{
 			Severity: hkctlv1.Severity_SEVERITY_WARNING, Kind: "server-vanished", Node: name,

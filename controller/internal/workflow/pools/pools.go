@@ -41,8 +41,6 @@ type reconciler struct {
 	attempt, checked uint64
 	// failed names, by pool, the servers that Hetzner accepted and then did not make.
 	failed map[string][]string
-	// natRoute is the address that the network's default route is known to lead to.
-	natRoute string
 	// peersAt is when the host firewall's peers were last written.
 	peersAt time.Time
 }

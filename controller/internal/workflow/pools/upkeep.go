@@ -10,7 +10,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
-	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -50,9 +49,6 @@ func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
 		case !r.jobs.Once(serverJob(n), fmt.Sprint("settings ", w.GetAttempt()), func(ctx context.Context) error { return r.Cloud.Configure(ctx, n.GetName()) }):
 			unfinished++
 		}
-		if n.GetRole() == hkctlv1.Role_ROLE_NAT && !node.IsLeaving(n) && !r.routeThrough(w, n) {
-			waits = append(waits, "the network's route to the NAT server")
-		}
 	}
 	if unfinished > 0 {
 		waits = append(waits, "volumes, addresses and labels of servers at Hetzner")
@@ -68,16 +64,4 @@ func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
 func (r *reconciler) needsListing(w clusterstate.World, node *hkctlv1.NodeRecord) bool {
 	pool, _ := w.Spec.Pool(node.GetPool())
 	return len(pool.Volumes) > 0 || pool.FloatingIP || pool.Backups || pool.DeleteProtection || w.Spec.ReverseDNSDomain != ""
-}
-
-// routeThrough reports whether the network sends its outbound traffic to the NAT server.
-func (r *reconciler) routeThrough(w clusterstate.World, nat *hkctlv1.NodeRecord) bool {
-	address := nat.GetServer().GetPrivateIp()
-	routed := node.HasJoined(nat) && r.jobs.Once("nat-route", fmt.Sprint(address, " ", w.GetAttempt()), func(ctx context.Context) error {
-		return provision.EnsureNATRoute(ctx, r.Cloud.Client(), w.GetInfrastructure(), address, w.NATServers(), loss.ApprovedIn(w.Record))
-	})
-	if routed {
-		r.natRoute = address
-	}
-	return routed
 }

@@ -53,6 +53,9 @@ func missingReplacement(w clusterstate.World, n *hkctlv1.NodeRecord) string {
 	if !node.HasJoined(n) || w.Health(n) == node.Down {
 		return ""
 	}
+	if obstacle := w.NATObstacle(n); obstacle != "" {
+		return obstacle
+	}
 	for _, other := range w.SortedNodes() {
 		name := other.GetName()
 		if other.GetRole() != n.GetRole() || node.HasJoined(other) || node.IsLeaving(other) || node.IsAutoscaled(other) || slices.Contains(w.Current().GetDeletableNodes(), name) {

@@ -81,6 +81,10 @@ func refuse(view *record.View, kind hkctlv1.TaskKind, n *hkctlv1.NodeRecord) *hk
 	switch {
 	case kinds[kind].askable == nil || !kinds[kind].askable(n):
 		return finding.TaskRefused.Newf("that cannot be asked of %s", name)
+	case node.IsTemporaryNAT(n):
+		f := finding.TaskRefused.Newf("%s is only there while the NAT server is away", name)
+		f.Fix = "Run `hkctl apply`, which deletes it once the NAT server is back."
+		return f
 	case n.GetServer() == nil:
 		f := finding.TaskRefused.Newf("%s has no server yet", name)
 		f.Fix = "Run `hkctl apply`."

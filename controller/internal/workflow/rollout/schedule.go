@@ -23,7 +23,7 @@ func Pending(w clusterstate.World) []*hkctlv1.Task {
 		name := n.GetName()
 		task := taskqueue.Queued(w.Record, name)
 		switch phase := node.PhaseOf(n); {
-		case n.GetServer() == nil || taskqueue.Running(w.Record, name) != nil:
+		case n.GetServer() == nil || taskqueue.Running(w.Record, name) != nil || node.IsTemporaryNAT(n):
 			continue
 		case node.IsLeaving(n) || slices.Contains(current.GetDeletableNodes(), name) || task.GetKind() == remove:
 			task = &hkctlv1.Task{Node: name, Kind: remove, ApprovedLosses: task.GetApprovedLosses()}

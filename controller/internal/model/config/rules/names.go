@@ -53,7 +53,7 @@ func (c *checker) names() {
 			c.report(finding.FileName, at, "duplicate pool name %s; %s has it too", quote(p.Name), first).fix("Give each pool a name of its own.")
 		}
 		seen[p.Name] = path
-		if p.Name == spec.NATPool && c.Network.NAT != nil {
+		if (p.Name == spec.NATPool || p.Name == spec.TemporaryNATPool) && c.Network.NAT != nil {
 			c.report(finding.FileName, at, "the pool name %q is taken by the NAT server", p.Name).fix("Rename the pool.")
 		}
 		if clusterOK {

@@ -141,8 +141,7 @@ func (c *checker) networkFeatures() {
 		}
 	}
 	if n.NAT != nil {
-		c.hetzner("network.nat.type", n.NAT.Type, "cx23")
-		c.ownLocation("network.nat.location", n.NAT.Location)
+		c.nat(n.NAT)
 	}
 	switch {
 	case n.NativeRouting && n.CNI != spec.Cilium:

@@ -33,7 +33,8 @@ func (c *checker) networkCapacity() {
 		least += fewest(p)
 	}
 	if c.Network.NAT != nil {
-		least, most = least+1, most+1
+		nats := min(max(c.Network.NAT.Servers(), 1), 2) // Any other count has its own finding.
+		least, most = least+nats, most+nats
 	}
 	const fix = "Use fewer servers, or set `network.private: false`."
 	if least > MaxPrivateServers {
@@ -79,5 +80,6 @@ func (c *checker) zones() {
 	check("ingress.load_balancer.location", c.Ingress.LoadBalancer.Location)
 	if c.Network.NAT != nil {
 		check("network.nat.location", c.Network.NAT.Location)
+		check("network.nat.standby_location", c.Network.NAT.StandbyLocation)
 	}
 }

@@ -74,7 +74,7 @@ network:
   encryption: true
   native_routing: true
   kube_proxy: false
-  nat: {type: cx23}
+  nat: {type: cx23, count: 2, standby_location: nbg1}
 firewall:
   api_sources: []
   controller_sources: [203.0.113.0/24, "2001:db8::/32"]

@@ -34,7 +34,7 @@ func (d *Draft) Add(from setting.Value, role spec.Role, p spec.Pool) {
 	base, given := cmp.Or(rules.MendName(p.Name), string(role)), p.Name
 	for n, suffix := 2, ""; ; n, suffix = n+1, "-"+strconv.Itoa(n) {
 		p.Name = strings.TrimRight(base[:min(len(base), max(room-len(suffix), 1))], "-") + suffix
-		if _, taken := d.Pool(p.Name); !taken && p.Name != spec.NATPool {
+		if _, taken := d.Pool(p.Name); !taken && p.Name != spec.NATPool && p.Name != spec.TemporaryNATPool {
 			break
 		}
 	}

@@ -24,6 +24,9 @@ func (c *converter) network() {
 	if nat := c.In.Get("nat_router"); nat.Given() {
 		n.NAT = &spec.NAT{Location: nat.Get("location").Lower()}
 		n.NAT.Type = draft.ServerType(nat.Get("server_type"), n.NAT.Location)
+		if standby := nat.Get("standby_location").Lower(); nat.Get("enable_redundancy").Bool(false) {
+			n.NAT.Count, n.NAT.StandbyLocation = new(2), standby
+		}
 	}
 	n.CNI = spec.CNI(c.In.Get("cni_plugin").Lower())
 	n.Encryption = c.In.Get("enable_cni_wireguard_encryption", "enable_wireguard").Bool(false)

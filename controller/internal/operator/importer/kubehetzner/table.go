@@ -88,8 +88,7 @@ func Table() setting.Table {
 		setting.Lacking("hkctl makes each server's addresses", `primary_ip_pool pool.primary_ipv4_id pool.primary_ipv6_id pool.floating_ip_id
 			pool.floating_ip_type pool.floating_ip_rdns`),
 		setting.Lacking("put the rules themselves under `firewall.rules`", `extra_firewall_ids myipv4_ref cluster_autoscaler_metrics_firewall_source`),
-		setting.Lacking("there is one NAT server, with no settings of its own", `nat_router.labels nat_router.enable_redundancy
-			nat_router.standby_location nat_router.extra_runcmd`),
+		setting.Lacking("NAT servers take no labels or commands", `nat_router.labels nat_router.extra_runcmd`),
 		setting.Lacking("the API and the ingress each have their own load balancer", `reuse_control_plane_load_balancer`),
 		setting.Lacking("add-ons have fixed repositories and namespaces; use `charts` for others", `ingress_target_namespace
 			ingress_controller_use_system_namespace longhorn_repository longhorn_namespace rancher_install_channel`),

@@ -46,7 +46,7 @@ network:
   cidr: 10.0.0.0/8
   subnet: 10.0.0.0/16
   cni: calico
-  nat: {type: cax11}
+  nat: {type: cax11, count: 2, standby_location: nbg1}
 firewall: {restrict_outbound: true}
 ingress: {redirect_to_https: true}
 addons:
