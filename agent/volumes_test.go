@@ -161,3 +161,19 @@ func TestAVolumeThatAnOlderAgentMountedOverFilesReturnsAtBoot(t *testing.T) {
 		w.within(5*time.Second, "the volume is back", func() bool { return w.content("/var/data/live") == "rows" && w.sound() })
 	})
 }
+
+func TestAnInheritedVolumeIsNeverFormatted(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.AddDevice("/dev/sdb", "")
+		w.Boot()
+		w.controller.Edit(func(d *pb.DesiredState) {
+			server(d)
+			d.Mounts = []*pb.Mount{{Device: "/dev/sdb", Path: "/var/data", Filesystem: "ext4", Inherited: true}}
+		})
+		time.Sleep(time.Minute)
+		w.check("it is neither formatted nor mounted", !w.Exists("/var/data/lost+found") && !w.sound())
+		w.AddDevice("/dev/sdb", "xfs") // As fsck would.
+		time.Sleep(5 * time.Minute)
+		w.check("it is mounted as it is", w.sound() && !w.Exists("/var/data/lost+found"))
+	})
+}

@@ -55,6 +55,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 	work := workflows{Shared: shared, recovery: recoveries.Run, running: make(chan struct{}, 1), usual: map[observed.Source]func(context.Context){
 		pools.Source:          servers.Run,
 		pools.BalancersSource: servers.WatchBalancers,
+		pools.KeptSource:      servers.WatchKept,
 		membership.Source:     func(ctx context.Context) { membership.Run(ctx, shared, files) },
 		egress.Source:         egress.Workflow{Shared: shared, Machines: cloud, Hetzner: cloud.Client, Reach: paths.Health}.Run,
 		rollout.Source:        engine.Run,

@@ -11,8 +11,8 @@ import (
 )
 
 func (a *app) nodeCommand() *cobra.Command {
-	cmd := parent("node", "Replace, reboot, restart, update or approve nodes",
-		a.nodeApproveCommand(),
+	cmd := parent("node", "Replace, remove, reboot, restart, update or approve nodes",
+		a.nodeApproveCommand(), a.nodeRemoveCommand(),
 	)
 	for _, task := range nodeTasks {
 		cmd.AddCommand(a.nodeTaskCommand(task))

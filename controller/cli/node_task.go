@@ -25,7 +25,7 @@ type nodeTask struct {
 
 var nodeTasks = []nodeTask{
 	{"replace", "replaced", "Put a new server in a node's place, and delete the old one",
-		"Create a new server in the node's pool, drain the node, and delete its server. Its volumes are kept.\nA control plane's etcd member is removed before the new one joins.",
+		"Create a new server in the node's pool, drain the node, and delete its server. The new one takes over its volumes and floating IP.\nA control plane's etcd member is removed before the new one joins.",
 		hkctlv1.TaskKind_TASK_KIND_REMOVE},
 	{"reboot", "rebooted", "Drain a node, reboot it, and return it to service", "", hkctlv1.TaskKind_TASK_KIND_REBOOT},
 	{"restart", "restarted", "Drain a node, restart k3s on it, and return it to service", "", hkctlv1.TaskKind_TASK_KIND_RESTART},

@@ -33,6 +33,8 @@ type run struct {
 	armed []*crash
 	// lostControlPlane is set once one has been deleted behind the cluster's back.
 	lostControlPlane bool
+	// filled are the volumes that have a file. Only the goroutine that plays the rounds uses it.
+	filled []machine.Volume
 	memory
 }
 
@@ -71,6 +73,7 @@ func play(t *testing.T, s schedule, verbose bool) {
 		if round.verb == apply || round.verb == race {
 			wanted = round.file
 		}
+		r.fillVolumes()
 		r.perform(round)
 		// Most rounds are about a cluster that exists.
 		if i == 0 && r.record().GetFounding().GetKubeSystemUid() == "" {
@@ -79,6 +82,7 @@ func play(t *testing.T, s schedule, verbose bool) {
 	}
 	r.heal()
 	if r.converge(wanted) {
+		r.checkVolumes(s)
 		r.checkConverged(wanted)
 	}
 	r.destroy(s.finale)

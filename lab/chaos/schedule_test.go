@@ -63,6 +63,8 @@ type file struct {
 
 const registryPassword = "the-registry-password"
 
+func (f file) floatingIPs() bool { return f.volumes && f.nats == 0 }
+
 func (f file) yaml(name string) string {
 	volumes := "[]"
 	if f.volumes {
@@ -77,7 +79,7 @@ name: %s
 control_planes:
   - {name: cp, type: %s, location: fsn1, count: %d%s}
 workers:
-  - {name: general, type: %s, location: fsn1, count: %d%s, labels: {tier: t%d}, volumes: %s}
+  - {name: general, type: %s, location: fsn1, count: %d%s, labels: {tier: t%d}, volumes: %s, floating_ip: %t}
 k3s: {kubelet_args: [max-pods=%d]}
 api: {load_balancer: {enabled: %t}}
 network: {private: %t%s}
@@ -85,7 +87,7 @@ node: {registries: {registry.example: {username: robot, password: %s}}}
 controller: {boot_timeout: 1m}
 rollout: {drain_timeout: 30s}
 addons: {hcloud-csi: {enabled: false}, metrics-server: {enabled: false}, traefik: {enabled: false}}
-`, name, f.controlPlaneType, f.controlPlanes, private, f.workerType, f.workers, private, f.tier, volumes, f.maxPods, f.balancer, !f.public, nat, registryPassword)
+`, name, f.controlPlaneType, f.controlPlanes, private, f.workerType, f.workers, private, f.tier, volumes, f.floatingIPs(), f.maxPods, f.balancer, !f.public, nat, registryPassword)
 }
 
 type dice struct{ *rand.Rand }
@@ -103,7 +105,7 @@ func newSchedule(seed uint64) schedule {
 	s := schedule{seed: seed, stranger: oneOf(d, nobody, nobody, nobody, nobody, bystander, bystander, bystander, squatter, squatter, neighbour)}
 	current := file{
 		controlPlanes: oneOf(d, 1, 1, 3), workers: oneOf(d, 1, 1, 2), controlPlaneType: "cx23", workerType: "cx23", maxPods: 110,
-		volumes: d.chance(15), balancer: d.chance(10), public: d.chance(10),
+		volumes: d.chance(50), balancer: d.chance(10), public: d.chance(10),
 	}
 	if seed%5 == 0 {
 		current.nats, current.natType, current.balancer, current.public = oneOf(d, 1, 2, 2), "cx23", true, false

@@ -93,22 +93,20 @@ func (g *guest) addRoutes() {
 	}
 }
 
-// moveVolumes attaches and detaches volumes, which keep their file systems. The caller holds g.mu.
+// moveVolumes attaches and detaches volumes, which keep their files. The caller holds g.mu.
 func (g *guest) moveVolumes(before, after []machine.Volume) {
 	b := g.backend
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, v := range before {
 		if !slices.ContainsFunc(after, func(kept machine.Volume) bool { return kept.ID == v.ID }) {
-			var found bytes.Buffer
-			_, _ = g.host.Host().Commands.Run(context.Background(), host.Command{Argv: []string{"blkid", v.Device}, Stdout: &found})
-			b.volumes[v.ID] = strings.TrimPrefix(strings.TrimSpace(found.String()), "TYPE=")
-			g.host.RemoveAll(v.Device)
+			b.volumes[v.ID] = g.host.Unplug(v.Device)
 		}
 	}
 	for _, v := range after {
-		if format, used := b.volumes[v.ID]; used && !g.host.Exists(v.Device) {
-			g.host.AddDevice(v.Device, format)
+		if disk, used := b.volumes[v.ID]; used && !g.host.Exists(v.Device) {
+			g.host.Plug(v.Device, disk)
+			delete(b.volumes, v.ID)
 		} else if !g.host.Exists(v.Device) {
 			g.host.AddDevice(v.Device, v.Format)
 		}
@@ -193,4 +191,16 @@ func (g *guest) ResetsProbes() bool {
 		source, _ := g.host.ReadFile(memhost.SELinuxStore + "/" + name)
 		return bytes.Contains(source, []byte("(allow container_t kernel_t (tcp_socket (read write"))
 	})
+}
+
+// ReadVolume returns a file on a volume, wherever that is, by its path below the mount point. It is nil if there is none.
+func (b *Backend) ReadVolume(v machine.Volume, name string) []byte {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, g := range b.guests {
+		if g.host.Exists(v.Device) {
+			return g.host.ReadVolume(v.Device, name)
+		}
+	}
+	return b.volumes[v.ID].Read(name)
 }

@@ -69,8 +69,8 @@ type Backend struct {
 
 	mu     sync.RWMutex
 	guests map[int64]*guest
-	// volumes holds the file system of each volume that is not attached.
-	volumes map[int64]string
+	// volumes holds each volume that is not attached.
+	volumes map[int64]memhost.Disk
 	// undrained is what Undrained returns.
 	undrained []Disruption
 }
@@ -83,7 +83,7 @@ func New(options Options) (*Backend, error) {
 		options.Controller = controller.Run
 	}
 	options.Watch = cmp.Or(options.Watch, &watch.Watch{})
-	b := &Backend{options: options, guests: map[int64]*guest{}, volumes: map[int64]string{}}
+	b := &Backend{options: options, guests: map[int64]*guest{}, volumes: map[int64]memhost.Disk{}}
 	if err := b.WritePrograms(currentVersion()); err != nil {
 		return nil, err
 	}

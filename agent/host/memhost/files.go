@@ -254,6 +254,9 @@ func (m *Machine) rename(from, to string) error {
 	if old := m.files[to]; old != nil && old.mode.IsDir() {
 		return &fs.PathError{Op: "rename", Path: to, Err: syscall.EEXIST}
 	}
+	if m.mountOf(from) != m.mountOf(to) {
+		return &fs.PathError{Op: "rename", Path: from, Err: syscall.EXDEV}
+	}
 	m.touch(node)
 	moved := map[string]*inode{}
 	for name, node := range m.files {

@@ -137,3 +137,69 @@ func (m *Machine) onVolume(name string) bool {
 }
 
 func mountEscape(path string) string { return strings.ReplaceAll(path, " ", `\040`) }
+
+// mountOf returns the mount point of the volume that a path is on, or "".
+func (m *Machine) mountOf(name string) (dir string) {
+	for _, at := range m.mounts {
+		if within(name, at.dir) {
+			dir = at.dir
+		}
+	}
+	return dir
+}
+
+// Disk is a block device with its files, between two machines.
+type Disk struct{ volume *volume }
+
+// Unplug takes a block device away, mounted or not.
+func (m *Machine) Unplug(device string) (disk Disk) {
+	m.locked(func() {
+		if i := slices.IndexFunc(m.mounts, func(at mount) bool { return at.device == device }); i >= 0 {
+			for outer, inner := m.mounts[i].dir, len(m.mounts)-1; inner >= i; inner-- {
+				if within(m.mounts[inner].dir, outer) {
+					m.unmount(inner)
+				}
+			}
+		}
+		disk.volume = m.volumes[device]
+		delete(m.volumes, device)
+		delete(m.files, device)
+	})
+	return disk
+}
+
+// Plug attaches a block device that Unplug returned.
+func (m *Machine) Plug(device string, disk Disk) {
+	m.locked(func() {
+		m.volumes[device] = disk.volume
+		m.put(device, nil, fs.ModeDevice|0o660)
+		m.showVolumes()
+	})
+}
+
+// ReadVolume returns a file on a block device, mounted or not, by its path below the mount point.
+func (m *Machine) ReadVolume(device, name string) (content []byte) {
+	m.locked(func() {
+		if i := slices.IndexFunc(m.mounts, func(at mount) bool { return at.device == device }); i >= 0 {
+			content = m.files[m.mounts[i].dir+name].content()
+		} else {
+			content = Disk{m.volumes[device]}.Read(name)
+		}
+	})
+	return content
+}
+
+// Read returns a file by its path below the mount point, or nil.
+func (d Disk) Read(name string) []byte {
+	if d.volume == nil {
+		return nil
+	}
+	return d.volume.files[name].content()
+}
+
+func (n *inode) content() []byte {
+	if n == nil {
+		return nil
+	}
+	return slices.Clone(n.data)
+}

@@ -18,7 +18,7 @@ func (s Server) folder(a *answer, query *pb.FolderQuery) error {
 	}
 	for _, mount := range files.Mounts() {
 		skipped := slices.ContainsFunc(query.GetSkip(), func(dir string) bool { return layout.Within(mount.Dir, dir) })
-		if len(hidden) == 0 && !skipped && layout.Within(mount.Dir, query.GetPath()) {
+		if len(hidden) == 0 && !skipped && !query.GetFilesOnly() && layout.Within(mount.Dir, query.GetPath()) {
 			hidden = append(hidden, "the file system mounted on "+mount.Dir)
 		}
 	}

@@ -53,7 +53,7 @@ func (e *Engine) mountItems() []*item {
 				}
 			}
 			return &drift{kind: "unmounted", found: "was not mounted", activity: "mounting " + dir, undo: note, fix: func(ctx context.Context) error {
-				return e.mount(ctx, device, dir, cmp.Or(mount.GetFilesystem(), "ext4"), check)
+				return e.mount(ctx, mount, dir, check)
 			}}, nil
 		}})
 	}
@@ -123,7 +123,8 @@ func (e *Engine) mounted(dir string) bool {
 // blkidNothing is blkid's status for a blank device, and also for one that it could not read.
 const blkidNothing = 2
 
-func (e *Engine) mount(ctx context.Context, device, dir, filesystem string, checkEmpty func() (copies []string, err error)) error {
+func (e *Engine) mount(ctx context.Context, volume *pb.Mount, dir string, checkEmpty func() (copies []string, err error)) error {
+	device, filesystem := volume.GetDevice(), cmp.Or(volume.GetFilesystem(), "ext4")
 	if filesystem != "ext4" && filesystem != "xfs" {
 		return fmt.Errorf("the file system %q is neither ext4 nor xfs", filesystem)
 	}
@@ -132,6 +133,10 @@ func (e *Engine) mount(ctx context.Context, device, dir, filesystem string, chec
 	}
 	probe, err := run.Command(ctx, e.Host.Commands, "blkid", "--probe", "--output", "export", device)
 	if probe.Status == blkidNothing && len(probe.Output) == 0 {
+		// A damaged superblock looks the same, and fsck may yet recover the files.
+		if volume.GetInherited() {
+			return fmt.Errorf("%s comes from an earlier node and shows no file system, so it is not formatted; repair it with fsck, or format it with mkfs.%s", device, filesystem)
+		}
 		err = e.command(ctx, "mkfs."+filesystem, "-q", device)
 	}
 	if err != nil {

@@ -177,12 +177,39 @@ func (r Runner) wipeEtcd(ctx context.Context, keys bool) (Result, error) {
 			}
 		}
 	}
-	for _, name := range names {
-		if err := files.Rename(path.Join(layout.K3sDatabaseDir, name), path.Join(setAsideDir, name)); err != nil {
-			return Result{}, err
+	return Result{Path: setAsideDir}, r.setAside(layout.K3sDatabaseDir, setAsideDir)
+}
+
+// setAside moves what a folder holds to another. Nothing can be renamed off a volume, so there it stays in a folder on the volume.
+func (r Runner) setAside(dir, target string) error {
+	const onVolume = "set-aside"
+	files, mounts := r.Host.Files, disk.Of(r.Host).Mounts()
+	isVolume := func(name string) bool {
+		return slices.ContainsFunc(mounts, func(m disk.Mount) bool { return m.Dir == name })
+	}
+	names, err := files.List(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	names = slices.DeleteFunc(names, func(name string) bool {
+		return name == onVolume || name == "lost+found" || path.Join(dir, name) == layout.K3sSnapshotDir
+	})
+	if isVolume(dir) && len(names) > 0 {
+		target = path.Join(dir, onVolume)
+		if err := errors.Join(files.RemoveAll(target), files.MkdirAll(target, 0o700)); err != nil {
+			return err
 		}
 	}
-	return Result{Path: setAsideDir}, nil
+	for _, name := range names {
+		move := files.Rename
+		if isVolume(path.Join(dir, name)) {
+			move = r.setAside
+		}
+		if err := move(path.Join(dir, name), path.Join(target, name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // rotateToken gives the old token through the environment. k3s takes the new one only as a flag.

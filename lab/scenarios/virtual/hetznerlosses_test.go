@@ -188,9 +188,9 @@ func TestKeptVolumeStaysInTheCost(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(withPool("volumes: [{name: data, size: 100G, mount: /var/data}]"))
 		before := decode[hetznerPlan](w, w.Must("plan", "-o", "json")).Cost
-		w.Must("node", "replace", "prod-general-1", "--yes")
+		w.Apply(withPool("volumes: [{name: other, size: 100G, mount: /var/other}]"), "--allow-delete")
 		if now := decode[hetznerPlan](w, w.Must("plan", "-o", "json")).Cost; now.Before <= before.Before || now.After != now.Before {
-			w.t.Errorf("with a third volume it costs %+v, and before %+v", now, before)
+			w.t.Errorf("with a kept volume it costs %+v, and before %+v", now, before)
 		}
 	})
 }
@@ -199,11 +199,15 @@ func TestProtectionCoversWhatOutlivedItsNode(t *testing.T) {
 	inWorld(t, func(w world) {
 		const pool = "floating_ip: true, volumes: [{name: data, size: 10G, mount: /var/data}]"
 		w.Apply(withPool(pool))
-		w.Must("node", "replace", "prod-general-1", "--yes")
-		w.Apply(withPool(pool, "delete_protection: {volumes: true, floating_ips: true}"))
-		w.Must("node", "replace", "prod-general-2", "--yes")
-		// Four volumes and three addresses, of which two and one have no node.
-		w.expectLossesOf(withPool(pool), slices.Repeat([]string{"protection"}, 7)...)
+		sized := func(count string, more ...string) string {
+			return strings.Replace(withPool(pool, more...), "count: 2", "count: "+count, 1)
+		}
+		const protect = "delete_protection: {volumes: true, floating_ips: true}"
+		w.Apply(sized("1"), "--allow-delete")
+		w.Apply(sized("1", protect))
+		w.Apply(sized("0", protect), "--allow-delete")
+		// Two volumes and one address, none of which has a node.
+		w.expectLossesOf(sized("0"), slices.Repeat([]string{"protection"}, 3)...)
 		w.Must("apply", "--yes", "--allow-delete")
 		w.Must("destroy", "--yes", "--volumes")
 		w.expect("resources", w.API.Resources())

@@ -658,10 +658,12 @@ func (x *Swap) GetZramBytes() uint64 {
 
 // A volume. It is formatted only when it holds no file system.
 type Mount struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Device        string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
-	Path          string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
-	Filesystem    string                 `protobuf:"bytes,3,opt,name=filesystem,proto3" json:"filesystem,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Device     string                 `protobuf:"bytes,1,opt,name=device,proto3" json:"device,omitempty"`
+	Path       string                 `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Filesystem string                 `protobuf:"bytes,3,opt,name=filesystem,proto3" json:"filesystem,omitempty"`
+	// Another node had it, so it is never formatted, even if it looks blank.
+	Inherited     bool `protobuf:"varint,60,opt,name=inherited,proto3" json:"inherited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -715,6 +717,13 @@ func (x *Mount) GetFilesystem() string {
 		return x.Filesystem
 	}
 	return ""
+}
+
+func (x *Mount) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
 }
 
 // An executable, installed atomically with mode 0755 and the policy's label.
@@ -1138,13 +1147,14 @@ const file_hkctl_v1_desired_proto_rawDesc = "" +
 	"\n" +
 	"file_bytes\x18\x01 \x01(\x04R\tfileBytes\x12\x1d\n" +
 	"\n" +
-	"zram_bytes\x18\x02 \x01(\x04R\tzramBytes\"S\n" +
+	"zram_bytes\x18\x02 \x01(\x04R\tzramBytes\"q\n" +
 	"\x05Mount\x12\x16\n" +
 	"\x06device\x18\x01 \x01(\tR\x06device\x12\x12\n" +
 	"\x04path\x18\x02 \x01(\tR\x04path\x12\x1e\n" +
 	"\n" +
 	"filesystem\x18\x03 \x01(\tR\n" +
-	"filesystem\"v\n" +
+	"filesystem\x12\x1c\n" +
+	"\tinherited\x18< \x01(\bR\tinherited\"v\n" +
 	"\x06Binary\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\x12\x10\n" +

@@ -543,7 +543,9 @@ type FolderQuery struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// Mount points below it that will have been unmounted by then.
-	Skip          []string `protobuf:"bytes,2,rep,name=skip,proto3" json:"skip,omitempty"`
+	Skip []string `protobuf:"bytes,2,rep,name=skip,proto3" json:"skip,omitempty"`
+	// A mount with no files on it counts as nothing.
+	FilesOnly     bool `protobuf:"varint,60,opt,name=files_only,json=filesOnly,proto3" json:"files_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -590,6 +592,13 @@ func (x *FolderQuery) GetSkip() []string {
 		return x.Skip
 	}
 	return nil
+}
+
+func (x *FolderQuery) GetFilesOnly() bool {
+	if x != nil {
+		return x.FilesOnly
+	}
+	return false
 }
 
 type FolderContent struct {
@@ -875,10 +884,12 @@ const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\x04logs\x18\x02 \x01(\v2\x12.hkctl.v1.LogQueryH\x00R\x04logs\x12)\n" +
 	"\x04exec\x18\x03 \x01(\v2\x13.hkctl.v1.ExecStartH\x00R\x04exec\x12/\n" +
 	"\x06folder\x18- \x01(\v2\x15.hkctl.v1.FolderQueryH\x00R\x06folderB\x06\n" +
-	"\x04call\"5\n" +
+	"\x04call\"T\n" +
 	"\vFolderQuery\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
-	"\x04skip\x18\x02 \x03(\tR\x04skip\")\n" +
+	"\x04skip\x18\x02 \x03(\tR\x04skip\x12\x1d\n" +
+	"\n" +
+	"files_only\x18< \x01(\bR\tfilesOnly\")\n" +
 	"\rFolderContent\x12\x18\n" +
 	"\asamples\x18\x01 \x03(\tR\asamples\"\xcf\x01\n" +
 	"\rAnswerRequest\x12\x17\n" +

@@ -506,7 +506,7 @@ type SlotAddress struct {
 	Id int64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	// For IPv6 the /64, in CIDR form.
 	Address string `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
-	// Where a primary IP can be used.
+	// Where a primary IP can be used. A floating IP can be used in all of that network zone.
 	Location string `protobuf:"bytes,3,opt,name=location,proto3" json:"location,omitempty"`
 	// It is the user's own, so hkctl never changes or deletes it.
 	Borrowed      bool `protobuf:"varint,4,opt,name=borrowed,proto3" json:"borrowed,omitempty"`
@@ -1992,7 +1992,9 @@ type Volume struct {
 	// Not read: a label at Hetzner says whose a protection is.
 	Protected bool `protobuf:"varint,5,opt,name=protected,proto3" json:"protected,omitempty"`
 	// Set in a slot.
-	Location      string `protobuf:"bytes,60,opt,name=location,proto3" json:"location,omitempty"`
+	Location string `protobuf:"bytes,60,opt,name=location,proto3" json:"location,omitempty"`
+	// An earlier node of the slot had it.
+	Inherited     bool `protobuf:"varint,61,opt,name=inherited,proto3" json:"inherited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2067,6 +2069,13 @@ func (x *Volume) GetLocation() string {
 		return x.Location
 	}
 	return ""
+}
+
+func (x *Volume) GetInherited() bool {
+	if x != nil {
+		return x.Inherited
+	}
+	return false
 }
 
 type Enrolment struct {
@@ -2613,14 +2622,15 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ffloating_ips\x18\f \x03(\tR\vfloatingIps\x124\n" +
 	"\x16floating_ips_protected\x18\r \x01(\bR\x14floatingIpsProtected\x12\x1d\n" +
 	"\n" +
-	"label_keys\x18\x0e \x03(\tR\tlabelKeys\"\x97\x01\n" +
+	"label_keys\x18\x0e \x03(\tR\tlabelKeys\"\xb5\x01\n" +
 	"\x06Volume\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x16\n" +
 	"\x06device\x18\x03 \x01(\tR\x06device\x12\x17\n" +
 	"\asize_gb\x18\x04 \x01(\rR\x06sizeGb\x12\x1c\n" +
 	"\tprotected\x18\x05 \x01(\bR\tprotected\x12\x1a\n" +
-	"\blocation\x18< \x01(\tR\blocation\"V\n" +
+	"\blocation\x18< \x01(\tR\blocation\x12\x1c\n" +
+	"\tinherited\x18= \x01(\bR\tinherited\"V\n" +
 	"\tEnrolment\x12\x19\n" +
 	"\bkey_hash\x18\x01 \x01(\fR\akeyHash\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"l\n" +

@@ -14,6 +14,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -35,7 +36,7 @@ func (s *Servers) Order(ctx context.Context, n *hkctlv1.NodeRecord, token string
 	_, creator := s.connection()
 	server, err := creator.CreateServer(ctx, provision.Order{
 		Cluster: view.Spec, Infrastructure: view.GetInfrastructure(), Images: view.Current().GetImages(),
-		Pool: n.GetPool(), Name: n.GetName(), UserData: userData, Siblings: siblings,
+		Pool: n.GetPool(), Name: n.GetName(), UserData: userData, Siblings: siblings, Slot: node.SlotOf(view.Record, n),
 	})
 	if err != nil {
 		return err
@@ -63,13 +64,20 @@ func (s *Servers) Withdraw(ctx context.Context, name string) error {
 
 // Configure gives a node's listed server what its order could not: volumes, addresses, labels and protection.
 func (s *Servers) Configure(ctx context.Context, name string) error {
+	// A restore calls this before the pools have looked at its new control plane.
+	if n := s.Store.View().Node(name); n.GetSlot() == 0 && !node.IsAutoscaled(n) {
+		if err := s.Store.Update(ctx, func(r *hkctlv1.Record) error { node.AssignSlots(r, record.Current(r).GetDeletableNodes()); return nil }); err != nil {
+			return err
+		}
+	}
 	view := s.Store.View()
 	n := view.Node(name)
 	listed := s.Listed(n)
 	if listed == nil {
 		return nil
 	}
-	server, err := provision.EnsureServer(ctx, s.Client(), view.Spec, view.GetClusterId(), view.GetInfrastructure(), n, listed, loss.ApprovedIn(view.Record))
+	tenancy := provision.Tenancy{Slot: node.SlotOf(view.Record, n), Waits: view.Predecessor(n) != nil}
+	server, err := provision.EnsureServer(ctx, s.Client(), view.Spec, view.GetClusterId(), view.GetInfrastructure(), n, listed, tenancy, loss.ApprovedIn(view.Record))
 	if err != nil {
 		return err
 	}
@@ -80,7 +88,14 @@ func (s *Servers) Configure(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	return s.Store.UpdateNode(ctx, name, func(stored *hkctlv1.NodeRecord) { node.SetAttachments(stored, server.Server) })
+	pool, _ := view.Spec.Pool(n.GetPool())
+	return s.Store.Update(ctx, func(r *hkctlv1.Record) error {
+		// A node that has lost its server meanwhile may have a replacement, whose slot it is now.
+		if stored := r.GetNodes()[name]; node.HasMachine(stored) {
+			recordAttachments(r, stored, pool, server)
+		}
+		return nil
+	})
 }
 
 // WhyFailed returns Hetzner's reason for a server that never came up, if it gives one.
@@ -133,7 +148,7 @@ func (s *Servers) Start(ctx context.Context, n *hkctlv1.NodeRecord) (err error) 
 	return nil
 }
 
-// Release deletes a node's server, and waits until Hetzner confirms that it is gone. Even one that is gone may have left an address or a route.
+// Release deletes a node's server, and waits until Hetzner confirms that it is gone. Even one that is gone may have left a route.
 func (s *Servers) Release(ctx context.Context, n *hkctlv1.NodeRecord, approval loss.Approval) error {
 	name, deleted := n.GetName(), false
 	pauses, deadline := sleep.Doubling(time.Second/4, 15*time.Second), time.Now().Add(deleteLimit)
@@ -173,9 +188,6 @@ func (s *Servers) delete(ctx context.Context, n *hkctlv1.NodeRecord, approval lo
 	})
 	if !node.RunsK3s(n) && !reused {
 		return provision.RemoveNATRoute(ctx, client, view.GetInfrastructure(), n, approval)
-	}
-	if pool, _ := view.Spec.Pool(n.GetPool()); pool.FloatingIP || len(n.GetServer().GetFloatingIps()) > 0 {
-		return provision.ReleaseFloatingIPs(ctx, client, view.Spec, view.GetClusterId(), n, approval)
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/slots"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -42,6 +43,8 @@ type Order struct {
 	UserDataFor func(hkctlv1.Arch) (string, error)
 	// Siblings gives, by name, the location of each server that stays in the pool.
 	Siblings map[string]string
+	// Slot, if set, keeps the server where it can have what the slot owns.
+	Slot *hkctlv1.Slot
 	// Stopped leaves the server off, for StartAt.
 	Stopped bool
 	// PrimaryIPs are free ones, of which the server takes the first in its location.
@@ -83,7 +86,8 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *hetzne
 	if !ok {
 		return nil, fmt.Errorf("create server %q: the cluster has no pool %q", order.Name, order.Pool)
 	}
-	candidates := c.candidates(order, pool)
+	allowed := slots.Placements(order.Slot, pool)
+	candidates := slices.DeleteFunc(c.candidates(order, pool), func(at spec.Placement) bool { return len(allowed) > 0 && !slices.Contains(allowed, at) })
 	number, sorted := c.stock.begin(candidates)
 	catalogue, err := c.readCatalogue(ctx, catalogueLife)
 	if err != nil {
@@ -137,7 +141,7 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *hetzne
 			return earlier, err
 		}
 	}
-	return nil, c.soldOut(ctx, pool, candidates)
+	return nil, c.soldOut(ctx, pool, candidates, slots.Home(order.Slot, pool))
 }
 
 // candidates begins with the pool's location that has the fewest of its servers,
@@ -190,7 +194,7 @@ func (c *Creator) readCatalogue(ctx context.Context, maxAge time.Duration) (*het
 	return c.catalogue, nil
 }
 
-func (c *Creator) soldOut(ctx context.Context, pool spec.Pool, tried []spec.Placement) error {
+func (c *Creator) soldOut(ctx context.Context, pool spec.Pool, tried []spec.Placement, home string) error {
 	names := make([]string, len(tried))
 	for i, at := range tried {
 		names[i] = hetznerdata.Placed(at).String()
@@ -198,6 +202,9 @@ func (c *Creator) soldOut(ctx context.Context, pool spec.Pool, tried []spec.Plac
 	f := finding.SoldOut.Newf("pool %q cannot grow: Hetzner has no %s", pool.Name, strings.Join(names, ", and no "))
 	if catalogue, err := c.readCatalogue(ctx, stockLife); err == nil {
 		f.Evidence = catalogue.Without(tried).Alternatives(tried[0].Type, tried[0].Location, time.Now())
+	}
+	if home != "" {
+		f.Message += "; the server must be in " + home + ", where its volumes are"
 	}
 	return finding.List{f}.Err()
 }

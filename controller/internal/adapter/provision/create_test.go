@@ -169,7 +169,7 @@ func TestAStrangersServerIsNeverAdopted(t *testing.T) {
 		w.expect(got, map[string]int{finding.NameTaken.Code: 2})
 		w.withoutWrites(func() {
 			node := &hkctlv1.NodeRecord{Name: stranger.Name, Pool: "web"}
-			_, err := provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, hetznerapi.ServerOf(stranger), w.approved())
+			_, err := provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, hetznerapi.ServerOf(stranger), provision.Tenancy{}, w.approved())
 			w.refused(err, finding.NameTaken)
 		})
 	})

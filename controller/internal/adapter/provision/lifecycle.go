@@ -15,6 +15,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -31,6 +32,10 @@ const (
 func DeleteServer(ctx context.Context, client *hetznerapi.Client, n *hkctlv1.NodeRecord, approval loss.Approval) error {
 	id := n.GetServer().GetId()
 	err := approval.Check(loss.Server(id), "delete the server of "+n.GetName())
+	if err == nil && len(n.GetServer().GetVolumes()) > 0 && node.HasEnrolled(n) {
+		// A deletion cuts the power, and what was not yet written to the volumes would be lost.
+		err = hetznerapi.IgnoreMissing(Shutdown(ctx, client, id))
+	}
 	if err == nil {
 		_, _, err = client.API.Server.DeleteWithResult(ctx, &hcloud.Server{ID: id})
 		err = hetznerapi.Explain(hetznerapi.IgnoreMissing(err), "delete server %q", n.GetName())

@@ -59,18 +59,18 @@ func (p *pass) ensureProtections(ctx context.Context) error {
 	held, err := ListHoldings(ctx, p.client, p.id)
 	for _, volume := range held.Volumes {
 		if err == nil && volume.MadeForNode() {
-			err = p.protectVolume(ctx, volume.Resource)
+			err = p.protectVolume(ctx, volume.Resource, nil)
 		}
 	}
 	for _, ip := range held.FloatingIPs {
 		if err == nil && ip.MadeForNode() {
-			err = p.protectFloatingIP(ctx, ip.Resource)
+			err = p.protectFloatingIP(ctx, ip.Resource, nil)
 		}
 	}
 	return err
 }
 
-func (p *pass) protectVolume(ctx context.Context, r hetznerdata.Resource) error {
+func (p *pass) protectVolume(ctx context.Context, r hetznerdata.Resource, more map[string]string) error {
 	target := &hcloud.Volume{ID: r.ID}
 	return p.run("volume", r.Name, p.protectionSteps(protectable{
 		Resource: r, of: loss.OfVolume,
@@ -81,10 +81,10 @@ func (p *pass) protectVolume(ctx context.Context, r hetznerdata.Resource) error 
 			_, _, err := p.api.Volume.Update(ctx, target, hcloud.VolumeUpdateOpts{Labels: labels})
 			return err
 		},
-	}, p.cluster.DeleteProtection.Volumes, p.labels(r.Labels))...)
+	}, p.cluster.DeleteProtection.Volumes, p.labels(r.Labels, more))...)
 }
 
-func (p *pass) protectFloatingIP(ctx context.Context, r hetznerdata.Resource) error {
+func (p *pass) protectFloatingIP(ctx context.Context, r hetznerdata.Resource, more map[string]string) error {
 	target := &hcloud.FloatingIP{ID: r.ID}
 	return p.run("floating-ip", r.Name, p.protectionSteps(protectable{
 		Resource: r, of: loss.OfFloatingIP,
@@ -95,5 +95,5 @@ func (p *pass) protectFloatingIP(ctx context.Context, r hetznerdata.Resource) er
 			_, _, err := p.api.FloatingIP.Update(ctx, target, hcloud.FloatingIPUpdateOpts{Labels: labels})
 			return err
 		},
-	}, p.cluster.DeleteProtection.FloatingIPs, p.labels(r.Labels))...)
+	}, p.cluster.DeleteProtection.FloatingIPs, p.labels(r.Labels, more))...)
 }

@@ -48,11 +48,14 @@ func Drift(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster
 	for _, server := range servers {
 		listed[server.GetId()] = server
 	}
-	for _, n := range slices.SortedFunc(maps.Values(record.GetNodes()), node.Compare) {
+	sorted := slices.SortedFunc(maps.Values(record.GetNodes()), node.Compare)
+	holders := node.Holders(sorted)
+	holds := func(n *hkctlv1.NodeRecord) bool { return holders[node.SlotIDOf(n)] == n }
+	for _, n := range sorted {
 		pool, ok := hetznerdata.Pool(cluster, n.GetPool())
 		// A server that has yet to join is still being set up, which is not drift.
 		if server := listed[n.GetServer().GetId()]; ok && server != nil && node.HasJoined(n) && !node.IsLeaving(n) {
-			if _, err := p.ensureServer(ctx, record.GetInfrastructure(), pool, server, n); err != nil {
+			if _, err := p.ensureServer(ctx, record.GetInfrastructure(), pool, server, n, Tenancy{Slot: node.SlotOf(record, n), Waits: !holds(n)}); err != nil {
 				return nil, err
 			}
 		}
@@ -157,9 +160,11 @@ func (p *pass) ensure(ctx context.Context) (*hkctlv1.Infrastructure, error) {
 }
 
 // labels returns the cluster's labels over the given ones.
-func (p *pass) labels(extra map[string]string) map[string]string {
+func (p *pass) labels(extras ...map[string]string) map[string]string {
 	labels := map[string]string{}
-	maps.Copy(labels, extra)
+	for _, extra := range extras {
+		maps.Copy(labels, extra)
+	}
 	labels[hetznerdata.LabelCluster], labels[hetznerdata.LabelName] = p.id, p.cluster.Name
 	return labels
 }

@@ -14,6 +14,8 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/slots"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -57,11 +59,19 @@ func ListAllServers(ctx context.Context, client *hetznerapi.Client, clusterName,
 	return slices.CompactFunc(servers, func(a, b *hetznerapi.Server) bool { return a.GetId() == b.GetId() }), nil
 }
 
+// Tenancy is how a node stands to its slot.
+type Tenancy struct {
+	// Slot is nil if it owns nothing.
+	Slot *hkctlv1.Slot
+	// Waits is set while the server of the node that it replaces exists, and has what the slot owns.
+	Waits bool
+}
+
 // EnsureServer gives a node's server its labels, firewall, backups, protection,
 // reverse DNS, volumes and floating IP. It makes no request when the listing
 // and the node's record show nothing to do. It returns the listing as it now
 // is; store its Server in the record, and pass the whole to later calls.
-func EnsureServer(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, infrastructure *hkctlv1.Infrastructure, node *hkctlv1.NodeRecord, listed *hetznerapi.Server, approval loss.Approval) (*hetznerapi.Server, error) {
+func EnsureServer(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, infrastructure *hkctlv1.Infrastructure, node *hkctlv1.NodeRecord, listed *hetznerapi.Server, tenancy Tenancy, approval loss.Approval) (*hetznerapi.Server, error) {
 	if listed.GetId() != node.GetServer().GetId() && !hetznerdata.OwnsServer(listed.Labels, cluster.Name, clusterID) {
 		return nil, finding.NameTaken.Errorf("server %q does not belong to this cluster", listed.Name)
 	}
@@ -69,13 +79,14 @@ func EnsureServer(ctx context.Context, client *hetznerapi.Client, cluster *spec.
 	if !ok || listed.Status == hetznerdata.StatusDeleting {
 		return withRecorded(listed, node.GetServer()), nil
 	}
-	server, err := newPass(client, cluster, clusterID).approving(approval).ensureServer(ctx, infrastructure, pool, listed, node)
+	server, err := newPass(client, cluster, clusterID).approving(approval).ensureServer(ctx, infrastructure, pool, listed, node, tenancy)
 	return server, forNode(err, listed.Name)
 }
 
 // withRecorded copies a listing, with what only the record knows.
 func withRecorded(listed *hetznerapi.Server, recorded *hkctlv1.Server) *hetznerapi.Server {
 	server := *listed
+	server.FloatingIP = nil
 	server.Server = proto.CloneOf(listed.Server)
 	server.ReverseDNS = maps.Clone(listed.ReverseDNS)
 	server.FirewallIDs, server.VolumeIDs, server.FloatingIPIDs = slices.Clone(listed.FirewallIDs), slices.Clone(listed.VolumeIDs), slices.Clone(listed.FloatingIPIDs)
@@ -100,13 +111,21 @@ func (p *pass) serverLabels(pool spec.Pool, nodeGroup string) map[string]string 
 	return labels
 }
 
-func (p *pass) ensureServer(ctx context.Context, infrastructure *hkctlv1.Infrastructure, pool spec.Pool, listed *hetznerapi.Server, n *hkctlv1.NodeRecord) (*hetznerapi.Server, error) {
+func (p *pass) ensureServer(ctx context.Context, infrastructure *hkctlv1.Infrastructure, pool spec.Pool, listed *hetznerapi.Server, n *hkctlv1.NodeRecord, tenancy Tenancy) (*hetznerapi.Server, error) {
 	server := withRecorded(listed, n.GetServer())
 	// Anyone can rename a server, and what was made for it carries the node's name.
 	server.Name = cmp.Or(n.GetName(), server.Name)
 	steps := slices.Concat(p.networkSteps(ctx, infrastructure, server), p.addressSteps(ctx, infrastructure, server, n), p.settingSteps(ctx, pool, server))
 	if !pool.Autoscaled() {
-		steps = slices.Concat(steps, p.reverseDNSSteps(ctx, server), p.volumeSteps(ctx, pool, server), p.floatingIPSteps(ctx, pool, server))
+		steps = slices.Concat(steps, p.reverseDNSSteps(ctx, server))
+	}
+	if !pool.Autoscaled() && !tenancy.Waits {
+		if home := slots.Home(tenancy.Slot, pool); home != "" && home != server.GetLocation() && !node.HasJoined(n) && node.HoldOf(n) == node.NoHold {
+			f := finding.VolumeTaken.Newf("the volumes of %s are in %s, and its server is in %s", server.Name, home, server.GetLocation())
+			f.Fix = "Run `hkctl apply --allow-delete`, which replaces the server."
+			return nil, finding.List{f}.Err()
+		}
+		steps = slices.Concat(steps, p.volumeSteps(ctx, pool, server, tenancy.Slot), p.floatingIPSteps(ctx, pool, server, tenancy.Slot))
 	}
 	// The kind is not "server", which a plan keeps for what happens to a whole node.
 	if err := p.run("server-setting", server.Name, steps...); err != nil {

@@ -57,8 +57,9 @@ func TestAServersExtrasComeAndGo(t *testing.T) {
 		w.ensureServer(node)
 		for range 2 {
 			w.ok(w.deleteServer(node))
-			w.ok(provision.ReleaseFloatingIPs(w.Context(), w.client, w.cluster, clusterID, node, w.approved()))
 			settle()
+			_, err := provision.DeleteFloatingIP(w.Context(), w.client, hetznerdata.FloatingIP{Resource: hetznerdata.Resource{ID: server.FloatingIPIDs[0]}}, w.approved())
+			w.ok(err)
 		}
 		w.ok(provision.Prune(w.Context(), w.client, w.cluster, clusterID, w.approved()))
 		if w.count("server")+w.count("floating_ip")+w.count("placement_group") != 0 || w.count("volume") != 1 {
@@ -142,7 +143,7 @@ func TestAnotherNetworksAddressIsNeverTheNodes(t *testing.T) {
 			if got := listed[0].GetPrivateIp(); got != want {
 				w.Fatalf("its address is %q, want %q", got, want)
 			}
-			_, err = provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, listed[0], w.approved())
+			_, err = provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, listed[0], provision.Tenancy{}, w.approved())
 			w.ok(err)
 		}
 	})

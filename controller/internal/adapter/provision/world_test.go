@@ -22,6 +22,8 @@ import (
 const clusterID = "0123456789abcdef"
 
 type world struct {
+	// slot is that of the one node whose server a test gives a floating IP.
+	slot   *hkctlv1.Slot
 	losses []*hkctlv1.Loss
 	*testing.T
 	api *hetzner.API
@@ -126,8 +128,11 @@ func (w *world) server(id int64) *hetznerapi.Server {
 func (w *world) ensureServer(node *hkctlv1.NodeRecord) {
 	w.Helper()
 	w.cluster.Defaults()
-	server, err := provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, w.server(node.GetServer().GetId()), w.approved())
+	server, err := provision.EnsureServer(w.Context(), w.client, w.cluster, clusterID, w.infrastructure, node, w.server(node.GetServer().GetId()), provision.Tenancy{Slot: w.slot}, w.approved())
 	w.ok(err)
+	if server.FloatingIP != nil {
+		w.slot = &hkctlv1.Slot{FloatingIp: server.FloatingIP}
+	}
 	node.Server = server.Server
 }
 

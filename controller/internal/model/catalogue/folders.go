@@ -19,13 +19,20 @@ func DataFolders(c *spec.Cluster) []DataFolder {
 	for _, dir := range []string{layout.K3sDataDir + "/server", layout.K3sDataDir + "/agent", layout.K3sDataDir + "/data", "/var/lib/kubelet"} {
 		folders = append(folders, DataFolder{K3sData, dir})
 	}
-	if c.AddonEnabled(spec.AddonLonghorn) {
-		final := merge(longhornValues(newTarget(c, Facts{})), c.Addons[spec.AddonLonghorn].Values)
-		dir, _ := lookup(final, "defaultSettings.defaultDataPath").(string)
-		if dir == "" {
-			dir = "/var/lib/longhorn" // The chart's own default.
-		}
-		folders = append(folders, DataFolder{"Longhorn", path.Clean(dir)})
+	if dir := LonghornFolder(c); dir != "" {
+		folders = append(folders, DataFolder{"Longhorn", dir})
 	}
 	return folders
+}
+
+// LonghornFolder returns where Longhorn makes each node's disk, or "" if it is not enabled.
+func LonghornFolder(c *spec.Cluster) string {
+	if !c.AddonEnabled(spec.AddonLonghorn) {
+		return ""
+	}
+	final := merge(longhornValues(newTarget(c, Facts{})), c.Addons[spec.AddonLonghorn].Values)
+	if dir, _ := lookup(final, "defaultSettings.defaultDataPath").(string); dir != "" {
+		return path.Clean(dir)
+	}
+	return "/var/lib/longhorn" // The chart's own default.
 }

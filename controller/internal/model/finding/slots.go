@@ -12,6 +12,6 @@ var (
 		Cause: "An address in a pool's `floating_ips` is not in the project, belongs to a cluster, or is assigned to a server that is not this cluster's.",
 		Fix:   "Give an address that `hcloud floating-ip list` shows, and unassign it first."})
 	VolumeTaken = define(Kind{Code: "volume-taken", Area: AreaHetzner, Blocking: true,
-		Cause: "A node's volume is attached to another server, which hkctl does not take it away from.",
+		Cause: "A node's volume is attached to another server, which hkctl does not take it away from, or is in another location.",
 		Fix:   "Unmount it there, run `hcloud volume detach ID`, and apply again."})
 )

@@ -11,6 +11,8 @@ type Holdings struct {
 	Volumes     []Volume
 	FloatingIPs []FloatingIP
 	Balancers   []Balancer
+	// These have the IDs of what slots own, and Hetzner says no longer exists.
+	DeletedVolumes, DeletedFloatingIPs map[int64]bool
 }
 
 // Resource is what all holdings have.
@@ -28,6 +30,8 @@ func (r Resource) MadeForNode() bool { return r.Labels[LabelNode] != "" }
 type Volume struct {
 	Resource
 	SizeGB int
+	// ServerID is 0 unless it is attached.
+	ServerID int64
 }
 
 // FloatingIP is a floating IP as the API last showed it.
@@ -35,6 +39,8 @@ type FloatingIP struct {
 	Resource
 	Placed
 	Address string
+	// ServerID is 0 unless it is assigned.
+	ServerID int64
 }
 
 // Balancer is a load balancer as the API last showed it.
@@ -73,9 +79,4 @@ func (b Balancer) UnusedUnder(c *spec.Cluster, clusterID string) bool {
 		return c.ServiceLB() && c.AddonEnabled(spec.AddonCCM) && c.AddonManaged(spec.AddonCCM)
 	}
 	return b.IsAPI() && !c.API.LoadBalancer.Enabled
-}
-
-// FloatingIPsOf returns the floating IPs that were made for a node.
-func (h Holdings) FloatingIPsOf(nodeName string) []FloatingIP {
-	return slices.DeleteFunc(slices.Clone(h.FloatingIPs), func(ip FloatingIP) bool { return ip.Labels[LabelNode] != nodeName })
 }

@@ -16,7 +16,7 @@ const (
 	LabelPool = "hkctl/pool"
 	// LabelRole holds one of the roles below.
 	LabelRole = "hkctl/role"
-	// LabelNode names the node that a volume or a floating IP was made for.
+	// LabelNode names the node that a volume or a floating IP was last given to.
 	LabelNode = "hkctl/node"
 	// LabelVolume holds a volume's name in its pool's list.
 	LabelVolume = "hkctl/volume"

@@ -48,6 +48,8 @@ type Server struct {
 	FirewallIDs      []int64
 	VolumeIDs        []int64
 	FloatingIPIDs    []int64
+	// FloatingIP is set once its slot's has been looked up or made.
+	FloatingIP *hkctlv1.SlotAddress
 	// ReverseDNS gives the name of each public address, "" if it has none. For IPv6 that is the /64's first.
 	ReverseDNS map[string]string
 	// Attachments are all its private networks. NetworkID and the private address are those of one of them.

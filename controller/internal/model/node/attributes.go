@@ -108,6 +108,14 @@ func Ask(n *hkctlv1.NodeRecord, operation *hkctlv1.Operation) {
 	}
 }
 
+// inheritedEtcd names the operation that SetInheritedEtcdAside asks for.
+const inheritedEtcd = "inherited-etcd"
+
+// SetInheritedEtcdAside has a new control plane's agent move its predecessor's etcd data away, before k3s first starts.
+func SetInheritedEtcdAside(n *hkctlv1.NodeRecord) {
+	Ask(n, &hkctlv1.Operation{Id: inheritedEtcd, Stage: hkctlv1.Stage_STAGE_BEFORE_UNITS, Action: &hkctlv1.Operation_WipeEtcd{WipeEtcd: &hkctlv1.WipeEtcd{Keys: true}}})
+}
+
 // HasOperation reports whether a node has an operation whose ID starts with a prefix.
 func HasOperation(n *hkctlv1.NodeRecord, prefix string) bool {
 	return slices.ContainsFunc(n.GetOperations(), idStartsWith(prefix))

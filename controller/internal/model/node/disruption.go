@@ -2,6 +2,7 @@ package node
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -50,6 +51,8 @@ func (r *Roster) budgetObstacle(n *hkctlv1.NodeRecord) string {
 	used, budget := 0, r.spec.Rollout.MaxUnavailable
 	for _, other := range r.sorted {
 		switch {
+		case other.GetName() != n.GetName() && r.isTakingOver(other):
+			used, notUp = used+1, append(notUp, other.GetName())
 		case other.GetName() == n.GetName() || IsControlPlane(other) || !HasJoined(other) || PhaseOf(other) == Deleted:
 		case disrupted[other.GetName()]:
 			used++
@@ -64,4 +67,17 @@ func (r *Roster) budgetObstacle(n *hkctlv1.NodeRecord) string {
 		return "its turn in the disruption budget"
 	}
 	return fmt.Sprintf("%s to be Ready, since at most %d may be unavailable", strings.Join(notUp[:min(len(notUp), namedNodes)], ", "), budget)
+}
+
+// isTakingOver reports whether a new worker is all that its slot has, and has yet to serve the slot's volumes again.
+func (r *Roster) isTakingOver(n *hkctlv1.NodeRecord) bool {
+	if HasJoined(n) || IsControlPlane(n) || IsLeaving(n) || !HasMachine(n) {
+		return false
+	}
+	if attached := n.GetServer().GetVolumes(); len(attached) > 0 {
+		return slices.ContainsFunc(attached, (*hkctlv1.Volume).GetInherited)
+	}
+	pool, _ := r.spec.Pool(n.GetPool())
+	awaited := slices.ContainsFunc(SlotOf(r.record, n).GetVolumes(), func(v *hkctlv1.Volume) bool { return pool.HasVolume(v.GetName()) })
+	return awaited && Holders(r.sorted)[SlotIDOf(n)] == n
 }

@@ -39,16 +39,20 @@ func SortedSlots(r *hkctlv1.Record) []*hkctlv1.Slot {
 	})
 }
 
-// Holders returns the node whose server has the use of what each slot owns: the oldest that
-// still has one. It takes the nodes in Compare's order.
-func Holders(sorted []*hkctlv1.NodeRecord) map[SlotID]*hkctlv1.NodeRecord {
+// Holders returns the node whose server has the use of what each slot owns: the oldest that still has one.
+func Holders(nodes []*hkctlv1.NodeRecord) map[SlotID]*hkctlv1.NodeRecord {
 	holders := map[SlotID]*hkctlv1.NodeRecord{}
-	for _, n := range sorted {
-		if id := SlotIDOf(n); id.Number != 0 && holders[id] == nil && HasMachine(n) {
+	for _, n := range nodes {
+		if id := SlotIDOf(n); id.Number != 0 && HasMachine(n) && (holders[id] == nil || IsOlder(n, holders[id])) {
 			holders[id] = n
 		}
 	}
 	return holders
+}
+
+// IsOlder reports whether one node of a static pool was named before another.
+func IsOlder(a, b *hkctlv1.NodeRecord) bool {
+	return cmp.Or(cmp.Compare(len(a.GetName()), len(b.GetName())), cmp.Compare(a.GetName(), b.GetName())) < 0
 }
 
 // editSlot changes a slot, which the record may lack so far.
@@ -97,7 +101,7 @@ func OwnVolumes(r *hkctlv1.Record, n *hkctlv1.NodeRecord) {
 	for _, attached := range n.GetServer().GetVolumes() {
 		owned := &hkctlv1.Volume{Id: attached.GetId(), Name: attached.GetName(), SizeGb: attached.GetSizeGb(), Location: location}
 		if SlotVolume(SlotOf(r, n), owned.GetName(), location).GetId() != owned.GetId() {
-			ForgetVolume(r, owned.GetId()) // A restored record may have it in another slot.
+			disown(r, owned.GetId()) // A restored record may have it in another slot.
 		}
 		editSlot(r, SlotIDOf(n), func(slot *hkctlv1.Slot) {
 			slot.Location = location
@@ -110,10 +114,22 @@ func OwnVolumes(r *hkctlv1.Record, n *hkctlv1.NodeRecord) {
 	}
 }
 
-// ForgetVolume takes a volume from the slot that owns it.
-func ForgetVolume(r *hkctlv1.Record, volumeID int64) {
+func disown(r *hkctlv1.Record, volumeID int64) {
 	for _, slot := range r.GetSlots() {
 		slot.Volumes = slices.DeleteFunc(slot.Volumes, func(v *hkctlv1.Volume) bool { return v.GetId() == volumeID })
+	}
+}
+
+// ForgetDeleted takes from the slots the volumes and floating IPs that no longer exist, by ID.
+// An address of the user's stays, since the file still asks for it.
+func ForgetDeleted(r *hkctlv1.Record, volumes, floatingIPs map[int64]bool) {
+	for _, recorded := range SortedSlots(r) {
+		editSlot(r, IDOfSlot(recorded), func(slot *hkctlv1.Slot) {
+			slot.Volumes = slices.DeleteFunc(slot.Volumes, func(v *hkctlv1.Volume) bool { return volumes[v.GetId()] })
+			if ip := slot.GetFloatingIp(); floatingIPs[ip.GetId()] && !ip.GetBorrowed() {
+				slot.FloatingIp = nil
+			}
+		})
 	}
 }
 

@@ -118,7 +118,10 @@ func Enrol(n *hkctlv1.NodeRecord, keyHash []byte, now time.Time) bool {
 
 // Join records that a node is Ready for the first time.
 func Join(n *hkctlv1.NodeRecord, now time.Time) bool {
-	return join.apply(n, HasEnrolled(n) && !HasJoined(n), func() { n.JoinedAt = timestamppb.New(now) })
+	return join.apply(n, HasEnrolled(n) && !HasJoined(n), func() {
+		n.JoinedAt = timestamppb.New(now)
+		DropOperations(n, inheritedEtcd) // The data is its own from now on.
+	})
 }
 
 // Readmit lets a node's certificate vouch for the key that a restored record lacks. The

@@ -92,10 +92,15 @@ func AssignSlots(r *hkctlv1.Record, deletable []string) {
 		if n.GetServer() == nil {
 			continue
 		}
-		n.Slot = vacancies.fresh(n.GetPool()).Number
+		if n.Slot = 0; HoldOf(n) == HoldForRecovery && !HasJoined(n) && len(n.GetServer().GetVolumes()) == 0 {
+			n.Slot = lostSlot(r, n)
+		}
+		if n.Slot == 0 {
+			n.Slot = vacancies.fresh(n.GetPool()).Number
+		}
 		OwnVolumes(r, n)
 		for _, address := range n.GetServer().GetFloatingIps() {
-			SetFloatingIP(r, SlotIDOf(n), &hkctlv1.SlotAddress{Address: address})
+			SetFloatingIP(r, SlotIDOf(n), &hkctlv1.SlotAddress{Address: address, Location: n.GetServer().GetLocation()})
 		}
 	}
 	vacancies = VacanciesOf(r, stays)
@@ -105,6 +110,18 @@ func AssignSlots(r *hkctlv1.Record, deletable []string) {
 			SetGivenUp(r, SlotIDOf(n), false)
 		}
 	}
+}
+
+// lostSlot returns the slot that a control plane takes when a restore has made it for those that were lost, or 0.
+func lostSlot(r *hkctlv1.Record, n *hkctlv1.NodeRecord) uint32 {
+	holders := Holders(slices.Collect(maps.Values(r.GetNodes())))
+	for _, slot := range SortedSlots(r) {
+		near := len(slot.GetVolumes()) == 0 || slot.GetLocation() == n.GetServer().GetLocation()
+		if slot.GetPool() == n.GetPool() && !slot.GetGivenUp() && holders[IDOfSlot(slot)] == nil && near {
+			return slot.GetNumber()
+		}
+	}
+	return 0
 }
 
 // SetGivenUp records whether a slot's pool has shrunk by it.

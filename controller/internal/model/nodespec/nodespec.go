@@ -138,8 +138,8 @@ func (b builder) addSystem(state *hkctlv1.DesiredState) {
 		state.Files = append(state.Files, &hkctlv1.File{Path: file.Path, Content: []byte(file.Text()), Mode: uint32(file.Mode)})
 	}
 	for _, volume := range b.pool.Volumes {
-		if device := b.device(volume.Name); device != "" {
-			state.Mounts = append(state.Mounts, &hkctlv1.Mount{Device: device, Path: volume.Mount, Filesystem: string(volume.Filesystem)})
+		if attached := b.attached(volume.Name); attached.GetDevice() != "" {
+			state.Mounts = append(state.Mounts, &hkctlv1.Mount{Device: attached.GetDevice(), Path: volume.Mount, Filesystem: string(volume.Filesystem), Inherited: attached.GetInherited()})
 		}
 	}
 }
@@ -157,16 +157,16 @@ func addTools(state *hkctlv1.DesiredState) {
 
 // awaitedVolumes are those that are yet to be attached.
 func (b builder) awaitedVolumes() []spec.Volume {
-	return slices.DeleteFunc(slices.Clone(b.pool.Volumes), func(v spec.Volume) bool { return b.device(v.Name) != "" })
+	return slices.DeleteFunc(slices.Clone(b.pool.Volumes), func(v spec.Volume) bool { return b.attached(v.Name).GetDevice() != "" })
 }
 
-func (b builder) device(volume string) string {
+func (b builder) attached(volume string) *hkctlv1.Volume {
 	for _, attached := range b.node.GetServer().GetVolumes() {
 		if attached.GetName() == volume {
-			return attached.GetDevice()
+			return attached
 		}
 	}
-	return ""
+	return nil
 }
 
 // addHooks names each hook by its text, so that it runs once however the list around it changes.

@@ -43,9 +43,9 @@ func (p *planner) cost() *hkctlv1.Cost {
 			case i < len(nodes):
 				after += p.nodeCost(pool, nodes[i], homeOf(pool, i+1), lost)
 			case i < least:
-				after += p.newServerCost(pool, homeOf(pool, i+1))
+				after += p.newServerCost(pool, p.vacancy(pool, i-len(nodes)), homeOf(pool, i+1))
 			default:
-				headroom += p.newServerCost(pool, homeOf(pool, i+1))
+				headroom += p.newServerCost(pool, nil, homeOf(pool, i+1))
 			}
 		}
 	}
@@ -113,36 +113,33 @@ func (p *planner) serverPrice(server *hkctlv1.Server, backups bool) hetznerdata.
 func (p *planner) nodeCost(pool spec.Pool, n *hkctlv1.NodeRecord, home hetznerdata.Placed, lost loss.Approval) hetznerdata.Money {
 	fate, fated := p.fateOf(n)
 	if !node.HasMachine(n) || fated && fate.Disruption != reboot {
-		return p.newServerCost(pool, home)
+		return p.newServerCost(pool, p.slotOf(n), home)
 	}
 	server := proto.CloneOf(n.GetServer())
 	if fated {
 		server.Type = fate.Types[0]
 	}
 	price := p.serverPrice(server, pool.Backups || p.hasBackups(n) && !lost.Allows(loss.Backups(server.GetId())))
+	return price + p.additionsCost(pool, p.slotOf(n), server.GetLocation())
+}
+
+// newServerCost is that of a slot's next server with all that is bought for it.
+func (p *planner) newServerCost(pool spec.Pool, slot *hkctlv1.Slot, usual hetznerdata.Placed) hetznerdata.Money {
+	at := placeIn(slot, pool, usual)
+	return p.Prices.Server(at, pool.PublicIPv4.Or(true), pool.Backups) + p.additionsCost(pool, slot, at.Location)
+}
+
+// additionsCost is that of the volumes and the floating IP that a slot lacks in a location.
+func (p *planner) additionsCost(pool spec.Pool, slot *hkctlv1.Slot, location string) (price hetznerdata.Money) {
 	for _, wanted := range pool.Volumes {
 		held := 0
-		for _, volume := range p.Holdings.Volumes {
-			if volume.Labels[hetznerdata.LabelNode] == n.GetName() && volume.Labels[hetznerdata.LabelVolume] == wanted.Name {
-				held = volume.SizeGB
-			}
+		if volume := node.SlotVolume(slot, wanted.Name, location); !p.Holdings.DeletedVolumes[volume.GetId()] {
+			held = int(volume.GetSizeGb())
 		}
 		price += p.Prices.Volume(max(wanted.Size.GB()-held, 0))
 	}
-	if pool.FloatingIP && len(p.Holdings.FloatingIPsOf(n.GetName())) == 0 {
-		price += p.Prices.FloatingIPs[hetznerdata.Placed{Type: "ipv4", Location: server.GetLocation()}]
-	}
-	return price
-}
-
-// newServerCost is that of one of a pool's servers with all that comes with it.
-func (p *planner) newServerCost(pool spec.Pool, at hetznerdata.Placed) hetznerdata.Money {
-	price := p.Prices.Server(at, pool.PublicIPv4.Or(true), pool.Backups)
-	for _, volume := range pool.Volumes {
-		price += p.Prices.Volume(volume.Size.GB())
-	}
-	if pool.FloatingIP {
-		price += p.Prices.FloatingIPs[hetznerdata.Placed{Type: "ipv4", Location: at.Location}]
+	if pool.FloatingIP && p.keptAddress(slot, pool) == nil {
+		price += p.Prices.FloatingIPs[hetznerdata.Placed{Type: "ipv4", Location: location}]
 	}
 	return price
 }

@@ -3,11 +3,11 @@ package plan
 import (
 	"cmp"
 	"slices"
-	"strconv"
 
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/slots"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -24,12 +24,9 @@ type Fate struct {
 }
 
 // Fates returns the nodes that are surplus or no longer fit under a revision
-// and its spec, in the record's order. A pool that shrinks loses its unhealthy
-// nodes first, then those that do not fit, then the highest-numbered. Nodes
-// that a plan has already marked as deletable go before all those, so that the
-// choice holds while health changes.
-func Fates(view *record.View, wanted *hkctlv1.Revision, cluster *spec.Cluster, unhealthy map[string]bool) []Fate {
-	j := judge{view: view, wanted: wanted, cluster: cluster, pools: map[string]spec.Pool{}, groups: cluster.NodeGroups(view.GetClusterId()), fates: map[string]Fate{}}
+// and its spec, in the record's order.
+func Fates(view *record.View, wanted *hkctlv1.Revision, cluster *spec.Cluster, prefer Preferences) []Fate {
+	j := judge{view: view, wanted: wanted, cluster: cluster, prefer: prefer, pools: map[string]spec.Pool{}, groups: cluster.NodeGroups(view.GetClusterId()), fates: map[string]Fate{}}
 	for _, pool := range hetznerdata.Pools(cluster) {
 		j.pools[pool.Name] = pool
 	}
@@ -40,7 +37,7 @@ func Fates(view *record.View, wanted *hkctlv1.Revision, cluster *spec.Cluster, u
 		}
 	}
 	for name, nodes := range members {
-		j.trim(j.pools[name], nodes, unhealthy)
+		j.trim(j.pools[name], nodes)
 	}
 	j.spreadNAT(slices.SortedFunc(slices.Values(members[spec.NATPool]), node.Compare))
 	var fates []Fate
@@ -56,6 +53,7 @@ type judge struct {
 	view    *record.View
 	wanted  *hkctlv1.Revision
 	cluster *spec.Cluster
+	prefer  Preferences
 	pools   map[string]spec.Pool
 	groups  []spec.NodeGroup
 	fates   map[string]Fate
@@ -74,6 +72,8 @@ func (j judge) member(n *hkctlv1.NodeRecord) bool {
 	autoscaled := node.IsAutoscaled(n)
 	switch {
 	case node.IsGone(n) && (autoscaled || node.IsLeaving(n)), node.IsTemporaryNAT(n):
+	case j.prefer.Chosen[n.GetName()]:
+		j.decide(n, remove, "as asked")
 	case !listed:
 		j.decide(n, remove, "its pool was removed")
 	case node.RoleOf(pool) != n.GetRole():
@@ -104,6 +104,8 @@ func (j judge) fit(n *hkctlv1.NodeRecord, pool spec.Pool) {
 	switch {
 	case !listed && !slices.ContainsFunc(pool.Placements(), func(p spec.Placement) bool { return p.Location == at.Location }):
 		j.decide(n, replace, "its pool is no longer in "+at.Location)
+	case !node.HasJoined(n) && cmp.Or(slots.Home(node.SlotOf(j.view.Record, n), pool), at.Location) != at.Location:
+		j.decide(n, replace, "its volumes are in another location")
 	case !sameImage:
 		j.decide(n, replace, "image "+from+" to "+to)
 	case (server.GetPublicIpv4() != "") != pool.PublicIPv4.On(), (server.GetPublicIpv6() != "") != pool.PublicIPv6.On():
@@ -142,24 +144,4 @@ func (j judge) imageOf(node *hkctlv1.NodeRecord) string {
 		}
 	}
 	return cmp.Or(other, name)
-}
-
-func (j judge) trim(pool spec.Pool, nodes []*hkctlv1.NodeRecord, unhealthy map[string]bool) {
-	surplus := len(nodes) - pool.MaxCount()
-	if surplus <= 0 {
-		return
-	}
-	marked := map[string]bool{}
-	for _, name := range slices.Concat(j.wanted.GetDeletableNodes(), j.view.Current().GetDeletableNodes()) {
-		marked[name] = true
-	}
-	rank := func(n *hkctlv1.NodeRecord) int {
-		_, misfit := j.fates[n.GetName()]
-		return slices.Index([]bool{node.IsGone(n), marked[n.GetName()], !node.HasMachine(n), unhealthy[n.GetName()], misfit, true}, true)
-	}
-	slices.Reverse(nodes)
-	slices.SortStableFunc(nodes, func(a, b *hkctlv1.NodeRecord) int { return cmp.Compare(rank(a), rank(b)) })
-	for _, n := range nodes[:surplus] {
-		j.decide(n, remove, "its pool shrinks to "+strconv.Itoa(pool.MaxCount()))
-	}
 }

@@ -8,28 +8,23 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-const kindFloatingIP = "floating-ip"
-
 // loseWithNode plans the deletion of a node and of all that goes with it, or refuses it. It returns the node's own change.
 func (p *planner) loseWithNode(n *hkctlv1.NodeRecord, disruption hkctlv1.Disruption, why string) *hkctlv1.Change {
 	detail, server := why, n.GetServer()
-	if len(server.GetVolumes()) > 0 {
-		detail += "; its volumes are kept, detached"
-	}
 	if disruption == replace {
 		detail += p.withoutRoom(n)
 	}
 	change := p.add(disruption, KindServer, n.GetName(), "%s", detail)
+	change.Lines = p.handOver(n)
 	if node.HasMachine(n) {
 		change.Destructive, change.Loss = true, loss.Server(server.GetId())
 		if listed := p.listed[server.GetId()]; listed != nil && listed.Backups {
-			change.Lines = []string{"its backups at Hetzner are deleted with it"}
+			change.Lines = append(change.Lines, "its backups at Hetzner are deleted with it")
 		}
 		p.refuseDeletion(n, why)
 		p.loseLocalVolumes(n)
 		p.loseRoute(n, disruption)
 	}
-	p.loseFloatingIPs(n, "it goes with "+n.GetName())
 	return change
 }
 
@@ -61,9 +56,6 @@ func (p *planner) loseFromNode(n *hkctlv1.NodeRecord) {
 			p.liftProtection(loss.OfServer, server.GetId(), name)
 		}
 	}
-	if !pool.FloatingIP && len(server.GetFloatingIps()) > 0 {
-		p.loseFloatingIPs(n, name+" no longer has one")
-	}
 }
 
 // protections plans the lifting of those that hkctl set on volumes and floating IPs, also on kept ones.
@@ -79,20 +71,6 @@ func (p *planner) protections() {
 	}
 	for _, ip := range p.Holdings.FloatingIPs {
 		lift(loss.OfFloatingIP, ip.Resource, ip.Address, p.old.DeleteProtection.FloatingIPs, p.wanted.DeleteProtection.FloatingIPs)
-	}
-}
-
-func (p *planner) loseFloatingIPs(n *hkctlv1.NodeRecord, why string) {
-	for _, ip := range p.Holdings.FloatingIPsOf(n.GetName()) {
-		switch {
-		case p.old.DeleteProtection.FloatingIPs && !p.wanted.DeleteProtection.FloatingIPs:
-			p.lose(loss.FloatingIP(ip.ID), remove, kindFloatingIP, ip.Address, "%s", why)
-			p.refuseProtected("the floating IP "+ip.Address, why, true, "delete_protection.floating_ips")
-		case ip.Protected || p.wanted.DeleteProtection.FloatingIPs:
-			p.add(live, kindFloatingIP, ip.Address, "%s; it is protected, so it is only unassigned, and still bills", why)
-		default:
-			p.lose(loss.FloatingIP(ip.ID), remove, kindFloatingIP, ip.Address, "%s", why)
-		}
 	}
 }
 

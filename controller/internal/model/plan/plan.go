@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -40,6 +41,10 @@ type Input struct {
 	Types map[string]hetznerdata.ServerType
 	// Folders are the agents' answers about MountPoints.
 	Folders map[MountPoint]Folder
+	// VolumeFiles are their answers about ShrinkingMounts.
+	VolumeFiles map[MountPoint]Folder
+	// Chosen are the nodes, by name, that `hkctl node remove` takes out of their pools.
+	Chosen map[string]bool
 	// Kubernetes is what is at stake inside the cluster.
 	Kubernetes Kubernetes
 	// Drift is what provision.Drift found.
@@ -63,12 +68,13 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 		return nil, err
 	}
 	if p.view != nil {
-		p.fates = Fates(p.view, in.Wanted, p.wanted, in.Unhealthy)
+		p.fates = Fates(p.view, in.Wanted, p.wanted, p.preferences())
 		for i, fate := range p.fates {
 			p.fates[i] = p.resizeOrReplace(fate)
 			p.fateByNode[fate.Node.GetName()] = p.fates[i]
 		}
 	}
+	p.seat()
 	p.hideFromViewer()
 	p.refuse()
 	p.found = append(p.found, firewall.Lockout(p.wanted, in.Operator)...)
@@ -80,6 +86,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.servers()
 	p.relieveNAT()
 	p.mounts()
+	p.slots()
 	p.addons()
 	p.kubernetes()
 	p.refuseOversize()
@@ -92,6 +99,7 @@ func Removal(in Input, names []string) (*hkctlv1.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
+	p.seat()
 	for _, n := range p.nodes {
 		if slices.Contains(names, n.GetName()) {
 			p.loseWithNode(n, replace, "as asked")
@@ -143,6 +151,9 @@ type planner struct {
 	shownOld *spec.Cluster
 	// exhausted caches room.Exhausted, by pool.
 	exhausted map[string]string
+	// seated is the record with every node in its slot, and seating says which slots are filled afterwards.
+	seated  *hkctlv1.Record
+	seating node.Seating
 	// secrets are the values that no change may show.
 	secrets   []string
 	diffLines int

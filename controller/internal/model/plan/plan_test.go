@@ -65,6 +65,9 @@ func running(t *testing.T, c *spec.Cluster) *hkctlv1.Record {
 			r.Nodes[name] = &hkctlv1.NodeRecord{Name: name, Pool: pool.Name, Role: role, Revision: 1, JoinedAt: &timestamppb.Timestamp{}, Server: &hkctlv1.Server{
 				Id: int64(len(r.Nodes) + 1), Type: pool.Type, Location: pool.Location, Arch: hkctlv1.Arch_ARCH_AMD64, ImageId: 1, PublicIpv4: "192.0.2.1", PublicIpv6: "2001:db8::/64",
 			}}
+			for _, volume := range pool.Volumes {
+				r.Nodes[name].Server.Volumes = []*hkctlv1.Volume{{Id: 1, Name: volume.Name, SizeGb: uint32(volume.Size.GB())}}
+			}
 		}
 	}
 	return r
@@ -132,7 +135,7 @@ func TestChangesAreClassed(t *testing.T) {
 			"live k3s.version, live v1.34.3+k3s1, restart prod-cp-1, restart prod-db-1, restart prod-web-1, restart prod-web-2, restart prod-web-3, live cluster-autoscaler"},
 		"a sole control plane's type": {func(c *spec.Cluster, _ *plan.Input) { c.ControlPlanes[0].Type = "cx33" }, "live control_planes.cp.type, reboot prod-cp-1"},
 		"type":                        {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Type = "cx33" }, "live workers.db.type, reboot prod-db-1"},
-		"location":                    {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Location = "hel1" }, "live workers.db.location, replace prod-db-1!"},
+		"location":                    {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].Location = "hel1" }, "live workers.db.location, replace prod-db-1!, replace db/1:data!"},
 		"system":                      {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].OS = spec.Debian13 }, "live workers.db.os, replace prod-db-1!"},
 		"addresses":                   {func(c *spec.Cluster, _ *plan.Input) { c.Workers[1].PublicIPv6 = spec.Off }, "live workers.db.public_ipv6, replace prod-db-1!"},
 		"a server that is gone":       {func(_ *spec.Cluster, in *plan.Input) { in.Record.Nodes["prod-web-2"].Gone = true }, "replace prod-web-2~"},

@@ -28,6 +28,7 @@ func (p *planner) refuse() {
 	}
 	p.refuseFixed()
 	p.refuseVolumes()
+	p.refuseSoleHeir()
 	p.refuseVersion()
 }
 

@@ -31,7 +31,11 @@ func NeedsTypes(view *record.View, wanted *hkctlv1.Revision) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return slices.ContainsFunc(Fates(view, wanted, cluster, nil), func(f Fate) bool { return f.Disruption == reboot }), nil
+	// Which nodes a shrink takes is not known yet, so any may stay.
+	for _, pool := range cluster.PoolsByPath() {
+		pool.Count = len(view.GetNodes())
+	}
+	return slices.ContainsFunc(Fates(view, wanted, cluster, Preferences{}), func(f Fate) bool { return f.Disruption == reboot }), nil
 }
 
 func (j judge) retype(n *hkctlv1.NodeRecord, pool spec.Pool, from string) {

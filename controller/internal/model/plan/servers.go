@@ -1,8 +1,8 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
@@ -43,7 +43,7 @@ func (p *planner) servers() {
 	p.keep()
 	var standing []Fate
 	if p.view != nil {
-		standing = Fates(p.view, p.view.Current(), p.old, p.Unhealthy)
+		standing = Fates(p.view, p.view.Current(), p.old, Preferences{Unhealthy: p.Unhealthy})
 	}
 	for _, fate := range p.fates {
 		var change *hkctlv1.Change
@@ -66,26 +66,20 @@ func (p *planner) grow(pool spec.Pool) {
 		}
 		return
 	}
-	describe := func(n int) string {
-		detail := fmt.Sprintf("%v, %s", homeOf(pool, n), hetznerdata.ImageName(p.wanted, pool))
-		for _, volume := range pool.Volumes {
-			detail += fmt.Sprintf(", volume %s of %v", volume.Name, volume.Size)
-		}
-		if pool.FloatingIP {
-			detail += ", floating IP"
-		}
-		return detail
+	describe := func(n int, slot *hkctlv1.Slot) string {
+		parts := []string{placeIn(slot, pool, homeOf(pool, n)).String(), hetznerdata.ImageName(p.wanted, pool)}
+		return strings.Join(append(parts, p.attachments(slot, pool)...), ", ")
 	}
 	nodes := p.staying(pool)
 	for _, node := range nodes {
 		if _, fated := p.fateOf(node); !fated && node.GetServer() == nil {
 			n, _ := spec.ServerNumber(p.wanted.Name, pool.Name, node.GetName())
-			p.add(create, KindServer, node.GetName(), "%s", describe(n))
+			p.add(create, KindServer, node.GetName(), "%s", describe(n, p.slotOf(node)))
 		}
 	}
 	last := int(p.Record.GetLastIndex()[pool.Name])
 	for n := last + 1; n <= last+pool.Count-len(nodes); n++ {
-		p.add(create, KindServer, spec.ServerName(p.wanted.Name, pool.Name, n), "%s", describe(n))
+		p.add(create, KindServer, spec.ServerName(p.wanted.Name, pool.Name, n), "%s", describe(n, p.vacancy(pool, n-last-1)))
 	}
 }
 

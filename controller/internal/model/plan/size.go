@@ -49,6 +49,9 @@ func largestRecord(c *spec.Cluster) (servers, size int) {
 		}
 		servers += count
 		size += count * (record.NodeBytes + len(pool.Volumes)*record.VolumeBytes)
+		if pool.HasFloatingIP() {
+			size += count * record.VolumeBytes
+		}
 	}
 	return servers, size
 }

@@ -27,7 +27,7 @@ const (
 	// BaseBytes is room for all but nodes and losses: keys, credentials, the history, the list of backups.
 	BaseBytes = 96 << 10
 	// NodeBytes and VolumeBytes are the most that one adds, with its task in a rollout.
-	NodeBytes, VolumeBytes = 224, 24
+	NodeBytes, VolumeBytes = 224, 48
 )
 
 // View is one version of the record. Nothing in it may be changed.
@@ -127,7 +127,7 @@ func (v *View) Holder(slot node.SlotID) *hkctlv1.NodeRecord { return v.holders[s
 
 // Predecessor returns the node that another replaces, for as long as its server exists, or nil.
 func (v *View) Predecessor(n *hkctlv1.NodeRecord) *hkctlv1.NodeRecord {
-	if holder := v.Holder(node.SlotIDOf(n)); holder != nil && node.Compare(holder, n) < 0 {
+	if holder := v.Holder(node.SlotIDOf(n)); holder != nil && node.IsOlder(holder, n) {
 		return holder
 	}
 	return nil

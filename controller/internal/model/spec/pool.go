@@ -109,6 +109,11 @@ func (p Pool) Autoscaled() bool { return p.Autoscale != nil }
 // HasFloatingIP reports whether each server has a floating IP, be it hkctl's or the user's.
 func (p Pool) HasFloatingIP() bool { return p.FloatingIP || len(p.FloatingIPs) > 0 }
 
+// HasVolume reports whether the pool lists a volume of a name.
+func (p Pool) HasVolume(name string) bool {
+	return slices.ContainsFunc(p.Volumes, func(v Volume) bool { return v.Name == name })
+}
+
 // MaxCount is the most servers that the pool can have.
 func (p Pool) MaxCount() int {
 	if p.Autoscaled() {

@@ -92,7 +92,7 @@ func (w *world) build(name, id string, change func(*spec.Cluster)) *hkctlv1.Infr
 		settle()
 		last, err = w.client.Server(ctx, last.GetId())
 		w.ok(err)
-		_, err = provision.EnsureServer(ctx, w.client, c, id, made, &hkctlv1.NodeRecord{Pool: pool.Name, Server: last.Server}, last, loss.Approval{})
+		_, err = provision.EnsureServer(ctx, w.client, c, id, made, &hkctlv1.NodeRecord{Pool: pool.Name, Server: last.Server}, last, provision.Tenancy{}, loss.Approval{})
 		w.ok(err)
 	}
 	if c.Network.NAT != nil {

@@ -16,7 +16,7 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// Others finds what is not the cluster's, and yet its CCM would take over or delete.
+// Others finds what is not the cluster's, and yet it or its CCM would take over or delete.
 type Others struct {
 	Client  *hetznerapi.Client
 	Cluster *spec.Cluster
@@ -36,6 +36,11 @@ func (o Others) Check(ctx context.Context) finding.List {
 		var routes finding.List
 		routes, err = o.routes(ctx)
 		found = append(found, routes...)
+	}
+	if err == nil {
+		var addresses finding.List
+		addresses, err = o.floatingIPs(ctx)
+		found = append(found, addresses...)
 	}
 	return append(found, finding.Explain(err, finding.HetznerUnavailable)...)
 }

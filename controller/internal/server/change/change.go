@@ -39,6 +39,8 @@ type Planner struct {
 	Started time.Time
 	// AskFolder asks a node's agent what a folder holds. Without it, a plan refuses new mounts on running nodes.
 	AskFolder func(ctx context.Context, node string, query *hkctlv1.FolderQuery) (*hkctlv1.FolderContent, error)
+	// chosen names the nodes that a shrink must take.
+	chosen map[string]bool
 }
 
 // Operator is who asks.
@@ -88,7 +90,10 @@ func (p Planner) observe(ctx context.Context, w clusterstate.World, who Operator
 	if input.Types, err = p.serverTypes(ctx, w, wanted); err != nil {
 		return input, err
 	}
-	input.Holdings, err = provision.ListHoldings(ctx, p.Cloud.Client(), w.GetClusterId())
+	if input.VolumeFiles, err = p.askVolumes(ctx, w, wanted); err != nil {
+		return input, err
+	}
+	input.Holdings, err = provision.SlotHoldings(ctx, p.Cloud.Client(), w.Record)
 	if err == nil {
 		err = p.observeKubernetes(ctx, w, &input)
 	}
@@ -104,7 +109,7 @@ func (p Planner) input(w clusterstate.World, who Operator, wanted *hkctlv1.Revis
 	// What a stopped rollout had begun to remove is open to choice again.
 	base := record.Clone(w.Record)
 	taskqueue.CancelRemovals(base, nil)
-	input := plan.Input{Record: base, Wanted: wanted, Servers: p.Cloud.All(), Unhealthy: unhealthy, Operator: who.Address, Viewer: who.Viewer, Restarts: nodespec.Restarts}
+	input := plan.Input{Record: base, Wanted: wanted, Servers: p.Cloud.All(), Unhealthy: unhealthy, Chosen: p.chosen, Operator: who.Address, Viewer: who.Viewer, Restarts: nodespec.Restarts}
 	if w.Current().GetPlannedBy() != p.Version {
 		input.Inherited = &plan.Inherited{Addons: w.Reports[observed.AddonsSource].Addons}
 	}
@@ -135,6 +140,10 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 		// The plan has shown its warnings.
 		return nil, finding.Refusal(slices.DeleteFunc(refusals, func(f *hkctlv1.Finding) bool { return f.GetSeverity() != hkctlv1.Severity_SEVERITY_ERROR })...)
 	}
+	wanted, err := spec.Unmarshal(request.GetRevision().GetSpec())
+	if err != nil {
+		return nil, err
+	}
 	var reply *hkctlv1.ApplyResponse
 	err = p.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		// The first try may still have been on its way.
@@ -152,6 +161,7 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 		}
 		planResizes(r, made)
 		commit(r, who, request, plan.Deletable(made))
+		plan.Seat(r, wanted, made)
 		record.Current(r).ApprovedLosses = loss.In(made.GetChanges())
 		// Every controller is now known to read this version's format.
 		r.Format, record.Current(r).PlannedBy = record.Format, p.Version

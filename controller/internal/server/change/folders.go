@@ -2,6 +2,7 @@ package change
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"time"
 
@@ -24,12 +25,27 @@ func (p Planner) askFolders(ctx context.Context, w clusterstate.World, wanted *h
 	if err != nil {
 		return nil, err
 	}
+	return p.askAll(ctx, plan.MountPoints(w.View, cluster)), nil
+}
+
+// askVolumes asks the agents of the pools that shrink whether their volumes hold files. One that is away is not waited for.
+func (p Planner) askVolumes(ctx context.Context, w clusterstate.World, wanted *hkctlv1.Revision) (map[plan.MountPoint]plan.Folder, error) {
+	cluster, err := spec.Unmarshal(wanted.GetSpec())
+	if err != nil || p.AskFolder == nil {
+		return nil, err
+	}
+	queries := plan.ShrinkingMounts(w.View, cluster)
+	maps.DeleteFunc(queries, func(point plan.MountPoint, _ *hkctlv1.FolderQuery) bool { return !w.UpWithAgent(w.Node(point.Node)) })
+	return p.askAll(ctx, queries), nil
+}
+
+func (p Planner) askAll(ctx context.Context, queries map[plan.MountPoint]*hkctlv1.FolderQuery) map[plan.MountPoint]plan.Folder {
 	ctx, cancel := context.WithTimeout(ctx, folderLimit)
 	defer cancel()
 	folders := map[plan.MountPoint]plan.Folder{}
 	var mu sync.Mutex
 	var calls sync.WaitGroup
-	for point, query := range plan.MountPoints(w.View, cluster) {
+	for point, query := range queries {
 		calls.Go(func() {
 			folder := p.askFolder(ctx, point.Node, query)
 			mu.Lock()
@@ -38,7 +54,7 @@ func (p Planner) askFolders(ctx context.Context, w clusterstate.World, wanted *h
 		})
 	}
 	calls.Wait()
-	return folders, nil
+	return folders
 }
 
 func (p Planner) askFolder(ctx context.Context, name string, query *hkctlv1.FolderQuery) plan.Folder {

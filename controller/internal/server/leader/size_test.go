@@ -24,7 +24,7 @@ func TestAsManyNodesAsAPlanAcceptsFitTheSecret(t *testing.T) {
 	at := func() *timestamppb.Timestamp {
 		return timestamppb.New(time.Unix(1_800_000_000, random.Int64N(int64(365*24*time.Hour))))
 	}
-	r := &hkctlv1.Record{Nodes: map[string]*hkctlv1.NodeRecord{}, Rollout: new(hkctlv1.Rollout)}
+	r := &hkctlv1.Record{Nodes: map[string]*hkctlv1.NodeRecord{}, Slots: map[string]*hkctlv1.Slot{}, Rollout: new(hkctlv1.Rollout)}
 	for i := range (record.MaxSharedBytes - record.BaseBytes) / (record.NodeBytes + record.VolumeBytes) {
 		name, volume, address := fmt.Sprintf("prod-burst-%016x", random.Uint64()), 1e8+random.Int64N(1e7), random.Uint32()
 		r.Nodes[name] = &hkctlv1.NodeRecord{
@@ -37,6 +37,8 @@ func TestAsManyNodesAsAPlanAcceptsFitTheSecret(t *testing.T) {
 				Volumes:    []*hkctlv1.Volume{{Id: volume, Name: "data", Device: fmt.Sprint("/dev/disk/by-id/scsi-0HC_Volume_", volume)}},
 			},
 		}
+		slot := &hkctlv1.Slot{Pool: "burst", Number: uint32(i), Location: "fsn1", Volumes: []*hkctlv1.Volume{{Id: volume, Name: "data", SizeGb: 100, Location: "fsn1"}}}
+		r.Nodes[name].Slot, r.Slots[fmt.Sprint("burst/", i)] = slot.GetNumber(), slot
 		r.Peers, r.Rollout.Tasks = append(r.Peers, address), append(r.Rollout.Tasks, &hkctlv1.Task{Node: name, ToRevision: uint64(i % 2)})
 	}
 	packed, err := new(secret).encode(r)

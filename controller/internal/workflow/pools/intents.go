@@ -28,7 +28,7 @@ func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) er
 	}
 	tokens, peers := poolTokens(w), r.duePeers(w)
 	deletable := w.Current().GetDeletableNodes()
-	if len(lacking(w.Record))+len(node.Unslotted(w.SortedNodes(), deletable)) == 0 && maps.Equal(tokens, w.GetPoolTokens()) && slices.Equal(peers, w.GetPeers()) {
+	if len(lacking(w.Record))+len(node.Unslotted(w.SortedNodes(), deletable))+len(node.Loans(w.Record, w.Spec, w.SortedNodes())) == 0 && maps.Equal(tokens, w.GetPoolTokens()) && slices.Equal(peers, w.GetPeers()) {
 		return nil
 	}
 	r.peersAt = w.Now
@@ -44,6 +44,9 @@ func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) er
 			}
 		}
 		node.AssignSlots(next, record.Current(next).GetDeletableNodes())
+		for slot, address := range node.Loans(next, w.Spec, slices.SortedFunc(maps.Values(next.GetNodes()), node.Compare)) {
+			node.SetFloatingIP(next, slot, &hkctlv1.SlotAddress{Address: address, Borrowed: true})
+		}
 		return nil
 	})
 }

@@ -77,6 +77,10 @@ func (r *reconciler) pass(ctx context.Context, w clusterstate.World) observed.Re
 	for _, short := range w.Shortfalls() {
 		report.WaitingFor, report.Changing = append(report.WaitingFor, "the servers of the pool "+short.Pool.Name+" to be ordered"), true
 	}
+	// A replacement is not done until its slot's address has followed it.
+	report.Changing = report.Changing || !r.jobs.Findings().HasError() && slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool {
+		return lacksFloatingIP(w, n) && w.Holder(node.SlotIDOf(n)) == n && w.UpWithAgent(n) && !node.IsLeaving(n)
+	})
 	report.Findings = slices.Concat(report.Findings, r.jobs.Findings(), r.failingPools())
 	return report
 }

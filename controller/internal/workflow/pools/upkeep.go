@@ -46,7 +46,7 @@ func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
 			}
 		case slices.Contains(w.Current().GetDeletableNodes(), n.GetName()):
 			// The plan buys it nothing, and an address bought now would outlive it.
-		case !r.jobs.Once(serverJob(n), fmt.Sprint("settings ", w.GetAttempt()), func(ctx context.Context) error { return r.Cloud.Configure(ctx, n.GetName()) }):
+		case !r.jobs.Once(serverJob(n), settingsVersion(w, n), func(ctx context.Context) error { return r.Cloud.Configure(ctx, n.GetName()) }), lacksFloatingIP(w, n):
 			unfinished++
 		}
 	}
@@ -60,8 +60,23 @@ func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
 	return waits
 }
 
+// settingsVersion changes whenever a node's server may be due something: at an apply, when its slot becomes its own, or when that is lent an address.
+func settingsVersion(w clusterstate.World, n *hkctlv1.NodeRecord) string {
+	lent := ""
+	if ip := node.SlotOf(w.Record, n).GetFloatingIp(); ip.GetBorrowed() {
+		lent = ip.GetAddress()
+	}
+	return fmt.Sprint("settings ", w.GetAttempt(), n.GetSlot(), w.Predecessor(n).GetName(), lent)
+}
+
+// lacksFloatingIP is true while an address of the user's has yet to come free.
+func lacksFloatingIP(w clusterstate.World, n *hkctlv1.NodeRecord) bool {
+	pool, _ := w.Spec.Pool(n.GetPool())
+	return pool.HasFloatingIP() && len(n.GetServer().GetFloatingIps()) == 0
+}
+
 // needsListing reports whether a server has settings that its create call could not give it.
 func (r *reconciler) needsListing(w clusterstate.World, node *hkctlv1.NodeRecord) bool {
 	pool, _ := w.Spec.Pool(node.GetPool())
-	return len(pool.Volumes) > 0 || pool.FloatingIP || pool.Backups || pool.DeleteProtection || w.Spec.ReverseDNSDomain != ""
+	return len(pool.Volumes) > 0 || pool.HasFloatingIP() || pool.Backups || pool.DeleteProtection || w.Spec.ReverseDNSDomain != ""
 }

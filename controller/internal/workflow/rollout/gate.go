@@ -34,7 +34,9 @@ func (w work) gate(ctx context.Context) error {
 		if _, err := w.approveVolumes(ctx, cluster); err != nil {
 			return err
 		}
-		volumes, err = cluster.LastReplicas(ctx, w.name)
+		if world := w.World(); !handsOverReplicas(world, world.Node(w.name)) {
+			volumes, err = cluster.LastReplicas(ctx, w.name)
+		}
 		return err
 	})
 	if len(volumes) > 0 {

@@ -61,9 +61,8 @@ func missingReplacement(w clusterstate.World, n *hkctlv1.NodeRecord) string {
 		if other.GetRole() != n.GetRole() || node.HasJoined(other) || node.IsLeaving(other) || node.IsAutoscaled(other) || slices.Contains(w.Current().GetDeletableNodes(), name) {
 			continue
 		}
-		// A new control plane joins only after the old member has left.
 		agent := w.Agents[name]
-		if prepared := node.IsControlPlane(other) && agent.Connected && len(agent.Health.GetProblems()) == 0 && agent.K3s() != nil; !prepared {
+		if prepared := joinsAfterPredecessor(w, other) && agent.Connected && len(agent.Health.GetProblems()) == 0 && agent.K3s() != nil; !prepared {
 			return "the new server " + name
 		}
 	}
