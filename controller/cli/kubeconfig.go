@@ -21,6 +21,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.noteClosedAPI(ctx, s)
 			return a.yamlResult(reply.GetKubeconfig())
 		}),
 	}

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -131,4 +132,12 @@ func carry(ctx context.Context, s *session, local net.Conn) error {
 		return err
 	}
 	return tunnel.Carry(local)
+}
+
+// noteClosedAPI spares whoever fetches a plain kubeconfig a kubectl that hangs with no reason.
+func (a *app) noteClosedAPI(ctx context.Context, s *session) {
+	described, _ := s.Describe(ctx, &hkctlv1.DescribeRequest{}) // Only the note is lost with it.
+	if cluster, err := spec.Unmarshal(described.GetRevision().GetSpec()); err == nil && len(cluster.Firewall.APISources) == 0 {
+		a.log.Tonef(display.Caution, "firewall.api_sources closes the API to the internet. From there, use `hkctl proxy` in place of this kubeconfig.")
+	}
 }

@@ -108,8 +108,11 @@ func TestClosedClusterInASharedNetwork(t *testing.T) {
 
 		w.on("prod-general-1", "systemctl", "disable", "--now", "hk-agent")
 		w.Fault("power-off", "prod-general-1")
-		w.Fault("power-on", "prod-general-1")
+		w.Eventually("Hetzner to start it again", func() bool { _, err := w.Inject(t.Context(), "power-on", "prod-general-1"); return err == nil })
 		w.Eventually("the kubelet to answer a peer again", func() bool { return reaches("prod-cp-1", kubelet) })
+		if w.on("prod-general-1", "sh", "-c", "systemctl is-active hk-agent || true") == "active" {
+			t.Fatal("the agent runs, so it may be what loaded the filter")
+		}
 		if reaches("neighbour", kubelet) {
 			t.Error("after a reboot with no agent, the neighbour reaches the kubelet")
 		}

@@ -58,3 +58,35 @@ func TestForwardedCallsKeepTheirCaller(t *testing.T) {
 		dana.expectCutOff(third, 2*time.Second, "revoked")
 	})
 }
+
+func TestBalancerLeadsToTheNextActiveController(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(behindBalancer)
+		time.Sleep(5 * time.Second)
+		lost := w.status().Controller
+		w.Fault("power-off", lost)
+		time.Sleep(time.Minute)
+		for range turns {
+			if now := w.status().Controller; now == lost || now == "" {
+				w.t.Fatalf("the status is that of %q", now)
+			}
+		}
+	})
+}
+
+// A recovery keeps the data of the node that serves the call, so that call must not be forwarded.
+func TestRecoverReachesItsNodeThroughTheBalancer(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(behindBalancer)
+		time.Sleep(5 * time.Second)
+		for range turns {
+			if f := w.fails(2, "recovery-refused", "recover", "--node", "p-cp-9", "--yes"); len(f.Evidence) != 3 {
+				w.t.Fatalf("not every controller was found: %+v", f)
+			}
+		}
+		w.faultOn("power-off", "p-cp-1", "p-cp-2")
+		time.Sleep(time.Minute)
+		w.Must("recover", "--node", "p-cp-3", "--yes")
+		w.awaitReady()
+	})
+}

@@ -43,6 +43,9 @@ func TestClosedAPIIsClosedAtTheLoadBalancerToo(t *testing.T) {
 		}
 		w.Apply(closed)
 		w.expectForwarded("7443")
+		if said := w.Hkctl(w.t.Context(), "kubeconfig").Stderr; !strings.Contains(said, "hkctl proxy") {
+			w.t.Errorf("a kubeconfig for a closed port comes with %q", said)
+		}
 		w.Must("plan", "--exit-code")
 	})
 }

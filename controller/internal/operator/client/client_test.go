@@ -39,6 +39,8 @@ type network struct {
 
 	mu        sync.Mutex
 	listeners map[string]*bufconn.Listener
+	// balanced are those that the address "balancer" leads to, in turn.
+	balanced []string
 }
 
 func inNetwork(t *testing.T, test func(*testing.T, *network)) {
@@ -52,6 +54,9 @@ func (n *network) dial(ctx context.Context, _, address string) (net.Conn, error)
 		<-ctx.Done()
 	}
 	n.mu.Lock()
+	if address == "balancer" {
+		address, n.balanced = n.balanced[0], append(n.balanced[1:], n.balanced[0])
+	}
 	listener := n.listeners[address]
 	n.mu.Unlock()
 	if listener == nil {
@@ -62,16 +67,16 @@ func (n *network) dial(ctx context.Context, _, address string) (net.Conn, error)
 
 type fake struct {
 	hkctlv1.UnimplementedClusterServiceServer
-	name, redirect string
-	active         bool
-	nodes          uint32
-	peers          []string
-	refusal        error
-	ca             *pki.CA
+	name, redirect  string
+	active, standby bool
+	nodes           uint32
+	peers           []string
+	refusal         error
+	ca              *pki.CA
 }
 
 func (f *fake) Info(context.Context, *hkctlv1.InfoRequest) (*hkctlv1.InfoResponse, error) {
-	return &hkctlv1.InfoResponse{Node: f.name, Active: f.active, ConnectedNodes: f.nodes, ControllerAddresses: f.peers}, f.refusal
+	return &hkctlv1.InfoResponse{Node: f.name, Active: f.active, Standby: f.standby, ConnectedNodes: f.nodes, ControllerAddresses: f.peers}, f.refusal
 }
 
 func (f *fake) Kubeconfig(context.Context, *hkctlv1.KubeconfigRequest) (*hkctlv1.KubeconfigResponse, error) {
@@ -163,6 +168,17 @@ func TestSaysWhatHappenedAtEachAddress(t *testing.T) {
 		if _, err := n.client(Options{}, "a", "shut").Connect(t.Context()); status.Code(err) != codes.Unauthenticated {
 			t.Errorf("a revoked credential gave %v", err)
 		}
+	})
+}
+
+// Release dadc4d0 forwards nothing, and must be reached to be updated.
+func TestRedialsABalancerPastStandbysThatCannotForward(t *testing.T) {
+	inNetwork(t, func(t *testing.T, n *network) {
+		n.balanced = []string{"a", "b", "c"}
+		for _, name := range n.balanced {
+			n.serve(&fake{name: name, active: name == "c", standby: name != "c", peers: []string{"balancer"}})
+		}
+		expect(t, n.client(Options{}, "balancer"), "c", 0)
 	})
 }
 
