@@ -39,7 +39,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 	paths := apipath.New(shared, apipath.Options{Transport: options.Transport, Dial: options.Dial, TransportOver: options.TransportOver})
 	others, cloud := peers.New(shared, options.Dial), cloudservers.New(shared, paths)
 
-	election := leader.Election{Shared: shared, Peers: others, Blobs: held}
+	election := leader.Election{Shared: shared, Peers: others, Blobs: held, Files: files}
 	backups := backup.New(shared, backup.Options{Files: files, Blobs: held, Peers: others, Transport: options.Transport})
 	recoveries := &recovery.Manager{
 		Shared: shared, Machines: cloud, Cloud: cloud, Backups: backups, Peers: others, Files: files, Blobs: held, RecordIsShared: election.RecordIsShared,
@@ -62,7 +62,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 		backup.Source:         backups.Run,
 		recovery.Source:       recoveries.AwaitLatecomers,
 		access.Source:         func(ctx context.Context) { access.Run(ctx, shared) },
-		rotation.Source:       func(ctx context.Context) { rotation.Run(ctx, shared) },
+		rotation.Source:       rotation.Workflow{Shared: shared, BackUp: backups.AfterRotation}.Run,
 		observed.AddonsSource: func(ctx context.Context) { runAddons(ctx, shared, options.Version, redactor, cloud.Client) },
 	}}
 	builder := overview.New(shared, overview.Options{Version: options.Version, Redactor: redactor, Hetzner: cloud.Client, Workflows: slices.Collect(maps.Keys(work.usual))})

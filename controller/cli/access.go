@@ -177,11 +177,15 @@ func (a *app) accessRevokeCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "revoke NAME",
 		Short:   "End a credential and its kubeconfigs at once",
-		Long:    "End a credential, its open connections and its kubeconfigs at once. The last admin cannot be revoked.\nAn admin may have read the cluster's secrets; see hkctl rotate.",
+		Long:    "End a credential, its open connections and its kubeconfigs at once. The last admin cannot be revoked.\nRevoking an admin also changes the backup key, lists the credentials that they granted, and says what else to rotate.",
 		Example: "  hkctl access revoke dana",
 		Args:    namedArgs("the credential", 0),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {
 			if err := a.confirm(ctx, yes, fmt.Sprintf("Revoke the credential %s of cluster %s?", args[0], s.cluster.Name)); err != nil {
+				return err
+			}
+			listed, err := hkctlv1.NewAccessServiceClient(s).ListCredentials(ctx, &hkctlv1.ListCredentialsRequest{})
+			if err != nil {
 				return err
 			}
 			reply, err := hkctlv1.NewAccessServiceClient(s).Revoke(ctx, &hkctlv1.RevokeRequest{Name: args[0]})
@@ -189,12 +193,23 @@ func (a *app) accessRevokeCommand() *cobra.Command {
 				return err
 			}
 			document := struct {
-				Name string `json:"name"`
+				Name             string               `json:"name"`
+				Granted          []credentialDocument `json:"granted,omitempty"`
+				BackupKeyChanged bool                 `json:"backup_key_changed"`
 				findingsDocument
-			}{args[0], documentOf(reply.GetFindings())}
+			}{Name: args[0], BackupKeyChanged: reply.GetBackupKeyChanged(), findingsDocument: documentOf(reply.GetFindings())}
+			for _, credential := range reply.GetGranted() {
+				document.Granted = append(document.Granted, credentialOf(credential))
+			}
+			if s.backupRecipient = ""; document.BackupKeyChanged && args[0] != listed.GetCaller() {
+				a.saveBackupKey(ctx, s)
+			}
 			return a.result(document, func(out *display.Printer) {
 				a.log.Findings(reply.GetFindings())
 				out.Tonef(display.Good, "Revoked %s.", args[0])
+				if document.BackupKeyChanged {
+					out.Linef("The backup key has changed, so theirs opens no later backup. Other admins' machines take it at their next command.")
+				}
 			})
 		}),
 	}

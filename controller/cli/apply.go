@@ -177,7 +177,11 @@ func (r *applying) carryOut(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.saveBackupKey(ctx, r.session)
+	if first {
+		r.saveBackupKey(ctx, r.session) // Nobody else has it yet.
+	} else {
+		r.saveBackupKeyUnlessCI(ctx, r.session)
+	}
 	if r.status, err = r.session.await(ctx, r.progress, clusterReady, attempt); err != nil || !first {
 		return err
 	}

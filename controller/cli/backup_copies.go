@@ -11,25 +11,8 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
 	"github.com/hkctl/hkctl/controller/internal/adapter/bucket"
 	"github.com/hkctl/hkctl/controller/internal/model/config"
-	"github.com/hkctl/hkctl/controller/internal/model/finding"
-	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
-
-// saveBackupKey keeps on this machine what opens the backups when no controller is left. A failure is only noted.
-func (a *app) saveBackupKey(ctx context.Context, s *session) {
-	folder, err := a.home()
-	var reply *hkctlv1.BackupKeyResponse
-	if err == nil {
-		reply, err = s.backups().BackupKey(ctx, &hkctlv1.BackupKeyRequest{})
-	}
-	if err == nil {
-		err = folder.Backups(s.cluster).SaveKey(reply.GetKey())
-	}
-	if err != nil && ctx.Err() == nil {
-		a.notice(finding.BackupKeyUnsaved.Newf("the backup key was not saved on this machine: %s", client.Reason(err)))
-	}
-}
 
 // saveLocalCopy downloads a backup to the operator's home, and returns its path.
 func (a *app) saveLocalCopy(ctx context.Context, s *session, name string) (string, error) {

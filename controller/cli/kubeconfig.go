@@ -12,7 +12,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "kubeconfig",
 		Short:   "Print a kubeconfig",
-		Long:    "Print a kubeconfig. It holds a key to the cluster, so keep it from other users. kubectl reads the JSON form too.\nWith a credential from hkctl access grant, it has that role, and ends when the credential does.",
+		Long:    "Print a kubeconfig. It holds a key to the cluster, so keep it from other users. kubectl reads the JSON form too.\nIt has your credential's role, and ends when that does, after a year, or with hkctl rotate k3s-ca.",
 		Example: "  hkctl kubeconfig > kubeconfig.yaml\n  kubectl --kubeconfig kubeconfig.yaml get nodes",
 		Args:    cobra.NoArgs,
 		PreRunE: a.keepOutputPrivate,

@@ -9,10 +9,12 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	"github.com/hkctl/hkctl/controller/internal/operator/home"
 	"github.com/hkctl/hkctl/controller/internal/operator/proxy"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // session is an operator's line to one cluster. It is a grpc.ClientConnInterface, so any stub can wrap it.
@@ -21,6 +23,8 @@ type session struct {
 	cluster *home.Cluster
 	// hetzner is nil without a token.
 	hetzner *hetznerapi.Client
+	// backupRecipient is the public half of the backup key, as an admin last heard it.
+	backupRecipient string
 }
 
 // withCluster makes a command's RunE out of work that needs the cluster's controller.
@@ -31,7 +35,11 @@ func (a *app) withCluster(work func(ctx context.Context, s *session, args []stri
 			return err
 		}
 		defer func() { s.Close() }() // A restore gives the session another client.
-		return s.explain(cmd.Context(), work(cmd.Context(), s, args))
+		if err := work(cmd.Context(), s, args); err != nil {
+			return s.explain(cmd.Context(), err)
+		}
+		a.followBackupKey(cmd.Context(), s)
+		return nil
 	}
 }
 
@@ -60,6 +68,16 @@ func (a *app) sessionOf(saved *home.Cluster, project *project) (s *session, err 
 			_ = folder.Save(saved) // A read-only home, as in CI, costs only a search next time.
 		}
 	}}
+	options.Greeted = func(info *hkctlv1.InfoResponse) {
+		if s.backupRecipient = info.GetBackupRecipient(); len(info.GetCaCertificate()) == 0 {
+			return
+		}
+		// The CA has been rotated, and the old one is trusted no longer.
+		saved.CA, saved.Operator.Certificate = string(info.GetCaCertificate()), string(pki.CertificatePEM(info.GetOperatorCertificate()))
+		if folder, err := a.home(); err == nil {
+			_ = folder.Save(saved) // The old credential goes on working.
+		}
+	}
 	if project != nil {
 		s.hetzner = project.Client
 		options.Discover = func(ctx context.Context) ([]string, error) { return client.Discover(ctx, s.hetzner, saved.ID) }

@@ -135,6 +135,37 @@ func rotateToken(ctx context.Context, args []string) error {
 	return nil
 }
 
+func rotateCAs(ctx context.Context, args []string) error {
+	if len(args) == 0 || args[0] != "rotate-ca" {
+		return errors.New("of k3s certificate, the lab's k3s has only rotate-ca")
+	}
+	flags := flag.NewFlagSet("k3s certificate rotate-ca", flag.ContinueOnError)
+	dir, force := stringFlag(flags, "", "path"), flags.Bool("force", false, "")
+	url := stringFlag(flags, cmp.Or(os.Getenv("K3S_URL"), localServer), "server", "s")
+	dataDir := stringFlag(flags, "/var/lib/rancher/k3s", "data-dir", "d")
+	switch err := flags.Parse(args[1:]); {
+	case err != nil:
+		return err
+	case *dir == "":
+		return errors.New(`Required flag "path" not set`) //nolint:staticcheck // k3s words it so.
+	case !*force:
+		return errors.New("the lab's k3s cannot validate new CAs, so it needs --force")
+	}
+	files := supervisor.Files{}
+	for _, name := range server.Rotatable {
+		files[name], _ = os.ReadFile(filepath.Join(*dir, name)) // k3s keeps what is not given.
+	}
+	client, err := connect(ctx, *url, "", *dataDir)
+	if err != nil {
+		return err
+	}
+	if _, err := supervisor.RotateCAs.Call(ctx, client, files); err != nil {
+		return fmt.Errorf("see server log for details: %w", err)
+	}
+	fmt.Println("certificates saved to datastore")
+	return nil
+}
+
 // connect reaches a server with the given token, or else with the one on disk.
 func connect(ctx context.Context, url, given, dataDir string) (*supervisor.Client, error) {
 	if given == "" {

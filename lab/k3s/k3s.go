@@ -60,7 +60,7 @@ func Main(args []string) int {
 
 func run(ctx context.Context, args []string) error {
 	if len(args) == 0 {
-		return errors.New("give a command: server, agent, kubectl, ctr, etcd-snapshot or token rotate")
+		return errors.New("give a command: server, agent, kubectl, ctr, etcd-snapshot, token rotate or certificate rotate-ca")
 	}
 	version, err := release.OfFile("/proc/self/exe")
 	if err != nil {
@@ -81,6 +81,8 @@ func run(ctx context.Context, args []string) error {
 		return etcdSnapshot(ctx, rest)
 	case "token":
 		return rotateToken(ctx, rest)
+	case "certificate":
+		return rotateCAs(ctx, rest)
 	case "kubectl":
 		return become(played.Program("kubectl"), rest, "KUBECONFIG", "/etc/rancher/k3s/k3s.yaml")
 	case "ctr":

@@ -88,6 +88,8 @@ type Engine struct {
 	private, public string
 	etcdData        bool
 	applied         string
+	// tokenChangedAfter is the start of the run of k3s whose exit last changed its token.
+	tokenChangedAfter time.Duration
 	// Each pass sets these afresh.
 	waitingFor string
 	nextPass   time.Time
@@ -173,6 +175,7 @@ func (e *Engine) pass(ctx context.Context) {
 	machine := e.ensureAll(ctx, e.plan.machine)
 	e.policyChanged = false
 	machine = max(machine, e.ensure(ctx, e.plan.founding))
+	machine = max(machine, e.ensure(ctx, e.plan.token))
 	e.ensure(ctx, e.plan.reload)
 
 	prepared := e.runStage(pb.Stage_STAGE_BEFORE_UNITS, machine == matches, machine == matches)

@@ -37,6 +37,7 @@ const (
 	kindFile       kind = "file"
 	kindPassword   kind = "node-password"
 	kindFounding   kind = "found-etcd"
+	kindToken      kind = "k3s-token"
 	kindSELinux    kind = "selinux"
 	kindPolicy     kind = "selinux-module"
 	kindBoolean    kind = "selinux-boolean"
@@ -77,6 +78,7 @@ type plan struct {
 	// machine is all that k3s waits for.
 	machine  []*item
 	founding *item
+	token    *item
 	reload   *item
 	starts   []start
 	// Nothing waits for spares or guards.
@@ -93,7 +95,7 @@ func (e *Engine) adopt() {
 	e.given, e.updateState.planned = given, kept
 	e.desired, e.eagerUntil = withController(given, kept), time.Now().Add(eagerFor)
 	e.private, e.public = "", ""
-	p := plan{update: e.updateItem(), founding: e.foundingItem(), spares: e.spareItems()}
+	p := plan{update: e.updateItem(), founding: e.foundingItem(), token: e.tokenItem(), spares: e.spareItems()}
 	p.guards = slices.Concat(e.guardItems(), e.rebootHookItems(), e.growthItems())
 	files := e.fileItems()
 	// A policy module comes before the volumes and files whose labels it may decide.
@@ -105,7 +107,7 @@ func (e *Engine) adopt() {
 	p.stops, p.starts = e.unitItems()
 
 	wanted := map[state.Key]bool{keyOf(kindState, ""): true}
-	for _, it := range slices.Concat(p.stops, p.machine, p.spares, p.guards, []*item{p.update, p.founding, p.reload}) {
+	for _, it := range slices.Concat(p.stops, p.machine, p.spares, p.guards, []*item{p.update, p.founding, p.token, p.reload}) {
 		wanted[it.key] = true
 	}
 	for _, s := range p.starts {

@@ -106,7 +106,7 @@ func reads(unit *pb.Unit, file string) bool {
 }
 
 func belongsToController(file string) bool {
-	return file == layout.ControllerBinary || file == layout.MemberPath || strings.HasPrefix(file, unitPath(layout.ControllerUnit))
+	return file == layout.ControllerBinary || file == layout.MemberPath || file == layout.RecordKeysPath || strings.HasPrefix(file, unitPath(layout.ControllerUnit))
 }
 
 // needs reports whether a unit must not start until an item matches.

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -82,7 +83,7 @@ func (l *Link) certify(ctx context.Context, to endpoint) error {
 		l.Log.Warn("the certificate is not saved", "err", err)
 	}
 	_ = l.Store.EditEssentials(func(e *state.Essentials) {
-		e.Contact.CA, e.Contact.ServerID = to.ca, fresh.serverID
+		e.Contact.CA, e.Contact.ServerID = cmp.Or(e.Contact.CA, to.ca), fresh.serverID
 		if len(e.Contact.Controllers) == 0 {
 			e.Contact.Controllers = l.join.Controllers
 		}

@@ -165,7 +165,7 @@ func (r Runner) wipeEtcd(ctx context.Context, keys bool) (Result, error) {
 		return Result{}, err
 	}
 	// k3s will not start while one of these is newer than etcd's copy and differs, as after a restore. A join fetches them again.
-	secrets := []string{"cred/passwd", "cred/encryption-config.json", "cred/encryption-state.json"}
+	secrets := []string{"tls", "cred/passwd", "cred/encryption-config.json", "cred/encryption-state.json"}
 	if keys {
 		// A cut in power can leave any of them empty.
 		secrets = []string{"cred", "tls", "token"}
@@ -213,10 +213,20 @@ func (r Runner) setAside(dir, target string) error {
 }
 
 // rotateToken gives the old token through the environment. k3s takes the new one only as a flag.
+// A server that has restarted since an earlier try accepts only the new token, and rotating to that again changes nothing.
 func (r Runner) rotateToken(ctx context.Context, tokens *pb.RotateToken) (Result, error) {
-	return r.tool(ctx, run.Tool{
-		Argv:    []string{layout.K3sBinary, "token", "rotate", "--new-token=" + tokens.GetNewToken()},
-		Env:     []string{"K3S_TOKEN=" + tokens.GetOldToken()},
-		Secrets: []string{tokens.GetOldToken(), tokens.GetNewToken()},
-	})
+	rotateWith := func(token string) (Result, error) {
+		return r.tool(ctx, run.Tool{
+			Argv:    []string{layout.K3sBinary, "token", "rotate", "--new-token=" + tokens.GetNewToken()},
+			Env:     []string{"K3S_TOKEN=" + token},
+			Secrets: []string{tokens.GetOldToken(), tokens.GetNewToken()},
+		})
+	}
+	result, err := rotateWith(tokens.GetOldToken())
+	if err != nil {
+		if repeated, err := rotateWith(tokens.GetNewToken()); err == nil {
+			return repeated, nil
+		}
+	}
+	return result, err
 }

@@ -65,6 +65,8 @@ func (r Runner) Run(ctx context.Context, op *pb.Operation) (Result, error) {
 		return r.wipeEtcd(ctx, action.WipeEtcd.GetKeys())
 	case *pb.Operation_RotateToken:
 		return r.rotateToken(ctx, action.RotateToken)
+	case *pb.Operation_RotateCas:
+		return r.rotateCAs(ctx, action.RotateCas)
 	default:
 		return Result{}, errors.New("this agent is too old for the operation; run hkctl apply to update it")
 	}
@@ -93,6 +95,8 @@ func Activity(op *pb.Operation) string {
 		return "setting etcd's data aside"
 	case *pb.Operation_RotateToken:
 		return "rotating the k3s token"
+	case *pb.Operation_RotateCas:
+		return "rotating k3s's CAs"
 	default:
 		return "running operation " + op.GetId()
 	}

@@ -113,6 +113,9 @@ func (s *Store) SetDesired(desired *pb.DesiredState) error {
 		if next := desired.GetControllers(); len(next) > 0 && !slices.Equal(next, s.essentials.Contact.Controllers) {
 			s.essentials.Contact.Controllers, s.unsaved[essentialsPart] = next, true
 		}
+		if ca := string(desired.GetCaCertificate()); ca != "" && ca != s.essentials.Contact.CA {
+			s.essentials.Contact.CA, s.unsaved[essentialsPart] = ca, true
+		}
 	}, desiredPart)
 }
 

@@ -58,6 +58,7 @@ func (s *server) prepare(ctx context.Context) error {
 	if joining {
 		err = s.fetchBootstrap(ctx, joinURL, text)
 	} else {
+		s.takeRotatedCAs(ctx, joinURL, text)
 		err = s.ensureFiles()
 	}
 	if err != nil {
@@ -80,6 +81,9 @@ func (s *server) fetchBootstrap(ctx context.Context, url, joinToken string) (err
 		}
 		return errors.New(signature.CriticalMismatch)
 	}
+	if s.rotatedAt() > string(cluster.Files[rotatedAtFile]) {
+		return errors.New(signature.NewerThanDatastore(s.path(clientCA.cert())))
+	}
 	return s.adopt(cluster.Files)
 }
 
@@ -98,6 +102,7 @@ func (s *server) ensureFiles() error {
 		}
 		files[ca.cert()], files[ca.key()] = pair.Cert, pair.Key
 	}
+	files[rotatedAtFile] = []byte(s.rotatedAt())
 	var err error
 	if files[serviceKey], err = os.ReadFile(s.path(serviceKey)); err != nil {
 		if files[serviceKey], err = pki.NewServiceKey(); err != nil {
@@ -151,7 +156,7 @@ func (s *server) reconcileBootstrap(ctx context.Context) error {
 		return errors.New(signature.NewerThanDatastore(strings.Join(changed, ", ")))
 	}
 	if len(stored) < len(s.files) {
-		if err := s.saveBootstrap(ctx, s.password); err != nil {
+		if err := s.saveBootstrap(ctx, s.password, s.files); err != nil {
 			return err
 		}
 	}
@@ -178,8 +183,8 @@ func (s *server) loadBootstrap(ctx context.Context) (supervisor.Files, error) {
 	return nil, errors.New(signature.DifferentToken)
 }
 
-func (s *server) saveBootstrap(ctx context.Context, password string) error {
-	sealed, err := seal(password, s.files)
+func (s *server) saveBootstrap(ctx context.Context, password string, files supervisor.Files) error {
+	sealed, err := seal(password, files)
 	if err != nil {
 		return err
 	}
@@ -191,7 +196,7 @@ func (s *server) saveBootstrap(ctx context.Context, password string) error {
 func (s *server) rotateToken(ctx context.Context, newToken string) (supervisor.None, error) {
 	parsed, err := token.Parse(newToken)
 	if err == nil {
-		err = s.saveBootstrap(ctx, parsed.Password)
+		err = s.saveBootstrap(ctx, parsed.Password, s.files)
 	}
 	if err == nil && parsed.Password != s.password {
 		err = s.etcd.Delete(ctx, bootstrapKey(s.password))

@@ -53,6 +53,7 @@ func (s *server) serve(ctx context.Context) error {
 	supervisor.APIServers.Handle(mux, s.isNode, s.apiServers)
 	supervisor.Bootstrap.Handle(mux, s.isServer, s.shareBootstrap)
 	supervisor.RotateToken.Handle(mux, s.isServer, s.rotateToken)
+	supervisor.RotateCAs.Handle(mux, s.isServer, s.rotateCAs)
 	supervisor.JoinEtcd.Handle(mux, s.isServer, s.admit)
 	supervisor.Snapshots.Handle(mux, s.isServer, s.snapshots)
 
@@ -185,11 +186,11 @@ func (s *server) serveMembers(w http.ResponseWriter, r *http.Request) {
 	_ = json.NewEncoder(w).Encode(reply)
 }
 
-func (s *server) shareBootstrap(context.Context, supervisor.None) (supervisor.Cluster, error) {
+func (s *server) shareBootstrap(ctx context.Context, _ supervisor.None) (supervisor.Cluster, error) {
 	if !s.managed {
 		return supervisor.Cluster{}, supervisor.Refusal{Status: http.StatusBadRequest, Reason: signature.NoEtcd}
 	}
-	return supervisor.Cluster{Critical: s.config.Critical(), Files: s.files}, nil
+	return supervisor.Cluster{Critical: s.config.Critical(), Files: s.storedFiles(ctx)}, nil
 }
 
 func (s *server) register(ctx context.Context, n supervisor.Node) (supervisor.Grant, error) {

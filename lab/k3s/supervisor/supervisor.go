@@ -31,6 +31,7 @@ const (
 	APIServers  Method[None, []string]              = "/v1-k3s/apiservers"
 	Bootstrap   Method[None, Cluster]               = "/v1-k3s/server-bootstrap"
 	RotateToken Method[string, None]                = "/v1-k3s/token"
+	RotateCAs   Method[Files, None]                 = "/v1-k3s/cert/cacerts"
 	JoinEtcd    Method[etcd.Member, []etcd.Member]  = "/db/join"
 	Snapshots   Method[SnapshotRequest, []Snapshot] = "/db/snapshot"
 )

@@ -200,7 +200,7 @@ func TestTeammateTakesOver(t *testing.T) {
 		file := dana.Must("config", "export")
 		dana.Apply(strings.Replace(file, "count: 1", "count: 2", 1))
 		w.expectServers("prod-cp-4", "prod-cp-5", "prod-cp-6", "prod-general-1", "prod-general-2")
-		dana.fails(0, "kubeconfig-irrevocable", "access", "revoke", founder, "--yes")
+		dana.fails(0, "rotation-advised", "access", "revoke", founder, "--yes")
 		w.fails(2, "credential-refused", "status")
 		dana.fails(0, "admins-expiring", "doctor")
 		if files, _ := os.ReadDir(dana.Overrides["HKCTL_HOME"] + "/clusters"); len(files) > 0 {

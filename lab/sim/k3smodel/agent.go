@@ -42,6 +42,8 @@ func (r *run) agent(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// It keeps the certificate that it got at its start, which is from the same CA as that server's own.
+	certificate := l.server.own.Admin
 	ca, registered := l.server.member.cluster.credentials.CA, false
 	return r.runKubelet(ctx, k, func() (*cluster, error) {
 		if !l.up() || !r.world.hasQuorum(l.server.member) {
@@ -55,6 +57,10 @@ func (r *run) agent(ctx context.Context) error {
 		if string(c.credentials.CA) != string(ca) {
 			r.repeat(signature.Error, "Failed to connect to proxy: tls: failed to verify certificate: x509: certificate signed by unknown authority")
 			l = link{}
+			return nil, nil
+		}
+		if !l.server.accepts(certificate) {
+			r.repeat(signature.Error, "Error updating node status, will retry: Unauthorized")
 			return nil, nil
 		}
 		if !registered {

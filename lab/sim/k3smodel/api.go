@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -26,8 +27,14 @@ import (
 // etcdTimeout is how long a request hangs on a server without quorum.
 const etcdTimeout = 2 * time.Second
 
+var clientCertificate = regexp.MustCompile(`client-certificate-data: (\S+)`)
+
 // Client returns a connection to the API server on this machine.
 func (n *Node) Client(kubeconfig []byte) *kubemodel.Client {
+	var certificate []byte
+	if found := clientCertificate.FindSubmatch(kubeconfig); found != nil {
+		certificate, _ = base64.StdEncoding.AppendDecode(nil, found[1]) // A damaged one is refused below.
+	}
 	return &kubemodel.Client{Machine: n.machine, Latency: n.world.timing.Latency, Reach: func(ctx context.Context) (*kubemodel.Cluster, error) {
 		s := n.serving.Load()
 		switch {
@@ -37,6 +44,8 @@ func (n *Node) Client(kubeconfig []byte) *kubemodel.Client {
 			return nil, errors.New("dial tcp 127.0.0.1:6443: connect: connection refused")
 		case !bytes.Contains(kubeconfig, base64.StdEncoding.AppendEncode(nil, s.member.cluster.credentials.CA)):
 			return nil, errors.New("tls: failed to verify certificate: x509: certificate signed by unknown authority")
+		case certificate != nil && !s.accepts(certificate):
+			return nil, errors.New("You must be logged in to the server (Unauthorized)") //nolint:staticcheck // kubectl's words.
 		case !n.world.hasQuorum(s.member):
 			broadcast.Sleep(ctx, etcdTimeout)
 			return nil, cmp.Or(ctx.Err(), errors.New("etcdserver: request timed out"))
@@ -55,7 +64,7 @@ func (n *Node) kubectl(ctx context.Context, c host.Command) int {
 }
 
 func (n *Node) runKubectl(ctx context.Context, args arguments, stdout io.Writer) error {
-	client := n.Client([]byte(n.readText(layout.K3sKubeconfig)))
+	client := n.Client([]byte(n.readText(cmp.Or(args.flag("kubeconfig"), layout.K3sKubeconfig))))
 	cluster, err := client.Reach(ctx)
 	if err != nil {
 		return err

@@ -42,6 +42,9 @@ func (n *Node) command(ctx context.Context, c host.Command) int {
 		}
 		return r.exit(ctx, r.askServer(args, c.Stdout))
 	case "certificate":
+		if args.word(1) == "rotate-ca" {
+			return r.exit(ctx, r.askServer(args, c.Stdout))
+		}
 		r.log(signature.Info, "Successfully backed up certificates, please restart k3s server or agent to rotate certificates")
 		return 0
 	}
@@ -80,6 +83,8 @@ func (r *run) askServer(args arguments, stdout io.Writer) error {
 		}
 	case "token rotate":
 		return s.rotateToken(args.secret("token", "K3S_TOKEN"), args.secret("new-token", "K3S_NEW_TOKEN"), stdout)
+	case "certificate rotate-ca":
+		return s.rotateCAs(args, stdout)
 	case "secrets-encrypt rotate-keys":
 		fmt.Fprintln(stdout, "keys rotated, reencryption finished")
 	case "secrets-encrypt status":

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"sync"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/kube"
@@ -24,6 +25,9 @@ type server struct {
 	member *member
 	// password and agentPassword are what it accepts. Both are read only at its start.
 	password, agentPassword string
+	// own is the datastore's CAs as of its start, and verdicts what it made of each client certificate.
+	own      credentials
+	verdicts sync.Map
 }
 
 func (r *run) server(ctx context.Context) error {
@@ -37,7 +41,7 @@ func (r *run) server(ctx context.Context) error {
 	}
 	s := &server{run: r, member: m}
 	r.peering.Store(true)
-	r.world.locked(func() { m.runner, s.password = r.Node, m.cluster.password })
+	r.world.locked(func() { m.runner, s.password, s.own = r.Node, m.cluster.password, m.cluster.credentials })
 	defer r.peering.Store(false)
 	defer r.world.locked(func() { m.runner = nil })
 	if own.Password != "" && own.Password != s.password {
@@ -48,7 +52,7 @@ func (r *run) server(ctx context.Context) error {
 		s.agentPassword = agent.Password
 	}
 	r.machine.Host.RemoveAll(resetFlag)
-	r.writeSecrets(m.cluster.credentials, s.password, s.agentPassword)
+	r.writeSecrets(s.own, s.password, s.agentPassword)
 	if err := r.await(ctx, s.awaitQuorum); err != nil {
 		return err
 	}
@@ -113,6 +117,9 @@ func (r *run) joinDatastore(ctx context.Context, own token.Token) (joined *membe
 	case peer.cluster.origin == SQLite:
 		return nil, errors.New(preparing + signature.NoEtcd)
 	}
+	if err := r.checkNotNewer(peer.cluster); err != nil {
+		return nil, err
+	}
 	if differing := r.config.Critical().Mismatches(l.server.config.Critical()); len(differing) > 0 {
 		r.log(signature.Warning, fmt.Sprint("critical configuration mismatched: ", differing))
 		return nil, errors.New(preparing + signature.CriticalMismatch)
@@ -157,6 +164,7 @@ func (s *server) serve(ctx context.Context) error {
 	c.kube.SetPackaged(kubemodel.Packaged{
 		CoreDNS: !s.config.Disables("coredns"), LocalStorage: !s.config.Disables("local-storage"), ServiceLB: !s.config.Disables("servicelb"),
 	})
+	c.kube.SetSigningKeys(s.own.signingKeys())
 	s.serving.Store(s)
 	defer s.serving.Store(nil)
 	s.log(signature.Info, signature.ServerUp)

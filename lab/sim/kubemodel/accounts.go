@@ -1,11 +1,13 @@
 package kubemodel
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/kube"
@@ -26,7 +28,7 @@ func (client *Client) IssueToken(ctx context.Context, wanted kube.Account, lifet
 		if c.Accounts[wanted.Name] == nil {
 			c.Accounts[wanted.Name] = &account{wanted, map[string]time.Time{}}
 		}
-		token := rand.Text()
+		token := cmp.Or(c.signingKeys...) + "." + rand.Text()
 		c.Accounts[wanted.Name].Tokens[token] = time.Now().Add(lifetime)
 		return token, nil
 	})
@@ -47,12 +49,16 @@ func (client *Client) DeleteAccount(ctx context.Context, name string) error {
 
 // Authenticate returns the account that the API server takes a bearer token for, if any.
 func (c *Cluster) Authenticate(token string) (found kube.Account, ok bool) {
+	key, _, _ := strings.Cut(token, ".")
 	c.read(func() {
 		for _, a := range c.Accounts {
-			if time.Now().Before(a.Tokens[token]) {
+			if time.Now().Before(a.Tokens[token]) && (key == "" || slices.Contains(c.signingKeys, key)) {
 				found, ok = a.Account, true
 			}
 		}
 	})
 	return found, ok
 }
+
+// SetSigningKeys names the keys of the API server that started last. It signs tokens with the first, and accepts all.
+func (c *Cluster) SetSigningKeys(names []string) { c.read(func() { c.signingKeys = names }) }

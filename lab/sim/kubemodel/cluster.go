@@ -52,6 +52,7 @@ type Cluster struct {
 	// nodeRevision grows with every change to a node.
 	nodeRevision int64
 	faults       Faults
+	signingKeys  []string
 	// watch may be nil.
 	watch *watch.Watch
 }

@@ -199,7 +199,9 @@ type ClusterStatus struct {
 	Endpoints         *ClusterEndpoints `protobuf:"bytes,95,opt,name=endpoints,proto3" json:"endpoints,omitempty"`
 	Verdict           Verdict           `protobuf:"varint,96,opt,name=verdict,proto3,enum=hkctl.v1.Verdict" json:"verdict,omitempty"`
 	// The last time that an operator dropped tasks.
-	Cancellation  *Cancellation `protobuf:"bytes,97,opt,name=cancellation,proto3" json:"cancellation,omitempty"`
+	Cancellation *Cancellation `protobuf:"bytes,97,opt,name=cancellation,proto3" json:"cancellation,omitempty"`
+	// A rotation of secrets has steps left.
+	Rotating      bool `protobuf:"varint,85,opt,name=rotating,proto3" json:"rotating,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -400,6 +402,13 @@ func (x *ClusterStatus) GetCancellation() *Cancellation {
 		return x.Cancellation
 	}
 	return nil
+}
+
+func (x *ClusterStatus) GetRotating() bool {
+	if x != nil {
+		return x.Rotating
+	}
+	return false
 }
 
 // The cluster's IP addresses, for DNS records and allow lists.
@@ -806,7 +815,7 @@ var File_hkctl_v1_status_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/rollout.proto\"\xab\a\n" +
+	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/rollout.proto\"\xc7\a\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -841,7 +850,8 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"changed_by\x184 \x01(\tR\tchangedBy\x128\n" +
 	"\tendpoints\x18_ \x01(\v2\x1a.hkctl.v1.ClusterEndpointsR\tendpoints\x12+\n" +
 	"\averdict\x18` \x01(\x0e2\x11.hkctl.v1.VerdictR\averdict\x12:\n" +
-	"\fcancellation\x18a \x01(\v2\x16.hkctl.v1.CancellationR\fcancellation\"V\n" +
+	"\fcancellation\x18a \x01(\v2\x16.hkctl.v1.CancellationR\fcancellation\x12\x1a\n" +
+	"\brotating\x18U \x01(\bR\brotating\"V\n" +
 	"\x10ClusterEndpoints\x12\x10\n" +
 	"\x03api\x18\x01 \x03(\tR\x03api\x12\x18\n" +
 	"\aingress\x18\x02 \x03(\tR\aingress\x12\x16\n" +

@@ -16,6 +16,7 @@ const (
 	Manual    Kind = "manual"
 	Scheduled Kind = "scheduled"
 	Upgrade   Kind = "upgrade"
+	Rotation  Kind = "rotation"
 )
 
 const timeLayout = "20060102-150405"
@@ -46,7 +47,7 @@ func Expired(names []string, keep int) []string {
 	}
 	var expired []string
 	for _, name := range names {
-		if _, kind, _ := ParseName(name); (kind == Scheduled || kind == Upgrade) && left[kind] > max(keep, 1) {
+		if _, kind, _ := ParseName(name); (kind == Scheduled || kind == Upgrade || kind == Rotation) && left[kind] > max(keep, 1) {
 			expired = append(expired, name)
 			left[kind]--
 		}

@@ -2,6 +2,7 @@
 package peers
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -31,6 +32,8 @@ type Peers struct {
 
 	mu          sync.Mutex
 	certificate *tls.Certificate
+	// issuer is the CA that the certificate is from, in PEM.
+	issuer []byte
 }
 
 // New returns peers that are reached through dial.
@@ -39,12 +42,12 @@ func New(shared *clusterstate.Shared, dial func(ctx context.Context, address str
 }
 
 // Certificate returns this controller's, for serving and for calling its peers.
-// Its key is made at first use and never stored.
+// Its key is made at the first use of each CA, and never stored.
 func (p *Peers) Certificate() (*tls.Certificate, error) {
 	view, self := p.shared.Store.View(), p.shared.Self()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.certificate != nil {
+	if p.certificate != nil && bytes.Equal(p.issuer, view.GetSecrets().GetCaCertificate()) {
 		return p.certificate, nil
 	}
 	if view == nil || self == "" {
@@ -62,7 +65,8 @@ func (p *Peers) Certificate() (*tls.Certificate, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.certificate = &certificate
+	certificate.Certificate = append(certificate.Certificate, pki.Successions(view.GetSecrets())...)
+	p.certificate, p.issuer = &certificate, ca.Pair.Certificate
 	return p.certificate, nil
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// The CA is in every server's user data, which cannot change, so it outlives the cluster.
+	// A CA lasts until it is rotated.
 	caLifetime = 50 * 365 * 24 * time.Hour
 	// clockSlack lets programs that check dates accept a new certificate from a clock that runs ahead.
 	clockSlack = 24 * time.Hour

@@ -56,7 +56,7 @@ func (r *Roster) budgetObstacle(n *hkctlv1.NodeRecord) string {
 		case other.GetName() == n.GetName() || IsControlPlane(other) || !HasJoined(other) || PhaseOf(other) == Deleted:
 		case disrupted[other.GetName()]:
 			used++
-		case r.Health(other) != Up:
+		case r.Health(other) != Up && !r.MissesRotation(other):
 			used, notUp = used+1, append(notUp, other.GetName())
 		}
 	}

@@ -80,6 +80,10 @@ func (b builder) addK3s(state *hkctlv1.DesiredState) {
 	if text := registries(b.settings.Registries); text != nil {
 		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sRegistries, Content: text, Mode: 0o600})
 	}
+	// A reset of etcd must run with the recorded token.
+	if node.IsControlPlane(b.node) && node.HoldOf(b.node) == node.NoHold {
+		state.OtherK3SToken = b.view.OtherK3sToken()
+	}
 	state.Units = append(state.Units, b.k3sUnit())
 	if b.founds() {
 		state.Operations = append(state.Operations, &hkctlv1.Operation{
@@ -140,7 +144,7 @@ func (b builder) k3sUnit() *hkctlv1.Unit {
 	// With none of these, k3s would silently start a new, empty cluster.
 	unit.StartConditions = []string{layout.K3sEtcdData, layout.K3sJoinDropIn, layout.K3sFoundDropIn}
 	beforeStart := ""
-	if b.view.Current().GetTokenEpoch() > 0 {
+	if b.view.Current().GetTokenEpoch() > 0 || b.view.OtherK3sToken() != "" {
 		beforeStart = forgetPasswords
 	}
 	unit.Content = fmt.Sprintf(k3sUnitText, "server", beforeStart)

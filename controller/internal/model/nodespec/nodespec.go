@@ -43,11 +43,12 @@ func Build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
 		b.settings = b.spec.NodeSettings(b.pool)
 	}
 	state := &hkctlv1.DesiredState{
-		NodeName:    n.GetName(),
-		Role:        n.GetRole(),
-		Controllers: view.ControllersForAgents(),
-		Network:     b.network(),
-		ExecAllowed: view.Spec.Controller.Exec.On(),
+		NodeName:      n.GetName(),
+		Role:          n.GetRole(),
+		Controllers:   view.ControllersForAgents(),
+		Network:       b.network(),
+		ExecAllowed:   view.Spec.Controller.Exec.On(),
+		CaCertificate: view.GetSecrets().GetCaCertificate(),
 	}
 	if sum := record.Program(view.GetPrograms(), layout.AgentProgram, n.GetServer().GetArch()); sum != "" {
 		state.Agent = &hkctlv1.AgentUpdate{Version: view.GetPrograms().GetVersion(), Sha256: sum}
@@ -92,6 +93,13 @@ func (b builder) addController(state *hkctlv1.DesiredState) {
 		panic(err)
 	}
 	state.Files = append(state.Files, &hkctlv1.File{Path: layout.MemberPath, Content: member, Mode: 0o644})
+	var keys []byte
+	for _, key := range record.RecordKeys(b.view.Record) {
+		keys = fmt.Appendf(keys, "%x\n", key)
+	}
+	if keys != nil {
+		state.Files = append(state.Files, &hkctlv1.File{Path: layout.RecordKeysPath, Content: keys, Mode: 0o600})
+	}
 	unit := &hkctlv1.Unit{Name: layout.ControllerUnit, Content: layout.ControllerUnitText, Running: true}
 	programs := b.view.GetPrograms()
 	if sum := record.Program(programs, layout.ControllerProgram, b.node.GetServer().GetArch()); sum != "" {

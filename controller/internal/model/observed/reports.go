@@ -18,6 +18,9 @@ type Source string
 // AddonsSource names the report of the add-on workflow.
 const AddonsSource Source = "addons"
 
+// RotationSource names the report of the workflow that rotates secrets.
+const RotationSource Source = "rotation"
+
 // Report is a workflow's own account of itself.
 type Report struct {
 	// Attempt is the last apply that it has looked at; 0 if applies do not concern it.

@@ -50,6 +50,8 @@ func evidentChange(before, revision *hkctlv1.Revision) string {
 	case revision.GetNumber() == 1:
 		return "created the cluster"
 	case before.GetNumber()+1 != revision.GetNumber():
+	case before.GetTokenEpoch() != revision.GetTokenEpoch() && revision.GetRotatesK3SCas():
+		return "restarted k3s to rotate its CAs"
 	case before.GetTokenEpoch() != revision.GetTokenEpoch():
 		return "rotated the k3s tokens"
 	case from != to:

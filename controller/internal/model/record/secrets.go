@@ -40,21 +40,3 @@ func Program(programs *hkctlv1.Programs, name string, arch hkctlv1.Arch) string 
 	}
 	return ""
 }
-
-// TokenRotationPrefix starts the ID of the operation that rotates k3s's token.
-const TokenRotationPrefix = "rotate-token-"
-
-// DropTokenRotations takes that operation from every node.
-func DropTokenRotations(r *hkctlv1.Record) {
-	for _, n := range r.GetNodes() {
-		node.DropOperations(n, TokenRotationPrefix)
-	}
-}
-
-// AbandonTokenRotation forgets a rotation that is not known to have changed etcd, for a restore that replaces that etcd.
-func AbandonTokenRotation(r *hkctlv1.Record) {
-	if r.GetSecrets().GetK3SRotation().GetNextServerPassword() != "" {
-		r.Secrets.K3SRotation = nil
-	}
-	DropTokenRotations(r)
-}

@@ -4,6 +4,7 @@ package redact
 import (
 	"cmp"
 	"encoding/base64"
+	"encoding/hex"
 	"maps"
 	"slices"
 	"strings"
@@ -64,8 +65,12 @@ func (r *Redactor) known() []string {
 	own, rotation := view.GetSecrets(), view.GetSecrets().GetK3SRotation()
 	plain := slices.AppendSeq([]string{
 		own.GetHetznerToken(), own.GetK3SServerPassword(), own.GetK3SAgentPassword(), own.GetBackupKey(),
-		rotation.GetNextServerPassword(), rotation.GetNextAgentPassword(), rotation.GetPreviousAgentPassword(),
+		rotation.GetNextServerPassword(), rotation.GetNextAgentPassword(), rotation.GetPreviousServerPassword(), rotation.GetPreviousAgentPassword(),
 	}, maps.Values(view.GetPoolTokens()))
+	plain = append(plain, own.GetEarlierBackupKeys()...)
+	for _, key := range record.RecordKeys(view.Record) {
+		plain = append(plain, hex.EncodeToString(key))
+	}
 	if r.seen == nil || r.seen.Spec != view.Spec { // Finding these copies the spec.
 		plain = append(plain, view.Spec.SecretValues()...)
 	}

@@ -42,6 +42,8 @@ type Options struct {
 	Remember func(addresses []string)
 	// Lend, if set, opens the connections of a controller that has no way to Hetzner's API.
 	Lend Dialer
+	// Greeted, if set, is given what each newly chosen controller said of itself. It must make no call.
+	Greeted func(*hkctlv1.InfoResponse)
 }
 
 // Client is a connection to the best controller that can be found, made at the
@@ -108,6 +110,9 @@ func (c *Client) connect(ctx context.Context) (*controller, error) {
 	c.current = found
 	c.lend(found)
 	c.learn(found.info.GetControllerAddresses())
+	if c.options.Greeted != nil {
+		c.options.Greeted(found.info)
+	}
 	return found, nil
 }
 

@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/renameio/v2"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/base/plaintext"
 )
 
@@ -28,6 +30,18 @@ func (f BackupFolder) Path(file string) string { return filepath.Join(string(f),
 
 // KeyPath is that of the key, in the form that age reads.
 func (f BackupFolder) KeyPath() string { return f.Path("key.txt") }
+
+// HasKeys reports whether any key has been saved.
+func (f BackupFolder) HasKeys() bool {
+	_, err := os.Stat(f.KeyPath())
+	return err == nil
+}
+
+// HasKeyOf reports whether the private key of an age recipient has been saved.
+func (f BackupFolder) HasKeyOf(recipient string) bool {
+	data, _ := os.ReadFile(f.KeyPath()) // SaveKey reports a file that cannot be read.
+	return slices.ContainsFunc(strings.Fields(plaintext.Decode(data)), func(key string) bool { return pki.BackupRecipient(key) == recipient })
+}
 
 // SaveKey adds a key, and keeps any other that is there.
 func (f BackupFolder) SaveKey(key string) error {

@@ -25,7 +25,7 @@ func (s *backupService) BackupKey(ctx context.Context, _ *hkctlv1.BackupKeyReque
 	if err != nil {
 		return nil, err
 	}
-	return &hkctlv1.BackupKeyResponse{Key: key.String()}, nil
+	return &hkctlv1.BackupKeyResponse{Key: key.String(), EarlierKeys: s.Store.View().GetSecrets().GetEarlierBackupKeys()}, nil
 }
 
 func (s *backupService) CreateBackup(ctx context.Context, _ *hkctlv1.CreateBackupRequest) (*hkctlv1.CreateBackupResponse, error) {

@@ -77,13 +77,16 @@ func firstRecord(in *hkctlv1.ClaimRequest, owner caller) (*hkctlv1.Record, error
 		Secrets: in.GetSecrets(), Endpoints: in.GetEndpoints(), Infrastructure: in.GetInfrastructure(),
 		Revisions:   []*hkctlv1.Revision{revision},
 		Founding:    &hkctlv1.Founding{Founder: self},
-		Credentials: []*hkctlv1.Credential{{Name: owner.id.Name, Access: hkctlv1.Access_ACCESS_ADMIN, KeyHash: owner.keyHash}},
+		Credentials: []*hkctlv1.Credential{{Name: owner.id.Name, Access: hkctlv1.Access_ACCESS_ADMIN, KeyHash: owner.keyHash, GrantedAt: timestamppb.Now()}},
 	}
 	for _, n := range in.GetNodes() {
 		if !node.Adopt(first, n, revision.GetNumber()) {
 			return nil, fmt.Errorf("the claim's %s is not a new node with a server", n.GetName())
 		}
 	}
-	_, err = pki.ClusterCA(first)
-	return first, err
+	if _, err = pki.ClusterCA(first); err != nil {
+		return nil, err
+	}
+	first.Secrets.RecordKey = pki.NewSealKey()
+	return first, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/x509"
+	"errors"
 	"net/netip"
 	"slices"
 	"time"
@@ -26,7 +27,9 @@ type caller struct {
 	certificate *x509.Certificate
 	handshake   *handshake
 	keyHash     []byte
-	source      netip.Addr
+	// issuer is the CA that the certificate is from, in PEM.
+	issuer []byte
+	source netip.Addr
 	// name is the node's or the credential's.
 	name string
 	// forwardedBy is the standby that an operator's call came through, if any.
@@ -57,23 +60,38 @@ func connection(ctx context.Context) caller {
 	return c
 }
 
-func (c *caller) verify(caPEM []byte) error {
+// verify also takes a certificate from an earlier CA, whose key others may hold. Such a one counts only for a recorded key.
+func (c *caller) verify(secrets *hkctlv1.Secrets) (err error) {
 	if c.certificate == nil {
 		return status.Error(codes.Unauthenticated, "this call needs a client certificate")
 	}
-	var err error
-	if ca := c.handshake.verifiedBy.Load(); ca != nil && bytes.Equal(*ca, caPEM) && time.Now().Before(c.certificate.NotAfter) {
+	cas := [][]byte{secrets.GetCaCertificate()}
+	for _, earlier := range secrets.GetEarlierCas() {
+		cas = append(cas, earlier.GetCertificate())
+	}
+	known := c.handshake.verifiedBy.Load()
+	if known != nil && slices.ContainsFunc(cas, func(ca []byte) bool { return bytes.Equal(ca, *known) }) && time.Now().Before(c.certificate.NotAfter) {
+		c.issuer = *known
 		c.id, err = identity.Of(c.certificate)
 		return err
 	}
-	if c.id, err = pki.Verify(caPEM, c.certificate, time.Now()); err != nil {
-		if id, _ := identity.Of(c.certificate); id.Kind == identity.Operator {
-			return credentialRefused("%v", err)
+	for _, ca := range cas {
+		if c.id, err = pki.Verify(ca, c.certificate, time.Now()); err == nil {
+			c.issuer = ca
+			c.handshake.verifiedBy.Store(&ca)
+			return nil
+		} else if errors.Is(err, pki.ErrExpired) {
+			break
 		}
-		return status.Error(codes.Unauthenticated, err.Error())
 	}
-	c.handshake.verifiedBy.Store(&caPEM)
-	return nil
+	if id, _ := identity.Of(c.certificate); id.Kind == identity.Operator {
+		return credentialRefused("%v", err)
+	}
+	return status.Error(codes.Unauthenticated, err.Error())
+}
+
+func (c caller) hasPresentCA(view *record.View) bool {
+	return bytes.Equal(c.issuer, view.GetSecrets().GetCaCertificate())
 }
 
 // nodeID is for a caller whose certificate is a node's.
@@ -84,6 +102,10 @@ func (c caller) nodeID() node.ID { return node.ID(c.id.Name) }
 func (c caller) standing(view *record.View, now time.Time) (party, string, error) {
 	switch c.id.Kind {
 	case identity.Controller:
+		// No controller's key is recorded, so the CA alone vouches for it.
+		if !c.hasPresentCA(view) {
+			return 0, "", status.Error(codes.Unauthenticated, "the certificate is from a CA that has been replaced")
+		}
 		return peer, c.id.Name, nil
 	case identity.Node:
 		if n := view.NodeWithID(c.nodeID()); node.HasKey(n, c.keyHash) {

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
@@ -44,12 +45,12 @@ func (s *clusterService) Info(ctx context.Context, _ *hkctlv1.InfoRequest) (*hkc
 	}
 	switch kind, _, _ := callerOf(ctx).standing(w.View, w.Now); kind {
 	case admin:
-		info.Access = hkctlv1.Access_ACCESS_ADMIN
+		info.Access, info.BackupRecipient = hkctlv1.Access_ACCESS_ADMIN, pki.BackupRecipient(w.GetSecrets().GetBackupKey())
 	case viewer:
 		info.Access = hkctlv1.Access_ACCESS_VIEWER
 	default:
 	}
-	return info, nil
+	return info, recertify(info, callerOf(ctx), w.View)
 }
 
 func operatorOf(ctx context.Context) change.Operator {

@@ -73,7 +73,7 @@ var errTakenOver = status.Error(codes.Unavailable, "another controller has taken
 // isForActive holds only for an operator's own connection, so no call is forwarded twice.
 func (g *gate) isForActive(ctx context.Context, c *caller, rule rule) bool {
 	view := g.Store.View()
-	if view == nil || rule.callers&operator == 0 || c.verify(view.GetSecrets().GetCaCertificate()) != nil || c.id.Kind != identity.Operator {
+	if view == nil || rule.callers&operator == 0 || c.verify(view.GetSecrets()) != nil || c.id.Kind != identity.Operator {
 		return false
 	}
 	// This copy of the record may be behind a grant, so the active controller decides on a credential that it lacks.
@@ -157,7 +157,7 @@ func onBehalfOf(ctx context.Context, c caller, view *record.View) (caller, error
 	for _, address := range metadata.ValueFromIncomingContext(ctx, identity.CallerAddressHeader) {
 		original.source, _ = netip.ParseAddr(address)
 	}
-	if err := original.verify(view.GetSecrets().GetCaCertificate()); err != nil {
+	if err := original.verify(view.GetSecrets()); err != nil {
 		return c, err
 	}
 	if original.id.Kind != identity.Operator {

@@ -70,11 +70,11 @@ func (g *gate) admit(ctx context.Context, method string) (context.Context, rule,
 	case rule.callers == anonymous:
 		err = answerable(rule.scope, g.Observed.Standing())
 	default:
-		if err = c.verify(view.GetSecrets().GetCaCertificate()); err == nil {
+		if err = c.verify(view.GetSecrets()); err == nil {
 			c, err = onBehalfOf(ctx, c, view)
 		}
 		if err == nil {
-			if c.id.Kind == identity.Node {
+			if c.id.Kind == identity.Node && c.hasPresentCA(view) {
 				g.registrar.Readmit(ctx, c.nodeID(), c.keyHash)
 			}
 			c.name, err = allowed(c, rule, g.Store.View(), g.Observed.Standing())
@@ -98,7 +98,7 @@ func (g *gate) admitClaimant(c *caller) error {
 	if g.claim == nil {
 		return status.Error(codes.PermissionDenied, "this server was not made to be claimed")
 	}
-	if err := c.verify([]byte(g.claim.CA)); err != nil {
+	if err := c.verify(&hkctlv1.Secrets{CaCertificate: []byte(g.claim.CA)}); err != nil {
 		return err
 	}
 	if c.id.Kind != identity.Operator {
@@ -120,7 +120,7 @@ func (g *gate) sendsSpecs(state tls.ConnectionState) bool {
 	if view == nil {
 		return g.admitClaimant(&c) == nil
 	}
-	if c.verify(view.GetSecrets().GetCaCertificate()) != nil {
+	if c.verify(view.GetSecrets()) != nil {
 		return false
 	}
 	c.keyHash = identity.KeyHash(c.certificate.RawSubjectPublicKeyInfo)

@@ -45,13 +45,11 @@ type namedUser struct {
 }
 
 type user struct {
-	Certificate string `yaml:"client-certificate-data,omitempty"`
-	Key         string `yaml:"client-key-data,omitempty"`
-	Token       string `yaml:"token,omitempty"`
+	Token string `yaml:"token"`
 }
 
 // Kubeconfig returns k3s's own, named after the cluster and pointed at an address outside the node.
-// Only the founder keeps its certificate, which cannot be revoked; all others get a token in its place.
+// A token takes the place of its certificate, which could not be revoked.
 func (s *clusterService) Kubeconfig(ctx context.Context, _ *hkctlv1.KubeconfigRequest) (*hkctlv1.KubeconfigResponse, error) {
 	data, err := s.Files.Read(layout.K3sKubeconfig)
 	if err != nil {
@@ -66,13 +64,11 @@ func (s *clusterService) Kubeconfig(ctx context.Context, _ *hkctlv1.KubeconfigRe
 	if credential == nil {
 		return nil, credentialRefused("the credential %q has been revoked", callerOf(ctx).name)
 	}
-	if !access.IsFounder(credential) {
-		token, err := access.KubernetesToken(ctx, s.Shared, credential)
-		if err != nil {
-			return nil, err
-		}
-		config.Users[0].User = user{Token: token}
+	token, err := access.KubernetesToken(ctx, s.Shared, credential)
+	if err != nil {
+		return nil, err
 	}
+	config.Users[0].User = user{Token: token}
 	name, host := view.GetName(), view.APIHost(view.Node(s.Self()))
 	config.Clusters[0].Name, config.Users[0].Name, config.CurrentContext = name, name, name
 	config.Clusters[0].Cluster.Server = "https://" + net.JoinHostPort(host, strconv.Itoa(layout.APIPort))

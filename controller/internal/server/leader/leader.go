@@ -13,6 +13,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
@@ -38,6 +39,8 @@ type Election struct {
 	Peers *peers.Peers
 	// Blobs takes copies of the active controller's programs.
 	Blobs blobs.Store
+	// Files has the record's keys, from this node's agent.
+	Files hostfs.Files
 }
 
 type elector struct {
@@ -79,7 +82,7 @@ func (election Election) Run(ctx context.Context, act func(context.Context)) {
 func (e *elector) campaign(ctx context.Context) *term {
 	self := e.Self()
 	if view := e.Store.View(); view != nil && view.GetWriter() == self {
-		return newTerm(e.Election, &e.lease, &secret{Shared: e.Shared})
+		return newTerm(e.Election, &e.lease, &secret{Shared: e.Shared, files: e.Files})
 	}
 	if self == "" {
 		return nil
@@ -87,7 +90,7 @@ func (e *elector) campaign(ctx context.Context) *term {
 	if e.Store.View() == nil {
 		e.blankAt = time.Now()
 	}
-	stored := &secret{Shared: e.Shared}
+	stored := &secret{Shared: e.Shared, files: e.Files}
 	holder, err := e.lease.observe(ctx)
 	if err == nil {
 		err = stored.pull(ctx)

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"bytes"
 	"context"
 	"slices"
 	"sync"
@@ -53,13 +54,16 @@ func peerInfo(ctx context.Context, others *peers.Peers, address string) (info *h
 // mirror copies the active controller's events and programs, so that a takeover loses neither.
 type mirror struct {
 	Election
-	source  []string
+	source []string
+	// ca is the one that the connection was made under. Its certificate ends with a rotation.
+	ca      []byte
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 }
 
 func (m *mirror) follow(ctx context.Context, addresses []string) {
-	if slices.Equal(addresses, m.source) {
+	ca := m.Store.View().GetSecrets().GetCaCertificate()
+	if slices.Equal(addresses, m.source) && bytes.Equal(ca, m.ca) {
 		return
 	}
 	m.stop()
@@ -72,7 +76,7 @@ func (m *mirror) follow(ctx context.Context, addresses []string) {
 		return
 	}
 	ctx, m.cancel = context.WithCancel(ctx)
-	m.source = addresses
+	m.source, m.ca = addresses, ca
 	context.AfterFunc(ctx, func() { conn.Close() })
 	for _, copyOnce := range []func(context.Context, *grpc.ClientConn) error{m.events, m.programs} {
 		m.running.Go(func() {

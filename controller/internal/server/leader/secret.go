@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/kube"
@@ -20,14 +21,16 @@ import (
 
 const (
 	secretName = "hkctl-record"
-	// The record is gzipped protobuf, and names its own format.
-	recordKey   = "record.pb.gz"
+	// The record is gzipped protobuf, and names its own format. It is under plainKey only until it has a key.
+	sealedKey   = "record.sealed"
+	plainKey    = "record.pb.gz"
 	sequenceKey = "sequence"
 )
 
 // secret is the shared copy of the record, as last read or written.
 type secret struct {
 	*clusterstate.Shared
+	files    hostfs.Files
 	version  string
 	sequence uint64
 	// pushed is the record that this controller last wrote, or nil while that is in doubt.
@@ -72,9 +75,9 @@ func (s *secret) pull(ctx context.Context) error {
 	if s.sequence <= known.GetSequence() {
 		return nil
 	}
-	newer, err := decode(stored.Data[recordKey])
+	newer, err := s.open(stored, known)
 	if err == nil {
-		err = record.Unpack(newer, known, s.Store.Contents().Source().Or(sharedParts(ctx, s.Shared)))
+		err = record.Unpack(newer, known, s.Store.Contents().Source().Or(sharedParts(ctx, s.Shared, keyOf(newer))))
 	}
 	if err != nil {
 		return fmt.Errorf("read the Secret %s: %w", secretName, err)
@@ -84,29 +87,35 @@ func (s *secret) pull(ctx context.Context) error {
 
 // push replaces the version that was last seen, or returns kube.ErrConflict.
 func (s *secret) push(ctx context.Context, next *hkctlv1.Record) error {
-	data, err := s.encode(next)
+	entry, data, err := s.seal(next)
 	if err != nil {
 		return err
 	}
 	before := s.pushed
+	resealed := before != nil && !bytes.Equal(keyOf(before), keyOf(next))
+	var unused map[string]bool
 	// The specs come first, so that whoever reads the record finds them.
-	if s.pushed = nil; len(record.Contents(next)) > 0 && !record.SameContents(before, next) {
-		if _, err := s.putParts(ctx, next); err != nil {
+	if s.pushed = nil; len(record.Contents(next)) > 0 && (resealed || !record.SameContents(before, next)) {
+		if unused, err = s.putParts(ctx, next); err != nil {
 			return err
 		}
 	}
-	return withCluster(ctx, s.Shared, func(ctx context.Context, cluster kube.Cluster) error {
+	err = withCluster(ctx, s.Shared, func(ctx context.Context, cluster kube.Cluster) error {
 		stored, err := cluster.PutSecret(ctx, kube.Secret{
 			Namespace: kube.SystemNamespace, Name: secretName, Version: s.version,
 			// Kubernetes keeps the version of a write that changes nothing, and a takeover must change it.
 			Annotations: map[string]string{"hkctl/written-by": s.Self()},
-			Data:        map[string][]byte{recordKey: data, sequenceKey: strconv.AppendUint(nil, next.GetSequence(), 10)},
+			Data:        map[string][]byte{entry: data, sequenceKey: strconv.AppendUint(nil, next.GetSequence(), 10)},
 		})
 		if err == nil {
 			s.version, s.sequence, s.pushed = stored.Version, next.GetSequence(), next
 		}
 		return err
 	})
+	if err == nil && resealed {
+		_ = s.deleteParts(ctx, unused) // The next sweep takes what is left.
+	}
+	return err
 }
 
 // landed reports whether a push whose answer was lost had its effect.
@@ -120,7 +129,7 @@ func (s *secret) landed(ctx context.Context, next *hkctlv1.Record) bool {
 }
 
 func (s *secret) encode(r *hkctlv1.Record) ([]byte, error) {
-	data, err := proto.Marshal(record.Packed(r))
+	data, err := proto.Marshal(r)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package leader
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,8 @@ type term struct {
 	// expiry ends a shared term whose Lease was not renewed.
 	expiry *time.Timer
 	// marked is the Kubernetes connection on which the Secret is known to name this sole writer.
-	marked kube.Cluster
+	marked    kube.Cluster
+	markedKey []byte
 	// standbys asks each other controller, once, whether it holds the record.
 	standbys clusterstate.Jobs
 	// lastResort is the task that was under way on this node when no other controller would take the Lease.
@@ -170,13 +172,14 @@ func (t *term) maintainAsSoleWriter(ctx context.Context, w clusterstate.World, s
 		t.marked = nil // etcd may come back with older data.
 		return observed.Report{WaitingFor: []string{"the Kubernetes API"}}
 	}
-	if t.marked != w.Kubernetes.Cluster || share || w.Recovering() && t.secret.sequence < w.GetSequence() {
+	// A Secret from a time with three control planes must not stay under an old key, or under none.
+	if t.marked != w.Kubernetes.Cluster || !bytes.Equal(t.markedKey, keyOf(w.Record)) || share || w.Recovering() && t.secret.sequence < w.GetSequence() {
 		// After a recovery there must be a Secret, or a control plane that missed it would lead from its own copy.
 		if err := t.mark(ctx, share || w.GetRecovery() != nil); err != nil {
 			waiting.Findings = finding.In(err)
 			return waiting
 		}
-		t.marked = w.Kubernetes.Cluster
+		t.marked, t.markedKey = w.Kubernetes.Cluster, keyOf(w.Record)
 	}
 	switch {
 	case share:

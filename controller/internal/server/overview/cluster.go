@@ -47,6 +47,7 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 		}
 	}
 	status.Endpoints = endpoints(w, status.GetAddons())
+	status.Rotating = w.Reports[observed.RotationSource].Changing
 	addons, heard := w.Reports[observed.AddonsSource]
 	status.AddonsSettled = heard && len(addons.WaitingFor) == 0
 	for _, source := range b.Workflows {

@@ -27,9 +27,6 @@ var validName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,38}[a-z0-9])?$`)
 
 func isAdmin(c *hkctlv1.Credential) bool { return c.GetAccess() == hkctlv1.Access_ACCESS_ADMIN }
 
-// IsFounder reports whether the credential is the one that created the cluster.
-func IsFounder(c *hkctlv1.Credential) bool { return c.GetGrantedBy() == "" }
-
 func validAt(c *hkctlv1.Credential, when time.Time) bool {
 	return c.GetExpiresAt() == nil || !when.After(c.GetExpiresAt().AsTime())
 }
@@ -93,39 +90,6 @@ func add(r *hkctlv1.Record, credential *hkctlv1.Credential, now time.Time) error
 	}
 	r.Credentials = append(r.Credentials, credential)
 	return nil
-}
-
-// Revoke ends a credential, and returns warnings about what its holder can still do.
-func Revoke(ctx context.Context, shared *clusterstate.Shared, actor, name string) (finding.List, error) {
-	var revoked *hkctlv1.Credential
-	err := shared.Store.Update(ctx, func(r *hkctlv1.Record) (err error) {
-		revoked, err = remove(r, name, time.Now())
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
-	shared.Events.Auditf(actor, "access-revoked", "", "%s revoked the credential %s", actor, name)
-	warnings := expiring(shared.Store.View(), time.Now())
-	if IsFounder(revoked) {
-		return append(warnings, finding.KubeconfigIrrevocable.Newf("any kubeconfig that %s has fetched still works", name)), nil
-	}
-	if err := sweep(ctx, shared); err != nil {
-		warnings = append(warnings, finding.KubeconfigUnrevoked.Newf("any kubeconfig that %s has fetched is not revoked yet: %v", name, err))
-	}
-	return warnings, nil
-}
-
-func remove(r *hkctlv1.Record, name string, now time.Time) (*hkctlv1.Credential, error) {
-	i := slices.IndexFunc(r.GetCredentials(), func(c *hkctlv1.Credential) bool { return c.GetName() == name })
-	if i < 0 {
-		return nil, finding.Refusal(finding.CredentialUnknown.Newf("the cluster has no credential named %q", name))
-	}
-	removed := r.GetCredentials()[i]
-	if r.Credentials = slices.Delete(r.Credentials, i, i+1); !hasAdminAt(r.GetCredentials(), now) {
-		return nil, finding.Refusal(finding.LastAdmin.Newf("%q is the only admin whose credential has not expired", name))
-	}
-	return removed, nil
 }
 
 // expiryNotice is how long before the last admin expires the status warns of it.

@@ -61,8 +61,8 @@ func KubernetesToken(ctx context.Context, shared *clusterstate.Shared, c *hkctlv
 	return token, nil
 }
 
-// sweep deletes the accounts whose credentials have ended.
-func sweep(ctx context.Context, shared *clusterstate.Shared) error {
+// Sweep deletes the accounts whose credentials have ended.
+func Sweep(ctx context.Context, shared *clusterstate.Shared) error {
 	cluster := shared.Observed.Kubernetes().Cluster
 	if cluster == nil {
 		return errKubernetesDown
@@ -92,7 +92,7 @@ func Run(ctx context.Context, shared *clusterstate.Shared) {
 		report := observed.Report{Attempt: w.GetAttempt(), Findings: expiring(w.View, w.Now)}
 		if w.Kubernetes.Up {
 			version := fmt.Sprint(accountsAt(w.View, w.Now), w.Now.Truncate(sweepEvery).Unix())
-			jobs.Once("sweep", version, func(ctx context.Context) error { return sweep(ctx, shared) })
+			jobs.Once("sweep", version, func(ctx context.Context) error { return Sweep(ctx, shared) })
 			report.Findings = append(report.Findings, jobs.Findings()...)
 		}
 		return report

@@ -85,6 +85,21 @@ func (m *Manager) Key(ctx context.Context) (*age.X25519Identity, error) {
 	return age.ParseX25519Identity(m.Store.View().GetSecrets().GetBackupKey())
 }
 
+// Keys returns all that open the cluster's backups.
+func (m *Manager) Keys(ctx context.Context) ([]age.Identity, error) {
+	key, err := m.Key(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return age.ParseIdentities(strings.NewReader(key.String() + "\n" + strings.Join(m.Store.View().GetSecrets().GetEarlierBackupKeys(), "\n")))
+}
+
+// AfterRotation makes the backup that a rotation ends with.
+func (m *Manager) AfterRotation(ctx context.Context) error {
+	_, err := m.Create(ctx, "", archive.Rotation)
+	return err
+}
+
 // BeforeUpgrade makes the backup that a k3s upgrade begins with.
 func (m *Manager) BeforeUpgrade(ctx context.Context) error {
 	_, err := m.Create(ctx, "", archive.Upgrade)

@@ -72,9 +72,9 @@ func (m *Manager) Begin(ctx context.Context, actor string, in *hkctlv1.RecoverRe
 	if err := m.check(ctx, w, o); err != nil {
 		return nil, err
 	}
-	if o.backup != nil && o.password() != w.GetSecrets().GetK3SServerPassword() {
-		undone := finding.RestoreUndid.Newf("the k3s server token is that of the backup's time again, since only that one opens the snapshot")
-		undone.Fix = "Rotate it again with `hkctl rotate k3s-tokens`."
+	if o.backup != nil && (o.password() != w.GetSecrets().GetK3SServerPassword() || w.GetK3SCasRotatedAt().AsTime().After(o.backup.Time)) {
+		undone := finding.RestoreUndid.Newf("the snapshot brings back k3s's server token and CAs of the backup's time, so those that you have rotated since are rotated again, which restarts k3s on every node")
+		undone.Fix = "Fetch your kubeconfig again once the cluster is ready."
 		reply.Findings = append(reply.Findings, undone)
 	}
 	err := store.ErrReadOnly
@@ -116,11 +116,11 @@ func (m *Manager) unpack(ctx context.Context, in *hkctlv1.RecoverRequest, o *ord
 		return err
 	}
 	defer content.Close()
-	key, err := m.Backups.Key(ctx)
+	keys, err := m.Backups.Keys(ctx)
 	if err != nil {
 		return err
 	}
-	opened, err := archive.Open(content, key)
+	opened, err := archive.Open(content, keys...)
 	if err == nil {
 		err = opened.Of(m.Store.View().GetClusterId())
 	}
@@ -191,8 +191,7 @@ func (o order) begin(r *hkctlv1.Record) {
 	if o.backup != nil {
 		r.Recovery.Backup, r.Recovery.BackupTime, r.Recovery.SnapshotSha256 = o.backup.Name, timestamppb.New(o.backup.Time), o.snapshot
 		r.Recovery.PreviousK3SServerPassword, r.Secrets.K3SServerPassword = r.GetSecrets().GetK3SServerPassword(), o.password()
-		// A rotation of the token is of the data that it ran on, so it runs again on a backup's.
-		record.AbandonTokenRotation(r)
+		record.RepeatRotations(r)
 	}
 	r.Writer, r.Active = o.self, o.self
 	// Like an apply, except that it powers no server on.

@@ -48,7 +48,7 @@ var errSuperseded = errors.New("another recovery has begun")
 // Backups are what a restore can be made from.
 type Backups interface {
 	Open(ctx context.Context, name string) (io.ReadCloser, error)
-	Key(ctx context.Context) (*age.X25519Identity, error)
+	Keys(ctx context.Context) ([]age.Identity, error)
 }
 
 // Cloud is what a record that came from a backup needs of Hetzner.

@@ -59,6 +59,9 @@ func (m mover) of(n *hkctlv1.NodeRecord) movement {
 		}
 		m.known[key] = move
 	}
+	if move == movesByRestart && m.MissesRotation(n) {
+		return m.ofAbsentee()
+	}
 	if move == movesByRestart && m.IsNewcomer(n) {
 		return m.ofNewcomer(n)
 	}
@@ -74,6 +77,16 @@ func (m mover) of(n *hkctlv1.NodeRecord) movement {
 		return stays
 	}
 	return move
+}
+
+// ofAbsentee moves a worker that misses a rotation once every control plane has restarted, so that it cannot return to one with the old secrets.
+func (m mover) ofAbsentee() movement {
+	for _, member := range m.Members() {
+		if member.GetRevision() != m.Current().GetNumber() || taskqueue.Running(m.Record, member.GetName()) != nil {
+			return stays
+		}
+	}
+	return movesLive
 }
 
 // ofNewcomer says how a control plane that may vote, and has not joined, takes a change that restarts k3s.

@@ -49,8 +49,10 @@ func rank(w clusterstate.World, n *hkctlv1.NodeRecord, kind hkctlv1.TaskKind) in
 	switch health := w.Health(n); {
 	case kind == remove && w.IsIdle(n):
 		return 0
+	case !node.IsControlPlane(n) && health == node.Down && w.Rotating():
+		return 7 // It may have joined with a certificate from the old CA, and would use up the budget.
 	case !node.IsControlPlane(n):
-		return 7
+		return 8
 	case health == node.Down:
 		return 1
 	// Once the others have gone, no controller would be left to start it again.
