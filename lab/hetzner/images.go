@@ -2,6 +2,7 @@ package hetzner
 
 import (
 	"cmp"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -26,6 +27,7 @@ type image struct {
 	os           string
 	baked        bool
 	source       *schema.ImageCreatedFrom
+	deprecation  *schema.DeprecationInfo
 }
 
 type wireImage struct {
@@ -61,6 +63,7 @@ func (*project) renderImage(i *image) wireImage {
 		Created: &i.created, CreatedFrom: i.source, OSFlavor: "ubuntu", Architecture: i.architecture,
 		Protection: schema.ImageProtection{Delete: i.protected}, Labels: i.labels,
 	}
+	w.Deprecation = i.deprecation
 	if i.imageType == systemImage {
 		flavor, release, _ := strings.Cut(i.name, "-")
 		w.Name, w.OSFlavor, w.OSVersion, w.RapidDeploy = &i.name, flavor, &release, true
@@ -68,6 +71,18 @@ func (*project) renderImage(i *image) wireImage {
 		w.ImageSize = new(float32(1.5))
 	}
 	return wireImage{Image: w}
+}
+
+func deprecateImage(p *project, args arguments) (string, error) {
+	days, err := strconv.Atoi(args.at(1, "30"))
+	named := filter(p.images.rows, func(i *image) bool { return i.imageType == systemImage && i.name == args[0] })
+	if err != nil || len(named) == 0 {
+		return "", errors.New("NAME must be that of a system image, and DAYS a whole number")
+	}
+	for _, i := range named {
+		i.deprecation = deprecation(now().AddDate(0, 0, days))
+	}
+	return "", nil
 }
 
 // imageFor finds the image that a server of this type and disk can boot.
@@ -78,6 +93,8 @@ func (p *project) imageFor(ref schema.IDOrName, t *serverType, diskGB int) (*ima
 		case !byName && i.id != ref.ID:
 		case i.status != "available":
 			return nil, invalid("image", "image %d is not available yet", i.id)
+		case i.deprecation != nil && now().After(i.deprecation.UnavailableAfter):
+			return nil, invalid("image", "image %d is deprecated and can no longer be used", i.id)
 		case i.architecture != t.Architecture:
 			return nil, invalid("image", "image architecture %s does not match server type architecture %s", i.architecture, t.Architecture)
 		case i.diskGB > diskGB:
@@ -95,6 +112,9 @@ func mountImages(r routes) {
 		table:  func(p *project) *table[*image] { return &p.images },
 		render: (*project).renderImage,
 		keep: func(c *call, i *image) bool {
+			if i.deprecation != nil && c.query.Get("include_deprecated") != "true" {
+				return false
+			}
 			return c.wants("type", i.imageType) && c.wants("status", i.status) && c.wants("architecture", i.architecture)
 		},
 		update: func(c *call, i *image) error {

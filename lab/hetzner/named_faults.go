@@ -36,6 +36,7 @@ func Faults() []Fault {
 		{"deprecate", "TYPE [LOCATION]", "A server type is to be withdrawn in a month", changeOffers(func(_ *project, o *schema.ServerTypeLocation) {
 			o.Deprecation = deprecation(now().AddDate(0, 1, 0))
 		})},
+		{"deprecate-image", "NAME [DAYS]", "A system image is to be withdrawn in 30 days, or in DAYS", deprecateImage},
 		{"quota", "LIMIT [KIND]", "The account may have only so many servers, or resources of KIND", setQuota},
 		{"rate-limit", "[DURATION]", "The project's budget is spent, and starts to refill after DURATION", drainBudget},
 		{"revoke-token", "", "HCLOUD_TOKEN is no longer accepted", changeGrant(func(g *grant) { g.revoked = true })},

@@ -51,8 +51,9 @@ func TestNodesThatTheCCMIgnoresAreNamed(t *testing.T) {
 // Reported in hcloud-cloud-controller-manager #167.
 func TestServiceWithNoLoadBalancerShowsItsEvents(t *testing.T) {
 	inWorld(t, func(w world) {
-		const nowhere = "addons: {traefik: {values: {service: {annotations: {load-balancer.hetzner.cloud/location: atlantis}}}}}"
-		w.mentions(w.stops(cluster(1, 1, nowhere), "service-no-load-balancer", 90*time.Second), "SyncLoadBalancerFailed")
+		w.Fault("quota", "0", "load_balancer")
+		w.mentions(w.stops(cluster(1, 1), "service-no-load-balancer", 90*time.Second), "SyncLoadBalancerFailed")
+		w.Fault("quota", "5", "load_balancer")
 		w.Apply(cluster(1, 1))
 	})
 }

@@ -186,6 +186,7 @@ func (t target) clusterConfig(in AutoscalerInputs) (string, error) {
 	if t.Network.Existing != "" && t.Network.Subnet != t.Network.CIDR {
 		config.Subnet = t.Network.Subnet.String()
 	}
+	oneImage := minorOf(t.autoscalerTag()) < poolImagesFrom
 	for i, g := range t.nodeGroups() {
 		node := nodeConfig{
 			CloudInit: in.UserData[g.Pool.Name], Labels: g.expectedLabels(),
@@ -202,7 +203,7 @@ func (t target) clusterConfig(in AutoscalerInputs) (string, error) {
 		switch {
 		case node.Images == images{noImage, noImage}:
 			return "", finding.AutoscalerConfig.Errorf("no image is recorded for the autoscaled pool %s", g.Pool.Name)
-		case node.Images != config.Images && minorOf(t.autoscalerTag()) < poolImagesFrom:
+		case node.Images != config.Images && oneImage:
 			return "", t.oneImageError()
 		}
 		config.Groups[g.Name] = node
@@ -257,3 +258,6 @@ func (t target) imagesOf(pool spec.Pool, recorded []*hkctlv1.Image) images {
 	}
 	return found
 }
+
+// MostNodeGroups is about how many fit into the autoscaler's environment, at 1,500 bytes of user data and settings each, in base64.
+const MostNodeGroups = maxVariable * 3 / 4 / 1500

@@ -2,11 +2,14 @@ package catalogue
 
 import (
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -28,7 +31,10 @@ func Check(c *spec.Cluster) finding.List {
 			found = append(found, f)
 		}
 	}
-	found = append(found, t.checkCoreDNS()...)
+	// Where an add-on has nowhere to run, what its values say about the pools would only repeat that.
+	if found = append(found, t.checkCoreDNS()...); len(found) == 0 {
+		found = t.checkValues()
+	}
 	if minorOf(c.K3s.Version) > 0 {
 		found = append(found, CheckRelease(c, c.K3s.Version)...)
 	}
@@ -76,17 +82,14 @@ type placement struct {
 func (t target) checkPlacement(name string, pod placement) *hkctlv1.Finding {
 	var reasons []string
 	path := "addons." + name
-	for at, pool := range t.PoolsByPath() {
-		if pool.MaxCount() == 0 {
-			continue
-		}
-		if taint, repelled := untoleratedTaint(t.TaintsOf(*pool), pod.tolerations); repelled {
+	for at, pool := range t.poolsWithServers() {
+		if taint, repelled := untoleratedTaint(t.TaintsOf(pool), pod.tolerations); repelled {
 			reasons = append(reasons, fmt.Sprintf("pool %s has the taint %s", pool.Name, taint))
 			if len(pool.Taints) > 0 {
 				path = at + ".taints"
 			}
-		} else if label, lacking := lacks(*pool, pod.selector); lacking {
-			reasons = append(reasons, fmt.Sprintf("pool %s lacks the label %s", pool.Name, label))
+		} else if label, lacking := lacks(pool, pod.selector); lacking {
+			reasons = append(reasons, fmt.Sprintf("pool %s lacks the label %s", pool.Name, yamldoc.Printable(label)))
 		} else {
 			return nil
 		}
@@ -99,16 +102,45 @@ func (t target) checkPlacement(name string, pod placement) *hkctlv1.Finding {
 	return f
 }
 
-// lacks returns a selected label that the pool's nodes will not have. Labels
-// with a prefix get the benefit of the doubt, since Kubernetes and add-ons set many.
+// poolsWithServers yields each pool that can have any, with its Role set, by its path.
+func (t target) poolsWithServers() iter.Seq2[string, spec.Pool] {
+	return func(yield func(string, spec.Pool) bool) {
+		pools := t.Pools()
+		for at := range t.PoolsByPath() {
+			if pools[0].MaxCount() > 0 && !yield(at, pools[0]) {
+				return
+			}
+			pools = pools[1:]
+		}
+	}
+}
+
+// lacks returns a selected label that the pool's nodes will not have.
 func lacks(pool spec.Pool, selector map[string]string) (string, bool) {
 	for _, key := range slices.Sorted(maps.Keys(selector)) {
-		have, set := pool.Labels[key]
-		if set && have != selector[key] || !set && !strings.Contains(key, "/") {
+		if have, set, known := NodeLabel(pool, key); known && (!set || have != selector[key]) {
 			return key + "=" + selector[key], true
 		}
 	}
 	return "", false
+}
+
+// NodeLabel says what a label is on the nodes of a pool whose Role is set. Most labels
+// with a prefix are not known, since Kubernetes and add-ons set many.
+func NodeLabel(pool spec.Pool, key string) (value string, set, known bool) {
+	if value, set = pool.Labels[key]; set {
+		return value, true, true
+	}
+	switch role, isRole := strings.CutPrefix(key, "node-role.kubernetes.io/"); {
+	case key == hetznerdata.LabelPool:
+		return pool.Name, true, true
+	case isRole && pool.Role == spec.RoleControlPlane && (role == "control-plane" || role == "etcd"):
+		return "true", true, true
+	case isRole:
+		return "", false, role != "master" || pool.Role == spec.RoleWorker // Only older releases of k3s set that one.
+	default:
+		return "", false, !strings.Contains(key, "/")
+	}
 }
 
 // checkCoreDNS covers the one workload of k3s's that every cluster needs.

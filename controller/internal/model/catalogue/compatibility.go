@@ -41,7 +41,7 @@ func CheckRelease(c *spec.Cluster, k3sVersion string) finding.List {
 		f.Path, f.Evidence = "k3s.version", older
 		found = append(found, f)
 	}
-	return slices.Concat(found, t.checkPoolImages(), t.checkDividedPools())
+	return slices.Concat(found, t.checkAutoscalerVersion(), t.checkPoolImages(), t.checkDividedPools())
 }
 
 // knownChart returns what is known of the chart that an add-on gets. A version of

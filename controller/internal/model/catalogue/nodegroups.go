@@ -21,23 +21,21 @@ type nodeGroup struct {
 // nodeGroups are sorted by pool, so that reordering pools changes nothing.
 func (t target) nodeGroups() []nodeGroup {
 	var groups []nodeGroup
-	for _, pool := range t.AutoscaledPools() {
-		groups = append(groups, t.groupsOf(pool)...)
+	pools, divided := t.AutoscaledPools(), t.dividesMaxima()
+	slices.SortStableFunc(pools, byName)
+	for _, pool := range pools {
+		groups = append(groups, t.groupsOf(pool, divided)...)
 	}
-	slices.SortStableFunc(groups, func(a, b nodeGroup) int { return byName(a.Pool, b.Pool) })
 	return groups
 }
 
 func byName(a, b spec.Pool) int { return cmp.Compare(a.Name, b.Name) }
 
 // groupsOf shares a pool's minimum among its own locations, which rank alike and above its fallbacks.
-func (t target) groupsOf(pool spec.Pool) []nodeGroup {
+func (t target) groupsOf(pool spec.Pool, divided bool) []nodeGroup {
 	var groups []nodeGroup
 	own := len(pool.AllLocations())
-	for _, g := range t.NodeGroups(t.facts.ClusterID) {
-		if g.Pool.Name != pool.Name {
-			continue
-		}
+	for _, g := range t.NodeGroupsOf(pool, t.facts.ClusterID) {
 		group := nodeGroup{NodeGroup: g, max: pool.Autoscale.Max, priority: topPriority}
 		if g.Rank < own {
 			group.min = (pool.Autoscale.Min + own - 1 - g.Rank) / own
@@ -46,16 +44,16 @@ func (t target) groupsOf(pool spec.Pool) []nodeGroup {
 		}
 		groups = append(groups, group)
 	}
-	if t.dividesMax(pool) {
+	if divided && len(groups) > 1 {
 		divide(groups, pool.Autoscale.Max)
 	}
 	return groups
 }
 
-// dividesMax reports whether a pool's groups each get a share of its maximum. Without quotas the autoscaler caps
+// dividesMaxima reports whether a pool's groups each get a share of its maximum. Without quotas the autoscaler caps
 // only a group and the whole cluster, so they can each have all of it only in the cluster's one autoscaled pool.
-func (t target) dividesMax(pool spec.Pool) bool {
-	return !t.usesQuotas() && len(t.AutoscaledPools()) > 1 && len(pool.Placements()) > 1
+func (t target) dividesMaxima() bool {
+	return !t.usesQuotas() && len(t.AutoscaledPools()) > 1
 }
 
 // divide makes the maxima add up to the total, as evenly as the minima allow. Earlier groups win ties.
@@ -64,20 +62,27 @@ func divide(groups []nodeGroup, total int) {
 		groups[i].max = groups[i].min
 		total -= groups[i].min
 	}
-	for range total {
-		smallest := slices.MinFunc(groups, func(a, b nodeGroup) int { return cmp.Compare(a.max, b.max) })
-		groups[smallest.Rank].max++
+	for level := 0; total > 0; level++ {
+		for i := range groups {
+			if groups[i].max == level && total > 0 {
+				groups[i].max, total = level+1, total-1
+			}
+		}
 	}
 }
 
 func (t target) checkDividedPools() finding.List {
+	if !t.dividesMaxima() {
+		return nil
+	}
 	var found finding.List
+	tag := t.autoscalerTag()
 	for path, pool := range t.PoolsByPath() {
-		if !pool.Autoscaled() || !t.dividesMax(*pool) {
+		if !pool.Autoscaled() || len(pool.Placements()) < 2 {
 			continue
 		}
-		f := finding.FileRisk.Newf("with cluster-autoscaler %s and another autoscaled pool, the max of pool %s is divided among its types and locations", t.autoscalerTag(), pool.Name)
-		for _, g := range t.groupsOf(*pool) {
+		f := finding.FileRisk.Newf("with cluster-autoscaler %s and another autoscaled pool, the max of pool %s is divided among its types and locations", tag, pool.Name)
+		for _, g := range t.groupsOf(*pool, true) {
 			f.Evidence = append(f.Evidence, fmt.Sprintf("at most %d of %v", g.max, hetznerdata.Placed(g.Placement)))
 		}
 		f.Path = path + ".autoscale"

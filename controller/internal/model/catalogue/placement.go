@@ -2,6 +2,7 @@ package catalogue
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/kube"
@@ -55,10 +56,11 @@ func toleratePools(pools []spec.Pool) []toleration {
 		own = append(own, pool.Taints...)
 	}
 	// Sorted, so that reordering pools changes nothing.
-	slices.SortFunc(own, func(a, b spec.Taint) int { return slices.Compare([]byte(a.String()), []byte(b.String())) })
+	slices.SortFunc(own, func(a, b spec.Taint) int { return strings.Compare(a.String(), b.String()) })
+	listed := map[toleration]bool{all[0]: true}
 	for _, taint := range own {
-		if next := tolerate(taint.Key, taint.Effect); !slices.Contains(all, next) {
-			all = append(all, next)
+		if next := tolerate(taint.Key, taint.Effect); !listed[next] {
+			all, listed[next] = append(all, next), true
 		}
 	}
 	return all

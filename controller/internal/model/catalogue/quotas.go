@@ -61,8 +61,9 @@ func addQuotas(t target, r *Release) {
 		return
 	}
 	r.Kinds.YAML = quotaKind
+	var quotas []any
 	for _, pool := range t.mixedPools() {
-		r.Values = appendAt(r.Values, "extraObjects", values{
+		quotas = append(quotas, values{
 			"apiVersion": quotaGroup + "/v1alpha1", "kind": "CapacityQuota",
 			"metadata": values{"name": "hkctl-" + pool.Name},
 			"spec": values{
@@ -71,6 +72,7 @@ func addQuotas(t target, r *Release) {
 			},
 		})
 	}
+	r.Values = appendAt(r.Values, "extraObjects", quotas...)
 	r.Values = appendAt(r.Values, "rbac.additionalRules", values{
 		"apiGroups": []string{quotaGroup}, "resources": []string{"capacityquotas", "capacityquotas/status"},
 		"verbs": []string{"get", "list", "watch", "update", "patch"},

@@ -27,10 +27,21 @@ func merge(base, over values) values {
 }
 
 func withSecrets(base values, secrets spec.SecretValues) values {
-	for _, path := range slices.Sorted(maps.Keys(secrets)) {
-		base = setAt(base, path, secrets[path].Reveal())
+	if len(secrets) == 0 {
+		return base
 	}
-	return base
+	over := values{}
+	for _, path := range slices.Sorted(maps.Keys(secrets)) {
+		keys, tree := splitPath(path), over
+		for _, key := range keys[:len(keys)-1] {
+			if _, nested := tree[key].(values); !nested {
+				tree[key] = values{}
+			}
+			tree = tree[key].(values)
+		}
+		tree[keys[len(keys)-1]] = secrets[path].Reveal()
+	}
+	return merge(base, over)
 }
 
 // setAt returns a copy of the tree with a value at a dotted path.
@@ -41,13 +52,13 @@ func setAt(tree values, path string, value any) values {
 	return merge(tree, value.(values))
 }
 
-// appendAt returns a copy of the tree with one more item in a list. What is no list is left for the chart to refuse.
-func appendAt(tree values, path string, item values) values {
+// appendAt returns a copy of the tree with more items in a list. What is no list is left for the chart to refuse.
+func appendAt(tree values, path string, items ...any) values {
 	var list []any
 	if convert(lookup(tree, path), &list) != nil {
 		return tree
 	}
-	return setAt(tree, path, append(list, item))
+	return setAt(tree, path, append(list, items...))
 }
 
 // splitPath splits at dots. As in helm --set, a backslash keeps a dot in its key.

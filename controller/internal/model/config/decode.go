@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding"
 	"fmt"
 	"reflect"
 	"slices"
@@ -27,15 +28,8 @@ func decode(doc *document, root *yamldoc.Node) *spec.Cluster {
 	root.Fields = slices.DeleteFunc(root.Fields, func(f yamldoc.Field) bool { return strings.HasPrefix(f.Key, "x-") && f.Value.Anchored })
 	doc.value(reflect.ValueOf(&c).Elem(), place{Node: root})
 
-	lists := [][]string{c.K3s.KubeletArgs, c.Autoscaler.ExtraArgs}
-	for _, p := range c.PoolsByPath() {
-		lists = append(lists, p.KubeletArgs)
-	}
-	for _, args := range lists {
-		for i := range args {
-			args[i] = strings.TrimLeft(args[i], "-")
-		}
-	}
+	doc.mendSpellings(&c)
+	doc.switchOnSections(&c, root)
 	return &c
 }
 
@@ -47,6 +41,13 @@ func (d *document) refuse(at place, kind finding.Kind, fix, format string, args 
 		f.Fix = fix
 	}
 	d.unread[at.path] = true
+	d.found = append(d.found, f)
+}
+
+// doubt reports a value that is read, though perhaps not as it was meant.
+func (d *document) doubt(path, fix, format string, args ...any) {
+	f := finding.FileRisk.Newf(format, args...)
+	f.Path, f.Line, f.Fix = path, d.lineOf(path), fix
 	d.found = append(d.found, f)
 }
 
@@ -86,7 +87,8 @@ func (d *document) object(v reflect.Value, at place) {
 	}
 	fix := "Give it keys from these: " + strings.Join(names, ", ") + "."
 	if on, isSwitch := at.Bool(); isSwitch && slices.Contains(names, "enabled") {
-		fix = fmt.Sprintf("Write {enabled: %t}.", on)
+		d.value(v.FieldByName("Enabled"), place{Node: &yamldoc.Node{Kind: yamldoc.Scalar, Line: at.Line, Text: fmt.Sprint(on)}, path: at.path + ".enabled"})
+		return
 	}
 	if !d.expectKind(at, yamldoc.Mapping, fix) {
 		return
@@ -109,6 +111,9 @@ func (d *document) object(v reflect.Value, at place) {
 	if pool, ok := v.Addr().Interface().(*spec.Pool); ok && !pool.Autoscaled() {
 		if !at.Get("count").Given() || d.unread[at.path+".count"] {
 			pool.Count = 1
+		}
+		if count := at.Get("count"); count != nil && !count.Given() {
+			d.doubt(at.path+".count", "Give the number of servers.", "%s.count is left without a value, so it is 1", at.path)
 		}
 	}
 }
@@ -143,6 +148,13 @@ func (d *document) unknownKey(in place, f yamldoc.Field, known []string) {
 }
 
 func (d *document) list(v reflect.Value, at place) {
+	// One value stands for a list of one, unless it is free text, which could hold several.
+	if item := reflect.New(v.Type().Elem()).Interface(); at.Kind == yamldoc.Scalar && at.Text != "" {
+		_, isChoice := item.(Chooser)
+		if _, hasForm := item.(encoding.TextUnmarshaler); isChoice || hasForm || at.lower {
+			at.Node = &yamldoc.Node{Kind: yamldoc.List, Line: at.Line, Items: []*yamldoc.Node{at.Node}}
+		}
+	}
 	if !d.expectKind(at, yamldoc.List, "Put the items in [brackets], or each on a line of its own after a dash.") {
 		return
 	}

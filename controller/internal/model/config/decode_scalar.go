@@ -60,6 +60,8 @@ func (d *document) text(target encoding.TextUnmarshaler, at place, kind finding.
 		d.refuse(at, kind, "Give an address such as 10.43.0.10.", "%s: %s is not an IP address", at.path, yamldoc.Quote(text))
 	} else if err != nil {
 		d.refuse(at, kind, "Give "+strings.TrimPrefix(err.Error(), "want ")+".", "%s: %s is not valid", at.path, yamldoc.Quote(text))
+	} else if (strings.HasSuffix(at.path, ".swap") || strings.HasSuffix(at.path, ".zram")) && rules.SwapLacksUnit(text) {
+		d.refuse(at, kind, fmt.Sprintf("Write %sM for megabytes, or %[1]sG for gigabytes.", text), "%s: %s has no unit, and would be %[2]s gigabytes", at.path, text)
 	}
 }
 
@@ -94,14 +96,16 @@ func (d *document) word(v reflect.Value, at place) string {
 	folded := strings.ToLower(strings.TrimSpace(at.Text))
 	chooser, limited := v.Interface().(Chooser)
 	switch {
-	case limited && !slices.Contains(chooser.Choices(), folded):
+	case limited && choiceFor(chooser, folded) != "":
+		return choiceFor(chooser, folded)
+	case limited:
 		fix := "Use one of: " + strings.Join(chooser.Choices(), ", ") + "."
 		if near := rules.Nearest(folded, chooser.Choices()); near != "" {
 			fix = fmt.Sprintf("Did you mean %q? %s", near, fix)
 		}
 		d.refuse(at, finding.FileValue, fix, "%s: %s is not one of the choices", at.path, yamldoc.Quote(at.Text))
 		return ""
-	case limited, at.lower:
+	case at.lower:
 		return folded
 	default:
 		return at.Text

@@ -28,9 +28,9 @@ func Load(path string) (*spec.Cluster, finding.List) {
 		return nil, (&document{name: path}).report(finding.In(err))
 	}
 	doc := parse(path, data)
-	if doc.cluster != nil {
+	if doc.cluster != nil && !doc.found.Has(finding.FileTooLarge) {
 		doc.add(readLocalFiles(doc.cluster, path))
-		doc.add(rules.CheckBalancers(doc.cluster))
+		doc.checkBalancers()
 		forgetLocalFiles(doc.cluster)
 	}
 	return doc.result()
@@ -40,9 +40,15 @@ func Load(path string) (*spec.Cluster, finding.List) {
 func Parse(name string, data []byte) (*spec.Cluster, finding.List) {
 	doc := parse(name, data)
 	if doc.cluster != nil {
-		doc.add(rules.CheckBalancers(doc.cluster))
+		doc.checkBalancers()
 	}
 	return doc.result()
+}
+
+func (d *document) checkBalancers() {
+	if !d.found.Has(finding.FileTooLarge) {
+		d.add(rules.CheckBalancers(d.cluster, !d.found.HasError()))
+	}
 }
 
 // Name reads the cluster's name even from a file with other mistakes, so that

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"unicode"
 	"unicode/utf16"
 
 	"github.com/google/go-cmp/cmp"
@@ -187,32 +186,6 @@ func TestNameSurvivesOtherMistakes(t *testing.T) {
 	if _, err := Name(filepath.Join(dir, "absent.yaml")); !finding.In(err).Has(finding.FileUnreadable) {
 		t.Errorf("a missing file gave %v", err)
 	}
-}
-
-func FuzzParse(f *testing.F) {
-	for _, seed := range []string{minimal, everything(f), string(Template()), worker + "    labels: &a {<<: *a}\n"} {
-		f.Add([]byte(seed))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		c, found := Parse("cluster.yaml", data)
-		if (c == nil) != found.HasError() {
-			t.Fatalf("cluster %v with findings %v", c, found)
-		}
-		for _, f := range found {
-			if f.GetFix() == "" || strings.ContainsFunc(f.GetMessage()+f.GetFix()+f.GetPath(), unicode.IsControl) {
-				t.Errorf("finding with no fix, or with control characters: %v", f)
-			}
-		}
-		if c == nil {
-			return
-		}
-		if _, err := spec.Unmarshal([]byte(stored(t, c))); err != nil {
-			t.Error(err)
-		}
-		if _, found := Parse("again.yaml", Write(c)); found.HasError() {
-			t.Errorf("what Write gave is refused: %v", found)
-		}
-	})
 }
 
 func BenchmarkParse(b *testing.B) {

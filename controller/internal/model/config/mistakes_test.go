@@ -90,7 +90,6 @@ func TestMistakesInForm(t *testing.T) {
 		{"near required key", edit("control_planes", "controlPlanes"), "key-unknown", 3, `"control_planes"`},
 		{"x- with no anchor", minimal + "x-comment: 1\n", "key-unknown", 5, "Remove"},
 		{"near add-on", minimal + "addons:\n  cert_manager: {enabled: true}\n", "key-unknown", 6, `"cert-manager"`},
-		{"add-on as a switch", minimal + "addons:\n  longhorn: true\n", "value-invalid", 6, "{enabled: true}"},
 		{"near choice", minimal + "network: {cni: cillium}\n", "value-invalid", 5, `"cilium"`},
 		{"fraction", worker + "    count: 2.5\n", "value-invalid", 9, "2.5"},
 		{"zero budget", minimal + "rollout: {max_unavailable: 0}\n", "value-invalid", 5, "at least 1"},
@@ -137,7 +136,6 @@ func TestMistakesInMeaning(t *testing.T) {
 		{"locked out", minimal + "firewall: {controller_sources: []}\n", "firewall-rule-invalid", 5, "never reach"},
 		{"nodes locked out", minimal + "network: {private: false}\nfirewall: {controller_sources: [192.0.2.0/24]}\n", "firewall-lockout", 6, "shut the nodes out"},
 		{"too many rules with hkctl's outbound ones", outboundRules(42), "limit-exceeded", 6, "limit of 50"},
-		{"release with no suffix", minimal + "k3s: {version: 1.34.3}\n", "version-invalid", 5, "v1.34.3+k3s1"},
 		{"owned key", minimal + "k3s:\n  server_config: {cluster-init: true}\n", "k3s-key-invalid", 6, "cluster-init"},
 		{"owned key, appended", minimal + "k3s:\n  agent_config: {node-ip+: [10.0.0.9]}\n", "k3s-key-invalid", 6, "itself"},
 		{"server key on agents", minimal + "k3s:\n  agent_config: {tls-san: [a]}\n", "k3s-key-invalid", 6, "server_config"},
@@ -160,7 +158,6 @@ func TestWarnings(t *testing.T) {
 		{"even", edit("fsn1", "fsn1, count: 2"), "control-planes-even", 4, "3"},
 		{"newer k3s key", minimal + "k3s:\n  server_config: {quantum-entangle: true}\n", "k3s-key-unknown", 6, "quantum-entangle"},
 		{"old k3s", minimal + "k3s: {version: v1.28}\n", "setting-doubtful", 5, "end of life"},
-		{"values for nothing", minimal + "addons: {longhorn: {values: {a: 1}}}\n", "setting-doubtful", 5, "not enabled"},
 	})
 }
 

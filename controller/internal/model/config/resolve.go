@@ -21,10 +21,18 @@ func Resolve(c *spec.Cluster, path string, lookupEnv func(string) (string, bool)
 	for _, p := range readLocalFiles(c, path) {
 		found = append(found, p.Finding)
 	}
+	size := 0
 	c.MapSecrets(func(at string, s spec.Secret) spec.Secret {
+		if size > maxSecrets || len(found) > maxFindings {
+			return s
+		}
 		value, fix, err := readSecret(s, path, lookupEnv)
-		if err != nil {
-			f := finding.FileSecret.Newf("%s: %v", at, err)
+		if size += len(value); size > maxSecrets {
+			f := finding.FileTooLarge.Newf("the secrets take over %d MiB in all", maxSecrets>>20)
+			f.Path, f.Fix = at, "Keep large secrets in Kubernetes."
+			found = append(found, f)
+		} else if err != nil {
+			f := finding.FileSecret.Newf("%s: %s", at, yamldoc.Printable(err.Error()))
 			f.Path, f.Fix = at, fix
 			found = append(found, f)
 		}
@@ -60,34 +68,43 @@ func readSecret(s spec.Secret, clusterFile string, lookupEnv func(string) (strin
 	}
 }
 
+// readLocalFiles stops at the first limit that is passed, or once it has more mistakes than are shown.
 func readLocalFiles(c *spec.Cluster, clusterFile string) []rules.Problem {
 	var problems []rules.Problem
 	read := func(at, source string, into *string, reader func(string) (string, error)) {
-		if source == "" {
+		if source == "" || len(problems) > maxFindings {
 			return
 		}
 		text, err := reader(localPath(clusterFile, source))
 		if *into = text; err != nil {
-			f := finding.FileLocal.Newf("%s: %v", at, err)
+			f := finding.FileLocal.Newf("%s: %s", at, yamldoc.Printable(err.Error()))
 			if strings.HasPrefix(at, "manifests") && finding.In(err).Has(finding.FileTooLarge) {
-				f = finding.FileTooLarge.Newf("%s: %v", at, err)
+				f = finding.FileTooLarge.Newf("%s", f.GetMessage())
 				f.Fix = fewerManifests
 			}
 			f.Path = at
 			problems = append(problems, rules.Problem{Finding: f, At: at})
 		}
 	}
-	for path, node := range c.Nodes() {
-		for i, f := range node.Files {
-			read(yamldoc.Index(path+".files", i)+".source", f.Source, &node.Files[i].Content, readText)
-		}
-		for i, m := range node.SELinux.Modules {
-			read(yamldoc.Index(path+".selinux.modules", i)+".source", m.Source, &node.SELinux.Modules[i].Content, readText)
+	nodeText := 0
+	readNodeText := func(at, source string, into *string) {
+		if nodeText <= maxNodeText {
+			read(at, source, into, readSource)
+			nodeText += len(*into)
 		}
 	}
+	for path, node := range c.Nodes() {
+		for i, f := range node.Files {
+			readNodeText(yamldoc.Index(path+".files", i)+".source", f.Source, &node.Files[i].Content)
+		}
+		for i, m := range node.SELinux.Modules {
+			readNodeText(yamldoc.Index(path+".selinux.modules", i)+".source", m.Source, &node.SELinux.Modules[i].Content)
+		}
+	}
+	var reader manifests.Reader
 	for i, m := range c.Manifests {
-		if manifestsSize(c) <= manifests.MaxSize { // More is refused, and reading on would only be slow.
-			read(yamldoc.Index("manifests", i), m.Path, &c.Manifests[i].Content, manifests.Render)
+		if !reader.Exhausted() {
+			read(yamldoc.Index("manifests", i), m.Path, &c.Manifests[i].Content, reader.Render)
 		}
 	}
 	return append(problems, checkSizes(c)...)
@@ -111,6 +128,14 @@ func forgetLocalFiles(c *spec.Cluster) {
 	for i, m := range c.Manifests {
 		forget(m.Path, &c.Manifests[i].Content)
 	}
+}
+
+// readSource takes no pipe, since a command reads each source more than once.
+func readSource(path string) (string, error) {
+	if err := yamldoc.CheckRegular(path); err != nil {
+		return "", err
+	}
+	return readText(path)
 }
 
 func readText(path string) (string, error) {

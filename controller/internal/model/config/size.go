@@ -16,8 +16,9 @@ const (
 	maxFileSize = 64 << 20
 	// maxNodeText leaves room in the one message that brings a node its desired state.
 	maxNodeText = 8 << 20
+	maxSecrets  = 16 << 20
 
-	fewerManifests = "Install some of the objects as a chart."
+	fewerManifests = "Install some of the objects as a chart. Split a large kustomization into several, and do not nest aliases within aliases."
 )
 
 // contentKey starts a block of text, or a quoted one that runs to the end of its line.

@@ -44,6 +44,7 @@ func write(c *spec.Cluster, emptyLists bool) []byte {
 		}
 	}
 	root := writer{c, emptyLists}.node(reflect.ValueOf(c).Elem())
+	keepSectionsOff(c, root)
 	root.Style = 0
 
 	var out bytes.Buffer

@@ -12,7 +12,7 @@ func fileWarning(code, cause, fix string) Kind {
 var (
 	FileUnreadable = fileError("file-unreadable", "The file is missing, empty, or not text.",
 		"Name the cluster file with -f, or write one with `hkctl init`.")
-	FileTooLarge = fileError("file-too-large", "The file is over 1 MiB without its `content` texts, nests over 64 levels, or its aliases expand to over 200,000 values or 8 MiB. Or the manifests take over 16 MiB, or the files of the nodes over 8 MiB.",
+	FileTooLarge = fileError("file-too-large", "The file is over 1 MiB without its `content` texts, nests over 64 levels, or its aliases expand to over 200,000 values or 8 MiB. Or it has over 1,000 pools, its manifests take over 16 MiB, or the files of the nodes over 8 MiB. The cluster file's reference lists every limit.",
 		"Move large manifests and files out of it, and refer to them by path.")
 	FileSyntax = fileError("file-syntax", "The file is not one valid YAML document.",
 		"Check the indentation and quotes on this line and the one before it.")
@@ -54,7 +54,9 @@ var (
 var (
 	FileEvenControlPlanes = fileWarning("control-planes-even", "An even number of etcd members survives no more failures than one fewer.",
 		"Use 1, 3 or 5 control planes.")
-	FileK3sKeyUnknown = fileWarning("k3s-key-unknown", "hkctl does not know a k3s key. It may be newer than hkctl.",
+	FileK3sKeyUnknown = fileWarning("k3s-key-unknown", "hkctl does not know a k3s key, a kubelet flag or a name under `disable`. It may be newer than hkctl.",
 		"Check it against `k3s server --help` or `k3s agent --help` for your version.")
+	ImageDeprecated = fileWarning("image-deprecated", "Hetzner is withdrawing a pool's image. After that, the pool can neither grow nor replace a server.",
+		"Choose a newer `os` or `image`.")
 	FileRisk = fileWarning("setting-doubtful", "A setting is valid, but is unlikely to do what was meant.", "Check the setting.")
 )

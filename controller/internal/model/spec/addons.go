@@ -45,7 +45,7 @@ type SecretValues map[string]Secret
 
 // Addon holds the user's settings for one add-on.
 type Addon struct {
-	// Whether it is installed. hcloud-ccm, hcloud-csi, metrics-server and traefik are unless switched off.
+	// Whether it is installed. Unless set, true for each add-on that is listed, and for hcloud-ccm, hcloud-csi, metrics-server and traefik.
 	Enabled Toggle `json:"enabled,omitzero"`
 	// If false, hkctl stops managing the add-on and leaves it installed, for Flux or Argo CD to take over.
 	Managed Toggle `json:"managed,omitzero"`
@@ -100,13 +100,13 @@ type Ingress struct {
 	Replicas int `json:"replicas,omitzero"`
 	// Whether plain HTTP is redirected to HTTPS.
 	RedirectToHTTPS bool `json:"redirect_to_https,omitzero"`
-	// Further proxies, such as a CDN's, whose forwarded headers are believed.
+	// Further proxies, such as a CDN's, whose forwarded headers Traefik and ingress-nginx believe.
 	TrustedIPs []netip.Prefix `json:"trusted_ips,omitzero"`
 }
 
 // IngressLoadBalancer is the load balancer that the CCM creates for the ingress controller.
 type IngressLoadBalancer struct {
-	// If false, k3s's ServiceLB serves ports 80 and 443 on the nodes. Unless set, true for more than one node.
+	// If false, k3s's ServiceLB serves ports 80 and 443 on the nodes. Unless set, true for more than one node, or if this section is written.
 	Enabled Toggle `json:"enabled,omitzero"`
 	// Hetzner's load balancer type.
 	Type string `json:"type,omitzero" lower:"true"`

@@ -57,7 +57,7 @@ type Cluster struct {
 
 // K3s holds the k3s version and settings.
 type K3s struct {
-	// A channel (stable, v1.34) or a release (v1.34.3+k3s1). A channel is resolved once and recorded.
+	// A channel (stable, v1.34) or a release (v1.34.3+k3s1). The `v` and `+k3s1` may be left out. A channel is resolved once and recorded.
 	Version string `json:"version,omitzero"`
 	// Arguments for every kubelet, as name=value.
 	KubeletArgs []string `json:"kubelet_args,omitzero"`
@@ -81,7 +81,7 @@ type API struct {
 
 // APILoadBalancer is the load balancer for the Kubernetes API.
 type APILoadBalancer struct {
-	// Whether to create it.
+	// Whether to create it. Unless set, true if this section is written.
 	Enabled bool `json:"enabled,omitzero"`
 	// Hetzner's load balancer type.
 	Type string `json:"type,omitzero" lower:"true"`
@@ -121,7 +121,7 @@ type Controller struct {
 
 // Metrics says whether and where the controller serves Prometheus metrics.
 type Metrics struct {
-	// Whether each control plane serves /metrics over HTTP. The firewall does not open the port.
+	// Whether each control plane serves /metrics over HTTP. Unless set, true if this section is written. The firewall does not open the port.
 	Enabled bool `json:"enabled,omitzero"`
 	// The port to serve them on.
 	Port int `json:"port,omitzero"`

@@ -53,10 +53,16 @@ type NodeGroup struct {
 func (c *Cluster) NodeGroups(clusterID string) []NodeGroup {
 	var groups []NodeGroup
 	for _, p := range c.AutoscaledPools() {
-		for k, placement := range p.Placements() {
-			name := NodeGroupName(c.Name, p.Name, clusterID, k)
-			groups = append(groups, NodeGroup{Placement: placement, Name: name, Pool: p, Rank: k})
-		}
+		groups = append(groups, c.NodeGroupsOf(p, clusterID)...)
+	}
+	return groups
+}
+
+// NodeGroupsOf lists those of one autoscaled pool.
+func (c *Cluster) NodeGroupsOf(p Pool, clusterID string) []NodeGroup {
+	var groups []NodeGroup
+	for k, placement := range p.Placements() {
+		groups = append(groups, NodeGroup{Placement: placement, Name: NodeGroupName(c.Name, p.Name, clusterID, k), Pool: p, Rank: k})
 	}
 	return groups
 }

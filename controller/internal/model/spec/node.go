@@ -117,7 +117,8 @@ func (r Reservation) String() string {
 	return strings.Join(parts, ",")
 }
 
-func (r Reservation) over(base Reservation) Reservation {
+// Over fills in what is left out from another reservation.
+func (r Reservation) Over(base Reservation) Reservation {
 	return Reservation{
 		CPU:              cmp.Or(r.CPU, base.CPU),
 		Memory:           cmp.Or(r.Memory, base.Memory),
@@ -149,8 +150,8 @@ func (c *Cluster) NodeSettings(p Pool) Node {
 			BeforeK3s: slices.Concat(base.Hooks.BeforeK3s, own.Hooks.BeforeK3s),
 			AfterK3s:  slices.Concat(base.Hooks.AfterK3s, own.Hooks.AfterK3s),
 		},
-		KubeReserved:   own.KubeReserved.over(base.KubeReserved),
-		SystemReserved: own.SystemReserved.over(base.SystemReserved),
+		KubeReserved:   own.KubeReserved.Over(base.KubeReserved),
+		SystemReserved: own.SystemReserved.Over(base.SystemReserved),
 	}
 }
 
@@ -188,9 +189,13 @@ func mergeMaps[M ~map[string]V, V any](base, own M) M {
 
 // mergeBy keeps the items of base whose key own lacks, and appends own.
 func mergeBy[T any](base, own []T, key func(T) string) []T {
+	replaced := make(map[string]bool, len(own))
+	for _, o := range own {
+		replaced[key(o)] = true
+	}
 	var merged []T
 	for _, b := range base {
-		if !slices.ContainsFunc(own, func(o T) bool { return key(o) == key(b) }) {
+		if !replaced[key(b)] {
 			merged = append(merged, b)
 		}
 	}

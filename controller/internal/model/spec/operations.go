@@ -29,7 +29,7 @@ type Rollout struct {
 
 // ReplaceDeadWorkers says when a dead static worker is replaced.
 type ReplaceDeadWorkers struct {
-	// Whether to replace them.
+	// Whether to replace them. Unless set, true if this section is written.
 	Enabled bool `json:"enabled,omitzero"`
 	// How long a worker must have been dead.
 	After Duration `json:"after,omitzero"`
@@ -86,7 +86,7 @@ type Backup struct {
 
 // S3 is a bucket in an S3-compatible store.
 type S3 struct {
-	// The store's host, with a port if needed, such as fsn1.your-objectstorage.com.
+	// The store's host, with a port if needed, such as fsn1.your-objectstorage.com. It may start with https://, or with http:// in place of `insecure`.
 	Endpoint string `json:"endpoint" required:"true"`
 	// The bucket, which must exist.
 	Bucket string `json:"bucket" required:"true"`

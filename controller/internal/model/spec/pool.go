@@ -145,11 +145,12 @@ func (p Pool) PlacementsIn(location string) []Placement { return p.placements([]
 
 func (p Pool) placements(locations []string) []Placement {
 	var all []Placement
+	seen := map[Placement]bool{}
 	for _, choice := range append([]Placement{{}}, p.Fallback...) {
 		for _, location := range locations {
 			next := Placement{Type: cmp.Or(choice.Type, p.Type), Location: cmp.Or(choice.Location, location)}
-			if !slices.Contains(all, next) {
-				all = append(all, next)
+			if !seen[next] {
+				all, seen[next] = append(all, next), true
 			}
 		}
 	}

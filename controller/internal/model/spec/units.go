@@ -4,12 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// Duration is a length of time, written as 90s, 10m, 1h30m or 30d.
+// Duration is a length of time, written as 90s, 10m, 1h30m, 1d12h or 1w.
 type Duration time.Duration
 
 const day = 24 * time.Hour
@@ -35,19 +36,57 @@ func (d Duration) String() string {
 // MarshalText implements encoding.TextMarshaler.
 func (d Duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
 
+var durationPart = regexp.MustCompile(`^(\d+(?:\.\d+)?) ?([A-Za-z]+) ?`)
+
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (d *Duration) UnmarshalText(text []byte) error {
 	parsed, err := time.ParseDuration(string(text))
-	if days, ok := strings.CutSuffix(string(text), "d"); ok {
-		var n uint64
-		n, err = strconv.ParseUint(days, 10, 16)
-		parsed = time.Duration(n) * day
+	if err != nil {
+		parsed = sumOfParts(string(text))
 	}
-	if err != nil || parsed <= 0 {
-		return errors.New("want a length of time above zero with its unit, such as 90s, 10m, 12h or 30d")
+	if parsed <= 0 {
+		return errors.New("want a length of time above zero with its unit, such as 90s, 10m, 1d12h or 1w")
 	}
 	*d = Duration(parsed)
 	return nil
+}
+
+// sumOfParts reads 1d12h or "2 weeks". It gives 0 for anything else.
+func sumOfParts(text string) time.Duration {
+	var total time.Duration
+	for text != "" {
+		part := durationPart.FindStringSubmatch(text)
+		if part == nil {
+			return 0
+		}
+		n, _ := strconv.ParseFloat(part[1], 64) // Too many digits give infinity.
+		unit := timeUnit(part[2])
+		if unit == 0 || float64(total)+n*float64(unit) > float64(100_000*day) {
+			return 0
+		}
+		total, text = total+time.Duration(math.Round(n*float64(unit))), text[len(part[0]):]
+	}
+	return total
+}
+
+func timeUnit(name string) time.Duration {
+	if name == "M" { // Some tools mean months by it.
+		return 0
+	}
+	switch strings.ToLower(name) {
+	case "s", "sec", "secs", "second", "seconds":
+		return time.Second
+	case "m", "min", "mins", "minute", "minutes":
+		return time.Minute
+	case "h", "hr", "hrs", "hour", "hours":
+		return time.Hour
+	case "d", "day", "days":
+		return day
+	case "w", "week", "weeks":
+		return 7 * day
+	default:
+		return 0
+	}
 }
 
 // Size is a number of bytes, written as 512M or 2G. G, GB and Gi all mean 2^30
@@ -128,10 +167,15 @@ func (t TimeOfDay) MarshalText() ([]byte, error) { return []byte(t.String()), ni
 
 // UnmarshalText implements encoding.TextUnmarshaler.
 func (t *TimeOfDay) UnmarshalText(text []byte) error {
-	parsed, err := time.Parse("15:04", string(text))
-	if err != nil {
-		return errors.New("want a time from 00:00 to 23:59")
+	clock := strings.ReplaceAll(strings.ToLower(string(text)), " ", "")
+	if clock == "24:00" {
+		clock = "00:00"
 	}
-	*t = TimeOfDay(parsed.Hour()*60 + parsed.Minute())
-	return nil
+	for _, layout := range []string{"15:04", "15:04:00", "3:04pm", "3pm"} {
+		if parsed, err := time.Parse(layout, clock); err == nil {
+			*t = TimeOfDay(parsed.Hour()*60 + parsed.Minute())
+			return nil
+		}
+	}
+	return errors.New("want a time from 00:00 to 23:59")
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
@@ -35,6 +36,9 @@ func (c *check) resolveImages(ctx context.Context) error {
 				continue
 			}
 			image := c.pick(listed, pool, name, serverType.Arch)
+			if image != nil {
+				c.deprecation(pool, image, name)
+			}
 			switch {
 			case image == nil:
 				c.missing(listed, pool, name, serverType)
@@ -55,6 +59,31 @@ func (c *check) resolveImages(ctx context.Context) error {
 		return cmp.Or(cmp.Compare(a.GetName(), b.GetName()), cmp.Compare(a.GetArch(), b.GetArch()))
 	})
 	return nil
+}
+
+func (p filePool) imagePath() string {
+	switch {
+	case p.Image != "":
+		return p.path + ".image"
+	case p.OS != "":
+		return p.path + ".os"
+	default:
+		return "os"
+	}
+}
+
+// deprecation refuses a withdrawn image only for a pool that is about to order servers.
+func (c *check) deprecation(pool filePool, image *hcloud.Image, name string) {
+	last := image.UnavailableAfter().Format(time.DateOnly)
+	switch {
+	case !image.IsDeprecated():
+	case c.now.Before(image.UnavailableAfter()):
+		c.add(pool.imagePath(), finding.ImageDeprecated.Newf("image %s is deprecated, and Hetzner withdraws it on %s", name, last))
+	case c.orders(pool):
+		c.add(pool.imagePath(), finding.ImageUnusable.Newf("image %s is deprecated, and Hetzner withdrew it on %s", name, last)).Fix = finding.ImageDeprecated.Fix
+	default:
+		c.add(pool.imagePath(), finding.ImageDeprecated.Newf("Hetzner withdrew the deprecated image %s on %s, so no server can be made from it", name, last))
+	}
 }
 
 // pick keeps the recorded image while it exists. Otherwise it takes the newest that this hkctl can run.
@@ -99,10 +128,7 @@ func builtBy(image *hcloud.Image) string {
 
 func (c *check) missing(listed []*hcloud.Image, pool filePool, name string, serverType hetznerdata.ServerType) {
 	arch := hetznerdata.ArchName(serverType.Arch)
-	path := "os"
-	if pool.OS != "" {
-		path = pool.path + ".os"
-	}
+	path := pool.imagePath()
 	switch otherArch := slices.ContainsFunc(listed, func(image *hcloud.Image) bool { return c.matches(image, pool, name) }); {
 	case pool.Image != "" && otherArch:
 		c.add(pool.path+".image", finding.ImageUnusable.Newf("image %q is not for %s, which %s needs", name, arch, serverType.Name))

@@ -84,10 +84,12 @@ func (c *check) hetzner(ctx context.Context) (err error) {
 		return err
 	}
 	c.locations()
+	c.nodeGroups()
 	for _, pool := range c.pools() {
 		c.types(pool)
+		c.capacity(pool)
 	}
-	for _, step := range []func(context.Context) error{c.resize, c.resolveImages, c.balancerTypes, c.existingNetwork} {
+	for _, step := range []func(context.Context) error{c.resize, c.resolveImages, c.balancers, c.existingNetwork} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -1,13 +1,11 @@
 package preflight
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -159,34 +157,4 @@ func (c *check) successor(at spec.Placement) string {
 		return "Use " + like[0] + ", the nearest type that can be ordered in " + at.Location + "."
 	}
 	return "Choose another location: nothing can be ordered in " + at.Location + " now."
-}
-
-func (c *check) balancerTypes(ctx context.Context) error {
-	type use struct{ path, name string }
-	var uses []use
-	if api := c.cluster.API.LoadBalancer; api.Enabled && (c.old == nil || c.old.API.LoadBalancer != api) {
-		uses = append(uses, use{"api.load_balancer.type", api.Type})
-	}
-	if name := c.cluster.Ingress.LoadBalancer.Type; !c.cluster.ServiceLB() && (c.old == nil || c.old.ServiceLB() || c.old.Ingress.LoadBalancer.Type != name) {
-		uses = append(uses, use{"ingress.load_balancer.type", name})
-	}
-	if len(uses) == 0 {
-		return nil
-	}
-	types, err := c.client.API.LoadBalancerType.All(ctx)
-	if err != nil {
-		return hetznerapi.Explain(err, "list load balancer types")
-	}
-	var names []string
-	for _, t := range types {
-		if t.Deprecation == nil || c.now.Before(t.Deprecation.UnavailableAfter) {
-			names = append(names, t.Name)
-		}
-	}
-	for _, u := range uses {
-		if !slices.Contains(names, u.name) {
-			c.add(u.path, finding.TypeUnknown.Newf("Hetzner has no load balancer type %q", u.name)).Fix = "Choose one of " + strings.Join(names, ", ") + "."
-		}
-	}
-	return nil
 }

@@ -1,6 +1,7 @@
 package manifests
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,19 +35,38 @@ func Build(files map[string]string) (string, error) {
 			return "", fmt.Errorf("keep %s in memory: %w", name, err)
 		}
 	}
-	return build(memory, "/")
+	return new(Reader).build(memory, "/")
 }
 
-func kustomize(dir string) (string, error) {
+func (r *Reader) kustomize(dir string) (string, error) {
 	absolute, err := filepath.Abs(dir) // A relative path could be taken for a git address.
 	if err != nil {
 		return "", err
 	}
-	return build(filesys.MakeFsOnDisk(), absolute)
+	return r.build(regularFiles{filesys.MakeFsOnDisk()}, absolute)
 }
 
-func build(files filesys.FileSystem, dir string) (string, error) {
-	disk := &localOnly{FileSystem: files}
+// regularFiles keeps kustomize from waiting on a pipe, or reading a file of any size.
+type regularFiles struct{ filesys.FileSystem }
+
+func (regularFiles) ReadFile(path string) ([]byte, error) {
+	if err := yamldoc.CheckRegular(path); err != nil {
+		return nil, err
+	}
+	return yamldoc.ReadFile(path, MaxSize)
+}
+
+// maxInKustomization is low because kustomize compares each object with every other.
+const maxInKustomization = 1000
+
+func (r *Reader) build(files filesys.FileSystem, dir string) (text string, err error) {
+	// Kustomize panics on some mistakes, such as an empty item in a list of patches.
+	defer func() {
+		if cause := recover(); cause != nil {
+			text, err = "", fmt.Errorf("build the kustomization in %s: kustomize cannot read it: %v", dir, cause)
+		}
+	}()
+	disk := &screened{FileSystem: files, reader: r}
 	objects, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, dir)
 	if disk.refused != nil {
 		return "", disk.refused // Kustomize reports an unreadable kustomization as a missing one.
@@ -58,32 +78,90 @@ func build(files filesys.FileSystem, dir string) (string, error) {
 	return string(data), err
 }
 
-// localOnly withholds any file that would make kustomize fetch something; kustomize has no option for that.
-type localOnly struct {
+// screened withholds any file that would make kustomize fetch something or run away; it has no option for either.
+type screened struct {
 	filesys.FileSystem
+	reader  *Reader
+	objects int
 	refused error
 }
 
-func (l *localOnly) ReadFile(path string) ([]byte, error) {
-	data, err := l.FileSystem.ReadFile(path)
-	if err != nil {
-		return nil, err
+func (s *screened) ReadFile(path string) ([]byte, error) {
+	data, err := s.FileSystem.ReadFile(path)
+	switch {
+	case s.refused != nil:
+	case err == nil:
+		if err := s.screen(data, isKustomization(path)); err != nil {
+			s.refused = fmt.Errorf("%s: %w", path, err)
+		}
+	case s.Exists(path) && !s.IsDir(path):
+		s.refused = err
 	}
-	documents, found := yamldoc.ParseAll(data)
-	if isKustomization(path) && len(found) > 0 {
-		l.refused = fmt.Errorf("%s: line %d: %s", path, found[0].GetLine(), found[0].GetMessage())
+	return data, cmp.Or(s.refused, err)
+}
+
+func (s *screened) screen(data []byte, kustomization bool) error {
+	documents, found, err := s.reader.parse(data)
+	if err := cmp.Or(err, s.reader.countFile()); err != nil {
+		return err
 	}
+	if kustomization && len(found) > 0 {
+		return fmt.Errorf("line %d: %s", found[0].GetLine(), found[0].GetMessage())
+	}
+	objects := 0
 	for _, doc := range documents {
-		if api := doc.Get("apiVersion"); isKustomization(path) || api != nil && api.Text == "builtin" {
+		if api := doc.Get("apiVersion"); kustomization || api != nil && api.Text == "builtin" {
+			if err := s.screenInline(doc); err != nil {
+				return err
+			}
 			if address := remoteIn(doc, ""); address != "" {
-				l.refused = fmt.Errorf("%s refers to %s, and only local files are read; download it", path, yamldoc.Quote(address))
+				return fmt.Errorf("it refers to %s, and only local files are read; download it", yamldoc.Quote(address))
+			}
+		}
+		objects += objectsIn(doc, kustomization)
+	}
+	if s.objects += objects; s.objects > maxInKustomization {
+		return s.reader.stop("a kustomization is over the limit of %d objects", maxInKustomization)
+	}
+	return s.reader.spend(&s.reader.kustomized, objects, maxKustomized, "10,000 kustomized objects")
+}
+
+// screenInline covers patches and plugins' settings, which are YAML within a text.
+func (s *screened) screenInline(n *yamldoc.Node) error {
+	children := slices.Clone(n.Items)
+	for _, f := range n.Fields {
+		children = append(children, f.Value)
+	}
+	if strings.Contains(n.Text, "&") && strings.Contains(n.Text, "*") {
+		inline, _, err := s.reader.parse([]byte(n.Text))
+		if err != nil {
+			return err
+		}
+		children = slices.DeleteFunc(inline, func(doc *yamldoc.Node) bool { return doc.Kind == yamldoc.Scalar })
+	}
+	for _, child := range children {
+		if err := s.screenInline(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func objectsIn(doc *yamldoc.Node, kustomization bool) (count int) {
+	lists := []*yamldoc.Node{doc.Get("items")}
+	if kustomization {
+		lists = []*yamldoc.Node{doc.Get("configMapGenerator"), doc.Get("secretGenerator")}
+	} else if doc.Get("kind").Given() && lists[0] == nil {
+		return 1
+	}
+	for _, list := range lists {
+		if list != nil {
+			for _, item := range list.Items {
+				count += max(objectsIn(item, false), 1)
 			}
 		}
 	}
-	if l.refused != nil {
-		return nil, l.refused
-	}
-	return data, nil
+	return count
 }
 
 var (

@@ -11,11 +11,7 @@ import (
 	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
-	"github.com/hkctl/hkctl/controller/internal/model/finding"
 )
-
-// MaxSize bounds all of a cluster's manifests: the spec travels in one message, and is kept in every backup.
-const MaxSize = 16 << 20
 
 const fromJSON = "# From JSON.\n"
 
@@ -26,7 +22,7 @@ func Size(stream string) int {
 
 // Render returns the objects at a path. A folder gives its YAML and JSON files and those of
 // its subfolders in name order, unless it holds a kustomization, which is built.
-func Render(path string) (string, error) {
+func (r *Reader) Render(path string) (string, error) {
 	if strings.Contains(path, "http:/") || strings.Contains(path, "https:/") {
 		return "", errors.New("a manifest must be local, so that it cannot change under an unchanged cluster file; download it")
 	}
@@ -34,7 +30,6 @@ func Render(path string) (string, error) {
 		path = filepath.Dir(path)
 	}
 	var stream []string
-	size := 0
 	// The separator makes WalkDir enter a folder that is given as a symbolic link.
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		path += string(filepath.Separator)
@@ -43,12 +38,15 @@ func Render(path string) (string, error) {
 		if err != nil {
 			return fmt.Errorf("cannot read %s: %w", name, errors.Unwrap(err))
 		}
-		text, err := renderEntry(name, entry, name == path)
+		if err := r.countFile(); err != nil {
+			return err
+		}
+		text, err := r.renderEntry(name, entry, name == path)
 		if text != "" {
 			stream = append(stream, strings.TrimRight(text, "\n")+"\n")
 		}
-		if size += len(strings.TrimPrefix(text, fromJSON)); size > MaxSize {
-			return finding.FileTooLarge.Errorf("%s holds over %d MiB of manifests", path, MaxSize>>20)
+		if over := r.spend(&r.size, len(strings.TrimPrefix(text, fromJSON)), MaxSize, "16 MiB"); over != nil && (err == nil || errors.Is(err, fs.SkipDir)) {
+			return over
 		}
 		return err
 	})
@@ -61,13 +59,13 @@ func Render(path string) (string, error) {
 	return strings.Join(stream, "---\n"), nil
 }
 
-func renderEntry(name string, entry fs.DirEntry, named bool) (string, error) {
+func (r *Reader) renderEntry(name string, entry fs.DirEntry, named bool) (string, error) {
 	hidden := !named && strings.HasPrefix(entry.Name(), ".")
 	switch {
 	case entry.IsDir() && hidden:
 		return "", fs.SkipDir
 	case entry.IsDir() && hasKustomization(name):
-		text, err := kustomize(name)
+		text, err := r.kustomize(name)
 		if err == nil {
 			err = fs.SkipDir
 		}
@@ -75,11 +73,14 @@ func renderEntry(name string, entry fs.DirEntry, named bool) (string, error) {
 	case entry.IsDir(), hidden, !named && !slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
 		return "", nil
 	}
+	if err := yamldoc.CheckRegular(name); err != nil {
+		return "", err
+	}
 	data, err := yamldoc.ReadFile(name, MaxSize)
 	if err != nil {
 		return "", err
 	}
-	if objects, err := Check(data); err != nil {
+	if objects, err := r.Check(data); err != nil {
 		return "", fmt.Errorf("%s: %w", name, err)
 	} else if objects == 0 {
 		return "", nil
@@ -92,8 +93,11 @@ func renderEntry(name string, entry fs.DirEntry, named bool) (string, error) {
 }
 
 // Check counts the Kubernetes objects in a YAML stream, and refuses a document that is not one.
-func Check(data []byte) (int, error) {
-	documents, found := yamldoc.ParseAll(data)
+func (r *Reader) Check(data []byte) (int, error) {
+	documents, found, err := r.parse(data)
+	if err != nil {
+		return 0, err
+	}
 	if len(found) > 0 {
 		return 0, fmt.Errorf("line %d: %s", found[0].GetLine(), found[0].GetMessage())
 	}

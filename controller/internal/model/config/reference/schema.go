@@ -166,6 +166,9 @@ func (d describer) object(v reflect.Value) *schema {
 		} else if fixed && property.order == nil && property.definition == "" && (!field.IsZero() || field.Kind() == reflect.Bool) {
 			property.Default, _ = json.Marshal(field.Interface())
 		}
+		if key.Key == "enabled" {
+			s.Type = append(s.Type, "boolean")
+		}
 		s.Properties[key.Key], s.order = property, append(s.order, key.Key)
 	}
 	return s

@@ -39,8 +39,10 @@ func (c *checker) addons() {
 		case (name == spec.AddonCilium || name == spec.AddonCalico) && addon.Enabled.Or(enabled) != enabled:
 			c.report(finding.FileConflict, at+".enabled", "%s is chosen with network.cni, which is %s", name, c.Network.CNI).
 				fix("Set `network.cni`, and remove `enabled`.").uses("network.cni")
-		case !enabled && addon.Enabled == spec.Unset && len(addon.Values)+len(addon.SecretValues)+len(addon.Version) > 0:
-			c.report(finding.FileRisk, at, "%s has settings, but is not enabled", name).fix("Enable it, or remove them.").uses(at + ".enabled")
+		case (name == spec.AddonCilium || name == spec.AddonCalico) && !enabled && addon.Enabled == spec.Unset:
+			c.report(finding.FileRisk, at, "%s is listed, but is not enabled: network.cni is %s", name, c.Network.CNI).fix("Set `network.cni: ", string(name), "`, or remove it.").uses("network.cni")
+		case name == spec.AddonAutoscaler && !enabled && addon.Enabled != spec.Off:
+			c.report(finding.FileRisk, at, "%s is listed, but is not enabled: no pool has autoscale", name).fix("Give a pool `autoscale`, or remove it.")
 		}
 	}
 	if !c.AddonEnabled(spec.AddonCCM) {
@@ -120,6 +122,7 @@ func (c *checker) charts() {
 
 func (c *checker) manifests() {
 	seen := map[string]bool{}
+	var reader manifests.Reader
 	for i, m := range c.Manifests {
 		at := index("manifests", i)
 		switch {
@@ -128,7 +131,10 @@ func (c *checker) manifests() {
 		case seen[m.Name]:
 			c.report(finding.FileName, at, "manifest %s is listed twice", quote(m.Name)).fix("Keep one of the two.")
 		case m.Content != "" && m.Content != spec.Hidden:
-			if _, err := manifests.Check([]byte(m.Content)); err != nil {
+			if _, err := reader.Check([]byte(m.Content)); reader.Exhausted() {
+				c.report(finding.FileTooLarge, at+".content", "manifest %s: %v", quote(m.Name), err).fix("Install some of the objects as a chart, and do not nest aliases within aliases.")
+				return
+			} else if err != nil {
 				c.report(finding.FileValue, at+".content", "manifest %s: %v", quote(m.Name), err).fix("Give whole Kubernetes objects. The line counts from the start of `content`.")
 			}
 		}

@@ -5,19 +5,37 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
 // CheckBalancers returns the problems of the load balancers that the file's Services ask for.
 // It is apart from Check, since it needs the manifests that the file only names.
-func CheckBalancers(cluster *spec.Cluster) []Problem {
+// Only in a sound cluster, with no other error, can the add-ons' final values be worked out.
+func CheckBalancers(cluster *spec.Cluster, sound bool) []Problem {
 	c := &checker{Cluster: cluster}
 	services := catalogue.BalancedServices(cluster)
 	c.balancerNames(services)
 	c.sourceRanges()
 	if !c.Network.Private.On() {
 		c.publicBalancers(services)
+	}
+	// Without Hetzner's CCM, another one serves them.
+	if !sound || len(c.problems) > 0 || !c.AddonEnabled(spec.AddonCCM) {
+		return c.result()
+	}
+	services = catalogue.WithFinalIngress(cluster, services)
+	if c.ServiceLB() {
+		open := firewall.Rules(cluster, nil)
+		for _, service := range services {
+			c.servedByNodes(service, open)
+		}
+	} else if len(services) > 0 {
+		c.balancerTargets(services[0])
+		for _, service := range services {
+			c.servedByHetzner(service)
+		}
 	}
 	return c.result()
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 
 	"github.com/agnivade/levenshtein"
@@ -21,7 +20,7 @@ const OldestMinor = 33
 
 var (
 	k3sVersion  = regexp.MustCompile(`^v1\.([1-9]\d{0,2})(\.\d+(-rc\d+)?\+k3s\d+)?$`)
-	nearVersion = regexp.MustCompile(`^v?(1\.\d+)(\.\d+)?([-+]k3s(\d+))?$`)
+	nearVersion = regexp.MustCompile(`^v?(1\.\d+)(\.\d+(?:-rc\d+)?)?([-+]k3s(\d+))?$`)
 	flagName    = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
 )
 
@@ -74,13 +73,7 @@ func (c *checker) k3sVersion() {
 	switch minor := K3sMinor(version); {
 	case version == "stable", version == "latest", version == "testing":
 	case minor == 0:
-		p := c.report(finding.FilePin, at, "%s is not a k3s channel or release", quote(version)).
-			fix("Give a channel (stable, v1.34) or a release (v1.34.3+k3s1).")
-		if near := MendK3sVersion(version); strings.Contains(near, "+") {
-			p.fix("Did you mean the release ", near, "?")
-		} else if near != "" {
-			p.fix("Did you mean the channel ", near, "?")
-		}
+		c.report(finding.FilePin, at, "%s is not a k3s channel or release", quote(version)).fix("Give a channel (stable, v1.34) or a release (v1.34.3+k3s1).")
 	case minor < OldestMinor:
 		c.report(finding.FileRisk, at, "k3s %s is past its end of life, and hkctl is not tested with it", version).fix("Use `stable`.")
 	}
@@ -98,16 +91,6 @@ func (c *checker) argument(path, arg string) string {
 		return ""
 	}
 	return name
-}
-
-func (c *checker) kubeletArgs(path string, args []string) {
-	for i, arg := range args {
-		at := index(path, i)
-		name := c.argument(at, arg)
-		if fix, owned := OwnedKubeletArg(name); owned && arg != "cloud-provider=external" {
-			c.report(finding.FileK3sKey, at, "hkctl sets the kubelet's %s itself", name).fix(fix)
-		}
-	}
 }
 
 func (c *checker) k3sConfig(table map[string]k3sFlag, path string, config spec.K3sConfig, role spec.Role) {
@@ -157,16 +140,7 @@ func (c *checker) k3sValue(path, key string, flag k3sFlag, value spec.K3sValue) 
 		c.report(finding.FileK3sKey, path, "%s takes one value, not a list", key).fix("Give one value.")
 		return
 	}
-	var err error
-	switch text := value.Items[0]; flag.kind {
-	case boolFlag:
-		_, err = strconv.ParseBool(text)
-	case intFlag:
-		_, err = strconv.Atoi(text)
-	case durationFlag:
-		_, err = time.ParseDuration(text)
-	}
-	if err != nil {
+	if !flag.kind.takes(value.Items[0]) {
 		c.report(finding.FileK3sKey, path, "%s takes %s, not %s", key, flag.kind, quote(value.Items[0])).fix("Give ", string(flag.kind), ".")
 	}
 }
@@ -180,6 +154,8 @@ func (c *checker) k3sList(path, key string, items []string) {
 		switch at := index(path, i); {
 		case strings.HasSuffix(key, "-arg"):
 			c.argument(at, item)
+		case key == "disable":
+			c.disabled(at, item)
 		case key == "node-label":
 			name, value, _ := strings.Cut(item, "=")
 			if c.label(at, name, value) == nil && kubeletRefuses(name) {

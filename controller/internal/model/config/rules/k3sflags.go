@@ -1,6 +1,10 @@
 package rules
 
-import "strings"
+import (
+	"strconv"
+	"strings"
+	"time"
+)
 
 // flagKind is what a k3s flag takes, in the words of a message.
 type flagKind string
@@ -12,6 +16,19 @@ const (
 	listFlag     flagKind = "a list"
 	textFlag     flagKind = "text"
 )
+
+func (k flagKind) takes(text string) bool {
+	var err error
+	switch k {
+	case boolFlag:
+		_, err = strconv.ParseBool(text)
+	case intFlag:
+		_, err = strconv.Atoi(text)
+	case durationFlag:
+		_, err = time.ParseDuration(text)
+	}
+	return err == nil
+}
 
 type k3sFlag struct {
 	kind          flagKind

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
@@ -28,6 +29,8 @@ func (c *checker) metadata(path string, p *spec.Pool) {
 			problem.key(key)
 		} else if key == "kubernetes.io/hostname" {
 			c.report(finding.FileLabel, path+".labels", "label %q must differ on every node, and the kubelet sets it", key).key(key).fix("Remove it.")
+		} else if owner := labelOwner(key); owner != "" {
+			c.report(finding.FileRisk, path+".labels", "%s sets the label %s, and relies on its own value", owner, key).key(key).fix("Use a label of your own.")
 		}
 	}
 	for _, key := range sortedKeys(p.ServerLabels) {
@@ -54,6 +57,21 @@ func (c *checker) metadata(path string, p *spec.Pool) {
 			c.report(finding.FileTaint, at, "taint %s has the key and effect of an earlier one", quote(taint.String())).fix("Keep one of the two.")
 		}
 		seen[slot] = true
+	}
+}
+
+func labelOwner(key string) string {
+	switch key {
+	case hetznerdata.LabelPool, hetznerdata.LabelNodeGroup:
+		return "hkctl"
+	case "kubernetes.io/arch", "kubernetes.io/os":
+		return "the kubelet"
+	case "topology.kubernetes.io/region", "topology.kubernetes.io/zone", "node.kubernetes.io/instance-type":
+		return "Hetzner's cloud controller manager"
+	case "csi.hetzner.cloud/location":
+		return "Hetzner's CSI driver"
+	default:
+		return ""
 	}
 }
 

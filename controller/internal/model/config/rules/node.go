@@ -5,10 +5,9 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
-
-	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
@@ -24,10 +23,10 @@ var (
 	packageName  = regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]*[a-z0-9+](=[A-Za-z0-9.+~:-]+)?$`)
 	moduleName   = regexp.MustCompile(`^[a-z][a-z0-9_-]{0,62}$`)
 	registryHost = regexp.MustCompile(`^(\*|[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:\d{1,5})?)$`)
-	quantityForm = regexp.MustCompile(`^\d{1,15}(\.\d{1,9})?[A-Za-z]{0,2}$`)
 )
 
-func (c *checker) node(at string, n *spec.Node) {
+// node checks settings that apply to some pools.
+func (c *checker) node(at string, n *spec.Node, pools []spec.Pool) {
 	for _, name := range sortedKeys(n.Sysctls) {
 		if value := n.Sysctls[name]; !sysctlName.MatchString(name) {
 			c.report(finding.FileValue, yamldoc.Join(at+".sysctls", name), "%s is not the name of a kernel setting", quote(name)).fix("Use a dotted name, such as vm.max_map_count.")
@@ -52,19 +51,19 @@ func (c *checker) node(at string, n *spec.Node) {
 	c.hooks(at+".hooks.after_k3s", n.Hooks.AfterK3s)
 	c.reservation(at+".kube_reserved", n.KubeReserved)
 	c.reservation(at+".system_reserved", n.SystemReserved)
-	c.suitsSystem(at, n)
+	c.suitsSystem(at, n, pools)
+	c.dnsServers(at+".dns_servers", n.DNSServers)
+	c.proxyFiles(at+".files", n.Files)
 }
 
 // suitsSystem refuses settings that no pool they apply to could honour.
-func (c *checker) suitsSystem(at string, n *spec.Node) {
+func (c *checker) suitsSystem(at string, n *spec.Node, pools []spec.Pool) {
 	if len(n.Packages)+len(n.SELinux.Modules)+len(n.Files) == 0 {
 		return
 	}
 	var stock, immutable bool
-	for path, p := range c.PoolsByPath() {
-		if at == "node" || at == path+".node" {
-			stock, immutable = stock || c.OSOf(*p).Stock(), immutable || !c.OSOf(*p).Stock()
-		}
+	for _, p := range pools {
+		stock, immutable = stock || c.OSOf(p).Stock(), immutable || !c.OSOf(p).Stock()
 	}
 	if len(n.Packages) > 0 && !stock {
 		c.report(finding.FileConflict, at+".packages", "packages are installed only on Ubuntu and Debian").
@@ -187,20 +186,9 @@ func (c *checker) address(at, text string, schemes ...string) {
 	}
 }
 
-func (c *checker) reservation(at string, r spec.Reservation) {
-	amounts := map[string]string{"cpu": r.CPU, "memory": r.Memory, "ephemeral_storage": r.EphemeralStorage}
-	for _, key := range sortedKeys(amounts) {
-		if text := amounts[key]; text != "" && !validQuantity(text) {
-			c.report(finding.FileValue, at+"."+key, "%s is not a Kubernetes quantity", quote(text)).fix("Give one such as 250m, 300Mi or 1Gi.")
-		}
-	}
-}
-
-// validQuantity looks at the form first, since a huge exponent would keep the parser busy.
-func validQuantity(text string) bool {
-	if !quantityForm.MatchString(text) {
-		return false
-	}
-	_, err := resource.ParseQuantity(text)
-	return err == nil
+// SwapLacksUnit reports whether a size is a bare number that is too large to have been meant as gigabytes.
+func SwapLacksUnit(text string) bool {
+	const mostGigabytes = 32
+	n, err := strconv.ParseFloat(text, 64)
+	return err == nil && n > mostGigabytes
 }

@@ -88,7 +88,7 @@ func (c *checker) backup() {
 	}
 	if !registryHost.MatchString(b.S3.Endpoint) || b.S3.Endpoint == "*" {
 		c.report(finding.FileValue, "backup.s3.endpoint", "backup.s3.endpoint is not a host").
-			fix("Give only the host and port, such as fsn1.your-objectstorage.com. For plain HTTP add `insecure: true`.")
+			fix("Give the host and port with no path, such as https://fsn1.your-objectstorage.com. The bucket goes in `bucket`.")
 	}
 	if !bucketName.MatchString(b.S3.Bucket) {
 		c.report(finding.FileValue, "backup.s3.bucket", "%s is not a bucket's name", quote(b.S3.Bucket)).fix("Give only the name; a path in the bucket goes in `folder`.")

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"regexp"
@@ -18,7 +19,6 @@ const (
 	MaxPrivateServers = 100
 	maxNodes          = 5000
 	maxVolumes        = 16
-	maxPlacements     = 32
 	minVolume         = 10 * spec.GiB
 	maxVolume         = 10 * spec.TiB
 )
@@ -63,6 +63,7 @@ func (c *checker) pools() {
 	case n > 0 && n%2 == 0:
 		c.report(finding.FileEvenControlPlanes, "control_planes[0].count", "an even number of control planes, %d, survives no more failures than %d", n, n-1)
 	}
+	c.autoscaledAddresses()
 	c.networkCapacity()
 }
 
@@ -76,10 +77,6 @@ func (c *checker) placements(path string, p *spec.Pool) {
 	case len(p.Locations) == 0:
 		c.report(finding.FileKeyMissing, path+".location", "pool %s has no location", quote(p.Name)).
 			fix("Add `location: fsn1`, or `locations: [fsn1, nbg1, hel1]`.").uses(path + ".locations")
-	}
-	if len(p.Locations) > maxPlacements || len(p.Fallback) > maxPlacements {
-		c.report(finding.FileValue, path, "pool %s has over %d locations or fallbacks", quote(p.Name), maxPlacements).fix("List fewer.")
-		return
 	}
 	for i, location := range p.Locations {
 		c.hetzner(index(path+".locations", i), location, "fsn1")
@@ -173,11 +170,17 @@ func (c *checker) addresses(path string, p *spec.Pool) {
 		c.report(finding.FileConflict, at, "pool %s has no public IPv4 address, so it could not download k3s or images", quote(p.Name)).
 			fix("Add `nat: {type: cx23}` under `network`.").uses("network.nat")
 	}
-	// The autoscaler has one switch for each address family, shared by all of its groups.
-	if p.Autoscaled() {
-		first := c.Workers[max(slices.IndexFunc(c.Workers, spec.Pool.Autoscaled), 0):]
-		if len(first) > 0 && first[0].Autoscaled() && (first[0].PublicIPv4 != p.PublicIPv4 || first[0].PublicIPv6 != p.PublicIPv6) {
-			c.report(finding.FileConflict, at, "autoscaled pools %s and %s differ in their public addresses", quote(first[0].Name), quote(p.Name)).
+}
+
+// autoscaledAddresses holds all autoscaled pools to the autoscaler's one switch for each address family.
+func (c *checker) autoscaledAddresses() {
+	var first *spec.Pool
+	for path, p := range c.PoolsByPath() {
+		if !p.Autoscaled() {
+			continue
+		}
+		if first = cmp.Or(first, p); first.PublicIPv4 != p.PublicIPv4 || first.PublicIPv6 != p.PublicIPv6 {
+			c.report(finding.FileConflict, path+".public_ipv4", "autoscaled pools %s and %s differ in their public addresses", quote(first.Name), quote(p.Name)).
 				fix("Give all autoscaled pools the same `public_ipv4` and `public_ipv6`.")
 		}
 	}

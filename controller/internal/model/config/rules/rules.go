@@ -28,6 +28,9 @@ type Problem struct {
 // Check returns every problem of a cluster that has its defaults applied.
 func Check(cluster *spec.Cluster) []Problem {
 	c := &checker{Cluster: cluster}
+	if c.limits(); len(c.problems) > 0 {
+		return c.result()
+	}
 	c.names()
 	c.pools()
 	c.zones()
@@ -42,9 +45,12 @@ func Check(cluster *spec.Cluster) []Problem {
 	c.operations()
 	c.secrets()
 	c.redacted()
-	for path, node := range cluster.Nodes() {
-		c.node(path, node)
+	c.node("node", &c.Node, c.Pools())
+	for path, p := range c.PoolsByPath() {
+		c.node(path+".node", &p.Node, []spec.Pool{*p})
 	}
+	c.kubelets()
+	c.k3sConflicts()
 	if !slices.ContainsFunc(c.problems, blocksAddonChecks) {
 		for _, f := range catalogue.Check(cluster) {
 			c.problems = append(c.problems, &Problem{Finding: f, At: f.GetPath()})

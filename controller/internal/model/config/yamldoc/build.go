@@ -27,6 +27,13 @@ type builder struct {
 	found         finding.List
 }
 
+const endlessAliasFix = "Remove the alias."
+
+// Unbounded reports whether a finding is about a text that could exhaust a parser with no limits of its own.
+func Unbounded(f *hkctlv1.Finding) bool {
+	return finding.FileTooLarge.Is(f) || f.GetFix() == endlessAliasFix
+}
+
 func tooDeep() *hkctlv1.Finding {
 	f := finding.FileTooLarge.Newf("values are nested over the limit of %d levels", maxDepth)
 	f.Fix = "Nest them less deeply."
@@ -81,7 +88,7 @@ func (b *builder) build(raw *yaml.Node, path string, depth int) *Node {
 func (b *builder) alias(raw *yaml.Node, path string, depth int) *Node {
 	if b.open[raw.Alias] {
 		f := finding.FileSyntax.Newf("the alias *%s is inside its own anchor", raw.Value)
-		f.Fix = "Remove the alias."
+		f.Fix = endlessAliasFix
 		return b.fail(raw.Line, f)
 	}
 	b.open[raw.Alias] = true

@@ -9,7 +9,9 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
+	"syscall"
 	"unicode"
 	"unicode/utf8"
 
@@ -23,7 +25,8 @@ const MaxSize = 1 << 20
 
 // ReadFile reads a file of at most limit bytes. Its errors name the file and need no further context.
 func ReadFile(path string, limit int64) ([]byte, error) {
-	file, err := os.Open(path)
+	// Without O_NONBLOCK, opening a pipe waits until something writes to it.
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, unreadable(path, err)
 	}
@@ -36,6 +39,18 @@ func ReadFile(path string, limit int64) ([]byte, error) {
 		return nil, finding.FileTooLarge.Errorf("%s is over the size limit of %d MiB", path, limit>>20)
 	}
 	return data, nil
+}
+
+// CheckRegular refuses a pipe, a device or a folder, whose reading may never end.
+func CheckRegular(path string) error {
+	info, err := os.Stat(path)
+	if err == nil && !info.Mode().IsRegular() {
+		err = errors.New("it is not a regular file")
+	}
+	if err != nil {
+		return unreadable(path, err)
+	}
+	return nil
 }
 
 func unreadable(path string, err error) error {
@@ -101,6 +116,19 @@ func joinSurrogates(text string) string {
 		}
 		return whole
 	})
+}
+
+// Printable escapes the control characters of an error that may hold a user's text.
+func Printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsControl(r) {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
 }
 
 // Quote shows a user's text in a message: quoted, with control characters escaped, and cut short.

@@ -4,6 +4,7 @@
 package yamldoc
 
 import (
+	"encoding/json"
 	"errors"
 	"io"
 	"regexp"
@@ -126,6 +127,23 @@ func ParseAll(data []byte) ([]*Node, finding.List) {
 // blankLine is a line that looks empty, but has a tab that YAML would refuse as indentation.
 var blankLine = regexp.MustCompile(`(?m)^ *\t[ \t]*$`)
 
+var startsAsJSON = regexp.MustCompile(`^\s*(//.*\s*)*(\[\s*)?\{\s*("|//)`)
+
+// jsonError words the mistake of a file that was written as JSON. It is nil for any other.
+func jsonError(text string) *hkctlv1.Finding {
+	if !startsAsJSON.MatchString(text) {
+		return nil
+	}
+	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage)))
+	if !ok {
+		return nil
+	}
+	f := finding.FileSyntax.Newf("not valid JSON: %v", syntax)
+	f.Line = uint32(1 + strings.Count(strings.TrimRight(text[:min(int(syntax.Offset), len(text))], "\n"), "\n"))
+	f.Fix = "Check the commas, quotes and brackets on this line and the one before it. JSON has no comments."
+	return f
+}
+
 func syntaxError(text string, err error) *hkctlv1.Finding {
 	load, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -134,6 +152,9 @@ func syntaxError(text string, err error) *hkctlv1.Finding {
 	if strings.Contains(load.Message, "max depth") {
 		f := tooDeep()
 		f.Line = uint32(load.Mark.Line)
+		return f
+	}
+	if f := jsonError(text); f != nil {
 		return f
 	}
 	lines := strings.Split(strings.TrimRight(text, "\n"), "\n")

@@ -43,6 +43,7 @@ func (d *Draft) Finish() {
 	}
 	d.fitNetwork()
 	d.fitRestrictions()
+	d.fitValues()
 	d.hoistShared()
 	d.hideSecrets()
 	d.Source.ReportUnused()

@@ -32,7 +32,10 @@ func (c *converter) pool(in setting.Value, role spec.Role) {
 	if scaling := in.Get("autoscaling"); role == spec.RoleWorker && scaling.Get("enabled").Bool(false) {
 		p.Autoscale = &spec.Autoscale{Min: scaling.Get("min_instances").Int(0), Max: scaling.Get("max_instances").Int(0)}
 	} else {
-		p.Count = in.Get("instance_count").Int(1)
+		count := in.Get("instance_count")
+		if p.Count = count.Int(1); count.Null() {
+			count.Note(finding.ImportChoose, "%s has no value, so the pool has one server", count.Path()).Fix = "Check the pool's `count`."
+		}
 	}
 	if p.MaxCount() == 0 {
 		draft.LeaveOut(in)

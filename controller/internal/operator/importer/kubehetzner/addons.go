@@ -3,6 +3,7 @@ package kubehetzner
 import (
 	"cmp"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/importer/draft"
+	"github.com/hkctl/hkctl/controller/internal/operator/importer/setting"
 )
 
 // chart takes the version and values that kube-hetzner keeps under one prefix. They go last, as they win there too.
@@ -108,15 +110,43 @@ func (c *converter) ingress() {
 		c.Enable(spec.AddonHAProxy, true)
 		c.SetValue(spec.AddonHAProxy, "controller.resources.requests.cpu", c.In.Get("haproxy_requests_cpu"))
 		c.SetValue(spec.AddonHAProxy, "controller.resources.requests.memory", c.In.Get("haproxy_requests_memory"))
-		c.Ingress.TrustedIPs = c.In.Get("haproxy_additional_proxy_protocol_ips").Prefixes()
+		c.proxySources(c.In.Get("haproxy_additional_proxy_protocol_ips"))
 		c.chart(spec.AddonHAProxy, "haproxy")
 	case "none", "custom":
 		c.Enable(spec.AddonTraefik, false)
+		c.openWebPorts(choice)
 		return
 	default:
 		choice.Note(finding.ImportInvalid, "ingress_controller is %s, not traefik, nginx, haproxy or none", yamldoc.Quote(name))
 	}
 	c.Ingress.Replicas = c.In.Get("ingress_replica_count").Int(0)
+}
+
+// openWebPorts keeps what kube-hetzner opens for ServiceLB, and hkctl only for an ingress controller of its own.
+func (c *converter) openWebPorts(choice setting.Value) {
+	if !c.ServiceLB() {
+		return
+	}
+	for _, port := range []string{"80", "443"} {
+		if !slices.ContainsFunc(c.Firewall.Rules, func(r spec.FirewallRule) bool {
+			return r.Direction == spec.In && r.Protocol == spec.TCP && r.Port == port
+		}) {
+			c.Firewall.Rules = append(c.Firewall.Rules, spec.FirewallRule{Description: "ServiceLB", Direction: spec.In, Protocol: spec.TCP, Port: port, CIDRs: spec.Anywhere()})
+		}
+	}
+	choice.Note(finding.ImportMended, "kube-hetzner opens ports 80 and 443 for ServiceLB even with no ingress controller, so firewall.rules does")
+}
+
+// proxySources adds to those from which HAProxy takes the PROXY protocol.
+func (c *converter) proxySources(further setting.Value) {
+	if c.ServiceLB() || !further.Set() {
+		return
+	}
+	sources := c.NodeSources()
+	for _, r := range further.Prefixes() {
+		sources = append(sources, r.String())
+	}
+	c.SetLiteral(spec.AddonHAProxy, "controller.config.proxy-protocol", strings.Join(sources, ","))
 }
 
 func (c *converter) traefik() {
@@ -136,9 +166,14 @@ func (c *converter) traefik() {
 		c.SetValue(traefik, "resources", c.In.Get("traefik_resource_values"))
 	}
 	for _, port := range c.In.Get("traefik_additional_ports").Items() {
+		protocol := strings.ToUpper(cmp.Or(port.Get("protocol").Word(), "TCP"))
+		if protocol != "TCP" && !c.ServiceLB() {
+			port.Skip().Note(finding.ImportUnsupported, "unsupported: %s (Hetzner's load balancers carry only TCP)", port.Path())
+			continue
+		}
 		c.SetLiteral(traefik, "ports", map[string]any{port.Get("name").Word(): map[string]any{
 			"port": float64(port.Get("port").Int(0)), "exposedPort": float64(port.Get("exposedPort").Int(0)),
-			"protocol": strings.ToUpper(cmp.Or(port.Get("protocol").Word(), "TCP")), "expose": map[string]any{"default": true},
+			"protocol": protocol, "expose": map[string]any{"default": true},
 		}})
 	}
 	c.chart(traefik, "traefik")

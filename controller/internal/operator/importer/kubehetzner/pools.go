@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/hkctl/hkctl/controller/internal/model/config/rules"
 	"github.com/hkctl/hkctl/controller/internal/model/config/yamldoc"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -117,8 +118,7 @@ func (c *converter) common(in layers, role spec.Role, extraKubeletArgs setting.V
 		draft.Merge(&p.Annotations, layer.Get("annotations"))
 		draft.Merge(&p.ServerLabels, layer.Get("hcloud_labels", "server_labels"))
 	}
-	in.get("swap_size").Parse(&p.Node.Swap)
-	in.get("zram_size").Parse(&p.Node.Zram)
+	p.Node.Swap, p.Node.Zram = swapSize(in.get("swap_size")), swapSize(in.get("zram_size"))
 
 	own := in.get("kubelet_args")
 	args := own.Texts()
@@ -130,6 +130,14 @@ func (c *converter) common(in layers, role spec.Role, extraKubeletArgs setting.V
 	}
 	p.KubeletArgs = slices.Concat(draft.KubeletArgs(own, &p.Node, args), draft.KubeletArgs(extraKubeletArgs, &p.Node, extraKubeletArgs.Texts()))
 	return p
+}
+
+func swapSize(v setting.Value) (size spec.Size) {
+	if rules.SwapLacksUnit(v.Word()) {
+		v.Note(finding.ImportInvalid, "%s has no unit", v.Path()).Fix = "End it with M or G."
+	}
+	v.Parse(&size)
+	return size
 }
 
 func (c *converter) volumes(in layers, p *spec.Pool) {

@@ -23,7 +23,7 @@ func (c *converter) pools() {
 	}
 	for _, in := range c.In.Get("controlPlane.nodeSets").Items() {
 		in = in.As("host")
-		p := spec.Pool{Name: in.Get("name").Word(), Count: in.Get("replicas").Int(1), OS: c.system(in.Get("operatingSystem"))}
+		p := spec.Pool{Name: in.Get("name").Word(), Count: replicas(in), OS: c.system(in.Get("operatingSystem"))}
 		c.server(in.Get("cloudProviderSpec"), &p)
 		c.node(in.Get("nodeSettings"), &p)
 		c.Add(in, spec.RoleControlPlane, p)
@@ -40,6 +40,15 @@ func (c *converter) pools() {
 	for name, in := range c.output.Get("kubeone_static_workers.value").Fields() {
 		c.hosts(in.Get("hosts"), name, spec.RoleWorker, len(in.Get("private_address", "public_address").Items()))
 	}
+}
+
+// replicas has no default, since KubeOne refuses a set of nodes without it.
+func replicas(set setting.Value) int {
+	v := set.Get("replicas")
+	if !v.Set() {
+		v.Note(finding.ImportInvalid, "%s has no value", v.Path()).Fix = "Give the number of servers, or 0."
+	}
+	return v.Int(0)
 }
 
 // hosts adds a pool for servers that KubeOne knew only by address, and reports whether there are any.
@@ -76,7 +85,7 @@ func (c *converter) node(in setting.Value, p *spec.Pool) {
 
 func (c *converter) dynamic(in setting.Value, name string) {
 	provider := in.Get("providerSpec").As("provider")
-	p := spec.Pool{Name: strings.TrimPrefix(name, c.Name+"-"), Count: in.Get("replicas").Int(1), OS: c.system(provider.Get("operatingSystem"))}
+	p := spec.Pool{Name: strings.TrimPrefix(name, c.Name+"-"), Count: replicas(in), OS: c.system(provider.Get("operatingSystem"))}
 	var bounds spec.Autoscale
 	for key, value := range provider.Get("annotations").Fields() {
 		if strings.HasSuffix(key, "autoscaler-node-group-min-size") {
