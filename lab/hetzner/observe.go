@@ -41,6 +41,8 @@ type Resource struct {
 	Protected bool
 	// Backups and Ran are a server's. Ran is set once it has been powered on.
 	Backups, Ran bool
+	// Address is a primary IP's, by which hkctl names it.
+	Address string
 	// Holder is the ID of what a volume or an address is attached to, or 0.
 	Holder int64
 	// Routes and Members are a network's. Members holds the IDs by address.
@@ -105,6 +107,7 @@ func stateOf(r resource) *Resource {
 	case *floatingIP:
 		state.Holder = valueOr(idOrNil(r.server), 0)
 	case *primaryIP:
+		state.Address, _, _ = strings.Cut(r.address.String(), "/")
 		if r.holder != nil {
 			state.Holder = idOf(r.holder)
 		}

@@ -158,6 +158,13 @@ func (w *Watch) remember(write hetzner.Write) {
 	if h.kind = after.Kind; !slices.Contains(h.names, after.Name) {
 		h.names = append(h.names, after.Name)
 	}
+	if after.Address != "" && !slices.Contains(h.names, after.Address) {
+		h.names = append(h.names, after.Address)
+	}
+	// A server's own address goes with it, until hkctl makes it a resource of the cluster's.
+	if after.Kind == "primary_ip" && write.By == hetzner.Hkctl && before.Labels["hkctl/cluster"] == "" && after.Labels["hkctl/cluster"] != "" {
+		h.made.at = now.at
+	}
 	for key, value := range after.Labels {
 		// hkctl takes over a label to which its file gives another value.
 		if old, had := before.Labels[key]; !had || old != value && write.By != hetzner.Someone {

@@ -332,14 +332,6 @@ func TestRestoreOntoNewServersWithNoPrivateNetwork(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 1, "network: {private: false}"))
 		name := w.backUpAndMoveOn()
-		api := w.API.Client()
-		address, _, err := api.PrimaryIP.GetByIP(w.t.Context(), w.status().Node("prod-cp-1").PublicIP)
-		if err == nil {
-			_, _, err = api.PrimaryIP.Update(w.t.Context(), address, hcloud.PrimaryIPUpdateOpts{AutoDelete: new(false)})
-		}
-		if err != nil {
-			w.t.Fatal(err)
-		}
 		w.Fault("delete-server", "prod-cp-1")
 		w.Must("restore", name, "--yes")
 		w.expectRecovered("then", "prod-cp-2")
@@ -351,6 +343,10 @@ func TestWorkerThatCannotFindTheNewControlPlaneIsNamedAndReplaced(t *testing.T) 
 		w.Apply(cluster(1, 1, "network: {private: false}"))
 		name, address := w.backUp(), w.status().Node("prod-cp-1").PublicIP
 		w.Fault("delete-server", "prod-cp-1")
+		w.Eventually("the address is deleted", func() bool {
+			_, err := w.API.Client().PrimaryIP.Delete(w.t.Context(), w.primaryIP(address))
+			return err == nil
+		})
 		// Hetzner gives the freed address to another.
 		w.Eventually("the address is taken", func() bool {
 			options := hcloud.PrimaryIPCreateOpts{Name: fmt.Sprint("other-", time.Now().UnixMilli()), Type: hcloud.PrimaryIPTypeIPv4, Location: "hel1"}

@@ -22,6 +22,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Parking int32
+
+const (
+	Parking_PARKING_UNSPECIFIED Parking = 0
+	Parking_PARKING_ORDERED     Parking = 1
+	// Hetzner has made the server.
+	Parking_PARKING_SECURED Parking = 2
+)
+
+// Enum value maps for Parking.
+var (
+	Parking_name = map[int32]string{
+		0: "PARKING_UNSPECIFIED",
+		1: "PARKING_ORDERED",
+		2: "PARKING_SECURED",
+	}
+	Parking_value = map[string]int32{
+		"PARKING_UNSPECIFIED": 0,
+		"PARKING_ORDERED":     1,
+		"PARKING_SECURED":     2,
+	}
+)
+
+func (x Parking) Enum() *Parking {
+	p := new(Parking)
+	*p = x
+	return p
+}
+
+func (x Parking) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Parking) Descriptor() protoreflect.EnumDescriptor {
+	return file_hkctl_v1_record_proto_enumTypes[0].Descriptor()
+}
+
+func (Parking) Type() protoreflect.EnumType {
+	return &file_hkctl_v1_record_proto_enumTypes[0]
+}
+
+func (x Parking) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Parking.Descriptor instead.
+func (Parking) EnumDescriptor() ([]byte, []int) {
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{0}
+}
+
 type Access int32
 
 const (
@@ -55,11 +105,11 @@ func (x Access) String() string {
 }
 
 func (Access) Descriptor() protoreflect.EnumDescriptor {
-	return file_hkctl_v1_record_proto_enumTypes[0].Descriptor()
+	return file_hkctl_v1_record_proto_enumTypes[1].Descriptor()
 }
 
 func (Access) Type() protoreflect.EnumType {
-	return &file_hkctl_v1_record_proto_enumTypes[0]
+	return &file_hkctl_v1_record_proto_enumTypes[1]
 }
 
 func (x Access) Number() protoreflect.EnumNumber {
@@ -68,7 +118,7 @@ func (x Access) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Access.Descriptor instead.
 func (Access) EnumDescriptor() ([]byte, []int) {
-	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{0}
+	return file_hkctl_v1_record_proto_rawDescGZIP(), []int{1}
 }
 
 // All that the controller must remember. It is stored in bbolt, in Kubernetes
@@ -128,7 +178,9 @@ type Record struct {
 	// Parts of specs, by SHA-256. Only in a backup, and on the way to another controller.
 	Contents map[string][]byte `protobuf:"bytes,56,rep,name=contents,proto3" json:"contents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// By pool and number, such as "db/2". A slot that owns nothing may be left out.
-	Slots         map[string]*Slot `protobuf:"bytes,60,rep,name=slots,proto3" json:"slots,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Slots map[string]*Slot `protobuf:"bytes,60,rep,name=slots,proto3" json:"slots,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Public IPv4 addresses of nodes, present or past, that the user set to outlive their servers.
+	OutlivingIps  []*SlotAddress `protobuf:"bytes,65,rep,name=outliving_ips,json=outlivingIps,proto3" json:"outliving_ips,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -390,6 +442,13 @@ func (x *Record) GetContents() map[string][]byte {
 func (x *Record) GetSlots() map[string]*Slot {
 	if x != nil {
 		return x.Slots
+	}
+	return nil
+}
+
+func (x *Record) GetOutlivingIps() []*SlotAddress {
+	if x != nil {
+		return x.OutlivingIps
 	}
 	return nil
 }
@@ -1641,7 +1700,9 @@ type NodeRecord struct {
 	// The number of its slot, which it shares with its replacement. Unset for a node that the autoscaler made.
 	Slot uint32 `protobuf:"varint,60,opt,name=slot,proto3" json:"slot,omitempty"`
 	// The types that the last plan would give its server in place, best first.
-	ResizeTo      []string `protobuf:"bytes,65,rep,name=resize_to,json=resizeTo,proto3" json:"resize_to,omitempty"`
+	ResizeTo []string `protobuf:"bytes,65,rep,name=resize_to,json=resizeTo,proto3" json:"resize_to,omitempty"`
+	// Set while its server stays off, until its slot's public addresses are free.
+	Parking       Parking `protobuf:"varint,66,opt,name=parking,proto3,enum=hkctl.v1.Parking" json:"parking,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1828,6 +1889,13 @@ func (x *NodeRecord) GetResizeTo() []string {
 		return x.ResizeTo
 	}
 	return nil
+}
+
+func (x *NodeRecord) GetParking() Parking {
+	if x != nil {
+		return x.Parking
+	}
+	return Parking_PARKING_UNSPECIFIED
 }
 
 // A server as Hetzner's API gave it.
@@ -2397,7 +2465,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xbe\x0e\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xfa\x0e\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2439,7 +2507,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x0fresize_began_at\x183 \x01(\v2\x1a.google.protobuf.TimestampR\rresizeBeganAt\x120\n" +
 	"\ahistory\x187 \x03(\v2\x16.hkctl.v1.HistoryEntryR\ahistory\x12:\n" +
 	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x121\n" +
-	"\x05slots\x18< \x03(\v2\x1b.hkctl.v1.Record.SlotsEntryR\x05slots\x1aN\n" +
+	"\x05slots\x18< \x03(\v2\x1b.hkctl.v1.Record.SlotsEntryR\x05slots\x12:\n" +
+	"\routliving_ips\x18A \x03(\v2\x15.hkctl.v1.SlotAddressR\foutlivingIps\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -2571,7 +2640,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xc1\x06\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xee\x06\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2600,7 +2669,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"dead_since\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tdeadSince\x12>\n" +
 	"\ros_updated_at\x18d \x01(\v2\x1a.google.protobuf.TimestampR\vosUpdatedAt\x12\x12\n" +
 	"\x04slot\x18< \x01(\rR\x04slot\x12\x1b\n" +
-	"\tresize_to\x18A \x03(\tR\bresizeTo\"\xe8\x03\n" +
+	"\tresize_to\x18A \x03(\tR\bresizeTo\x12+\n" +
+	"\aparking\x18B \x01(\x0e2\x11.hkctl.v1.ParkingR\aparking\"\xe8\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -2655,7 +2725,11 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"granted_by\x18\x05 \x01(\tR\tgrantedBy\x129\n" +
 	"\n" +
-	"granted_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tgrantedAt*E\n" +
+	"granted_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tgrantedAt*L\n" +
+	"\aParking\x12\x17\n" +
+	"\x13PARKING_UNSPECIFIED\x10\x00\x12\x13\n" +
+	"\x0fPARKING_ORDERED\x10\x01\x12\x13\n" +
+	"\x0fPARKING_SECURED\x10\x02*E\n" +
 	"\x06Access\x12\x16\n" +
 	"\x12ACCESS_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rACCESS_VIEWER\x10\x01\x12\x10\n" +
@@ -2673,113 +2747,116 @@ func file_hkctl_v1_record_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_record_proto_rawDescData
 }
 
-var file_hkctl_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_hkctl_v1_record_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_hkctl_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_hkctl_v1_record_proto_goTypes = []any{
-	(Access)(0),                   // 0: hkctl.v1.Access
-	(*Record)(nil),                // 1: hkctl.v1.Record
-	(*Slot)(nil),                  // 2: hkctl.v1.Slot
-	(*SlotAddress)(nil),           // 3: hkctl.v1.SlotAddress
-	(*Content)(nil),               // 4: hkctl.v1.Content
-	(*HistoryEntry)(nil),          // 5: hkctl.v1.HistoryEntry
-	(*Applied)(nil),               // 6: hkctl.v1.Applied
-	(*Secrets)(nil),               // 7: hkctl.v1.Secrets
-	(*K3SRotation)(nil),           // 8: hkctl.v1.K3sRotation
-	(*RetiredToken)(nil),          // 9: hkctl.v1.RetiredToken
-	(*Endpoints)(nil),             // 10: hkctl.v1.Endpoints
-	(*Revision)(nil),              // 11: hkctl.v1.Revision
-	(*K3SRelease)(nil),            // 12: hkctl.v1.K3sRelease
-	(*Image)(nil),                 // 13: hkctl.v1.Image
-	(*Infrastructure)(nil),        // 14: hkctl.v1.Infrastructure
-	(*LoadBalancer)(nil),          // 15: hkctl.v1.LoadBalancer
-	(*NodeRecord)(nil),            // 16: hkctl.v1.NodeRecord
-	(*Server)(nil),                // 17: hkctl.v1.Server
-	(*Volume)(nil),                // 18: hkctl.v1.Volume
-	(*Enrolment)(nil),             // 19: hkctl.v1.Enrolment
-	(*Founding)(nil),              // 20: hkctl.v1.Founding
-	(*Programs)(nil),              // 21: hkctl.v1.Programs
-	(*Program)(nil),               // 22: hkctl.v1.Program
-	(*Credential)(nil),            // 23: hkctl.v1.Credential
-	nil,                           // 24: hkctl.v1.Record.NodesEntry
-	nil,                           // 25: hkctl.v1.Record.LastIndexEntry
-	nil,                           // 26: hkctl.v1.Record.PoolTokensEntry
-	nil,                           // 27: hkctl.v1.Record.ContentsEntry
-	nil,                           // 28: hkctl.v1.Record.SlotsEntry
-	(*Rollout)(nil),               // 29: hkctl.v1.Rollout
-	(*Rotation)(nil),              // 30: hkctl.v1.Rotation
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Backups)(nil),               // 32: hkctl.v1.Backups
-	(*Recovery)(nil),              // 33: hkctl.v1.Recovery
-	(*EarlierCA)(nil),             // 34: hkctl.v1.EarlierCA
-	(*Loss)(nil),                  // 35: hkctl.v1.Loss
-	(Arch)(0),                     // 36: hkctl.v1.Arch
-	(Role)(0),                     // 37: hkctl.v1.Role
-	(*Operation)(nil),             // 38: hkctl.v1.Operation
+	(Parking)(0),                  // 0: hkctl.v1.Parking
+	(Access)(0),                   // 1: hkctl.v1.Access
+	(*Record)(nil),                // 2: hkctl.v1.Record
+	(*Slot)(nil),                  // 3: hkctl.v1.Slot
+	(*SlotAddress)(nil),           // 4: hkctl.v1.SlotAddress
+	(*Content)(nil),               // 5: hkctl.v1.Content
+	(*HistoryEntry)(nil),          // 6: hkctl.v1.HistoryEntry
+	(*Applied)(nil),               // 7: hkctl.v1.Applied
+	(*Secrets)(nil),               // 8: hkctl.v1.Secrets
+	(*K3SRotation)(nil),           // 9: hkctl.v1.K3sRotation
+	(*RetiredToken)(nil),          // 10: hkctl.v1.RetiredToken
+	(*Endpoints)(nil),             // 11: hkctl.v1.Endpoints
+	(*Revision)(nil),              // 12: hkctl.v1.Revision
+	(*K3SRelease)(nil),            // 13: hkctl.v1.K3sRelease
+	(*Image)(nil),                 // 14: hkctl.v1.Image
+	(*Infrastructure)(nil),        // 15: hkctl.v1.Infrastructure
+	(*LoadBalancer)(nil),          // 16: hkctl.v1.LoadBalancer
+	(*NodeRecord)(nil),            // 17: hkctl.v1.NodeRecord
+	(*Server)(nil),                // 18: hkctl.v1.Server
+	(*Volume)(nil),                // 19: hkctl.v1.Volume
+	(*Enrolment)(nil),             // 20: hkctl.v1.Enrolment
+	(*Founding)(nil),              // 21: hkctl.v1.Founding
+	(*Programs)(nil),              // 22: hkctl.v1.Programs
+	(*Program)(nil),               // 23: hkctl.v1.Program
+	(*Credential)(nil),            // 24: hkctl.v1.Credential
+	nil,                           // 25: hkctl.v1.Record.NodesEntry
+	nil,                           // 26: hkctl.v1.Record.LastIndexEntry
+	nil,                           // 27: hkctl.v1.Record.PoolTokensEntry
+	nil,                           // 28: hkctl.v1.Record.ContentsEntry
+	nil,                           // 29: hkctl.v1.Record.SlotsEntry
+	(*Rollout)(nil),               // 30: hkctl.v1.Rollout
+	(*Rotation)(nil),              // 31: hkctl.v1.Rotation
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Backups)(nil),               // 33: hkctl.v1.Backups
+	(*Recovery)(nil),              // 34: hkctl.v1.Recovery
+	(*EarlierCA)(nil),             // 35: hkctl.v1.EarlierCA
+	(*Loss)(nil),                  // 36: hkctl.v1.Loss
+	(Arch)(0),                     // 37: hkctl.v1.Arch
+	(Role)(0),                     // 38: hkctl.v1.Role
+	(*Operation)(nil),             // 39: hkctl.v1.Operation
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
-	7,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
-	10, // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
-	11, // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
-	14, // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
-	24, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
-	25, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
-	20, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
-	21, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
-	23, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
-	26, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
-	29, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
-	30, // 11: hkctl.v1.Record.rotation:type_name -> hkctl.v1.Rotation
-	31, // 12: hkctl.v1.Record.k3s_cas_rotated_at:type_name -> google.protobuf.Timestamp
-	9,  // 13: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
-	32, // 14: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
-	33, // 15: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
-	6,  // 16: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
-	6,  // 17: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
-	31, // 18: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
-	5,  // 19: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
-	27, // 20: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
-	28, // 21: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
-	18, // 22: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
-	3,  // 23: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
-	3,  // 24: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
-	3,  // 25: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
-	31, // 26: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	4,  // 27: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
-	8,  // 28: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	34, // 29: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
-	31, // 30: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	12, // 31: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	13, // 32: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	31, // 33: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	35, // 34: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	4,  // 35: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
-	36, // 36: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	15, // 37: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	37, // 38: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	17, // 39: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	19, // 40: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	31, // 41: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	31, // 42: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	31, // 43: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	38, // 44: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	31, // 45: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	31, // 46: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
-	36, // 47: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	31, // 48: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	18, // 49: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	31, // 50: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	22, // 51: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	36, // 52: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	0,  // 53: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	31, // 54: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	31, // 55: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	16, // 56: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	2,  // 57: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
-	58, // [58:58] is the sub-list for method output_type
-	58, // [58:58] is the sub-list for method input_type
-	58, // [58:58] is the sub-list for extension type_name
-	58, // [58:58] is the sub-list for extension extendee
-	0,  // [0:58] is the sub-list for field type_name
+	8,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
+	11, // 1: hkctl.v1.Record.endpoints:type_name -> hkctl.v1.Endpoints
+	12, // 2: hkctl.v1.Record.revisions:type_name -> hkctl.v1.Revision
+	15, // 3: hkctl.v1.Record.infrastructure:type_name -> hkctl.v1.Infrastructure
+	25, // 4: hkctl.v1.Record.nodes:type_name -> hkctl.v1.Record.NodesEntry
+	26, // 5: hkctl.v1.Record.last_index:type_name -> hkctl.v1.Record.LastIndexEntry
+	21, // 6: hkctl.v1.Record.founding:type_name -> hkctl.v1.Founding
+	22, // 7: hkctl.v1.Record.programs:type_name -> hkctl.v1.Programs
+	24, // 8: hkctl.v1.Record.credentials:type_name -> hkctl.v1.Credential
+	27, // 9: hkctl.v1.Record.pool_tokens:type_name -> hkctl.v1.Record.PoolTokensEntry
+	30, // 10: hkctl.v1.Record.rollout:type_name -> hkctl.v1.Rollout
+	31, // 11: hkctl.v1.Record.rotation:type_name -> hkctl.v1.Rotation
+	32, // 12: hkctl.v1.Record.k3s_cas_rotated_at:type_name -> google.protobuf.Timestamp
+	10, // 13: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
+	33, // 14: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
+	34, // 15: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
+	7,  // 16: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
+	7,  // 17: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
+	32, // 18: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
+	6,  // 19: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
+	28, // 20: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
+	29, // 21: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
+	4,  // 22: hkctl.v1.Record.outliving_ips:type_name -> hkctl.v1.SlotAddress
+	19, // 23: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
+	4,  // 24: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
+	4,  // 25: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
+	4,  // 26: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
+	32, // 27: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 28: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	9,  // 29: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	35, // 30: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
+	32, // 31: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	13, // 32: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	14, // 33: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	32, // 34: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	36, // 35: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	5,  // 36: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	37, // 37: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	16, // 38: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	38, // 39: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	18, // 40: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	20, // 41: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	32, // 42: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	32, // 43: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	32, // 44: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	39, // 45: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	32, // 46: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	32, // 47: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
+	0,  // 48: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
+	37, // 49: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	32, // 50: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	19, // 51: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	32, // 52: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	23, // 53: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	37, // 54: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	1,  // 55: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	32, // 56: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 57: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	17, // 58: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	3,  // 59: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
+	60, // [60:60] is the sub-list for method output_type
+	60, // [60:60] is the sub-list for method input_type
+	60, // [60:60] is the sub-list for extension type_name
+	60, // [60:60] is the sub-list for extension extendee
+	0,  // [0:60] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -2797,7 +2874,7 @@ func file_hkctl_v1_record_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_record_proto_rawDesc), len(file_hkctl_v1_record_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   0,

@@ -33,10 +33,15 @@ func (s *Servers) Order(ctx context.Context, n *hkctlv1.NodeRecord, token string
 			siblings[other.GetName()] = other.GetServer().GetLocation()
 		}
 	}
+	addresses, parked, err := s.inheritance(ctx, view, n.GetName())
+	if err != nil {
+		return err
+	}
 	_, creator := s.connection()
 	server, err := creator.CreateServer(ctx, provision.Order{
 		Cluster: view.Spec, Infrastructure: view.GetInfrastructure(), Images: view.Current().GetImages(),
 		Pool: n.GetPool(), Name: n.GetName(), UserData: userData, Siblings: siblings, Slot: node.SlotOf(view.Record, n),
+		PrimaryIPs: addresses, Parked: parked,
 	})
 	if err != nil {
 		return err
@@ -141,11 +146,15 @@ func (s *Servers) Start(ctx context.Context, n *hkctlv1.NodeRecord) (err error) 
 	case err != nil:
 		return err
 	case givenBack:
-		s.Events.Infof("server-given-back", name, "gave back the server of %s, which Hetzner failed to create", name)
-		return s.Observe(ctx)
+		return s.noteGivenBack(ctx, name)
 	}
 	s.Events.Infof("powered-on", name, "the server of %s was off, and is powered on", name)
 	return nil
+}
+
+func (s *Servers) noteGivenBack(ctx context.Context, name string) error {
+	s.Events.Infof("server-given-back", name, "gave back the server of %s, which Hetzner failed to create", name)
+	return s.Observe(ctx)
 }
 
 // Release deletes a node's server, and waits until Hetzner confirms that it is gone. Even one that is gone may have left a route.
@@ -176,6 +185,9 @@ func (s *Servers) Release(ctx context.Context, n *hkctlv1.NodeRecord, approval l
 
 func (s *Servers) delete(ctx context.Context, n *hkctlv1.NodeRecord, approval loss.Approval) error {
 	view, client := s.Store.View(), s.Client()
+	if err := s.noteAddresses(ctx, n); err != nil {
+		return err
+	}
 	if node.HasMachine(n) {
 		if err := provision.DeleteServer(ctx, client, n, approval); err != nil {
 			return err

@@ -63,6 +63,7 @@ func ServerOf(s *hcloud.Server) *Server {
 		Name:   s.Name, Status: hetznerdata.Status(s.Status), Labels: s.Labels,
 		Busy: s.Locked, Backups: s.BackupWindow != "", Protected: s.Protection.Delete, DiskGB: s.PrimaryDiskSize, ReverseDNS: map[string]string{},
 	}
+	server.IPv4ID, server.IPv6ID = s.PublicNet.IPv4.ID, s.PublicNet.IPv6.ID
 	if s.ServerType != nil {
 		server.Type, server.Arch = s.ServerType.Name, ArchOf(s.ServerType.Architecture)
 	}

@@ -47,7 +47,9 @@ type Order struct {
 	Slot *hkctlv1.Slot
 	// Stopped leaves the server off, for StartAt.
 	Stopped bool
-	// PrimaryIPs are free ones, of which the server takes the first in its location.
+	// Parked leaves it off and with no public address, for Unpark.
+	Parked bool
+	// PrimaryIPs are free ones, of which the server takes the first of each kind in its location.
 	PrimaryIPs []*hcloud.PrimaryIP
 }
 
@@ -141,7 +143,7 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *hetzne
 			return earlier, err
 		}
 	}
-	return nil, c.soldOut(ctx, pool, candidates, slots.Home(order.Slot, pool))
+	return nil, c.soldOut(ctx, pool, candidates, order.Slot)
 }
 
 // candidates begins with the pool's location that has the fewest of its servers,
@@ -194,7 +196,7 @@ func (c *Creator) readCatalogue(ctx context.Context, maxAge time.Duration) (*het
 	return c.catalogue, nil
 }
 
-func (c *Creator) soldOut(ctx context.Context, pool spec.Pool, tried []spec.Placement, home string) error {
+func (c *Creator) soldOut(ctx context.Context, pool spec.Pool, tried []spec.Placement, slot *hkctlv1.Slot) error {
 	names := make([]string, len(tried))
 	for i, at := range tried {
 		names[i] = hetznerdata.Placed(at).String()
@@ -203,8 +205,10 @@ func (c *Creator) soldOut(ctx context.Context, pool spec.Pool, tried []spec.Plac
 	if catalogue, err := c.readCatalogue(ctx, stockLife); err == nil {
 		f.Evidence = catalogue.Without(tried).Alternatives(tried[0].Type, tried[0].Location, time.Now())
 	}
-	if home != "" {
+	if home, addresses := slots.Home(slot, pool), slots.PrimaryIPs(slot, pool); home != "" {
 		f.Message += "; the server must be in " + home + ", where its volumes are"
+	} else if len(addresses) > 0 {
+		f.Message += "; the server must be in " + addresses[0].GetLocation() + ", where its public address is"
 	}
 	return finding.List{f}.Err()
 }
@@ -217,16 +221,22 @@ func (p *pass) serverOptions(order Order, pool spec.Pool, at spec.Placement, ima
 		PublicNet: &hcloud.ServerCreatePublicNet{EnableIPv4: pool.PublicIPv4.On(), EnableIPv6: pool.PublicIPv6.On()},
 	}
 	joinsLater := hetznerdata.ChoosesSubnet(order.Cluster)
-	if order.Stopped || joinsLater {
+	if order.Stopped || order.Parked || joinsLater {
 		options.StartAfterCreate = new(false)
 	}
-	if i := slices.IndexFunc(order.PrimaryIPs, func(ip *hcloud.PrimaryIP) bool { return ip.Location != nil && ip.Location.Name == at.Location }); i >= 0 && pool.PublicIPv4.On() {
-		options.PublicNet.IPv4 = order.PrimaryIPs[i]
+	if order.Parked {
+		options.PublicNet = &hcloud.ServerCreatePublicNet{}
+	}
+	if options.PublicNet.EnableIPv4 {
+		options.PublicNet.IPv4 = firstOfKind(order.PrimaryIPs, hcloud.PrimaryIPTypeIPv4, at.Location)
+	}
+	if options.PublicNet.EnableIPv6 {
+		options.PublicNet.IPv6 = firstOfKind(order.PrimaryIPs, hcloud.PrimaryIPTypeIPv6, at.Location)
 	}
 	if id := order.Infrastructure.GetNetworkId(); id != 0 && !joinsLater {
 		options.Networks = []*hcloud.Network{{ID: id}}
 	}
-	if !pool.PrivateOnly() { // Hetzner refuses a firewall on a server with no public interface.
+	if !pool.PrivateOnly() && !order.Parked { // Hetzner refuses a firewall on a server with no public interface.
 		options.Firewalls = []*hcloud.ServerCreateFirewall{{Firewall: hcloud.Firewall{ID: order.Infrastructure.GetFirewallId()}}}
 	}
 	return options

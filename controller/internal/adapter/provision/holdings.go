@@ -82,7 +82,10 @@ func SlotHoldings(ctx context.Context, client *hetznerapi.Client, r *hkctlv1.Rec
 			}
 		}
 	}
-	if slices.Contains(slices.Concat(slices.Collect(maps.Values(held.DeletedVolumes)), slices.Collect(maps.Values(held.DeletedFloatingIPs))), true) {
+	if held.PrimaryIPs, held.DeletedPrimaryIPs, err = heldPrimaryIPs(ctx, client, p.id, node.RecordedPrimaryIPs(r)); err != nil {
+		return held, err
+	}
+	if slices.Contains(slices.Concat(slices.Collect(maps.Values(held.DeletedPrimaryIPs)), slices.Collect(maps.Values(held.DeletedVolumes)), slices.Collect(maps.Values(held.DeletedFloatingIPs))), true) {
 		// A token of another project also gets a 404 for each.
 		err = CheckProject(ctx, client, r.GetClusterId(), r.GetInfrastructure())
 	}

@@ -140,20 +140,22 @@ func (p *pass) networkSteps(ctx context.Context, infrastructure *hkctlv1.Infrast
 	// Hetzner attaches both while it creates a server.
 	settled := !s.Busy && (s.Status == hetznerdata.StatusRunning || s.Status == hetznerdata.StatusOff)
 	return []step{
-		{settled && s.HasPublicAddress() && !slices.Contains(s.FirewallIDs, wall), "apply the firewall", func() error {
-			actions, _, err := p.api.Firewall.ApplyResources(ctx, &hcloud.Firewall{ID: wall}, []hcloud.FirewallResource{
-				{Type: hcloud.FirewallResourceTypeServer, Server: &hcloud.FirewallResourceServer{ID: s.GetId()}},
-			})
-			if err != nil && hetznerapi.Code(err) != hcloud.ErrorCodeFirewallAlreadyApplied {
-				return err
-			}
-			s.FirewallIDs = append(s.FirewallIDs, wall)
-			return p.client.Wait(ctx, actions...)
-		}},
+		{settled && s.HasPublicAddress() && !slices.Contains(s.FirewallIDs, wall), "apply the firewall", func() error { return p.applyFirewall(ctx, wall, s) }},
 		{settled && network != 0 && s.NetworkID == 0 && s.PrivateIp != "", "attach it to the network at " + s.PrivateIp, func() error {
 			return p.attachAt(ctx, s, network, s.PrivateIp)
 		}},
 	}
+}
+
+func (p *pass) applyFirewall(ctx context.Context, wall int64, s *hetznerapi.Server) error {
+	actions, _, err := p.api.Firewall.ApplyResources(ctx, &hcloud.Firewall{ID: wall}, []hcloud.FirewallResource{
+		{Type: hcloud.FirewallResourceTypeServer, Server: &hcloud.FirewallResourceServer{ID: s.GetId()}},
+	})
+	if err != nil && hetznerapi.Code(err) != hcloud.ErrorCodeFirewallAlreadyApplied {
+		return err
+	}
+	s.FirewallIDs = append(s.FirewallIDs, wall)
+	return p.client.Wait(ctx, actions...)
 }
 
 // settingSteps undo only what hkctl set, which a label on the server says. Each such label comes before its setting, and goes after it.

@@ -23,17 +23,22 @@ func OffLimit(cluster *spec.Cluster) time.Duration {
 // Unstick deals with a new server that stays off. It starts the server, in the file's subnet, or, if Hetzner
 // lists it although its creation failed, gives it back. Such a one can never start.
 func (c *Creator) Unstick(ctx context.Context, cluster *spec.Cluster, networkID int64, n *hkctlv1.NodeRecord) (givenBack bool, err error) {
-	failed, err := c.client.FailedServerActions(ctx)
-	if err != nil {
-		return false, err
+	if givenBack, err = c.GiveBackIfFailed(ctx, n); givenBack || err != nil {
+		return givenBack, err
 	}
-	if id := n.GetServer().GetId(); failed[id].Command != "create_server" {
-		if hetznerdata.ChoosesSubnet(cluster) {
-			if err := joinSubnet(ctx, c.client, cluster, networkID, id); err != nil {
-				return false, err
-			}
+	if hetznerdata.ChoosesSubnet(cluster) {
+		if err := joinSubnet(ctx, c.client, cluster, networkID, n.GetServer().GetId()); err != nil {
+			return false, err
 		}
-		return false, PowerOn(ctx, c.client, id)
+	}
+	return false, PowerOn(ctx, c.client, n.GetServer().GetId())
+}
+
+// GiveBackIfFailed deletes a new server whose creation failed.
+func (c *Creator) GiveBackIfFailed(ctx context.Context, n *hkctlv1.NodeRecord) (givenBack bool, err error) {
+	failed, err := c.client.FailedServerActions(ctx)
+	if err != nil || failed[n.GetServer().GetId()].Command != "create_server" {
+		return false, err
 	}
 	return true, DeleteServer(ctx, c.client, n, loss.Approve(loss.Server(n.GetServer().GetId()))) // It has never held anything.
 }

@@ -21,7 +21,7 @@ const addressPoll = time.Second
 func FreePrimaryIPs(ctx context.Context, client *hetznerapi.Client, addresses []string) ([]*hcloud.PrimaryIP, error) {
 	all, err := client.API.PrimaryIP.All(ctx)
 	return slices.DeleteFunc(all, func(ip *hcloud.PrimaryIP) bool {
-		return ip.AssigneeID != 0 || !slices.Contains(addresses, ip.IP.String())
+		return ip.AssigneeID != 0 || !slices.Contains(addresses, primaryIPOf(ip).Address)
 	}), hetznerapi.Explain(err, "list Primary IPs")
 }
 

@@ -40,6 +40,10 @@ func (s subject) absence() finding.List {
 			return nil // Its pool orders another, or the autoscaler meant it.
 		}
 		return one(finding.NodeGone.Newf("the server of %s (%d) no longer exists", s.name, server.GetId()))
+	case node.IsParked(s.node) && state == hetznerdata.StatusOff, node.IsSecured(s.node):
+		return nil
+	case state == hetznerdata.StatusOff && s.Listing.At.Before(s.node.GetEnrolment().GetTime().AsTime()):
+		return nil // It has been started since.
 	case state == hetznerdata.StatusOff && s.Listing.At.After(s.agent.HeardAt) && (enrolled || s.Listing.At.Sub(requested) > min(startWithin, deadline)):
 		return one(finding.NodeOff.Newf("the server of %s is powered off", s.name), atHetzner)
 	case state == hetznerdata.StatusDeleting:

@@ -10,9 +10,11 @@ import (
 type Holdings struct {
 	Volumes     []Volume
 	FloatingIPs []FloatingIP
-	Balancers   []Balancer
+	// PrimaryIPs are those that outlive their servers, the user's included.
+	PrimaryIPs []PrimaryIP
+	Balancers  []Balancer
 	// These have the IDs of what slots own, and Hetzner says no longer exists.
-	DeletedVolumes, DeletedFloatingIPs map[int64]bool
+	DeletedVolumes, DeletedFloatingIPs, DeletedPrimaryIPs map[int64]bool
 }
 
 // Resource is what all holdings have.

@@ -41,6 +41,8 @@ type Server struct {
 	Busy      bool
 	Backups   bool
 	Protected bool
+	// IPv4ID and IPv6ID are those of its primary IPs, or 0.
+	IPv4ID, IPv6ID int64
 	// DiskGB is that of its first type, since a resize leaves the disk as it is.
 	DiskGB           int
 	NetworkID        int64

@@ -75,13 +75,6 @@ func ownsNothing(slot *hkctlv1.Slot) bool {
 	return len(slot.GetVolumes()) == 0 && slot.GetFloatingIp() == nil && slot.GetPrimaryIpv4() == nil && slot.GetPrimaryIpv6() == nil
 }
 
-// SetPrimaryIPs records the public addresses that a slot keeps. Nil is none.
-func SetPrimaryIPs(r *hkctlv1.Record, id SlotID, ipv4, ipv6 *hkctlv1.SlotAddress) {
-	editSlot(r, id, func(slot *hkctlv1.Slot) {
-		slot.PrimaryIpv4, slot.PrimaryIpv6 = proto.CloneOf(ipv4), proto.CloneOf(ipv6)
-	})
-}
-
 // SetFloatingIP records a slot's floating IP, which no other slot has from then on. Nil is none.
 func SetFloatingIP(r *hkctlv1.Record, id SlotID, ip *hkctlv1.SlotAddress) {
 	if proto.Equal(r.GetSlots()[id.String()].GetFloatingIp(), ip) {

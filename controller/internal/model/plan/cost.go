@@ -19,6 +19,8 @@ func (p *planner) cost() *hkctlv1.Cost {
 	}
 	lost := loss.Approve(loss.In(p.changes)...)
 	before, after := p.holdingsCost(lost)
+	idleBefore, idleAfter := p.primaryIPsCost(lost)
+	before, after = before+idleBefore, after+idleAfter
 	recorded := map[int64]bool{}
 	for _, n := range p.nodes {
 		if recorded[n.GetServer().GetId()] = true; node.HasMachine(n) {
@@ -112,7 +114,7 @@ func (p *planner) serverPrice(server *hkctlv1.Server, backups bool) hetznerdata.
 // nodeCost is that of a node's server after the apply, and of what is added to its holdings.
 func (p *planner) nodeCost(pool spec.Pool, n *hkctlv1.NodeRecord, home hetznerdata.Placed, lost loss.Approval) hetznerdata.Money {
 	fate, fated := p.fateOf(n)
-	if !node.HasMachine(n) || fated && fate.Disruption != reboot {
+	if !node.HasMachine(n) || node.IsParked(n) || fated && fate.Disruption != reboot {
 		return p.newServerCost(pool, p.slotOf(n), home)
 	}
 	server := proto.CloneOf(n.GetServer())

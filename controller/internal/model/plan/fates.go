@@ -108,7 +108,7 @@ func (j judge) fit(n *hkctlv1.NodeRecord, pool spec.Pool) {
 		j.decide(n, replace, "its volumes are in another location")
 	case !sameImage:
 		j.decide(n, replace, "image "+from+" to "+to)
-	case (server.GetPublicIpv4() != "") != pool.PublicIPv4.On(), (server.GetPublicIpv6() != "") != pool.PublicIPv6.On():
+	case !node.IsParked(n) && ((server.GetPublicIpv4() != "") != pool.PublicIPv4.On() || (server.GetPublicIpv6() != "") != pool.PublicIPv6.On()):
 		j.decide(n, replace, "its public addresses change")
 	case !listed:
 		j.retype(n, pool, at.Type)

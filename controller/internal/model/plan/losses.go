@@ -16,6 +16,7 @@ func (p *planner) loseWithNode(n *hkctlv1.NodeRecord, disruption hkctlv1.Disrupt
 	}
 	change := p.add(disruption, KindServer, n.GetName(), "%s", detail)
 	change.Lines = p.handOver(n)
+	p.passOnPrimaryIPs(n, change)
 	if node.HasMachine(n) {
 		change.Destructive, change.Loss = true, loss.Server(server.GetId())
 		if listed := p.listed[server.GetId()]; listed != nil && listed.Backups {

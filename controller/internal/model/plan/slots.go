@@ -26,6 +26,7 @@ func Seat(r *hkctlv1.Record, cluster *spec.Cluster, made *hkctlv1.Plan) {
 		}
 	}
 	node.AssignSlots(r, Deletable(made))
+	unpinSpreading(r, cluster, Deletable(made))
 	node.Reseat(r, node.SeatingOf(r, cluster, removed))
 }
 

@@ -34,9 +34,12 @@ func Home(slot *hkctlv1.Slot, pool spec.Pool) string {
 }
 
 // Placements returns those of a pool's placements in which a server can have what the slot owns.
-// A volume never leaves its location, nor a floating IP its network zone.
+// A volume or a primary IP never leaves its location, nor a floating IP its network zone.
 func Placements(slot *hkctlv1.Slot, pool spec.Pool) []spec.Placement {
 	home, zone := Home(slot, pool), ""
+	if addresses := PrimaryIPs(slot, pool); len(addresses) > 0 {
+		home = addresses[0].GetLocation()
+	}
 	if ip := slot.GetFloatingIp(); node.PoolUses(pool, ip) {
 		zone = rules.ZoneOf(ip.GetLocation())
 	}

@@ -17,13 +17,14 @@ type Use struct {
 	record  *hkctlv1.Record
 	cluster *spec.Cluster
 	// Volumes and Addresses have an entry for everything that is recorded.
-	Volumes   map[int64]bool
-	Addresses map[string]bool
+	Volumes    map[int64]bool
+	Addresses  map[string]bool
+	PrimaryIPs map[int64]bool
 }
 
 // UseOf goes by the record alone.
 func UseOf(r *hkctlv1.Record, cluster *spec.Cluster) Use {
-	use := Use{record: r, cluster: cluster, Volumes: map[int64]bool{}, Addresses: map[string]bool{}}
+	use := Use{record: r, cluster: cluster, Volumes: map[int64]bool{}, Addresses: map[string]bool{}, PrimaryIPs: primaryIPsInUse(r, cluster)}
 	for _, slot := range r.GetSlots() {
 		pool, _ := cluster.Pool(slot.GetPool())
 		for _, volume := range slot.GetVolumes() {
@@ -71,6 +72,11 @@ func (u Use) Unused(held hetznerdata.Holdings) (unused hetznerdata.Holdings) {
 			unused.FloatingIPs = append(unused.FloatingIPs, ip)
 		}
 	}
+	for _, ip := range held.PrimaryIPs {
+		if !u.PrimaryIPs[ip.ID] && ip.AssigneeID == 0 {
+			unused.PrimaryIPs = append(unused.PrimaryIPs, ip)
+		}
+	}
 	return unused
 }
 
@@ -98,6 +104,11 @@ func Warnings(unused hetznerdata.Holdings, prices *hetznerdata.Prices) finding.L
 			b.release = "unassign"
 		}
 		addresses = append(addresses, b)
+	}
+	for _, ip := range unused.PrimaryIPs {
+		if price := prices.PrimaryIPs[ip.Placed]; price > 0 {
+			addresses = append(addresses, bill{Resource: ip.Resource, what: fmt.Sprintf("the primary IP %s (%s, %d)", ip.Address, ip.Name, ip.ID), price: price, command: "hcloud primary-ip"})
+		}
 	}
 	return append(warn(finding.VolumeUnused, "volumes", volumes, prices.Currency), warn(finding.AddressUnused, "addresses", addresses, prices.Currency)...)
 }

@@ -74,7 +74,7 @@ func (j Job) Rebuild(ctx context.Context, view *record.View) (address string, kn
 	}
 	var public []string
 	for _, lost := range view.ControlPlanes() {
-		public = append(public, lost.GetServer().GetPublicIpv4())
+		public = append(public, lost.GetServer().GetPublicIpv4(), lost.GetServer().GetPublicIpv6())
 		if private := lost.GetServer().GetPrivateIp(); private != "" {
 			r.privateIPs = append(r.privateIPs, private)
 		}

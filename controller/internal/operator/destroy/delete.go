@@ -168,6 +168,8 @@ func (d *destroyer) unprotect(ctx context.Context, item Item) error {
 		return finish(api.LoadBalancer.ChangeProtection(ctx, &hcloud.LoadBalancer{ID: item.ID}, hcloud.LoadBalancerChangeProtectionOpts{Delete: off}))
 	case FloatingIP:
 		return finish(api.FloatingIP.ChangeProtection(ctx, &hcloud.FloatingIP{ID: item.ID}, hcloud.FloatingIPChangeProtectionOpts{Delete: off}))
+	case PrimaryIP:
+		return finish(api.PrimaryIP.ChangeProtection(ctx, hcloud.PrimaryIPChangeProtectionOpts{ID: item.ID}))
 	case Volume:
 		return finish(api.Volume.ChangeProtection(ctx, &hcloud.Volume{ID: item.ID}, hcloud.VolumeChangeProtectionOpts{Delete: off}))
 	case Network:
@@ -192,6 +194,8 @@ func (d *destroyer) request(ctx context.Context, item Item) (action *hcloud.Acti
 		return result.Action, err
 	case FloatingIP:
 		_, err = api.FloatingIP.Delete(ctx, &hcloud.FloatingIP{ID: item.ID})
+	case PrimaryIP:
+		_, err = api.PrimaryIP.Delete(ctx, &hcloud.PrimaryIP{ID: item.ID})
 	case Volume:
 		_, err = api.Volume.Delete(ctx, &hcloud.Volume{ID: item.ID})
 	case PlacementGroup:

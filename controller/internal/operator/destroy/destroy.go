@@ -123,7 +123,7 @@ func nextStage(doomed []Item) []Item {
 	if servers := ofKind(doomed, Server); len(servers) > 0 {
 		return servers
 	}
-	return ofKind(doomed, LoadBalancer, FloatingIP, Volume, PlacementGroup, SSHKey)
+	return ofKind(doomed, LoadBalancer, FloatingIP, PrimaryIP, Volume, PlacementGroup, SSHKey)
 }
 
 func ofKind(items []Item, kinds ...Kind) []Item {

@@ -20,12 +20,12 @@ const (
 	Server         Kind = "server"
 	LoadBalancer   Kind = "load-balancer"
 	FloatingIP     Kind = "floating-ip"
+	PrimaryIP      Kind = "primary-ip"
 	Volume         Kind = "volume"
 	PlacementGroup Kind = "placement-group"
 	SSHKey         Kind = "ssh-key"
 	Firewall       Kind = "firewall"
 	Network        Kind = "network"
-	PrimaryIP      Kind = "primary-ip"
 	Snapshot       Kind = "snapshot"
 )
 
@@ -87,6 +87,13 @@ func (r *resources) items(prices *hetznerdata.Prices) []Item {
 		price := prices.FloatingIPs[hetznerdata.Placed{Type: string(ip.Type), Location: ip.HomeLocation.Name}]
 		items = append(items, newItem(FloatingIP, ip.ID, ip.Name, ip.Labels, price, ip.Protection.Delete))
 	}
+	for _, ip := range r.primaryIPs {
+		price := prices.PrimaryIPs[hetznerdata.Placed{Type: string(ip.Type), Location: ip.Location.Name}]
+		if r.server(ip.AssigneeID) != nil {
+			price = 0 // It is in the server's.
+		}
+		items = append(items, newItem(PrimaryIP, ip.ID, ip.IP.String(), ip.Labels, price, ip.Protection.Delete))
+	}
 	for _, v := range r.volumes {
 		items = append(items, volumeItem(v, prices))
 	}
@@ -108,7 +115,7 @@ func (r *resources) items(prices *hetznerdata.Prices) []Item {
 
 // sortItems puts the marked items first, and goes by kind and name, with web-2 before web-10.
 func sortItems(items []Item, first map[key]bool) {
-	kinds := []Kind{Server, LoadBalancer, FloatingIP, Volume, PlacementGroup, SSHKey, Firewall, Network, PrimaryIP, Snapshot}
+	kinds := []Kind{Server, LoadBalancer, FloatingIP, PrimaryIP, Volume, PlacementGroup, SSHKey, Firewall, Network, Snapshot}
 	rank := func(i Item) int {
 		if first[i.key()] {
 			return -1

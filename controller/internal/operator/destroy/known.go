@@ -45,6 +45,9 @@ func (t knownResources) note(r *resources) {
 	for _, s := range r.servers {
 		named(Volume, s.VolumeIDs...)
 		named(FloatingIP, s.FloatingIPIDs...)
+		if s.Labels[hetznerdata.LabelRole] == hetznerdata.RoleControlPlane || s.Labels[hetznerdata.LabelRole] == hetznerdata.RoleNAT {
+			named(PrimaryIP, s.IPv4ID, s.IPv6ID)
+		}
 		named(PlacementGroup, s.PlacementGroupID)
 		named(Firewall, s.FirewallIDs...)
 		named(Network, s.NetworkID)
@@ -101,6 +104,9 @@ func (r *resources) lookUp(ctx context.Context, client *hetznerapi.Client, s *Su
 	case FloatingIP:
 		ip, _, err := api.FloatingIP.GetByID(ctx, k.id)
 		return keep(t, &r.floatingIPs, ip, err, func() bool { return s.owns(ip.Labels) })
+	case PrimaryIP:
+		ip, _, err := api.PrimaryIP.GetByID(ctx, k.id)
+		return keep(t, &r.primaryIPs, ip, err, func() bool { return s.owns(ip.Labels) })
 	case Volume:
 		volume, _, err := api.Volume.GetByID(ctx, k.id)
 		return keep(t, &r.volumes, volume, err, func() bool { return s.owns(volume.Labels) })

@@ -17,6 +17,7 @@ type resources struct {
 	servers     []*hetznerapi.Server
 	balancers   []*hcloud.LoadBalancer
 	floatingIPs []*hcloud.FloatingIP
+	primaryIPs  []*hcloud.PrimaryIP
 	volumes     []*hcloud.Volume
 	groups      []*hcloud.PlacementGroup
 	keys        []*hcloud.SSHKey
@@ -58,6 +59,7 @@ func (r *resources) read(ctx context.Context, client *hetznerapi.Client, selecto
 	gather(ctx, &err, "firewalls", &r.firewalls, api.Firewall.AllWithOpts, hcloud.FirewallListOpts{ListOpts: labelled})
 	gather(ctx, &err, "load balancers", &r.balancers, api.LoadBalancer.AllWithOpts, hcloud.LoadBalancerListOpts{ListOpts: labelled})
 	gather(ctx, &err, "floating IPs", &r.floatingIPs, api.FloatingIP.AllWithOpts, hcloud.FloatingIPListOpts{ListOpts: labelled})
+	gather(ctx, &err, "primary IPs", &r.primaryIPs, api.PrimaryIP.AllWithOpts, hcloud.PrimaryIPListOpts{ListOpts: labelled})
 	gather(ctx, &err, "volumes", &r.volumes, api.Volume.AllWithOpts, hcloud.VolumeListOpts{ListOpts: labelled})
 	gather(ctx, &err, "placement groups", &r.groups, api.PlacementGroup.AllWithOpts, hcloud.PlacementGroupListOpts{ListOpts: labelled})
 	gather(ctx, &err, "SSH keys", &r.keys, api.SSHKey.AllWithOpts, hcloud.SSHKeyListOpts{ListOpts: labelled})
@@ -127,6 +129,13 @@ func (r *resources) serverUses() []serverUse {
 	}
 	for _, ip := range r.floatingIPs {
 		add(FloatingIP, ip.ID, ip.Server)
+	}
+	for _, ip := range r.primaryIPs {
+		if ip.AssigneeID != 0 && ip.AssigneeType == "server" {
+			add(PrimaryIP, ip.ID, &hcloud.Server{ID: ip.AssigneeID})
+		} else if ip.AssigneeID != 0 {
+			r.usedBy[key{PrimaryIP, ip.ID}] = fmt.Sprintf("load balancer %d", ip.AssigneeID)
+		}
 	}
 	for _, group := range r.groups {
 		for _, id := range group.Servers {

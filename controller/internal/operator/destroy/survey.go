@@ -120,7 +120,7 @@ func (s *Survey) others(ctx context.Context, client *hetznerapi.Client, found *r
 		return nil, hetznerapi.Explain(err, "list primary IPs")
 	}
 	for _, ip := range addresses {
-		if server := found.server(ip.AssigneeID); server != nil && ip.AssigneeType == "server" && !ip.AutoDelete {
+		if server := found.server(ip.AssigneeID); server != nil && ip.AssigneeType == "server" && !ip.AutoDelete && !s.owns(ip.Labels) {
 			price := s.prices.PrimaryIPs[hetznerdata.Placed{Type: string(ip.Type), Location: server.GetLocation()}]
 			items = append(items, Item{Kind: PrimaryIP, ID: ip.ID, Name: ip.IP.String(), MonthlyCents: price.Cents(), Note: "set to outlive its server"})
 		}

@@ -62,7 +62,7 @@ func (f Workflow) WatchKept(ctx context.Context) {
 			report.WaitingFor = []string{"a look at the volumes and addresses that no node uses"}
 		}
 		seen := last.Load()
-		if len(seen.unused.Volumes)+len(seen.unused.FloatingIPs) > 0 {
+		if len(seen.unused.Volumes)+len(seen.unused.FloatingIPs)+len(seen.unused.PrimaryIPs) > 0 {
 			if len(report.WaitingFor) == 0 && w.Now.Sub(seen.at) > recheckEvery {
 				jobs.Once("recheck", seen.at.String(), look)
 			}
@@ -86,6 +86,12 @@ func idleIn(w clusterstate.World, use slots.Use) string {
 	for address, used := range use.Addresses {
 		if !used || deleting {
 			idle = append(idle, fmt.Sprint(address, used))
+		}
+	}
+	releasing := loss.ApprovedIn(w.Record).AllowsAny(hkctlv1.LossKind_LOSS_KIND_PRIMARY_IP)
+	for id, used := range use.PrimaryIPs {
+		if !used || releasing {
+			idle = append(idle, fmt.Sprint(id, used))
 		}
 	}
 	// A node that goes may have been bought something that was never recorded.
@@ -118,7 +124,10 @@ func (f Workflow) tidyKept(ctx context.Context, prices *hetznerdata.Prices) (*ke
 		}
 	}
 	found.unused.FloatingIPs = slices.DeleteFunc(found.unused.FloatingIPs, func(ip hetznerdata.FloatingIP) bool { return deleted[ip.ID] })
-	if prices == nil && len(found.unused.Volumes)+len(found.unused.FloatingIPs) > 0 {
+	if found.unused.PrimaryIPs, err = f.releasePrimaryIPs(ctx, view, held, found.unused.PrimaryIPs); err != nil {
+		return nil, err
+	}
+	if prices == nil && len(found.unused.Volumes)+len(found.unused.FloatingIPs)+len(found.unused.PrimaryIPs) > 0 {
 		if found.prices, err = client.Prices(ctx); err != nil {
 			return nil, err
 		}

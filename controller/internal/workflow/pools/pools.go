@@ -110,7 +110,7 @@ func (r *reconciler) powerOnStopped(ctx context.Context, w clusterstate.World) e
 	}
 	started := false
 	for _, n := range w.SortedNodes() {
-		if w.Listing.Machines[n.GetName()].Status != hetznerdata.StatusOff || node.IsLeaving(n) || node.PhaseOf(n) == node.Held || taskqueue.Resizing(w.Record, n.GetName()) {
+		if w.Listing.Machines[n.GetName()].Status != hetznerdata.StatusOff || node.IsLeaving(n) || node.PhaseOf(n) == node.Held || node.IsParked(n) || taskqueue.Resizing(w.Record, n.GetName()) {
 			continue
 		}
 		if err := r.Cloud.Start(ctx, n); err != nil {

@@ -29,8 +29,11 @@ func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
 	unfinished := 0
 	for _, n := range w.SortedNodes() {
 		server := r.Cloud.Listed(n)
+		if !r.tendAddresses(w, n) {
+			unfinished++
+		}
 		switch {
-		case n.GetServer() == nil || node.IsLeaving(n):
+		case n.GetServer() == nil || node.IsLeaving(n), node.IsParked(n) && !node.IsGone(n):
 		case node.IsGone(n):
 			if !node.HasEnrolled(n) {
 				r.forgetFailedServer(n)
@@ -54,6 +57,9 @@ func (r *reconciler) finishServers(w clusterstate.World) (waits []string) {
 		waits = append(waits, "volumes, addresses and labels of servers at Hetzner")
 	}
 	r.jobs.Keep(func(job string) bool {
+		if name, ofAddresses := strings.CutPrefix(job, addressJobPrefix); ofAddresses {
+			return node.HasMachine(w.Node(name))
+		}
 		name, ofServer := strings.CutPrefix(job, serverJobPrefix)
 		return !ofServer || w.Node(name) != nil
 	})

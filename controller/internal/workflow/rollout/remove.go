@@ -61,6 +61,9 @@ func missingReplacement(w clusterstate.World, n *hkctlv1.NodeRecord) string {
 		if other.GetRole() != n.GetRole() || node.HasJoined(other) || node.IsLeaving(other) || node.IsAutoscaled(other) || slices.Contains(w.Current().GetDeletableNodes(), name) {
 			continue
 		}
+		if node.IsSecured(other) && w.Predecessor(other) != nil {
+			continue // It starts with the public addresses of the one that it replaces.
+		}
 		agent := w.Agents[name]
 		if prepared := joinsAfterPredecessor(w, other) && agent.Connected && len(agent.Health.GetProblems()) == 0 && agent.K3s() != nil; !prepared {
 			return "the new server " + name
