@@ -30,7 +30,7 @@ type clusterFile struct {
 	Firewall struct {
 		ControllerSources []string `json:"controller_sources"`
 	}
-	Addons           map[string]struct{ Enabled, Managed *bool }
+	Addons           map[string]addon
 	Charts           []struct{ Name, Namespace, Version string }
 	Manifests        []struct{ Path, Content string }
 	DeleteProtection struct {
@@ -45,6 +45,21 @@ type placement struct{ Type, Location string }
 type balancer struct {
 	Enabled, Public *bool
 	placement
+}
+
+// UnmarshalJSON has it on unless the file says otherwise, as is every section that is written.
+func (b *balancer) UnmarshalJSON(data []byte) error {
+	type plain balancer
+	b.Enabled = new(true)
+	return json.Unmarshal(data, (*plain)(b))
+}
+
+type addon struct{ Enabled, Managed *bool }
+
+func (a *addon) UnmarshalJSON(data []byte) error {
+	type plain addon
+	a.Enabled = new(true)
+	return json.Unmarshal(data, (*plain)(a))
 }
 
 type pool struct {
