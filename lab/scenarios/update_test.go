@@ -187,6 +187,13 @@ manifests: [settings.yaml]
 			t.Errorf("got %+v", node)
 		}
 	})
+
+	w.step(t, "a replacement takes over the release's volume", func(w *World, t *testing.T) {
+		w.Hkctl("node", "replace", "prod-general-1", "--yes").Expect(0)
+		if got := w.on("prod-general-3", "cat", "/var/data/file"); strings.TrimSpace(got) != "kept" {
+			t.Errorf("the file holds %q", got)
+		}
+	})
 }
 
 func TestNewSettingWorksOnTheReleasedSnapshot(t *testing.T) {

@@ -93,7 +93,8 @@ func (w world) balancerExists(id int64) bool {
 func TestDroppedNamespaceAndLocalVolumeAreListedWithWhatTheyHold(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 2, withoutIngress, manifestsOf(manifestOf("app", shopNamespace, someSettings))))
-		w.kubectlCreate(localVolumeOn("prod-general-2"),
+		// With data on both, the shrink cannot spare it.
+		w.kubectlCreate(localVolumeOn("prod-general-2"), strings.Replace(localVolumeOn("prod-general-1"), "name: disk", "name: other", 1),
 			"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: orders, namespace: shop}}",
 			"{apiVersion: v1, kind: Secret, metadata: {name: keys, namespace: shop}}")
 		after := cluster(1, 1, withoutIngress, manifestsOf(manifestOf("app", someSettings)))

@@ -229,6 +229,26 @@ func TestControlPlaneDoesNotStartOnItsPredecessorsEtcd(t *testing.T) {
 	}
 }
 
+func TestRestoreFindsTheSlotsAsTheyAreNow(t *testing.T) {
+	inWorld(t, func(w world) {
+		file := withPoolVolumes(dbCluster(1, dataVolume+", floating_ip: true"), "cp", "data", "/var/data")
+		w.Apply(file)
+		onControlPlane, onWorker := w.fill("prod-cp-1"), w.fill("prod-db-1")
+		backup := decode[struct{ Name string }](w, w.Must("backup", "create", "-o", "json")).Name
+		w.Must("node", "replace", "prod-db-1", "--yes")
+		w.deleteInConsole("prod-cp-1")
+		w.Hkctl(w.t.Context(), "restore", backup, "--yes") // It may name the worker that is gone since.
+		w.Apply(file, "--allow-delete")
+		w.expectServers("prod-cp-2", "prod-db-2")
+		w.expectBelongings("prod-cp-2", onControlPlane)
+		w.expectBelongings("prod-db-2", onWorker)
+		w.expectCounts(2, 1)
+
+		w.Must("node", "replace", "prod-db-2", "--yes")
+		w.expectBelongings("prod-db-3", onWorker)
+	})
+}
+
 func TestFallbackKeepsASlotWithItsVolumes(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(dbCluster(1, dataVolume+", fallback: [{location: nbg1}, {type: cx43}]"))

@@ -208,6 +208,12 @@ func (s *Servers) list(ctx context.Context, w clusterstate.World) (map[int64]*he
 	listed := map[int64]*hetznerdata.Server{}
 	for _, server := range servers {
 		listed[server.GetId()] = server
+		// A restore takes in the servers that were made after its backup. Their agents would unmount what the record lacked.
+		if pool, _ := w.Spec.Pool(server.Labels[hetznerdata.LabelPool]); w.Recovering() && w.Node(server.Name) == nil && server.NodeGroup() == "" {
+			if err := provision.ReadAttachments(ctx, client, pool, w.GetClusterId(), server); err != nil {
+				return nil, nil, err
+			}
+		}
 	}
 	// Absence from a listing proves nothing. The map's random order gives each missing server its turn.
 	var gone []int64

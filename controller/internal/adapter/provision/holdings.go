@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -90,6 +91,29 @@ func SlotHoldings(ctx context.Context, client *hetznerapi.Client, r *hkctlv1.Rec
 		err = CheckProject(ctx, client, r.GetClusterId(), r.GetInfrastructure())
 	}
 	return held, err
+}
+
+// ReadAttachments fills in the pool's volumes and the floating IP that a server has, for one that no record describes.
+func ReadAttachments(ctx context.Context, client *hetznerapi.Client, pool spec.Pool, clusterID string, server *hetznerapi.Server) error {
+	for _, id := range server.VolumeIDs {
+		volume, _, err := client.API.Volume.GetByID(ctx, id)
+		if err != nil {
+			return hetznerapi.Explain(err, "read volume %d", id)
+		}
+		if volume != nil && hetznerdata.Owned(volume.Labels, clusterID) && pool.HasVolume(volume.Labels[hetznerdata.LabelVolume]) {
+			server.Volumes = append(server.Volumes, &hkctlv1.Volume{Id: id, Name: volume.Labels[hetznerdata.LabelVolume], Device: volume.LinuxDevice, SizeGb: uint32(volume.Size)})
+		}
+	}
+	for _, id := range server.FloatingIPIDs {
+		ip, _, err := client.API.FloatingIP.GetByID(ctx, id)
+		if err != nil {
+			return hetznerapi.Explain(err, "read floating IP %d", id)
+		}
+		if ip != nil && node.PoolUses(pool, &hkctlv1.SlotAddress{Address: ip.IP.String(), Borrowed: !hetznerdata.Owned(ip.Labels, clusterID)}) {
+			server.FloatingIps = []string{ip.IP.String()}
+		}
+	}
+	return nil
 }
 
 func volumeOf(v *hcloud.Volume) hetznerdata.Volume {

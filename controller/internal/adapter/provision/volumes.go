@@ -60,19 +60,26 @@ func (p *pass) isAnotherClusters(labels map[string]string) bool {
 }
 
 // findVolume goes by the recorded ID. The labels find one that was made and not recorded, or that the file lists again.
-func (p *pass) findVolume(ctx context.Context, nodeName, name string, recorded *hkctlv1.Volume) (*hcloud.Volume, error) {
+func (p *pass) findVolume(ctx context.Context, s *hetznerapi.Server, name string, recorded *hkctlv1.Volume) (*hcloud.Volume, error) {
 	if recorded != nil {
 		if volume, _, err := p.api.Volume.GetByID(ctx, recorded.GetId()); err != nil || volume != nil && !p.isAnotherClusters(volume.Labels) {
 			return volume, err
 		}
 	}
-	selector := p.nodeSelector(nodeName) + "," + hetznerdata.LabelVolume + "=" + name
+	// A restored record may lack what the server has, and one listing that lacks it too must not put an empty volume in its place.
+	for _, id := range s.VolumeIDs {
+		volume, _, err := p.api.Volume.GetByID(ctx, id)
+		if err != nil || volume != nil && hetznerdata.Owned(volume.Labels, p.id) && volume.Labels[hetznerdata.LabelVolume] == name {
+			return volume, err
+		}
+	}
+	selector := p.nodeSelector(s.Name) + "," + hetznerdata.LabelVolume + "=" + name
 	listed, err := p.api.Volume.AllWithOpts(ctx, hcloud.VolumeListOpts{ListOpts: hetznerapi.Labelled(selector)})
 	return first(listed), err
 }
 
 func (p *pass) ensureVolume(ctx context.Context, pool spec.Pool, s *hetznerapi.Server, want spec.Volume, recorded *hkctlv1.Volume) (*hkctlv1.Volume, error) {
-	volume, err := p.findVolume(ctx, s.Name, want.Name, recorded)
+	volume, err := p.findVolume(ctx, s, want.Name, recorded)
 	if err != nil {
 		return nil, err
 	}

@@ -120,6 +120,8 @@ func (p *planner) handOver(n *hkctlv1.NodeRecord) (lines []string) {
 	for _, volume := range n.GetServer().GetVolumes() {
 		named := fmt.Sprintf("volume %s (%d)", volume.GetName(), volume.GetId())
 		switch {
+		case node.SlotVolume(slot, volume.GetName(), n.GetServer().GetLocation()).GetId() != volume.GetId():
+			// A restore has found it on a newer server, or it was deleted long ago.
 		case p.Holdings.DeletedVolumes[volume.GetId()]:
 			lines = append(lines, "its "+named+" no longer exists")
 		case filled && slices.ContainsFunc(p.inherited(slot, pool), func(v *hkctlv1.Volume) bool { return v.GetId() == volume.GetId() }):
