@@ -43,7 +43,7 @@ func allocated(work func()) uint64 {
 	return after.TotalAlloc - before.TotalAlloc
 }
 
-func TestInputPastALimitIsRefusedCheaply(t *testing.T) {
+func TestInputPastALimitIsRefusedEarly(t *testing.T) {
 	const overlay, listed = minimal + "manifests: [m]\n", "resources: [a.yaml]\n"
 	megabyte := strings.Repeat("x", 1<<20)
 	diamonds := map[string]string{"cluster.yaml": minimal + "manifests: [d0]\n", "d30/kustomization.yaml": listed, "d30/a.yaml": configMap("a")}
@@ -60,6 +60,7 @@ func TestInputPastALimitIsRefusedCheaply(t *testing.T) {
 		"an alias in itself":         {"cluster.yaml": overlay, "m/kustomization.yaml": listed, "m/a.yaml": configMap("a") + "data: &a {b: *a}\n"},
 		"aliases in many manifests":  {"cluster.yaml": minimal + fmt.Sprintf("x-a: &a %q\nmanifests:\n", aliasBomb(5)) + numbered(3000, "  - {name: m#, content: *a}\n")},
 		"kustomized objects":         {"cluster.yaml": overlay, "m/kustomization.yaml": listed, "m/a.yaml": numbered(3000, configMap("m#")+"---\n")},
+		"kustomized values":          {"cluster.yaml": overlay, "m/kustomization.yaml": listed, "m/a.yaml": numbered(6, configMap("m#")+"a: ["+strings.Repeat("aaaaaaa,", 170_000)+"]\n---\n")},
 		"generated objects":          {"cluster.yaml": overlay, "m/kustomization.yaml": "configMapGenerator:\n" + numbered(3000, "- {name: m#, literals: [a=b]}\n")},
 		"a dense document":           {"cluster.yaml": overlay, "m/a.yaml": configMap("a") + "a: [" + strings.Repeat("a,", 7<<20) + "]\n"},
 		"sources":                    {"cluster.yaml": minimal + "node:\n  files:\n" + numbered(3000, "    - {path: /etc/f#, source: big}\n"), "big": megabyte},
@@ -70,8 +71,9 @@ func TestInputPastALimitIsRefusedCheaply(t *testing.T) {
 		"bases that double":          diamonds,
 	} {
 		t.Run(name, func(t *testing.T) {
-			if name == "bases that double" && os.Getenv("HKCTL_TEST_LONG") == "" {
-				t.Skip("it builds 1,000 objects first; set HKCTL_TEST_LONG")
+			costly := name == "bases that double" || name == "kustomized values"
+			if costly && os.Getenv("HKCTL_TEST_LONG") == "" {
+				t.Skip("it takes seconds to reach this limit; set HKCTL_TEST_LONG")
 			}
 			path := filepath.Join(writeFiles(t, files), "cluster.yaml")
 			var found finding.List
@@ -81,7 +83,7 @@ func TestInputPastALimitIsRefusedCheaply(t *testing.T) {
 					found = Resolve(c, path, os.LookupEnv)
 				}
 			})
-			if !found.Has(finding.FileTooLarge) || found[0].GetLine() == 0 || spent > 1<<30 && name != "bases that double" {
+			if !found.Has(finding.FileTooLarge) || found[0].GetLine() == 0 || spent > 1<<30 && !costly {
 				t.Errorf("after allocating %d MiB, got %.300v", spent>>20, found)
 			}
 		})

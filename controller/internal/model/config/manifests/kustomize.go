@@ -56,8 +56,11 @@ func (regularFiles) ReadFile(path string) ([]byte, error) {
 	return yamldoc.ReadFile(path, MaxSize)
 }
 
-// maxInKustomization is low because kustomize compares each object with every other.
-const maxInKustomization = 1000
+// The limits of one kustomization. Kustomize compares each object with every other, and copies each several times.
+const (
+	maxInKustomization       = 1000
+	maxValuesInKustomization = 1_000_000
+)
 
 func (r *Reader) build(files filesys.FileSystem, dir string) (text string, err error) {
 	// Kustomize panics on some mistakes, such as an empty item in a list of patches.
@@ -66,7 +69,7 @@ func (r *Reader) build(files filesys.FileSystem, dir string) (text string, err e
 			text, err = "", fmt.Errorf("build the kustomization in %s: kustomize cannot read it: %v", dir, cause)
 		}
 	}()
-	disk := &screened{FileSystem: files, reader: r}
+	disk := &screened{FileSystem: files, reader: r, valuesBefore: r.values}
 	objects, err := krusty.MakeKustomizer(krusty.MakeDefaultOptions()).Run(disk, dir)
 	if disk.refused != nil {
 		return "", disk.refused // Kustomize reports an unreadable kustomization as a missing one.
@@ -81,9 +84,10 @@ func (r *Reader) build(files filesys.FileSystem, dir string) (text string, err e
 // screened withholds any file that would make kustomize fetch something or run away; it has no option for either.
 type screened struct {
 	filesys.FileSystem
-	reader  *Reader
-	objects int
-	refused error
+	reader       *Reader
+	objects      int
+	valuesBefore int
+	refused      error
 }
 
 func (s *screened) ReadFile(path string) ([]byte, error) {
@@ -104,6 +108,9 @@ func (s *screened) screen(data []byte, kustomization bool) error {
 	documents, found, err := s.reader.parse(data)
 	if err := cmp.Or(err, s.reader.countFile()); err != nil {
 		return err
+	}
+	if s.reader.values-s.valuesBefore > maxValuesInKustomization {
+		return s.reader.stop("a kustomization is over the limit of 1,000,000 values")
 	}
 	if kustomization && len(found) > 0 {
 		return fmt.Errorf("line %d: %s", found[0].GetLine(), found[0].GetMessage())
