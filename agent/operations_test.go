@@ -220,6 +220,7 @@ func TestABadUpdateIsRolledBackAndNotRetried(t *testing.T) {
 				w.reboot()
 				time.Sleep(5 * time.Minute)
 				w.check("it is not tried again", w.Starts(layout.AgentUnit) == 1 && w.event("v2 was rejected") != nil)
+				w.check("the reason is its own", strings.Contains(w.health().GetRejectedAgentReason(), "calls itself v1") == (binary == "agent v1"))
 				sum = w.controller.Offer([]byte("agent v3"))
 				w.apply(func(d *pb.DesiredState) { d.Agent = &pb.AgentUpdate{Version: "v3", Sha256: sum} })
 				w.check("a later one is", w.health().GetAgentVersion() == "v3" && w.health().GetRejectedAgentVersion() == "")

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
@@ -40,21 +39,6 @@ func (r *applying) resize(ctx context.Context, committed time.Time) error {
 		}
 	}
 	return nil
-}
-
-// startSoleControlPlane powers on the only control plane, which a resize that was cut short leaves off.
-// Of several it starts none, since one may have been fenced.
-func (r *applying) startSoleControlPlane(ctx context.Context) (started bool, err error) {
-	servers, _ := provision.ListServers(ctx, r.session.hetzner, r.cluster, r.saved.ID) // The caller explains what Hetzner says.
-	servers = slices.DeleteFunc(servers, func(s *hetznerapi.Server) bool {
-		return s.Labels[hetznerdata.LabelRole] != string(spec.RoleControlPlane)
-	})
-	if len(servers) != 1 || servers[0].Status != hetznerdata.StatusOff ||
-		r.confirm(ctx, r.yes, "The only control plane, "+servers[0].Name+", is off. Power it on?") != nil {
-		return false, nil //nolint:nilerr // After a no, the caller says that no controller answers.
-	}
-	r.log.Linef("The only control plane, %s, is off, so it is powered on.", servers[0].Name)
-	return true, provision.PowerOn(ctx, r.session.hetzner, servers[0].GetId())
 }
 
 // checkFirstServer catches a server that an interrupted first apply made for an earlier file.

@@ -117,6 +117,19 @@ func checkNodesLeft(last *hkctlv1.ClusterStatus, names []string) error {
 	return nil
 }
 
+// checkNotCancelled fails a task that `rollout cancel` dropped. No names stand for every node.
+func checkNotCancelled(last *hkctlv1.ClusterStatus, attempt uint64, names []string) error {
+	cancellation := last.GetCancellation()
+	for _, name := range cancellation.GetNodes() {
+		if cancellation.GetAttempt() >= attempt && (len(names) == 0 || slices.Contains(names, name)) {
+			f := finding.RolloutCancelled.Newf("%s cancelled the rollout before it reached %s", cancellation.GetAuthor(), name)
+			f.Fix = "Run the command again if it is still wanted."
+			return finding.List{f}.Err()
+		}
+	}
+	return nil
+}
+
 func hasNode(status *hkctlv1.ClusterStatus, name string) bool {
 	return slices.ContainsFunc(status.GetNodes(), func(n *hkctlv1.NodeStatus) bool { return n.GetName() == name })
 }
@@ -129,6 +142,14 @@ var rolloutDone = goal{
 	late:    "the rollout has not finished",
 	failed:  blockedBy(func(s *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool { return !joinedAndIdle(s, f) }),
 	reached: func(s *hkctlv1.ClusterStatus) bool { return !s.GetChanging() },
+}
+
+// tasksDone is rolloutDone for a command about single nodes, which a cancelled change of the file does not concern.
+var tasksDone = goal{
+	late: rolloutDone.late, reached: rolloutDone.reached,
+	failed: blockedBy(func(s *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool {
+		return !joinedAndIdle(s, f) && !finding.RolloutCancelled.Is(f)
+	}),
 }
 
 // addonsRestarted is reached when the add-ons run on the secrets that the record now holds.
@@ -163,7 +184,7 @@ func joinedAndIdle(status *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool {
 	}
 	for _, node := range status.GetNodes() {
 		if node.GetName() == f.GetNode() {
-			return node.GetPhase() == hkctlv1.Phase_PHASE_DOWN || node.GetPhase() == hkctlv1.Phase_PHASE_READY
+			return node.GetQueued() || slices.Contains([]hkctlv1.Phase{hkctlv1.Phase_PHASE_DOWN, hkctlv1.Phase_PHASE_UNKNOWN, hkctlv1.Phase_PHASE_READY}, node.GetPhase())
 		}
 	}
 	return false

@@ -11,8 +11,8 @@ import (
 )
 
 func (a *app) nodeCommand() *cobra.Command {
-	cmd := parent("node", "Replace, remove, reboot, restart, update or approve nodes",
-		a.nodeApproveCommand(), a.nodeRemoveCommand(),
+	cmd := parent("node", "Replace, remove, reboot, reset, restart, update or approve nodes",
+		a.nodeApproveCommand(), a.nodeRemoveCommand(), a.nodeResetCommand(),
 	)
 	for _, task := range nodeTasks {
 		cmd.AddCommand(a.nodeTaskCommand(task))

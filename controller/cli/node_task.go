@@ -68,7 +68,10 @@ func (a *app) nodeTaskCommand(task nodeTask) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			status, err := a.awaitGoal(ctx, s, rolloutDone, reply.GetAttempt(), timeout)
+			status, err := a.awaitGoal(ctx, s, tasksDone, reply.GetAttempt(), timeout)
+			if err == nil {
+				err = checkNotCancelled(status, reply.GetAttempt(), names)
+			}
 			if err == nil && task.kind == hkctlv1.TaskKind_TASK_KIND_REMOVE {
 				err = checkNodesLeft(status, names)
 			} else if err == nil {

@@ -125,7 +125,7 @@ func controlPlaneAway(node *hkctlv1.NodeStatus) bool {
 
 // keepsControlPlaneOut reports whether a finding may be why a control plane is not ready.
 func keepsControlPlaneOut(status *hkctlv1.ClusterStatus, f *hkctlv1.Finding) bool {
-	return !finding.StopsRollout(f) && !finding.RolloutPaused.Is(f) && slices.ContainsFunc(status.GetNodes(), func(node *hkctlv1.NodeStatus) bool {
+	return !finding.StopsRollout(f) && !finding.RolloutPaused.Is(f) && !finding.RolloutCancelled.Is(f) && slices.ContainsFunc(status.GetNodes(), func(node *hkctlv1.NodeStatus) bool {
 		return controlPlaneAway(node) && (f.GetNode() == node.GetName() || f.GetNode() == "" && f.GetAddon() == "")
 	})
 }

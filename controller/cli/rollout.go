@@ -17,9 +17,9 @@ func (a *app) rolloutCommand() *cobra.Command {
 		Short:   "Show the nodes that are being changed, and those that are next",
 		Example: "  hkctl rollout status -o json",
 		Args:    cobra.NoArgs,
-		RunE:    a.withCluster(func(ctx context.Context, s *session, _ []string) error { return a.showRollout(ctx, s) }),
+		RunE:    a.withCluster(func(ctx context.Context, s *session, _ []string) error { return a.showRollout(ctx, s, nil) }),
 	}
-	cmd := parent("rollout", "Follow, pause or resume the change under way", status,
+	cmd := parent("rollout", "Follow, pause, resume or cancel the change under way", status, a.cancelCommand(),
 		a.pauseCommand("pause", "Start on no further node; those under way are finished", true),
 		a.pauseCommand("resume", "Go on with a rollout that was paused or has stopped", false))
 	cmd.Example = "  hkctl rollout status\n  hkctl rollout pause"
@@ -36,7 +36,27 @@ func (a *app) pauseCommand(name, summary string, paused bool) *cobra.Command {
 			if _, err := s.PauseRollout(ctx, &hkctlv1.PauseRolloutRequest{Paused: paused}); err != nil {
 				return err
 			}
-			return a.showRollout(ctx, s)
+			return a.showRollout(ctx, s, nil)
+		}),
+	}
+	ignoredYesFlag(cmd)
+	return cmd
+}
+
+func (a *app) cancelCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "cancel",
+		Short: "Drop the tasks that have not begun; those under way are finished",
+		Long: `Drop the tasks that have not begun, and forget why the rollout had stopped. Tasks under way are finished.
+A change of the cluster file then reaches no further node until the next apply.`,
+		Example: "  hkctl rollout cancel",
+		Args:    cobra.NoArgs,
+		RunE: a.withCluster(func(ctx context.Context, s *session, _ []string) error {
+			reply, err := s.CancelRollout(ctx, &hkctlv1.CancelRolloutRequest{})
+			if err != nil {
+				return err
+			}
+			return a.showRollout(ctx, s, reply.GetDropped())
 		}),
 	}
 	ignoredYesFlag(cmd)
@@ -45,10 +65,12 @@ func (a *app) pauseCommand(name, summary string, paused bool) *cobra.Command {
 
 type rolloutDocument struct {
 	// State is idle, running, paused or stopped.
-	State    string            `json:"state"`
-	Paused   bool              `json:"paused"`
-	Running  []taskDocument    `json:"running"`
-	Pending  []taskDocument    `json:"pending"`
+	State   string         `json:"state"`
+	Paused  bool           `json:"paused"`
+	Running []taskDocument `json:"running"`
+	Pending []taskDocument `json:"pending"`
+	// Dropped is what this command cancelled.
+	Dropped  []taskDocument    `json:"dropped,omitempty"`
 	Findings []display.Finding `json:"findings"`
 }
 
@@ -87,12 +109,13 @@ func taskDocuments(tasks []*hkctlv1.Task) []taskDocument {
 	return documents
 }
 
-func (a *app) showRollout(ctx context.Context, s *session) error {
+func (a *app) showRollout(ctx context.Context, s *session, dropped []*hkctlv1.Task) error {
 	reply, err := s.RolloutStatus(ctx, &hkctlv1.RolloutStatusRequest{})
 	if err != nil {
 		return err
 	}
 	document := rolloutDocument{State: "idle", Paused: reply.GetPaused(), Running: taskDocuments(reply.GetRunning()), Pending: taskDocuments(reply.GetPending())}
+	document.Dropped = taskDocuments(dropped)
 	var halt finding.List
 	switch {
 	case reply.GetHalt() != nil:
@@ -104,6 +127,9 @@ func (a *app) showRollout(ctx context.Context, s *session) error {
 	}
 	document.Findings = display.FindingsOf(halt)
 	return a.result(document, func(out *display.Printer) {
+		for _, task := range document.Dropped {
+			out.Linef("Dropped: %s %s", task.Kind, task.Node)
+		}
 		out.Linef("The rollout is %s.", document.State)
 		var rows [][]display.Cell
 		for _, task := range slices.Concat(document.Running, document.Pending) {

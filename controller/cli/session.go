@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
@@ -12,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
+	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	"github.com/hkctl/hkctl/controller/internal/operator/home"
 	"github.com/hkctl/hkctl/controller/internal/operator/proxy"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -78,6 +80,14 @@ func (a *app) sessionOf(saved *home.Cluster, project *project) (s *session, err 
 			_ = folder.Save(saved) // The old credential goes on working.
 		}
 	}
+	options.OnTakeover = sync.OnceFunc(func() {
+		const text = "the active controller does not answer; waiting for another to take over"
+		if tracker := a.tracker.Load(); tracker != nil {
+			tracker.Note(text)
+		} else {
+			a.log.Tonef(display.Caution, "%s", text)
+		}
+	})
 	if project != nil {
 		s.hetzner = project.Client
 		options.Discover = func(ctx context.Context) ([]string, error) { return client.Discover(ctx, s.hetzner, saved.ID) }

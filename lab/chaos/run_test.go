@@ -65,6 +65,8 @@ func play(t *testing.T, s schedule, verbose bool) {
 	defer r.checkDisruptions()
 	defer r.checkLosses()
 
+	stopDoctor := r.watchDoctor()
+	defer stopDoctor()
 	var wanted file
 	for i, round := range s.rounds {
 		if i == 1 && s.stranger == squatter {
@@ -84,7 +86,9 @@ func play(t *testing.T, s schedule, verbose bool) {
 	if r.converge(wanted) {
 		r.checkVolumes(s)
 		r.checkConverged(wanted)
+		r.ail(s.seed)
 	}
+	stopDoctor()
 	r.destroy(s.finale)
 }
 

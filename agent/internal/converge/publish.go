@@ -20,6 +20,7 @@ func (e *Engine) publish() {
 		PrivateInterface:     fault.Text(e.private),
 		HasEtcdData:          e.etcdData,
 		RejectedAgentVersion: e.ledger.Rejected.Version,
+		RejectedAgentReason:  e.ledger.RejectedWhy,
 		ControllerUpdate:     e.controllerUpdate(),
 	}
 	for _, want := range e.desired.GetUnits() {

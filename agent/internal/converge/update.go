@@ -18,7 +18,7 @@ func (e *Engine) updateItem() *item {
 	var staged bool
 	return &item{key: keyOf(kindAgent, ""), subject: "hk-agent " + want.Version, want: fingerprint(want.Version, want.SHA256), inspect: func(context.Context) (*drift, error) {
 		if e.ledger.Rejected != want && e.ledger.Rejected != (state.Release{}) {
-			e.ledger.Rejected, e.ledgerChanged = state.Release{}, true
+			e.ledger.Rejected, e.ledger.RejectedWhy, e.ledgerChanged = state.Release{}, "", true
 		}
 		switch {
 		case want.Version == "" || want.SHA256 == "" || want.Version == e.Version || want == e.ledger.Rejected:
@@ -103,7 +103,7 @@ func (e *Engine) endTrial(whyNot string) {
 	if trial.Version == e.Version {
 		e.Status.Event(pb.Severity_SEVERITY_INFO, "agent-updated", "the agent is now "+e.Version)
 	} else {
-		e.ledger.Rejected = trial
+		e.ledger.Rejected, e.ledger.RejectedWhy = trial, whyNot
 		e.Status.Event(pb.Severity_SEVERITY_ERROR, "agent-update-rejected", fmt.Sprintf("agent %s was rejected: %s", trial.Version, whyNot))
 	}
 	e.ledger.Trial, e.ledgerChanged = state.Release{}, true

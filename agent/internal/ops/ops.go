@@ -142,7 +142,13 @@ func interpreter(script string) []string {
 }
 
 // reboot succeeds only by being ended: the next boot's agent records the result.
+// reportWithin lets a report go out before a reboot. By that, the controller tells a reboot from a node that was cut off.
+const reportWithin = 500 * time.Millisecond
+
 func (r Runner) reboot(ctx context.Context) error {
+	if !pause.For(ctx, reportWithin) {
+		return context.Cause(ctx)
+	}
 	if err := r.Host.OS.Reboot(ctx); err != nil {
 		return fmt.Errorf("ask systemd to reboot: %w", err)
 	}

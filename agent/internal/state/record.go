@@ -12,8 +12,9 @@ type Ledger struct {
 	Owned map[Key]Owned      `json:"owned,omitempty"`
 	Units map[string]UnitRun `json:"units,omitempty"`
 	// Trial is an agent update that has yet to reconnect, and Rejected one that never did.
-	Trial    Release `json:"trial,omitzero"`
-	Rejected Release `json:"rejected,omitzero"`
+	Trial       Release `json:"trial,omitzero"`
+	Rejected    Release `json:"rejected,omitzero"`
+	RejectedWhy string  `json:"rejectedWhy,omitempty"`
 	// Controller is set from when another controller is wanted until that has proven itself.
 	Controller ControllerUpdate `json:"controller,omitzero"`
 }

@@ -30,6 +30,8 @@ type Servers struct {
 	next   *round
 	listed map[int64]*hetznerdata.Server
 	listAt time.Time
+	// balancersAt is when the load balancers were last looked at.
+	balancersAt time.Time
 	// client and creator are kept as long as the token: they know the request budget, and what is sold out.
 	client          *hetznerapi.Client
 	creator         *provision.Creator

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/hkctl/hkctl/controller/internal/base/jobs"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -12,6 +14,8 @@ import (
 
 // jobTimeout is a last resort. The calls that a job makes have shorter ones, with better messages.
 const jobTimeout = 2 * time.Hour
+
+const maxEvidence = 10
 
 // Jobs are a loop's slow calls. The loops wake when one ends, and failures become findings.
 type Jobs struct {
@@ -34,7 +38,7 @@ func (j Jobs) Once(name, version string, work func(context.Context) error) bool 
 	})
 }
 
-// Findings returns why jobs failed: the first of each code, since one cause may fail a thousand.
+// Findings returns why jobs failed: the first of each code, since one cause may fail a thousand, with the next few as its evidence.
 // A first failure that a retry may cure is left out.
 func (j Jobs) Findings() finding.List {
 	var all finding.List
@@ -44,8 +48,11 @@ func (j Jobs) Findings() finding.List {
 			continue
 		}
 		for _, f := range found {
-			if !slices.ContainsFunc(all, func(known *hkctlv1.Finding) bool { return known.GetCode() == f.GetCode() }) {
-				all = append(all, f)
+			i := slices.IndexFunc(all, func(known *hkctlv1.Finding) bool { return known.GetCode() == f.GetCode() })
+			if i < 0 {
+				all = append(all, proto.CloneOf(f))
+			} else if first, also := all[i], "also: "+f.GetMessage(); f.GetMessage() != first.GetMessage() && len(first.GetEvidence()) < maxEvidence && !slices.Contains(first.GetEvidence(), also) {
+				first.Evidence = append(first.Evidence, also)
 			}
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -67,6 +68,16 @@ func (p *pass) ensureBalancer(ctx context.Context, listed []*hcloud.LoadBalancer
 		result.PrivateIp = hetznerapi.Address(balancer.PrivateNet[i].IP)
 	}
 	return result, nil
+}
+
+// MendAPIBalancer makes the API's load balancer, for hkctl when no controller can be reached without it.
+func MendAPIBalancer(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) error {
+	p := newPass(client, cluster, clusterID)
+	network, err := p.findNetwork(ctx)
+	if err == nil {
+		_, err = p.ensureBalancer(ctx, nil, network) // A create adopts one that exists after all.
+	}
+	return err
 }
 
 // orMissing makes an error of the nil that the SDK returns for a missing resource.

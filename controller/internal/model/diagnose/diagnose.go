@@ -14,6 +14,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -76,7 +77,7 @@ func (s subject) label(findings finding.List) finding.List {
 }
 
 // Cluster returns the root causes among every node's findings and those that the workflows report.
-// A node that is being worked on is down for good reason, and is left out unless its k3s fails.
+// Work under way hides only the faults that it causes.
 func (e *Evidence) Cluster(reported finding.List, busy map[string]string) finding.List {
 	var found finding.List
 	serversHealthy := 0
@@ -84,36 +85,29 @@ func (e *Evidence) Cluster(reported finding.List, busy map[string]string) findin
 		if node.IsLeaving(n) {
 			continue
 		}
-		if _, worked := busy[n.GetName()]; worked {
-			found = append(found, e.failureDuringWork(n)...)
-			continue
+		if explained := e.WorkExplains(n, busy); explained || taskqueue.Running(e.Record, n.GetName()) != nil {
+			found = append(found, e.duringWork(n, explained)...)
+		} else {
+			found = append(found, e.OfNode(n)...)
 		}
-		own := e.OfNode(n)
-		if found = append(found, own...); node.IsControlPlane(n) && e.Agents[n.GetName()].K3sActive() {
+		if node.IsControlPlane(n) && e.Agents[n.GetName()].K3sActive() {
 			serversHealthy++
 		}
 	}
 	serverFault := slices.ContainsFunc(found, func(f *hkctlv1.Finding) bool {
 		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && node.IsControlPlane(e.Node(f.GetNode())) && !follows(f, true, true)
 	})
-	foundation := reported.Has(finding.TokenRejected) || slices.ContainsFunc(reported, func(f *hkctlv1.Finding) bool {
-		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && slices.Contains([]spec.AddonName{spec.AddonCCM, spec.AddonCilium, spec.AddonCalico}, spec.AddonName(f.GetAddon()))
-	})
+	foundation := foundationFault(reported)
 	found = slices.DeleteFunc(found, func(f *hkctlv1.Finding) bool { return follows(f, serverFault, foundation) })
 	reported = e.ownFaults(withTokenVictims(reported), found)
-	return slices.Concat(e.apiServer(serversHealthy, serverFault || len(busy) > 0 || reported.Has(finding.K3sWrongCluster)), found, reported)
+	return slices.Concat(e.apiServer(serversHealthy, serverFault || e.workExplainsAPI() || reported.Has(finding.K3sWrongCluster)), found, reported)
 }
 
-// failureDuringWork stops nothing: whoever works on the node decides when to give up, and puts it back.
-func (e *Evidence) failureDuringWork(node *hkctlv1.NodeRecord) finding.List {
-	if agent := e.Agents[node.GetName()]; !agent.Connected || !agent.K3sFailing(e.Now) {
-		return nil
-	}
-	found := e.OfNode(node)
-	for _, f := range found {
-		f.Blocking = false
-	}
-	return found
+// foundationFault reports whether the token, the CCM or the CNI fails, without which no node gets Ready.
+func foundationFault(reported finding.List) bool {
+	return reported.Has(finding.TokenRejected) || slices.ContainsFunc(reported, func(f *hkctlv1.Finding) bool {
+		return f.GetSeverity() == hkctlv1.Severity_SEVERITY_ERROR && slices.Contains([]spec.AddonName{spec.AddonCCM, spec.AddonCilium, spec.AddonCalico}, spec.AddonName(f.GetAddon()))
+	})
 }
 
 // follows reports whether a finding is only what a fault of a control plane, or of the CCM or the CNI, causes.
@@ -127,10 +121,16 @@ func (e *Evidence) apiServer(serversHealthy int, explained bool) finding.List {
 		return nil
 	}
 	members := len(e.Members())
+	patience := apiStartWithin
+	if e.Kubernetes.Nodes != nil && len(e.ControlPlanes()) == members {
+		patience = apiReturnWithin
+	}
 	switch {
+	case members == 2 && e.workExplainsAPI(): // No restart keeps the quorum of two.
+		return nil
 	case members > 1 && serversHealthy < node.Quorum(members) && (e.Now.Sub(e.Standing.Since) > node.ReconnectWithin || e.membersLeft() < node.Quorum(members)):
 		return one(finding.EtcdNoQuorum.Newf("only %d of %d control planes are known to run k3s, and etcd needs a majority", serversHealthy, members), e.Kubernetes.Error)
-	case explained || e.Now.Sub(e.Kubernetes.Since) < apiRestartWithin:
+	case explained || e.Now.Sub(e.Kubernetes.Since) < patience:
 		return nil
 	}
 	return one(finding.KubernetesDown.Newf("the Kubernetes API has not answered since %s", clock(e.Kubernetes.Since)), e.Kubernetes.Error)
@@ -146,8 +146,12 @@ func (e *Evidence) membersLeft() (n int) {
 	return n
 }
 
-// apiRestartWithin is how long k3s may take to serve again after a restart or a reboot.
-const apiRestartWithin = time.Minute
+const (
+	// apiStartWithin is how long k3s may take to serve after a boot, or while etcd admits a member.
+	apiStartWithin = time.Minute
+	// apiReturnWithin is how long an API server that has served may be away, with no work to explain it.
+	apiReturnWithin = 20 * time.Second
+)
 
 func one(f *hkctlv1.Finding, evidence ...string) finding.List {
 	f.Evidence = slices.DeleteFunc(slices.Clone(evidence), func(line string) bool { return line == "" })

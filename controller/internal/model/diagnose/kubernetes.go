@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/kube"
@@ -17,6 +18,8 @@ import (
 const (
 	// RegistrationRestart starts the ID of the one restart that an unregistered node gets.
 	RegistrationRestart = "register-"
+	// kubeletSilent is Kubernetes' reason for a node that has stopped reporting.
+	kubeletSilent = "NodeStatusUnknown"
 	// A server's unit is up before its kubelet has registered.
 	registerWithin = 45 * time.Second
 	// A kubelet is not Ready for a moment after every start.
@@ -67,6 +70,7 @@ func (s subject) kubernetes() finding.List {
 		f.Blocking = ignored > initialiseWithin+hopelessAfter
 		found = append(found, one(f, "it has no provider ID, or the taint "+kube.TaintUninitialized)...)
 	case !overdue:
+	case node.IsAutoscaled(s.node) && object.ReadyReason == kubeletSilent: // The autoscaler may just have deleted its server.
 	case !object.Ready && s.agent.K3sActive() && s.age(s.agent.K3s().GetSince()) > min(readyWithin, s.Spec.Controller.BootTimeout.Std()):
 		kind := finding.NodeNotReady
 		if strings.Contains(object.ReadyMessage, "cni plugin not initialized") {

@@ -194,22 +194,26 @@ func (s subject) memory() finding.List {
 	return one(f, kills[max(len(kills)-3, 0):]...)
 }
 
-func (s subject) otherUnits() finding.List {
+func (s subject) otherUnits() (found finding.List) {
 	for _, unit := range s.agent.Health.GetUnits() {
 		if unit != s.agent.K3s() && unit.GetActiveState() != "active" && unit.GetExitStatus() != execFailure &&
 			(unit.GetRecentRestarts() >= restartLoop || unit.GetActiveState() == "failed" && s.age(unit.GetSince()) > blip) {
 			f := finding.UnitFailing.Newf("%s does not stay up on %s", unit.GetName(), s.name)
 			f.Fix = finding.Fill(f.GetFix(), s.name, unit.GetName())
-			return one(f, unitState(unit))
+			found = append(found, one(f, unitState(unit))...)
 		}
 	}
-	return nil
+	return found
 }
 
 func (s subject) agentWarnings() finding.List {
 	var found finding.List
 	if rejected := s.agent.Health.GetRejectedAgentVersion(); rejected != "" && rejected == s.GetPrograms().GetVersion() {
-		found = append(found, finding.AgentUpdateRejected.Newf("the agent on %s stays at %s, since %s did not reconnect", s.name, s.agent.Health.GetAgentVersion(), rejected))
+		f := finding.AgentUpdateRejected.Newf("the agent on %s stays at %s, since %s was rejected", s.name, s.agent.Health.GetAgentVersion(), rejected)
+		if reason := s.agent.Health.GetRejectedAgentReason(); reason != "" {
+			f.Message += ": " + reason
+		}
+		found = append(found, f)
 	}
 	if update := s.agent.Health.GetControllerUpdate(); update.GetStep() == hkctlv1.ControllerUpdateStep_CONTROLLER_UPDATE_STEP_PUT_BACK {
 		// The cluster is served as before, so it stops only the update.

@@ -49,7 +49,7 @@ var (
 		Fix:   "Mend what the quoted line names; if that is a setting, correct the cluster file and apply. `hkctl logs NODE -u UNIT` has the rest of the log."})
 	K3sStuck = define(Kind{Code: "k3s-stuck", Area: AreaK3s,
 		Cause: "k3s runs but has not reported ready within its deadline, for a reason that no rule knows.",
-		Fix:   "Read its last lines here, or all of them with `hkctl logs NODE -u UNIT`."})
+		Fix:   "Read its last lines here, or all of them with `hkctl logs NODE -u UNIT`. If it hangs, run `hkctl node reset NODE`, or else `hkctl node replace NODE`."})
 	K3sStopped = define(Kind{Code: "k3s-stopped", Area: AreaK3s,
 		Cause: "k3s should run and does not. The agent keeps starting it.",
 		Fix:   "Read `hkctl logs NODE -u UNIT` and `hkctl events`."})

@@ -13,7 +13,7 @@ var (
 	Stalled = define(Kind{Code: "stalled", Area: AreaController,
 		Cause: "The controller has waited for the same things for half an hour, and no rule knows why.",
 		Fix:   "Run `hkctl apply`, which tries again. If this stays, report it with `hkctl support-bundle`."})
-	RolloutCancelled = define(Kind{Code: "rollout-cancelled", Area: AreaController,
+	RolloutCancelled = define(Kind{Code: "rollout-cancelled", Area: AreaController, Blocking: true,
 		Cause: "`hkctl rollout cancel` stopped a change of the cluster file before it reached every node.",
 		Fix:   "Run `hkctl apply`: with this file to go on, or with the earlier one to take the change back."})
 	ResetRefused = define(Kind{Code: "node-reset-refused", Area: AreaController, Blocking: true,

@@ -30,6 +30,8 @@ type Report struct {
 	Addons     []*hkctlv1.AddonStatus
 	// Busy says what it is doing to each node that it has taken out of service, by name.
 	Busy map[string]string
+	// Queued says what is yet to be done to each node that waits for its turn, such as "rebooted".
+	Queued map[string]string
 	// Changing is set while it has nodes to create, change or remove.
 	Changing bool
 
@@ -59,7 +61,7 @@ func (s Snapshot) AddonReadyFor(name string, now time.Time) (_ time.Duration, wa
 }
 
 func (r Report) equal(other Report) bool {
-	return r.Attempt == other.Attempt && r.Changing == other.Changing && slices.Equal(r.WaitingFor, other.WaitingFor) && maps.Equal(r.Busy, other.Busy) &&
+	return r.Attempt == other.Attempt && r.Changing == other.Changing && slices.Equal(r.WaitingFor, other.WaitingFor) && maps.Equal(r.Busy, other.Busy) && maps.Equal(r.Queued, other.Queued) &&
 		equalMessages(r.Findings, other.Findings) && equalMessages(r.Addons, other.Addons)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
@@ -33,6 +34,7 @@ func (p *planner) balancers() {
 	}
 	p.balancerPorts()
 	p.missingBalancers()
+	p.restartsForNewBalancer()
 	for _, balancer := range p.Holdings.Balancers {
 		id := p.view.GetClusterId()
 		addon, isIngress := balancer.IngressOf(p.old.Name, id)
@@ -90,6 +92,20 @@ func (p *planner) missingBalancers() {
 		if !exists && p.old.AddonEnabled(addon) && p.wanted.AddonManaged(addon) && catalogue.KeepsOwnService(p.wanted.Addons[addon]) {
 			name := hetznerdata.IngressBalancerName(p.old.Name, addon, p.view.GetClusterId())
 			p.add(create, kindBalancer, name, "it does not exist; the new one has a new address").Drift = true
+		}
+	}
+}
+
+// restartsForNewBalancer shows what follows when the API's load balancer was deleted outside hkctl.
+func (p *planner) restartsForNewBalancer() {
+	recorded := p.Record.GetInfrastructure().GetApiLoadBalancer()
+	if recorded == nil || !p.wanted.API.LoadBalancer.Enabled ||
+		slices.ContainsFunc(p.Holdings.Balancers, func(b hetznerdata.Balancer) bool { return b.ID == recorded.GetId() }) {
+		return
+	}
+	for _, n := range p.view.Members() {
+		if node.PhaseOf(n) == node.InService {
+			p.add(restart, kindTask, n.GetName(), "the API's certificate needs the address of the new load balancer").Drift = true
 		}
 	}
 }

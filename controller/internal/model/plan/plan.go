@@ -85,6 +85,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.k3s()
 	p.servers()
 	p.relieveNAT()
+	p.resumedTasks()
 	p.mounts()
 	p.slots()
 	p.addons()

@@ -7,9 +7,9 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// DropAll forgets the tasks of a record that came from a backup. A pause or a halt stays.
+// DropAll forgets the tasks of a record that came from a backup. A pause, a halt or a cancellation stays.
 func DropAll(r *hkctlv1.Record) {
-	r.Rollout = &hkctlv1.Rollout{Paused: r.GetRollout().GetPaused(), Halt: r.GetRollout().GetHalt()}
+	r.Rollout = &hkctlv1.Rollout{Paused: r.GetRollout().GetPaused(), Halt: r.GetRollout().GetHalt(), Cancellation: r.GetRollout().GetCancellation()}
 }
 
 // DropControlPlanes forgets the tasks on control planes, which a recovery has overtaken.

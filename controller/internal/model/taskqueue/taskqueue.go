@@ -113,6 +113,7 @@ func Advance(r *hkctlv1.Record, id string, step hkctlv1.TaskStep, failure *hkctl
 	if task.GetStep() <= hkctlv1.TaskStep_TASK_STEP_GATE && step == hkctlv1.TaskStep_TASK_STEP_RELEASE {
 		task.Change = ""
 	}
+	task.Blocked = failure != nil && (task.GetStep() == hkctlv1.TaskStep_TASK_STEP_GATE || task.GetStep() == hkctlv1.TaskStep_TASK_STEP_DRAIN)
 	task.Step, task.StepStartedAt, task.Failure = step, timestamppb.New(now), failure
 }
 
@@ -128,6 +129,10 @@ func Finish(r *hkctlv1.Record, id string) {
 		node.PlanResize(n, nil)
 	}
 	switch {
+	case task.GetBlocked() && isRequest(task):
+		// It has done nothing yet, so it waits again until the rollout goes on or is cancelled.
+		state.Halt = task.GetFailure()
+		Add(r, &hkctlv1.Task{Node: task.GetNode(), Kind: task.GetKind(), Change: task.GetChange(), Unattended: task.GetUnattended()})
 	case task.GetFailure() != nil:
 		state.Halt = task.GetFailure()
 		// An OS update that broke one node is not tried on the next without being asked for again.

@@ -44,6 +44,8 @@ type Options struct {
 	Lend Dialer
 	// Greeted, if set, is given what each newly chosen controller said of itself. It must make no call.
 	Greeted func(*hkctlv1.InfoResponse)
+	// OnTakeover, if set, is called again and again while a call waits for a controller to take over.
+	OnTakeover func()
 }
 
 // Client is a connection to the best controller that can be found, made at the
@@ -103,7 +105,7 @@ func (c *Client) connect(ctx context.Context) (*controller, error) {
 	if c.current != nil {
 		return c.current, nil
 	}
-	found, err := c.find(ctx, slices.Concat(c.hints, c.addresses))
+	found, err := c.findPastTakeover(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -138,25 +140,20 @@ func (c *Client) Close() {
 }
 
 // dropIfLost gives up a controller that the error shows to be away or not the active one.
-// It reports whether that controller named another.
-func (c *Client) dropIfLost(used *controller, err error) (redirected bool) {
+func (c *Client) dropIfLost(used *controller, err error) {
 	if status.Code(err) != codes.Unavailable {
-		return false
+		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, detail := range status.Convert(err).Details() {
-		if redirect, ok := detail.(*hkctlv1.Redirect); ok {
-			redirected = true
-			// Seen from outside the cluster's network, a private address is some other machine.
-			c.hints = slices.DeleteFunc(redirect.GetAddresses(), func(address string) bool { return private(address) && !private(used.address) })
-		}
+	if redirect := redirectIn(err); redirect != nil {
+		// Seen from outside the cluster's network, a private address is some other machine.
+		c.hints = slices.DeleteFunc(redirect.GetAddresses(), func(address string) bool { return private(address) && !private(used.address) })
 	}
 	if c.current == used {
 		used.conn.Close()
 		c.current = nil
 	}
-	return redirected
 }
 
 func private(address string) bool {
@@ -174,24 +171,22 @@ func (c *Client) withHeaders(ctx context.Context, used *controller) context.Cont
 // callTimeout bounds a unary call whose caller set no deadline.
 const callTimeout = 2 * time.Minute
 
-// Invoke makes a unary call. It repeats the call only after a redirect, which shows that it had no effect.
+// Invoke makes a unary call. It waits out a takeover, and repeats only a call that is known to have had no effect.
 func (c *Client) Invoke(ctx context.Context, method string, request, reply any, options ...grpc.CallOption) error {
 	if _, bounded := ctx.Deadline(); !bounded {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 	}
-	const mostRedirects = 2
-	for redirects := 0; ; redirects++ {
+	return c.acrossTakeover(ctx, slices.Contains(reads, method), func() error {
 		used, err := c.connect(ctx)
 		if err != nil {
 			return err
 		}
 		err = used.conn.Invoke(c.withHeaders(ctx, used), method, request, reply, options...)
-		if !c.dropIfLost(used, err) || redirects == mostRedirects {
-			return err
-		}
-	}
+		c.dropIfLost(used, err)
+		return err
+	})
 }
 
 // NewStream opens a stream. Use Persist to open it again when it breaks.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
@@ -28,7 +29,7 @@ func FromOutside(ctx context.Context, cluster *home.Cluster, hetzner *hetznerapi
 	if unreachable, ok := errors.AsType[*Unreachable](cause); ok {
 		why.Evidence = slices.Clone(unreachable.Attempts)
 	}
-	status := &hkctlv1.ClusterStatus{Name: cluster.Name, ClusterId: cluster.ID, Findings: finding.List{why}}
+	status := &hkctlv1.ClusterStatus{Name: cluster.Name, ClusterId: cluster.ID, Verdict: hkctlv1.Verdict_VERDICT_FAULTY, Findings: finding.List{why}}
 	if hetzner == nil {
 		why.Fix = "Set HCLOUD_TOKEN, so that hkctl can ask Hetzner where the control planes are and how they stand."
 		return status
@@ -50,7 +51,21 @@ func FromOutside(ctx context.Context, cluster *home.Cluster, hetzner *hetznerapi
 		}
 	}
 	narrowCause(why, cluster, controlPlanes)
+	if cluster.Setup == nil && LostItsBalancer(ctx, hetzner, cluster) {
+		gone := finding.BalancerGone("the API")
+		why.Fix, status.Findings = gone.GetFix(), append(status.Findings, gone)
+	}
 	return status
+}
+
+// LostItsBalancer reports whether the controllers were reached at a public address, and Hetzner shows them with none.
+func LostItsBalancer(ctx context.Context, hetzner *hetznerapi.Client, cluster *home.Cluster) bool {
+	isPublic := func(address string) bool { return !private(address) }
+	if !slices.ContainsFunc(cluster.Controllers, isPublic) {
+		return false
+	}
+	addresses, err := Discover(ctx, hetzner, cluster.ID)
+	return err == nil && len(addresses) > 0 && !slices.ContainsFunc(addresses, isPublic)
 }
 
 func nodeOf(server *hetznerapi.Server) *hkctlv1.NodeStatus {
@@ -79,14 +94,19 @@ func narrowCause(why *hkctlv1.Finding, cluster *home.Cluster, controlPlanes []*h
 		why.Message += ": this token's project has none of its control planes"
 		why.Fix = "Check that the token is for the cluster's project. If the servers are gone, bring the cluster back with `hkctl restore`, or remove the rest with `hkctl destroy`."
 	case running < 0:
-		first := controlPlanes[0]
-		why.Node = first.Name
-		why.Message += fmt.Sprintf(": no control plane is running, and %s is %s", first.Name, first.Status)
-		why.Fix = fmt.Sprintf("Power it on in the Hetzner Console, or with `hcloud server poweron %s`. The cluster then returns by itself.", first.Name)
+		var states []string
+		for _, server := range controlPlanes {
+			states = append(states, fmt.Sprintf("%s is %s", server.Name, server.Status))
+		}
+		if len(controlPlanes) == 1 {
+			why.Node = controlPlanes[0].Name
+		}
+		why.Message += ": no control plane is running, and " + strings.Join(slices.Sorted(slices.Values(states)), ", ")
+		why.Fix = "Run `hkctl apply`, which powers on every control plane that is off."
 	default:
 		name := controlPlanes[running].Name
 		why.Message += fmt.Sprintf(", although Hetzner says that %s is running", name)
 		why.Fix = fmt.Sprintf("If your address has changed, add it to firewall.controller_sources and run `hkctl apply`. "+
-			"Check that this machine may connect to port %d. Otherwise %s.", layout.ControllerPort, Console(name))
+			"Check that this machine may connect to port %d. If the server hangs, run `hkctl node reset %s`, or %s.", layout.ControllerPort, name, Console(name))
 	}
 }

@@ -11,15 +11,19 @@ import (
 )
 
 // CurrentStatus returns the cluster's status now.
-func (c *Client) CurrentStatus(ctx context.Context) (*hkctlv1.ClusterStatus, error) {
+func (c *Client) CurrentStatus(ctx context.Context) (current *hkctlv1.ClusterStatus, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := c.Status(ctx, &hkctlv1.StatusRequest{})
-	if err != nil {
-		return nil, err
-	}
-	reply, err := stream.Recv()
-	return reply.GetStatus(), err
+	err = c.acrossTakeover(ctx, true, func() error {
+		stream, err := c.Status(ctx, &hkctlv1.StatusRequest{})
+		if err != nil {
+			return err
+		}
+		reply, err := stream.Recv()
+		current = reply.GetStatus()
+		return err
+	})
+	return current, err
 }
 
 // standbyLimit is how long a watch stays with a standby before it looks for the active controller again.

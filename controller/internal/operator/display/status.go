@@ -3,6 +3,7 @@ package display
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -15,6 +16,7 @@ type Status struct {
 	Name              string    `json:"name"`
 	ClusterID         string    `json:"cluster_id,omitempty"`
 	Ready             bool      `json:"ready"`
+	Verdict           string    `json:"verdict,omitempty"`
 	Revision          uint64    `json:"revision,omitempty"`
 	K3sVersion        string    `json:"k3s_version,omitempty"`
 	Controller        string    `json:"controller,omitempty"`
@@ -71,10 +73,18 @@ func timeOf(stamp *timestamppb.Timestamp) time.Time {
 	return stamp.AsTime()
 }
 
+// VerdictOf returns the verdict as a word, or "" for a controller of a version that gives none.
+func VerdictOf(s *hkctlv1.ClusterStatus) string {
+	if s.GetVerdict() == hkctlv1.Verdict_VERDICT_UNSPECIFIED {
+		return ""
+	}
+	return Word(s.GetVerdict())
+}
+
 // StatusOf returns the JSON form of a status.
 func StatusOf(s *hkctlv1.ClusterStatus) Status {
 	return Status{
-		Name: s.GetName(), ClusterID: s.GetClusterId(), Ready: s.GetReady(), Revision: s.GetRevision(), K3sVersion: s.GetK3SVersion(),
+		Name: s.GetName(), ClusterID: s.GetClusterId(), Ready: s.GetReady(), Verdict: VerdictOf(s), Revision: s.GetRevision(), K3sVersion: s.GetK3SVersion(),
 		Controller: s.GetController(), ControllerActive: s.GetControllerActive(), ControllerVersion: s.GetControllerVersion(),
 		WaitingFor: s.GetWaitingFor(), Endpoints: endpointsOf(s.GetEndpoints()), ActiveNAT: s.GetActiveNat(),
 		Findings: FindingsOf(s.GetFindings()), Nodes: each(s.GetNodes(), nodeOf),
@@ -104,7 +114,7 @@ func PhaseCell(phase hkctlv1.Phase) Cell {
 		tone = Good
 	case hkctlv1.Phase_PHASE_DOWN:
 		tone = Bad
-	case hkctlv1.Phase_PHASE_WAITING, hkctlv1.Phase_PHASE_UNSPECIFIED:
+	case hkctlv1.Phase_PHASE_WAITING, hkctlv1.Phase_PHASE_UNKNOWN, hkctlv1.Phase_PHASE_UNSPECIFIED:
 		tone = Faint
 	}
 	return Cell{Word(phase), tone}
@@ -118,9 +128,12 @@ func ReadyCell(ready bool) Cell {
 	return Cell{"not ready", Busy}
 }
 
-// Tally says how many nodes and add-ons are ready.
+// Tally says how many nodes and add-ons are ready. A node that a rollout has yet to finish is not.
 func Tally(s *hkctlv1.ClusterStatus) string {
-	text := fmt.Sprintf("%d of %s", countReady(s.GetNodes()), Count(len(s.GetNodes()), "node"))
+	done := slices.DeleteFunc(slices.Clone(s.GetNodes()), func(n *hkctlv1.NodeStatus) bool {
+		return n.GetQueued() || n.GetPhase() == hkctlv1.Phase_PHASE_UPDATING || n.GetPhase() == hkctlv1.Phase_PHASE_LEAVING
+	})
+	text := fmt.Sprintf("%d of %s", countReady(done), Count(len(s.GetNodes()), "node"))
 	if len(s.GetAddons()) > 0 {
 		text += fmt.Sprintf(" and %d of %s", countReady(s.GetAddons()), Count(len(s.GetAddons()), "add-on"))
 	}

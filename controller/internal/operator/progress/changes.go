@@ -20,7 +20,7 @@ func changes(before, after *hkctlv1.ClusterStatus) []string {
 	}
 	var moved []*hkctlv1.NodeStatus
 	for _, node := range after.GetNodes() {
-		if was[node.GetName()] != node.GetPhase() && (before != nil || node.GetPhase() != hkctlv1.Phase_PHASE_READY) {
+		if isNews(was[node.GetName()], node, before == nil) {
 			moved = append(moved, node)
 		}
 		delete(was, node.GetName())
@@ -46,6 +46,18 @@ func changes(before, after *hkctlv1.ClusterStatus) []string {
 		}
 	}
 	return lines
+}
+
+// isNews leaves out that a controller has lost sight of a node for a moment, and found it as it was.
+func isNews(was hkctlv1.Phase, node *hkctlv1.NodeStatus, first bool) bool {
+	switch now := node.GetPhase(); {
+	case now == was, now == hkctlv1.Phase_PHASE_UNKNOWN:
+		return false
+	case was == hkctlv1.Phase_PHASE_UNKNOWN:
+		return now != hkctlv1.Phase_PHASE_READY && !node.GetQueued()
+	default:
+		return !first || now != hkctlv1.Phase_PHASE_READY
+	}
 }
 
 func withDetail(text, detail string) string {

@@ -141,9 +141,12 @@ func (t *Tracker) Findings(findings ...*hkctlv1.Finding) {
 	defer t.mu.Unlock()
 	for _, f := range findings {
 		if !t.shown[keyOf(f)] {
-			t.shown[keyOf(f)] = true
 			t.print(func(log *display.Printer) { log.Findings([]*hkctlv1.Finding{f}) })
 		}
+	}
+	// Only now, since several may share a key.
+	for _, f := range findings {
+		t.shown[keyOf(f)] = true
 	}
 }
 

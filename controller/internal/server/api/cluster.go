@@ -97,7 +97,9 @@ func (s *clusterService) Status(in *hkctlv1.StatusRequest, stream grpc.ServerStr
 	ctx := stream.Context()
 	if !in.GetWatch() {
 		limited, cancel := context.WithTimeout(ctx, listingTimeout)
-		_ = s.Cloud.ObserveUnlessRecent(limited) // A failed listing is among the findings.
+		if s.Cloud.ObserveUnlessRecent(limited) == nil { // A failed listing is among the findings.
+			s.Cloud.ObserveBalancers(limited)
+		}
 		cancel()
 	}
 	if _, err := s.Overview.Fresh(ctx); err != nil {

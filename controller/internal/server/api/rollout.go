@@ -35,6 +35,11 @@ func (s *clusterService) PauseRollout(ctx context.Context, in *hkctlv1.PauseRoll
 	return &hkctlv1.PauseRolloutResponse{Attempt: attempt}, err
 }
 
+func (s *clusterService) CancelRollout(ctx context.Context, _ *hkctlv1.CancelRolloutRequest) (*hkctlv1.CancelRolloutResponse, error) {
+	dropped, err := rollout.Cancel(ctx, s.Shared, callerOf(ctx).name)
+	return &hkctlv1.CancelRolloutResponse{Dropped: dropped}, err
+}
+
 func (s *clusterService) nodes(names []string) (nodes []*hkctlv1.NodeRecord, err error) {
 	for _, name := range names {
 		n, err := s.node(name)

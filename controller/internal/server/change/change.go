@@ -237,6 +237,7 @@ func commit(r *hkctlv1.Record, who Operator, request *hkctlv1.ApplyRequest, dele
 	current.DeletableNodes, current.Unattended = deletable, false
 	taskqueue.CancelRemovals(r, deletable)
 	taskqueue.ClearHalt(r)
+	taskqueue.ReleaseRevision(r)
 	r.Attempt++
 	r.Destroying = false
 	if given, kept := request.GetEndpoints(), r.GetEndpoints(); given != nil {

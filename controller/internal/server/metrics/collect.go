@@ -55,6 +55,11 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		return
 	}
 	out.gauge("cluster_ready", "Whether the newest revision is wholly in effect, and no finding is an error.", flag(status.GetReady()), nil)
+	for number, name := range hkctlv1.Verdict_name {
+		if verdict := hkctlv1.Verdict(number); verdict != hkctlv1.Verdict_VERDICT_UNSPECIFIED {
+			out.gauge("cluster_verdict", "1 for the verdict that status and doctor give.", flag(verdict == status.GetVerdict()), prometheus.Labels{"verdict": word(name)})
+		}
+	}
 	out.nodes(status.GetNodes())
 	out.findings(status.GetFindings())
 	for _, addon := range status.GetAddons() {

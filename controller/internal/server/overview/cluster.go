@@ -6,18 +6,15 @@ import (
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/model/diagnose"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-const (
-	// maxFindings keeps the status within one message when a thousand nodes share a fault.
-	maxFindings = 200
-	// namedWaits is how many nodes are named in what the cluster waits for.
-	namedWaits = 5
-)
+// maxFindings keeps the status within one message when a thousand nodes share a fault.
+const maxFindings = 200
 
 func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 	status := &hkctlv1.ClusterStatus{
@@ -30,18 +27,21 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 
 		ChangedInAttempt: w.GetLastChange().GetAttempt(), ChangedToRevision: w.GetLastChange().GetRevision(), ChangedBy: w.GetLastChange().GetAuthor(),
 	}
-	busy := map[string]string{}
+	status.Cancellation = w.GetRollout().GetCancellation()
+	busy, queued := map[string]string{}, map[string]string{}
 	var reported finding.List
 	var waits []string
 	for _, source := range slices.Sorted(maps.Keys(w.Reports)) {
 		report := w.Reports[source]
 		maps.Copy(busy, report.Busy)
+		maps.Copy(queued, report.Queued)
 		waits = append(waits, report.WaitingFor...)
 		status.Changing = status.GetChanging() || report.Changing
 		status.Addons = append(status.Addons, report.Addons...)
+		earlier := reported
 		for _, f := range report.Findings {
 			// Several workflows meet the same revoked token.
-			if f.GetNode() != "" || f.GetAddon() != "" || !slices.ContainsFunc(reported, func(known *hkctlv1.Finding) bool { return known.GetCode() == f.GetCode() }) {
+			if f.GetNode() != "" || f.GetAddon() != "" || !slices.ContainsFunc(earlier, func(known *hkctlv1.Finding) bool { return known.GetCode() == f.GetCode() }) {
 				reported = append(reported, f)
 			}
 		}
@@ -59,46 +59,27 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 		reported = append(reported, waiting)
 	}
 
-	var unsettled []*hkctlv1.NodeStatus
+	evidence := w.Evidence()
 	for _, n := range w.SortedNodes() {
 		status.Changing = status.GetChanging() || !node.HasJoined(n) && !node.IsAutoscaled(n)
-		described, settled := b.describe(w, n, busy[n.GetName()])
-		if status.Nodes = append(status.Nodes, described); !settled {
-			unsettled = append(unsettled, described)
-		}
+		status.Nodes = append(status.Nodes, b.describe(w, evidence, n, busy, queued[n.GetName()]))
 	}
 	maps.DeleteFunc(b.timelines, func(name string, _ []*hkctlv1.PhaseStart) bool { return w.Node(name) == nil })
 
-	findings := b.redacted(slices.Concat(w.Evidence().Cluster(reported, busy), standingFindings(w)))
-	status.Findings = findings[:min(len(findings), maxFindings)]
-	status.WaitingFor = slices.Concat(nodeWaits(unsettled), waits)
-	if len(status.GetWaitingFor()) == 0 && (!w.Standing.Active || w.Recovering() || status.GetAttempt() != w.GetAttempt()) {
-		status.WaitingFor = []string{"the controller to look at the last apply"}
-	}
-	if len(status.GetWaitingFor()) == 0 && len(w.Shortfalls()) > 0 {
-		status.WaitingFor = []string{"new servers to be ordered"}
-	}
-	status.Ready = len(status.GetWaitingFor()) == 0 && !findings.HasError()
+	verdict := b.judge.Verdict(evidence, diagnose.Account{
+		Findings: reported, WaitingFor: waits, Busy: busy, Nodes: status.GetNodes(), Addons: status.GetAddons(), Attempt: status.GetAttempt(),
+	})
+	status.Verdict, status.Ready, status.WaitingFor = verdict.Outcome, verdict.Outcome == hkctlv1.Verdict_VERDICT_READY, verdict.WaitingFor
+	status.Findings = capped(b.redacted(verdict.Findings))
 	return status
 }
 
-func standingFindings(w clusterstate.World) finding.List {
-	switch {
-	case w.GetDestroying():
-		return finding.List{finding.Frozen.Newf("the cluster is being destroyed")}
-	case !w.Standing.Active && w.Now.Sub(w.Standing.Changed) > takeoverWithin:
-		return finding.List{finding.NoActiveController.Newf("no controller is active, so the cluster can be looked at but not changed")}
+// capped keeps the first findings, and says how many it left out.
+func capped(findings finding.List) finding.List {
+	if len(findings) <= maxFindings {
+		return findings
 	}
-	return nil
-}
-
-func nodeWaits(nodes []*hkctlv1.NodeStatus) []string {
-	var waits []string
-	for _, node := range nodes[:min(len(nodes), namedWaits)] {
-		waits = append(waits, node.GetName()+": "+node.GetDetail())
-	}
-	if more := len(nodes) - namedWaits; more > 0 {
-		waits = append(waits, fmt.Sprintf("%d more nodes", more))
-	}
-	return waits
+	last := findings[maxFindings-1]
+	last.Evidence = append(last.Evidence, fmt.Sprintf("%d more findings are left out", len(findings)-maxFindings))
+	return findings[:maxFindings]
 }

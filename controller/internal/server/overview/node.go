@@ -3,21 +3,18 @@ package overview
 import (
 	"cmp"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/model/diagnose"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
-// takeoverWithin is the longest that a healthy cluster is without an active controller.
-const takeoverWithin = 30 * time.Second
-
-// describe returns a node's status, and whether nothing more is to happen to it.
-func (b *StatusBuilder) describe(w clusterstate.World, n *hkctlv1.NodeRecord, busy string) (*hkctlv1.NodeStatus, bool) {
+// describe returns a node's status. Its detail is empty if nothing more is to happen to it.
+func (b *StatusBuilder) describe(w clusterstate.World, evidence *diagnose.Evidence, n *hkctlv1.NodeRecord, busy map[string]string, queued string) *hkctlv1.NodeStatus {
 	name, server := n.GetName(), n.GetServer()
 	agent := w.Agents[name]
 	status := &hkctlv1.NodeStatus{
@@ -28,13 +25,23 @@ func (b *StatusBuilder) describe(w clusterstate.World, n *hkctlv1.NodeRecord, bu
 		Ready:      w.Health(n) == node.Up,
 	}
 	status.Phase, status.Detail = b.phase(w, n, status.GetReady())
-	if busy != "" {
-		if status.Detail = busy; !node.IsLeaving(n) {
+	if status.GetPhase() == hkctlv1.Phase_PHASE_DOWN && w.Health(n) != node.Down && !evidence.OfNode(n).HasError() {
+		status.Phase = hkctlv1.Phase_PHASE_UNKNOWN
+	}
+	switch doing := busy[name]; {
+	case doing != "":
+		status.Detail = doing
+		if down := status.GetPhase() == hkctlv1.Phase_PHASE_DOWN && !evidence.WorkExplains(n, busy); !down && !node.IsLeaving(n) {
 			status.Phase = hkctlv1.Phase_PHASE_UPDATING
+		}
+	case queued != "":
+		status.Queued = true
+		if status.GetPhase() == hkctlv1.Phase_PHASE_READY {
+			status.Phase, status.Detail = hkctlv1.Phase_PHASE_WAITING, "waiting for its turn to be "+queued
 		}
 	}
 	status.Timeline = b.extendTimeline(w, n, status.GetPhase())
-	return status, status.GetPhase() == hkctlv1.Phase_PHASE_READY && status.GetDetail() == ""
+	return status
 }
 
 func (b *StatusBuilder) phase(w clusterstate.World, n *hkctlv1.NodeRecord, ready bool) (hkctlv1.Phase, string) {

@@ -4,7 +4,6 @@ package overview
 import (
 	"bytes"
 	"context"
-	"maps"
 	"slices"
 	"sync/atomic"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/base/notify"
+	"github.com/hkctl/hkctl/controller/internal/model/diagnose"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/redact"
@@ -40,10 +40,9 @@ type StatusBuilder struct {
 	passed  notify.Signal
 
 	timelines map[string][]*hkctlv1.PhaseStart
-	raised    map[findingKey]*hkctlv1.Finding
+	judge     diagnose.Judge
+	raised    finding.List
 }
-
-type findingKey struct{ code, node, addon string }
 
 // New returns a builder that has no status until it runs.
 func New(shared *clusterstate.Shared, options Options) *StatusBuilder {
@@ -91,19 +90,36 @@ func (b *StatusBuilder) Fresh(ctx context.Context) (*hkctlv1.ClusterStatus, erro
 
 // announce records an event for each finding that has appeared or gone.
 func (b *StatusBuilder) announce(findings finding.List) {
-	now := map[findingKey]*hkctlv1.Finding{}
-	for _, f := range findings {
-		key := findingKey{f.GetCode(), f.GetNode(), f.GetAddon()}
-		if b.raised[key] == nil && now[key] == nil {
-			b.Events.Add(&hkctlv1.Event{Kind: "finding", Severity: f.GetSeverity(), Node: f.GetNode(), Message: f.GetCode() + ": " + f.GetMessage(), Evidence: f.GetEvidence()})
-		}
-		now[key] = f
+	for _, f := range unmatched(findings, b.raised) {
+		b.Events.Add(&hkctlv1.Event{Kind: "finding", Severity: f.GetSeverity(), Node: f.GetNode(), Message: f.GetCode() + ": " + f.GetMessage(), Evidence: f.GetEvidence()})
 	}
-	maps.DeleteFunc(b.raised, func(key findingKey, _ *hkctlv1.Finding) bool { return now[key] != nil })
-	for _, f := range b.raised {
+	for _, f := range unmatched(b.raised, findings) {
 		b.Events.Infof("finding-cleared", f.GetNode(), "no longer so: %s", f.GetMessage())
 	}
-	b.raised = now
+	b.raised = findings
+}
+
+// unmatched returns the findings that have no counterpart among the others. A message may change while its
+// fault lasts, so it only tells apart several findings of one kind about one thing.
+func unmatched(findings, others finding.List) finding.List {
+	type key struct{ code, node, addon, message string }
+	for _, keyOf := range []func(*hkctlv1.Finding) key{
+		func(f *hkctlv1.Finding) key { return key{f.GetCode(), f.GetNode(), f.GetAddon(), f.GetMessage()} },
+		func(f *hkctlv1.Finding) key { return key{f.GetCode(), f.GetNode(), f.GetAddon(), ""} },
+	} {
+		without := func(from, taken finding.List) finding.List {
+			counts := map[key]int{}
+			for _, f := range taken {
+				counts[keyOf(f)]++
+			}
+			return slices.DeleteFunc(slices.Clone(from), func(f *hkctlv1.Finding) bool {
+				counts[keyOf(f)]--
+				return counts[keyOf(f)] >= 0
+			})
+		}
+		findings, others = without(findings, others), without(others, findings)
+	}
+	return findings
 }
 
 // redacted returns copies of the findings with no secret in them, errors first.

@@ -3,9 +3,11 @@
 package membership
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
@@ -26,9 +28,11 @@ func Run(ctx context.Context, shared *clusterstate.Shared, files hostfs.Files) {
 	defer labels.jobs.Wait()
 	reports := shared.NewJobs(ctx, finding.NodeUpdateFailing)
 	defer reports.Wait()
+	var missed missedSince
 	shared.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report {
 		report := observed.Report{Attempt: w.GetAttempt()}
-		err := recordJoins(ctx, shared, w)
+		missed = missed.next(w)
+		err := recordJoins(ctx, shared, w, missed)
 		if err == nil {
 			err = redirectJoiners(ctx, shared, w)
 		}
@@ -46,8 +50,27 @@ func Run(ctx context.Context, shared *clusterstate.Shared, files hostfs.Files) {
 	})
 }
 
+// missedSince holds when each node that runs k3s was first found missing from Kubernetes.
+type missedSince map[string]time.Time
+
+func (m missedSince) next(w clusterstate.World) missedSince {
+	next := missedSince{}
+	for _, n := range w.SortedNodes() {
+		if name := n.GetName(); node.HasMachine(n) && !node.IsLeaving(n) && diagnose.Unregistered(w.Snapshot, name, w.Now) {
+			next[name] = cmp.Or(m[name], w.Now)
+		}
+	}
+	return next
+}
+
+// outlivedItsNode needs word from the agent since. That of a deleted server seems connected for some time yet.
+func (m missedSince) outlivedItsNode(w clusterstate.World, name string) bool {
+	since, missed := m[name]
+	return missed && w.Agents[name].HeardAt.After(since)
+}
+
 // recordJoins notes the nodes that have become Ready, and restarts k3s once on any that runs without having registered.
-func recordJoins(ctx context.Context, shared *clusterstate.Shared, w clusterstate.World) error {
+func recordJoins(ctx context.Context, shared *clusterstate.Shared, w clusterstate.World, missed missedSince) error {
 	var joined, voting, unregistered, registered []string
 	for _, n := range w.SortedNodes() {
 		name := n.GetName()
@@ -60,7 +83,7 @@ func recordJoins(ctx context.Context, shared *clusterstate.Shared, w clusterstat
 			voting = append(voting, name)
 		case restarted && known:
 			registered = append(registered, name)
-		case !restarted && !node.IsLeaving(n) && diagnose.Unregistered(w.Snapshot, name, w.Now):
+		case !restarted && missed.outlivedItsNode(w, name):
 			unregistered = append(unregistered, name)
 		}
 	}

@@ -9,7 +9,9 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -20,6 +22,8 @@ const BalancersSource observed.Source = "balancers"
 const (
 	servicesEvery = 5 * time.Second
 	claimEvery    = time.Minute
+	// The add-ons look at the ingress's load balancer, and only this at the API's.
+	apiBalancerEvery = 2 * time.Minute
 )
 
 // WatchBalancers looks after the load balancers that the CCM makes for the user's own Services.
@@ -39,6 +43,12 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 					default:
 					}
 				}
+				return nil
+			})
+		}
+		if w.Spec.API.LoadBalancer.Enabled {
+			jobs.Once("api", fmt.Sprint(w.Now.Truncate(apiBalancerEvery).Unix()), func(ctx context.Context) error {
+				f.Cloud.ObserveBalancers(ctx)
 				return nil
 			})
 		}
@@ -65,7 +75,7 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 			})
 		}
 		jobs.Keep(func(name string) bool {
-			return name == "list" || name == "claim" || slices.ContainsFunc(known, func(s kube.Service) bool { return s.UID == name })
+			return name == "list" || name == "api" || name == "claim" || slices.ContainsFunc(known, func(s kube.Service) bool { return s.UID == name })
 		})
 		return report
 	})
@@ -96,4 +106,17 @@ func withoutBalancer(service kube.Service) *hkctlv1.Finding {
 		}
 	}
 	return nil
+}
+
+// restartForNewBalancer queues the control planes when the API's load balancer was made anew.
+// k3s reads the addresses for its certificate only at its start.
+func restartForNewBalancer(r *hkctlv1.Record, now *hkctlv1.LoadBalancer) {
+	if was := r.GetInfrastructure().GetApiLoadBalancer(); was == nil || now == nil || was.GetId() == now.GetId() {
+		return
+	}
+	for name, n := range r.GetNodes() {
+		if node.IsControlPlane(n) && node.PhaseOf(n) == node.InService {
+			taskqueue.Add(r, &hkctlv1.Task{Node: name, Kind: hkctlv1.TaskKind_TASK_KIND_RESTART})
+		}
+	}
 }

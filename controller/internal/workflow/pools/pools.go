@@ -93,7 +93,11 @@ func (r *reconciler) checkHetzner(ctx context.Context, w clusterstate.World) err
 		if err != nil {
 			return err
 		}
-		if err := r.Store.Update(ctx, func(next *hkctlv1.Record) error { next.Infrastructure = infrastructure; return nil }); err != nil {
+		if err := r.Store.Update(ctx, func(next *hkctlv1.Record) error {
+			restartForNewBalancer(next, infrastructure.GetApiLoadBalancer())
+			next.Infrastructure = infrastructure
+			return nil
+		}); err != nil {
 			return err
 		}
 	}

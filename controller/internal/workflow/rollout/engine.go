@@ -71,7 +71,8 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 		report.Findings = finding.Explain(errors.Join(r.advance(ctx, w), r.queueUnattended(ctx, w)), finding.RecordUnsaved)
 	}
 	w = r.World()
-	state, pending := w.GetRollout(), Pending(w)
+	state := w.GetRollout()
+	pending, held := pendingAndHeld(w)
 	for _, task := range state.GetTasks() {
 		r.jobs.Set.Once(task.GetId(), "", func(ctx context.Context) error { return r.carryOut(ctx, task.GetId()) })
 	}
@@ -87,8 +88,14 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 		report.Findings = append(report.Findings, state.GetHalt())
 	case state.GetPaused() && asked && len(state.GetTasks()) == 0:
 		report.Findings = append(report.Findings, finding.RolloutPaused.Newf("the rollout is paused, with %s to go", nodesToGo(due)))
+	case len(held) > 0:
+		report.Findings = append(report.Findings, cancelled(w, held))
 	}
 	if len(due) > 0 && (asked || !state.GetPaused()) {
+		report.Queued = map[string]string{}
+		for _, task := range due {
+			report.Queued[task.GetNode()] = kinds[task.GetKind()].done
+		}
 		report.WaitingFor = []string{fmt.Sprintf("the rollout, with %s to go", nodesToGo(due))}
 	}
 	// Or the cluster would be ready between the end of the last task and the next pass.
@@ -100,7 +107,7 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 	if len(liveMoves(w)) > 0 {
 		report.WaitingFor = append(report.WaitingFor, "the new revision to reach the nodes")
 	}
-	if w.HetznerChecked == w.GetAttempt() && w.HetznerSound && len(pending)+len(state.GetTasks()) == 0 && !r.prune(w) {
+	if w.HetznerChecked == w.GetAttempt() && w.HetznerSound && len(pending)+len(held)+len(state.GetTasks()) == 0 && !r.prune(w) {
 		report.WaitingFor = append(report.WaitingFor, "what is no longer needed at Hetzner to be deleted")
 	}
 	report.Findings = slices.Concat(report.Findings, r.jobs.Findings(), waitingForUpdates(w))

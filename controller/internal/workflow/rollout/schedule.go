@@ -13,9 +13,9 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// Pending returns the tasks that have yet to start, in order: first what is
+// wanted returns the tasks that have yet to start, in order: first what is
 // broken anyway, then control planes with the controller's own node last, then workers.
-func Pending(w clusterstate.World) []*hkctlv1.Task {
+func wanted(w clusterstate.World) []*hkctlv1.Task {
 	var tasks []*hkctlv1.Task
 	moves, current := newMover(w), w.Current()
 	ranks := map[string]int{}

@@ -10,6 +10,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -25,6 +26,9 @@ func (w work) await(ctx context.Context, limit time.Duration, check func(cluster
 		n := world.Node(w.name)
 		if n == nil || node.IsGone(n) && !w.kind.removes() {
 			return false, store.ErrNoSuchNode
+		}
+		if taskqueue.ByID(world.Record, w.task.GetId()) == nil {
+			return false, errNothingToDo // It was cancelled.
 		}
 		waitingFor, err := check(world, n)
 		if overdue = waitingFor; waitingFor != "" {
