@@ -10,8 +10,17 @@ import (
 
 func isNAT(name string) bool { return strings.HasPrefix(name, clusterName+"-nat-") }
 
-// checkWayOut holds that every server reaches the internet, and that the NAT servers are as the file says.
-func (r *run) checkWayOut(wanted file, status outcome) {
+func (f file) typeOf(server string) string {
+	switch {
+	case isControlPlane(server):
+		return f.controlPlaneType
+	case isNAT(server):
+		return f.natType
+	}
+	return f.workerType
+}
+
+func (r *run) checkWayOut() {
 	for _, server := range r.ourServers() {
 		ctx, cancel := context.WithTimeout(r.t.Context(), time.Second)
 		conn, err := r.Sim().DialFrom(ctx, server.ID, relay.AddressOf(r.Endpoint()))
@@ -20,8 +29,5 @@ func (r *run) checkWayOut(wanted file, status outcome) {
 			continue
 		}
 		conn.Close()
-		if is := status.Node(server.Name).ServerType; isNAT(server.Name) && is != wanted.natType {
-			r.breach(converges, "%s is a %s, want a %s", server.Name, is, wanted.natType)
-		}
 	}
 }

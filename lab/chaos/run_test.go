@@ -183,7 +183,7 @@ func (r *run) checkConverged(wanted file) {
 		if servers = append(servers, server.Name); isControlPlane(server.Name) {
 			controlPlanes = append(controlPlanes, server.Name)
 		}
-		if node := status.Node(server.Name); node.ServerType != map[bool]string{true: wanted.controlPlaneType, false: wanted.workerType}[isControlPlane(server.Name)] {
+		if node := status.Node(server.Name); node.ServerType != wanted.typeOf(server.Name) {
 			r.breach(converges, "%s is a %s, want %+v", server.Name, node.ServerType, wanted)
 		}
 		if node := status.Node(server.Name); !node.Connected {
@@ -206,7 +206,7 @@ func (r *run) checkConverged(wanted file) {
 		!sameNames(servers, nodes) || !sameNames(slices.DeleteFunc(slices.Clone(servers), isNAT), kubeNodes) || !sameNames(controlPlanes, etcd.Members) {
 		r.breach(converges, "want %+v; Hetzner has %v, the status %v, Kubernetes %v and etcd %v", wanted, servers, nodes, kubeNodes, etcd.Members)
 	}
-	r.checkWayOut(wanted, status)
+	r.checkWayOut()
 	if plan := r.hkctl("plan"); plan.exit != 0 || !strings.Contains(plan.stdout, `"changes": []`) {
 		r.breach(converges, "there is still a plan: %s", plan.stdout)
 	}

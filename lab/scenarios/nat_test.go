@@ -40,6 +40,10 @@ func TestReleasedNATServerKeepsWorkingThroughAnUpdate(t *testing.T) {
 			t.Errorf("the update moved the route: %s", event.Message)
 		}
 	}
+	w.Hkctl("node", "replace", "closed-nat-1", "--yes").Expect(0)
+	if got := w.Status().Node("closed-nat-3").PublicIP; got != before.PublicIPv4.String() {
+		t.Errorf("the replacement has the address %q, want %s", got, before.PublicIPv4)
+	}
 }
 
 func TestPodsRegainTheInternetWhenTheActiveNATLosesPower(t *testing.T) {

@@ -128,11 +128,16 @@ func (w *Watch) judgeChange(by hetzner.Actor, before, after *hetzner.Resource) {
 		case maker != hetzner.Hkctl:
 			w.lose(l, "%s removed someone else's route from %s", by, name)
 		case w.hasOtherNAT(before, before.Members[route.Gateway]): // The route moves there.
+		case w.cameAfter(before.Members[route.Gateway], l.since): // It was made for a server that is gone.
 		case before.Members[route.Gateway] != 0: // Otherwise it led nowhere.
 			l.goesWith = before.Members[route.Gateway]
 			w.lose(l, "%s removed a route from %s", by, name)
 		}
 	}
+}
+
+func (w *Watch) cameAfter(member int64, moment time.Time) bool {
+	return member != 0 && w.historyOf(member).made.at.After(moment)
 }
 
 // hasOtherNAT reports whether a member of a network is one of a cluster's several NAT servers.

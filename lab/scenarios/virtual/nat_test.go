@@ -117,7 +117,7 @@ func (w world) deleteDefaultRoute() {
 }
 
 func TestStandbyNATTakesOverWithNoLaptop(t *testing.T) {
-	for _, fault := range []string{"power-off", "partition", "private-partition"} {
+	for _, fault := range []string{"power-off", "delete-server", "partition", "private-partition"} {
 		t.Run(fault, func(t *testing.T) {
 			inWorld(t, func(w world) {
 				w.Apply(behindNAT(3, "{type: cx23, count: 2}"))
@@ -128,6 +128,7 @@ func TestStandbyNATTakesOverWithNoLaptop(t *testing.T) {
 				w.Fault(fault, first)
 				w.expectFailover(first)
 				second := w.activeNAT()
+				w.expect("egress addresses", w.egress(), addresses...)
 				w.Eventually("the loss is named", func() bool {
 					return slices.ContainsFunc(w.status().Findings, func(f scenarios.Finding) bool { return f.Node == first })
 				})
@@ -176,7 +177,7 @@ func TestNATChangesTypeWithNoLaptop(t *testing.T) {
 	for name, c := range map[string]struct {
 		count int
 		to    string
-	}{"one, resized": {1, "cx33"}, "two, resized": {2, "cx33"}} {
+	}{"one, resized": {1, "cx33"}, "one, replaced": {1, "cax11"}, "two, resized": {2, "cx33"}, "two, replaced": {2, "cax11"}} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w world) {
 				w.Apply(behindNAT(1, fmt.Sprintf("{type: cx23, count: %d}", c.count)))
@@ -210,7 +211,7 @@ func TestNATChangesTypeWithNoLaptop(t *testing.T) {
 }
 
 func TestApplyMendsAControllerThatIsCutOff(t *testing.T) {
-	for fault, code := range map[string]string{"power-off": "node-server-off"} {
+	for fault, code := range map[string]string{"power-off": "node-server-off", "delete-server": "node-server-gone"} {
 		t.Run(fault, func(t *testing.T) {
 			inWorld(t, func(w world) {
 				w.Apply(behindNAT(3, "{type: cx23}"))
@@ -262,6 +263,105 @@ func TestNATThatCannotResolveIsNamedAndRelieved(t *testing.T) {
 		time.Sleep(time.Minute)
 		if f := w.fails(1, "nat-no-way-out", "doctor"); f.Node != first || w.activeNAT() == first {
 			w.t.Errorf("traffic leaves by %s, and the finding is %+v", w.activeNAT(), f)
+		}
+	})
+}
+
+func TestDayTwoBehindNAT(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(behindNAT(3, "{type: cx23}"))
+		first, two := w.egress(), behindNAT(3, "{type: cx23, count: 2}")
+		w.keepingAWayOut(func() {
+			w.Apply(two)
+			both := w.egress()
+			w.Must("node", "reboot", w.activeNAT(), "--yes")
+			w.Must("node", "replace", w.activeNAT(), "--yes")
+			w.Must("node", "replace", w.status().Controller, "--yes")
+			w.expect("egress addresses", w.egress(), both...)
+			for _, command := range []string{"status", "doctor", "events", "history", "kubeconfig", "logs prod-nat-1", "exec prod-nat-1 -- cat /proc/sys/net/ipv4/ip_forward",
+				"backup create", "backup list", "rollout status", "access list", "support-bundle", "config export", "plan --exit-code"} {
+				w.Must(strings.Fields(command)...)
+			}
+			w.Overrides["HCLOUD_TOKEN"] = w.API.NewToken()
+			w.Must("rotate", "hetzner-token", "--yes")
+			w.Apply(behindNAT(3, "{type: cx23}"), "--allow-delete")
+		})
+		w.expect("egress addresses", w.egress(), first...)
+		for _, server := range w.natServers() {
+			if journal := w.Must("logs", server.Name); strings.Contains(journal, w.API.Token()) {
+				w.t.Errorf("%s has the token", server.Name)
+			}
+		}
+		w.Must("destroy", "--yes")
+		w.expect("what is left", w.API.Resources())
+	})
+}
+
+func TestSoldOutTypeLeavesASoleNATAsItWas(t *testing.T) {
+	inWorld(t, func(w world) {
+		before := behindNAT(1, "{type: cx23}")
+		w.Apply(before)
+		addresses := w.egress()
+		w.Fault("sold-out-unlisted", "cx33")
+		w.keepingAWayOut(func() {
+			w.WriteFile("cluster.yaml", behindNAT(1, "{type: cx33}"))
+			w.fails(1, "sold-out", "apply", "--yes")
+			w.Apply(before)
+		})
+		w.expectServers("prod-cp-1", "prod-general-1", "prod-nat-1")
+		w.expect("egress addresses", w.egress(), addresses...)
+	})
+}
+
+func TestStandbyNATMovesOnlyWhenTheFileSaysSo(t *testing.T) {
+	inWorld(t, func(w world) {
+		file := behindNAT(1, "{type: cx23, count: 2}")
+		w.Apply(file)
+		addresses := w.egress()
+		w.Apply(strings.Replace(file, "[fsn1, nbg1, hel1]", "[fsn1, hel1]", 1))
+		w.expect("egress addresses", w.egress(), addresses...)
+		w.expectNoChanges()
+
+		w.WriteFile("cluster.yaml", behindNAT(1, "{type: cx23, count: 2, standby_location: hel1}"))
+		w.refusesWithNoWrite("delete-not-allowed", "apply", "--yes")
+		w.keepingAWayOut(func() { w.Must("apply", "--yes", "--allow-delete") })
+		if at := w.cloudServer("prod-nat-3").Location.Name; at != "hel1" || len(w.natServers()) != 2 || w.countAtHetzner("primary_ip") != 4 {
+			w.t.Errorf("the new standby is in %s, and the project has %v", at, w.API.Resources())
+		}
+	})
+}
+
+func TestRestoreAndRecoveryBehindNAT(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(behindNAT(3, "{type: cx23, count: 2}"))
+		addresses, first := w.egress(), w.activeNAT()
+		backup := decode[struct{ Name string }](w, w.Must("backup", "create", "-o", "json")).Name
+		// The backup's record then names a dead NAT server as the active one.
+		w.Fault("power-off", first)
+		w.expectFailover(first)
+		w.Hkctl(w.t.Context(), "restore", backup, "--yes")
+		w.Must("apply", "--yes")
+		w.activeNAT()
+
+		w.Fault("delete-server", "prod-cp-2")
+		w.Fault("delete-server", "prod-cp-3")
+		time.Sleep(time.Minute)
+		w.Must("recover", "--yes")
+		w.Must("apply", "--yes", "--allow-delete")
+		w.Must("doctor")
+		w.expect("egress addresses", w.egress(), addresses...)
+	})
+}
+
+func TestLogsBehindALoadBalancerOutliveTheQuorum(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(behindNAT(3, "{type: cx23}"))
+		for _, name := range []string{"prod-cp-1", "prod-cp-2", "prod-cp-3"} {
+			w.Fault("k3s-failure", name, "no-quorum")
+		}
+		time.Sleep(time.Minute)
+		for range 4 { // Each run is given another control plane.
+			w.Must("logs", "prod-nat-1")
 		}
 	})
 }

@@ -47,6 +47,21 @@ func (c *Client) pastStandby(ctx context.Context, standby *controller) (*control
 	return standby, nil
 }
 
+// busiestBehind looks behind a load balancer for the controller that most agents have turned to, while none is active.
+func (c *Client) busiestBehind(ctx context.Context, best *controller) *controller {
+	ctx, cancel := context.WithTimeout(ctx, activeGrace)
+	defer cancel()
+	for tries := 0; tries < redials/2 && !best.info.GetActive(); tries++ {
+		if other := c.probe(ctx, best.address).found; other != nil {
+			if other.betterThan(best) {
+				best, other = other, best
+			}
+			other.conn.Close()
+		}
+	}
+	return best
+}
+
 // redial dials an address until the wanted controller answers there. It returns nil if none does.
 func (c *Client) redial(ctx context.Context, address string, wanted func(*hkctlv1.InfoResponse) bool) *controller {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)

@@ -124,6 +124,8 @@ func (c *Client) find(parent context.Context, addresses []string) (*controller, 
 		return nil, s.refusal
 	case s.best != nil && s.best.info.GetStandby():
 		return c.pastStandby(parent, s.best)
+	case s.best != nil && !s.best.info.GetActive() && len(s.best.info.GetControllerAddresses()) == 1:
+		return c.busiestBehind(parent, s.best), nil
 	case s.best != nil:
 		return s.best, nil
 	case s.refusal != nil:

@@ -2,9 +2,11 @@ package overview
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -20,6 +22,12 @@ func endpoints(w clusterstate.World, addons []*hkctlv1.AddonStatus) *hkctlv1.Clu
 			found.Ingress = append(found.Ingress, addon.GetAddresses()...)
 		}
 	}
+	// A NAT server's address stays in the list, and in its place, while the server is replaced.
+	for _, slot := range node.SortedSlots(w.Record) {
+		if ip := slot.GetPrimaryIpv4(); ip != nil && w.Spec.Network.NAT != nil && slot.GetPool() == spec.NATPool && !slot.GetGivenUp() {
+			found.Egress = append(found.Egress, ip.GetAddress())
+		}
+	}
 	// k3s's ServiceLB opens the ingress's ports on every node.
 	onNodes := w.Spec.ServiceLB() && len(w.Spec.IngressControllers()) > 0
 	for _, n := range w.SortedNodes() {
@@ -28,7 +36,7 @@ func endpoints(w clusterstate.World, addons []*hkctlv1.AddonStatus) *hkctlv1.Clu
 		}
 		// A node with no public address leaves through a NAT server, which is a node too.
 		public := n.GetServer().GetPublicIpv4()
-		if public != "" {
+		if public != "" && (!node.IsNAT(n) || !slices.Contains(found.Egress, public)) {
 			found.Egress = append(found.Egress, public)
 		}
 		address := cmp.Or(public, n.GetServer().GetPrivateIp())

@@ -43,8 +43,7 @@ type router struct {
 
 // check is how the last look at the route ended.
 type check struct {
-	attempt  uint64
-	nat      string
+	occasion string
 	findings finding.List
 }
 
@@ -69,19 +68,21 @@ const routeJob = "the route"
 
 func (r *router) route(w clusterstate.World, report *observed.Report) {
 	nat := choose(w, r.Reach)
+	// A NAT server's removal takes its route along, and Hetzner may have given that address to this one.
+	occasion := fmt.Sprint(nat.GetName(), " ", w.GetAttempt(), " ", len(w.NATServers()))
 	if nat != nil {
-		version := fmt.Sprint(nat.GetName(), " ", w.GetAttempt(), " ", w.Listing.At.Truncate(recheckAfter).Unix())
+		version := fmt.Sprint(occasion, " ", w.Listing.At.Truncate(recheckAfter).Unix())
 		r.jobs.Once(routeJob, version, func(ctx context.Context) error {
 			err := r.routeThrough(ctx, w, nat)
 			// A refusal is kept here, so that it still shows while the route is read again.
 			if found := finding.In(err); err == nil || found.Blocks() {
-				r.last.Store(&check{w.GetAttempt(), nat.GetName(), found})
+				r.last.Store(&check{occasion, found})
 				return nil
 			}
 			return err
 		})
 	}
-	if last := r.last.Load(); nat != nil && last.attempt == w.GetAttempt() && last.nat == nat.GetName() {
+	if last := r.last.Load(); nat != nil && last.occasion == occasion {
 		report.Findings = slices.Clone(last.findings)
 	} else {
 		report.WaitingFor = []string{"the network's route to a NAT server"}

@@ -55,7 +55,8 @@ func (r *run) queueUnattended(ctx context.Context, w clusterstate.World) error {
 
 // hasNoTask reports whether a node is in service, and the rollout has nothing to do on it.
 func hasNoTask(w clusterstate.World, n *hkctlv1.NodeRecord) bool {
-	return node.PhaseOf(n) == node.InService && taskqueue.Running(w.Record, n.GetName()) == nil && taskqueue.Queued(w.Record, n.GetName()) == nil
+	return node.PhaseOf(n) == node.InService && !node.IsTemporaryNAT(n) &&
+		taskqueue.Running(w.Record, n.GetName()) == nil && taskqueue.Queued(w.Record, n.GetName()) == nil
 }
 
 // expiring returns a restart for each node whose k3s certificates near their end.
