@@ -26,11 +26,9 @@ func Run(ctx context.Context, options Options) error {
 	store := state.Open(options.StateDir)
 	collector := status.NewCollector(options.Version, options.Host.OS, store, log)
 	observer := observe.New(options.Host, store, collector)
-	server := calls.Server{Host: options.Host, Log: log, ExecAllowed: func() bool { return store.Desired().GetExecAllowed() }}
-	connection := &link.Link{
-		Host: options.Host, Store: store, Status: collector, Log: log, Dial: options.Dial,
-		Jobs: []link.Job{{Name: "calls", Run: server.Serve}, {Name: "journal", Run: server.PushJournal}, relayJob(store, options.Dial)},
-	}
+	connection := &link.Link{Host: options.Host, Store: store, Status: collector, Log: log, Dial: options.Dial}
+	server := calls.Server{Host: options.Host, Log: log, Download: connection.Download, ExecAllowed: func() bool { return store.Desired().GetExecAllowed() }}
+	connection.Jobs = []link.Job{{Name: "calls", Run: server.Serve}, {Name: "journal", Run: server.PushJournal}, relayJob(store, options.Dial)}
 	engine := converge.New(ctx, converge.Config{
 		Host: options.Host, Store: store, Status: collector, Log: log, Version: options.Version,
 		HTTP: options.HTTP, Download: connection.Download, Controllers: connection, DenialOf: observer.DenialOf, Alive: alive,

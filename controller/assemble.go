@@ -43,6 +43,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 	backups := backup.New(shared, backup.Options{Files: files, Blobs: held, Peers: others, Transport: options.Transport})
 	recoveries := &recovery.Manager{
 		Shared: shared, Machines: cloud, Cloud: cloud, Backups: backups, Peers: others, Files: files, Blobs: held, RecordIsShared: election.RecordIsShared,
+		SweepAccounts: func(ctx context.Context) error { return access.Sweep(ctx, shared) },
 	}
 	servers := pools.Workflow{Shared: shared, Machines: cloud, Cloud: cloud}
 	planner := change.Planner{Shared: shared, Cloud: cloud, Version: options.Version}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
@@ -203,6 +204,9 @@ func (a *app) accessRevokeCommand() *cobra.Command {
 			}
 			if s.backupRecipient = ""; document.BackupKeyChanged && args[0] != listed.GetCaller() {
 				a.saveBackupKey(ctx, s)
+			}
+			if args[0] != listed.GetCaller() {
+				a.backUp(ctx, s, archive.Revoke)
 			}
 			return a.result(document, func(out *display.Printer) {
 				a.log.Findings(reply.GetFindings())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	"github.com/hkctl/hkctl/controller/internal/operator/progress"
@@ -110,7 +111,9 @@ func (r *applying) apply(ctx context.Context) (err error) {
 	r.progress.Seen(r.warnings...)
 	limited, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
-	err = r.carryOut(limited)
+	if err = r.carryOut(limited); err == nil {
+		r.backUp(ctx, r.session, archive.Apply)
+	}
 	stop()
 	if err != nil {
 		return r.stopped(ctx, err, errors.Is(limited.Err(), context.DeadlineExceeded))
@@ -211,7 +214,7 @@ func (r *applying) report() error {
 			if len(r.cluster.Firewall.APISources) == 0 {
 				reach = "Reach its Kubernetes API with `hkctl proxy`"
 			}
-			r.log.Linef("%s. Its admin credential is %s; keep a copy, and one of the backup key under %s.", reach, r.credentialsPath(), r.backupsPath())
+			r.log.Linef("%s. Its admin credential is %s; its backup and the key are in %s. Keep a copy of both.", reach, r.credentialsPath(), r.backupsPath())
 		}
 	})
 }

@@ -28,8 +28,8 @@ const backupLimit = 45 * time.Minute
 const takeoverLimit = time.Minute
 
 func (a *app) backupCommand() *cobra.Command {
-	return parent("backup", "Make, list, download and delete backups of etcd and the cluster record",
-		a.backupCreateCommand(), a.backupListCommand(), a.backupDownloadCommand(), a.backupDeleteCommand())
+	return parent("backup", "Make, list, verify, download and delete backups of etcd and the cluster record",
+		a.backupCreateCommand(), a.backupListCommand(), a.backupVerifyCommand(), a.backupDownloadCommand(), a.backupDeleteCommand())
 }
 
 func (s *session) backups() hkctlv1.BackupServiceClient { return hkctlv1.NewBackupServiceClient(s) }
@@ -41,7 +41,7 @@ func (a *app) backupCreateCommand() *cobra.Command {
 		Short: "Make a backup now",
 		Long: `Make a backup now, and keep it until it is deleted.
 
-It is stored on every control plane and in the bucket of backup.s3. With no bucket, a copy is kept under HKCTL_HOME.`,
+It is stored on every control plane and in the bucket of backup.s3. With no bucket, two workers and HKCTL_HOME keep a copy.`,
 		Example: "  hkctl backup create\n  hkctl backup create -o json | jq -r .name",
 		Args:    cobra.NoArgs,
 		RunE:    a.withCluster(func(ctx context.Context, s *session, _ []string) error { return a.createBackup(ctx, s, !noCopy) }),
@@ -51,28 +51,33 @@ It is stored on every control plane and in the bucket of backup.s3. With no buck
 	return cmd
 }
 
+// askForBackup has the active controller make one.
+func (a *app) askForBackup(ctx context.Context, s *session, kind archive.Kind) (reply *hkctlv1.CreateBackupResponse, err error) {
+	// A repeat after a takeover costs at worst a second backup.
+	if _, err = s.Connect(ctx); err == nil {
+		err = client.Reconnect{Limit: takeoverLimit}.Run(ctx, func(func()) (err error) {
+			reply, err = s.backups().CreateBackup(ctx, &hkctlv1.CreateBackupRequest{Kind: string(kind)})
+			return err
+		})
+	}
+	return reply, err
+}
+
 func (a *app) createBackup(ctx context.Context, s *session, copyHere bool) error {
 	limited, cancel := context.WithTimeout(ctx, backupLimit)
 	defer cancel()
 	done := a.waitFor("making a backup")
-	var reply *hkctlv1.CreateBackupResponse
-	// A repeat after a takeover costs at worst a second backup.
-	_, err := s.Connect(limited)
-	if err == nil {
-		err = client.Reconnect{Limit: takeoverLimit}.Run(limited, func(func()) (err error) {
-			reply, err = s.backups().CreateBackup(limited, &hkctlv1.CreateBackupRequest{})
-			return err
-		})
-	}
-	done()
-	if err != nil {
+	reply, err := a.askForBackup(limited, s, archive.Manual)
+	if done(); err != nil {
 		return err
 	}
 	a.saveBackupKey(ctx, s)
 	made, found := backupOf(reply.GetBackup()), finding.List(reply.GetFindings())
 	if copyHere && made.Bucket == "" {
-		if made.File, err = a.saveLocalCopy(limited, s, made.Name); err != nil {
-			found = append(found, finding.BackupLocalOnly.Newf("%s could not be copied to this machine: %s", made.Name, client.Reason(err)))
+		done := a.waitFor("copying " + made.Name + " to this machine")
+		made.File, err = a.saveLocalCopy(limited, s, made.Name)
+		if done(); err != nil {
+			found = append(found, finding.BackupSkipped.Newf("%s could not be copied to this machine: %s", made.Name, client.Reason(err)))
 		}
 	}
 	err = a.result(struct {
@@ -144,7 +149,7 @@ func (a *app) backupDeleteCommand() *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:     "delete NAME",
-		Short:   "Delete a backup from the control planes, the bucket and HKCTL_HOME",
+		Short:   "Delete a backup from the cluster, the bucket and HKCTL_HOME",
 		Example: "  hkctl backup delete prod-20260301-120000-manual",
 		Args:    namedArgs("the backup", 0),
 		RunE: a.withCluster(func(ctx context.Context, s *session, args []string) error {

@@ -1,22 +1,24 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
 	"github.com/hkctl/hkctl/controller/internal/adapter/bucket"
 	"github.com/hkctl/hkctl/controller/internal/model/config"
+	"github.com/hkctl/hkctl/controller/internal/operator/home"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // saveLocalCopy downloads a backup to the operator's home, and returns its path.
 func (a *app) saveLocalCopy(ctx context.Context, s *session, name string) (string, error) {
-	defer a.waitFor("copying " + name + " to this machine")()
 	folder, err := a.home()
 	if err != nil {
 		return "", err
@@ -46,40 +48,61 @@ func (a *app) localCopy(s *session, name string) string {
 	return path
 }
 
-// withLocalCopies adds this machine's copies to a list, and sorts it.
-func (a *app) withLocalCopies(s *session, listed []*hkctlv1.Backup) []backupDocument {
+// withCopies adds the backups in some folders to a list, and sorts it, oldest first.
+func withCopies(listed []*hkctlv1.Backup, folders ...string) []backupDocument {
 	backups := []backupDocument{}
 	for _, b := range listed {
 		backups = append(backups, backupOf(b))
 	}
-	var entries []os.DirEntry
-	if folder, err := a.home(); err == nil {
-		entries, _ = os.ReadDir(string(folder.Backups(s.cluster))) // There is no folder before the first copy.
-	}
-	for _, entry := range entries {
-		name := strings.TrimSuffix(entry.Name(), archive.Extension)
-		info, err := entry.Info()
-		path := a.localCopy(s, name)
-		if err != nil || path == "" {
-			continue
+	for _, folder := range folders {
+		entries, _ := os.ReadDir(folder) // There is no folder before the first copy.
+		for _, entry := range entries {
+			name, isArchive := strings.CutSuffix(entry.Name(), archive.Extension)
+			info, err := entry.Info()
+			if _, _, named := archive.ParseName(name); err != nil || !isArchive || !named {
+				continue
+			}
+			i := slices.IndexFunc(backups, func(b backupDocument) bool { return b.Name == name })
+			if i < 0 {
+				i, backups = len(backups), append(backups, backupOf(&hkctlv1.Backup{Name: name, Size: info.Size()}))
+			}
+			backups[i].File = filepath.Join(folder, entry.Name())
 		}
-		i := slices.IndexFunc(backups, func(b backupDocument) bool { return b.Name == name })
-		if i < 0 {
-			i, backups = len(backups), append(backups, backupOf(&hkctlv1.Backup{Name: name, Size: info.Size()}))
-		}
-		backups[i].File = path
 	}
-	slices.SortFunc(backups, func(x, y backupDocument) int { return strings.Compare(x.Name, y.Name) })
+	slices.SortFunc(backups, func(x, y backupDocument) int { return cmp.Or(x.Time.Compare(y.Time), strings.Compare(x.Name, y.Name)) })
 	return backups
 }
 
+// keptHere lists this machine's copies for the cluster that the command line means, which may have been destroyed.
+func (a *app) keptHere() []backupDocument {
+	name, err := a.clusterName()
+	if err != nil {
+		return nil
+	}
+	return a.keptHereOf(name)
+}
+
+func (a *app) keptHereOf(cluster string) []backupDocument {
+	folder, err := a.home()
+	if err != nil {
+		return nil
+	}
+	var folders []string
+	for _, kept := range folder.BackupFolders(cluster) {
+		if a.clusterID == "" || a.clusterID == kept.ClusterID() {
+			folders = append(folders, string(kept))
+		}
+	}
+	return withCopies(nil, folders...)
+}
+
 // listBucket reads the cluster file's bucket from this machine. It returns nil if there is no file, or that names no bucket.
-func (a *app) listBucket(ctx context.Context, s *session) (*bucket.Bucket, []*hkctlv1.Backup, error) {
+func (a *app) listBucket(ctx context.Context, of *home.Cluster) (*bucket.Bucket, []*hkctlv1.Backup, error) {
 	if _, err := os.Stat(a.path(a.file)); errors.Is(err, fs.ErrNotExist) && a.file == defaultFile {
 		return nil, nil, nil
 	}
 	cluster, _, err := a.load()
-	if err != nil || cluster.Name != s.cluster.Name || cluster.Backup.S3 == nil {
+	if err != nil || cluster.Name != of.Name || cluster.Backup.S3 == nil {
 		return nil, nil, err
 	}
 	// The file's other secrets are of no use here.
@@ -89,7 +112,7 @@ func (a *app) listBucket(ctx context.Context, s *session) (*bucket.Bucket, []*hk
 	if unread.HasError() {
 		return nil, nil, refuse(unread.Err())
 	}
-	remote, err := bucket.Of(cluster, s.cluster.ID, a.env.Transport)
+	remote, err := bucket.Of(cluster, of.ID, a.env.Transport)
 	if err != nil {
 		return nil, nil, err
 	}

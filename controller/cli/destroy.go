@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
 	"github.com/hkctl/hkctl/controller/internal/model/config"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/destroy"
@@ -18,8 +19,8 @@ import (
 	"github.com/hkctl/hkctl/proto/version"
 )
 
-// freezeLimit is short because destroy does not need the controller: it deletes the control planes first in any case.
-const freezeLimit = 3 * time.Second
+// answerLimit is short because destroy does not need the controller: it deletes the control planes first in any case.
+const answerLimit = 6 * time.Second
 
 func (a *app) destroyCommand() *cobra.Command {
 	var yes bool
@@ -29,6 +30,7 @@ func (a *app) destroyCommand() *cobra.Command {
 		Short: "Delete the cluster, and list what still bills",
 		Long: `Delete the cluster's servers, load balancers, firewall and network, then list what still bills. Volumes are kept unless told.
 
+It first copies a backup to HKCTL_HOME, if the cluster can make one.
 It needs only the Hetzner token and the cluster's name, works on a dead cluster, and can be run again if it is cut short.`,
 		Example: "  hkctl destroy\n  hkctl destroy --name staging --volumes --yes",
 		Args:    cobra.NoArgs,
@@ -63,10 +65,14 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 	saved = where(saved, func(c *home.Cluster) bool { return slices.Contains(survey.ClusterIDs, c.ID) })
 	tracker, stop := a.trackPlainly()
 	defer stop()
+	backup := ""
 	for _, cluster := range saved {
-		if err := a.freeze(ctx, cluster, project); err != nil {
+		if backup, err = a.backUpAndFreeze(ctx, cluster, project); err != nil {
 			return err
 		}
+	}
+	if len(saved) == 0 && slices.ContainsFunc(doomed, func(item destroy.Item) bool { return item.Kind == destroy.Server }) {
+		a.noteSkipped(ctx, "no backup was made: this machine has no credential for the cluster")
 	}
 	options.Progress = func(line string) { tracker.Step("%s", line) }
 	receipt, err := destroy.Run(ctx, project.Client, survey, options)
@@ -74,7 +80,7 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 	if err == nil {
 		a.forget(saved)
 	}
-	return a.printReceipt(ctx, survey.Name, receipt, err)
+	return a.printReceipt(ctx, survey.Name, backup, receipt, err)
 }
 
 // surveyForDestroy finds what the cluster has, and every reason not to delete it.
@@ -99,21 +105,28 @@ func (a *app) surveyForDestroy(ctx context.Context, project *project, options de
 	return survey, refuse(survey.Refusal(options))
 }
 
-// freeze asks the controller, if one answers quickly, to stop creating things. It fails only if
-// this hkctl is too old for the cluster, which may have resources that it does not know.
-func (a *app) freeze(ctx context.Context, cluster *home.Cluster, project *project) error {
-	ctx, cancel := context.WithTimeout(ctx, freezeLimit)
-	defer cancel()
+// backUpAndFreeze asks the controller, if one answers quickly, for a last backup, whose path it returns, and to stop creating
+// things. It fails only if this hkctl is too old for the cluster, which may have resources that it does not know.
+func (a *app) backUpAndFreeze(ctx context.Context, cluster *home.Cluster, project *project) (backup string, err error) {
 	s, err := a.sessionOf(cluster, project)
 	if err != nil {
-		return nil // Credentials only help here.
+		return "", nil // Credentials only help here.
 	}
 	defer s.Close()
-	if info, _ := s.Connect(ctx); version.Older(a.version(), info.GetVersion()) {
-		return refuse(finding.TooOldFor(info.GetVersion()))
+	limited, cancel := context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	switch info, _ := s.Connect(limited); {
+	case version.Older(a.version(), info.GetVersion()):
+		return "", refuse(finding.TooOldFor(info.GetVersion()))
+	case !info.GetActive():
+		a.noteSkipped(ctx, "no backup was made: no active controller answers")
+		return "", nil
 	}
-	_, _ = s.Freeze(ctx, &hkctlv1.FreezeRequest{})
-	return nil
+	backup = a.backUp(ctx, s, archive.Destroy)
+	limited, cancel = context.WithTimeout(ctx, answerLimit)
+	defer cancel()
+	_, _ = s.Freeze(limited, &hkctlv1.FreezeRequest{})
+	return backup, nil
 }
 
 func (a *app) forget(clusters []*home.Cluster) {
@@ -126,16 +139,17 @@ func (a *app) forget(clusters []*home.Cluster) {
 }
 
 // printReceipt prints what was deleted and what is left, even of a destroy that failed.
-func (a *app) printReceipt(ctx context.Context, name string, receipt *destroy.Receipt, failure error) error {
+func (a *app) printReceipt(ctx context.Context, name, backup string, receipt *destroy.Receipt, failure error) error {
 	var findings finding.List
 	if failure != nil {
 		findings = explain(ctx, failure)
 	}
 	document := struct {
-		Name string `json:"name"`
+		Name   string `json:"name"`
+		Backup string `json:"backup,omitempty"`
 		*destroy.Receipt
 		findingsDocument
-	}{name, receipt, documentOf(findings)}
+	}{name, backup, receipt, documentOf(findings)}
 	err := a.result(document, func(out *display.Printer) {
 		switch deleted := display.Count(len(receipt.Deleted), "resource"); {
 		case failure != nil:
@@ -150,6 +164,9 @@ func (a *app) printReceipt(ctx context.Context, name string, receipt *destroy.Re
 			printItems(out, receipt.Kept, receipt.Currency)
 		} else if failure == nil {
 			out.Linef("Nothing of it bills any more.")
+		}
+		if backup != "" {
+			out.Linef("`hkctl restore %s` brings it back.", backup)
 		}
 		a.log.Findings(findings)
 	})

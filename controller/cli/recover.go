@@ -9,7 +9,7 @@ import (
 
 func (a *app) recoverCommand() *cobra.Command {
 	r := &recovering{app: a}
-	cmd := r.command(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "recover",
 		Short: "Bring etcd back from one control plane's data, after it has lost its quorum",
 		Long: `Bring etcd back from one control plane's data, after it has lost its quorum.
@@ -18,7 +18,12 @@ If the other control planes can simply be started again, do that instead: a writ
 They are stopped, or powered off if they do not answer, and then join afresh. Those that were deleted are replaced.`,
 		Example: "  hkctl recover\n  hkctl recover --node prod-cp-3 --yes",
 		Args:    cobra.NoArgs,
-	}, func(ctx context.Context, _ []string) error { return r.recover(ctx) })
+		RunE: a.withCluster(func(ctx context.Context, s *session, _ []string) error {
+			r.session = s
+			return r.recover(ctx)
+		}),
+	}
+	r.flags(cmd)
 	cmd.Flags().StringVar(&r.node, "node", "", "the control plane whose data to keep (default: one whose controller answers)")
 	_ = cmd.RegisterFlagCompletionFunc("node", a.completeNode)
 	return cmd

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
 	"github.com/hkctl/hkctl/controller/internal/operator/progress"
@@ -25,25 +26,30 @@ type recovering struct {
 	yes                  bool
 	node, identity       string
 	timeout, bootTimeout time.Duration
+	took                 time.Duration
 
 	// name or file says which backup to restore. With neither, etcd keeps its data.
 	name, file string
+	newest     bool
+	// as names the second cluster of a restore that makes one.
+	as string
+	// plan is the last that was shown.
+	plan *hkctlv1.Plan
+	// rebuilt is set once a new control plane holds the record, which no backup knows yet.
+	rebuilt bool
 }
 
-func (r *recovering) command(cmd *cobra.Command, run func(ctx context.Context, args []string) error) *cobra.Command {
-	cmd.RunE = r.withCluster(func(ctx context.Context, s *session, args []string) error {
-		r.session = s
-		return run(ctx, args)
-	})
+func (r *recovering) flags(cmd *cobra.Command) {
 	yesFlag(cmd, &r.yes)
 	timeoutFlag(cmd, &r.timeout, time.Hour)
-	return cmd
 }
 
-// confirmed asks, does the work with its progress shown, and prints the outcome.
-func (r *recovering) confirmed(ctx context.Context, question string, work func(context.Context) (*hkctlv1.ClusterStatus, error)) error {
-	if err := r.confirm(ctx, r.yes, question); err != nil {
-		return err
+// tracked asks, and does the work with its progress shown.
+func (r *recovering) tracked(ctx context.Context, question string, work func(context.Context) (*hkctlv1.ClusterStatus, error)) (*hkctlv1.ClusterStatus, error) {
+	if question != "" {
+		if err := r.confirm(ctx, r.yes, question); err != nil {
+			return nil, err
+		}
 	}
 	var stop func()
 	r.progress, stop = r.track()
@@ -51,17 +57,40 @@ func (r *recovering) confirmed(ctx context.Context, question string, work func(c
 	limited, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	status, err := work(limited)
+	r.took += r.progress.Elapsed()
 	if stop(); err != nil && errors.Is(limited.Err(), context.DeadlineExceeded) {
-		return timeoutError(status, r.progress, "the recovery has not finished after %s", r.timeout)
-	} else if err != nil {
+		return nil, timeoutError(status, r.progress, "the recovery has not finished after %s", r.timeout)
+	}
+	return status, err
+}
+
+// confirmed is tracked for the last of the work, and prints the outcome.
+func (r *recovering) confirmed(ctx context.Context, question string, work func(context.Context) (*hkctlv1.ClusterStatus, error)) error {
+	status, err := r.tracked(ctx, question, work)
+	if err != nil {
 		return err
 	}
-	return r.result(display.StatusOf(status), func(out *display.Printer) {
+	if r.rebuilt {
+		r.saveBackupKey(ctx, r.session)
+		r.backUp(ctx, r.session, archive.Restore)
+	}
+	document := struct {
+		display.Status
+		Plan *display.Plan `json:"plan,omitempty"`
+	}{Status: display.StatusOf(status)}
+	if r.plan != nil {
+		document.Plan = new(display.PlanOf(r.plan))
+	}
+	return r.result(document, func(out *display.Printer) {
 		if status.GetReady() {
-			out.Tonef(display.Good, "Cluster %s is back and ready, in %s.", status.GetName(), display.Duration(r.progress.Elapsed()))
+			out.Tonef(display.Good, "Cluster %s is back and ready, in %s.", status.GetName(), display.Duration(r.took))
 		} else {
 			r.log.Findings(status.GetFindings())
 			out.Linef("The control planes of cluster %s are back, but it is not ready; see `hkctl status`.", status.GetName())
+		}
+		if r.as != "" {
+			out.Linef("Pass --name %s to use it. `hkctl config export --name %[1]s` prints its cluster file, and `hkctl destroy --name %[1]s --volumes` ends it.", r.as)
+			return
 		}
 		out.Linef("Revision %d of its cluster file is in force; `hkctl plan` compares yours with it.", status.GetRevision())
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/hkctl/hkctl/controller/internal/adapter/archive"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
@@ -105,6 +106,7 @@ func (a *app) rotateOne(secret rotatable) *cobra.Command {
 			if err := a.confirm(ctx, yes, fmt.Sprintf(secret.question, s.cluster.Name)); err != nil {
 				return err
 			}
+			a.backUp(ctx, s, archive.Rotation)
 			reply, err := hkctlv1.NewAccessServiceClient(s).Rotate(ctx, request)
 			switch {
 			case err != nil:
@@ -119,6 +121,7 @@ func (a *app) rotateOne(secret rotatable) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			a.keepNewest(ctx, s)
 			return a.result(display.StatusOf(status), func(out *display.Printer) { out.Tonef(display.Good, "%s", secret.done) })
 		}),
 	}

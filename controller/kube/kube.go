@@ -41,4 +41,5 @@ type Cluster interface {
 	Losses
 	Workloads
 	Accounts
+	Copies
 }

@@ -36,6 +36,7 @@ const (
 	destroyLeavesNothing
 	everyWaitEnds
 	drainsFirst
+	revokedForGood invariant = 19
 )
 
 // noticedWithin is how long a controller may take to learn of a control plane's fault.
@@ -51,6 +52,8 @@ type memory struct {
 	specs      map[uint64][]byte
 	secrets    []string
 	destroying bool
+	// restoring is set from the first restore on, which stops etcd and makes another.
+	restoring bool
 	// troubledAt is when a fault on a control plane last began or ended.
 	troubledAt time.Time
 	// foreign is what the project held before the cluster.
@@ -273,7 +276,7 @@ func (r *run) checkDisruptions() {
 
 // datastores leaves out the neighbour's, which is older.
 func (r *run) datastores() []k3smodel.Datastore {
-	return slices.DeleteFunc(r.Sim().Datastores(), func(d k3smodel.Datastore) bool { return len(d.Members) == 1 && !isControlPlane(d.Members[0]) })
+	return slices.DeleteFunc(r.sinceLastRestore(r.Sim().Datastores()), func(d k3smodel.Datastore) bool { return len(d.Members) == 1 && !isControlPlane(d.Members[0]) })
 }
 
 // watchEtcd checks the datastores until the function that it returns is called.
@@ -310,7 +313,7 @@ func (r *run) watchEtcd() (stop func()) {
 func (r *run) seeQuorum(etcd k3smodel.Datastore) {
 	r.note("etcd %v has its quorum: %t", etcd.Members, etcd.Quorum)
 	excused := false
-	r.locked(func() { excused = r.destroying || time.Since(r.troubledAt) < noticedWithin })
+	r.locked(func() { excused = r.destroying || r.restoring || time.Since(r.troubledAt) < noticedWithin })
 	if !etcd.Quorum && len(etcd.Members) >= 3 && !excused {
 		r.breach(quorumHolds, "etcd %v lost its quorum", etcd.Members)
 	}

@@ -59,6 +59,9 @@ type file struct {
 	// maxPods restarts k3s, and tier is a label, which does not.
 	maxPods, tier             int
 	volumes, balancer, public bool
+	// k3s is a channel, and burst adds an autoscaled pool. Only stories set them.
+	k3s   string
+	burst bool
 }
 
 const registryPassword = "the-registry-password"
@@ -74,7 +77,7 @@ func (f file) yaml(name string) string {
 	if f.nats > 0 {
 		private, nat = ", public_ipv4: false, public_ipv6: false", fmt.Sprintf(", nat: {type: %s, count: %d}", f.natType, f.nats)
 	}
-	return fmt.Sprintf(`version: 1
+	text := fmt.Sprintf(`version: 1
 name: %s
 control_planes:
   - {name: cp, type: %s, location: fsn1, count: %d%s}
@@ -88,6 +91,13 @@ controller: {boot_timeout: 1m}
 rollout: {drain_timeout: 30s}
 addons: {hcloud-csi: {enabled: false}, metrics-server: {enabled: false}, traefik: {enabled: false}}
 `, name, f.controlPlaneType, f.controlPlanes, private, f.workerType, f.workers, private, f.tier, volumes, f.floatingIPs(), f.maxPods, f.balancer, !f.public, nat, registryPassword)
+	if f.burst {
+		text = strings.Replace(text, "workers:\n", "workers:\n  - {name: burst, type: cx23, location: fsn1, autoscale: {min: 0, max: 3}}\n", 1)
+	}
+	if f.k3s != "" {
+		text = strings.Replace(text, "k3s: {", "k3s: {version: "+f.k3s+", ", 1)
+	}
+	return text
 }
 
 type dice struct{ *rand.Rand }

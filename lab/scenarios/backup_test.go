@@ -84,7 +84,7 @@ func TestBucketAloneBringsAClusterBack(t *testing.T) {
 		t.Errorf("a backup that missed the bucket was not kept here:\n%s", failed)
 	}
 	w.Apply(file("vault", ""))
-	w.Eventually("both backups to reach the bucket", func() bool { return len(objects()) == 2 && len(w.Status().Findings) == 0 })
+	w.Eventually("all four backups to reach the bucket", func() bool { return len(objects()) == 4 && len(w.Status().Findings) == 0 })
 
 	folder := filepath.Dir(objects()[0])
 	for _, name := range []string{"prod-20200101-000000-scheduled.tar.gz.age", "notes.txt"} {
@@ -93,8 +93,8 @@ func TestBucketAloneBringsAClusterBack(t *testing.T) {
 		}
 	}
 	w.Apply(file("vault", "retention: 1"))
-	w.Eventually("the old backup, and nothing else, to be pruned", func() bool {
-		return len(objects()) == 3 && !strings.Contains(strings.Join(objects(), " "), "20200101")
+	w.Eventually("all but the newest backup of each kind, and nothing else, to be pruned", func() bool {
+		return len(objects()) == 4 && !strings.Contains(strings.Join(objects(), " "), "20200101")
 	})
 
 	made := w.backUp()
@@ -163,4 +163,45 @@ func TestDeletedConfigMapIsBackAfterARestore(t *testing.T) {
 		return err != nil
 	})
 	expectBack(w.Hkctl("recover", "--yes"), "prod-cp-6", "prod-cp-7", "prod-cp-8")
+}
+
+// It also runs on a real k3s.
+func TestConfigMapIsBackAfterADestroyAndInASecondCluster(t *testing.T) {
+	w := kubernetes(t)
+	w.Apply(clusterFile("prod", 1, 1) + lean)
+	w.kubectlOn("prod-cp-1", "create", "configmap", "precious", "--from-literal=answer=42")
+	w.Hkctl("backup", "verify").Expect(0)
+	backup := Decode[struct{ Backup string }](w.Hkctl("destroy", "--yes", "-o", "json").Expect(0)).Backup
+	w.ExpectServers()
+
+	for name, path := range map[string]string{"backup": backup, "key": filepath.Join(filepath.Dir(backup), "key.txt")} {
+		content, err := os.ReadFile(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		w.Write(name, string(content))
+	}
+	w = w.With("HKCTL_HOME=" + t.TempDir())
+	expectAnswer := func(server string) {
+		t.Helper()
+		if answer := w.kubectlOn(server, "get", "configmap", "precious", "-o", "jsonpath={.data.answer}"); answer != "42" {
+			t.Fatalf("on %s the ConfigMap says %q", server, answer)
+		}
+	}
+	t.Logf("%s", w.Hkctl("restore", "backup", "--identity", "key", "--yes").Expect(0, "is back and ready"))
+	w.ExpectServers("prod-cp-2", "prod-general-2")
+	expectAnswer("prod-cp-2")
+	w.Hkctl("plan", "--exit-code").Expect(0)
+
+	w.kubectlOn("prod-cp-2", "create", "service", "loadbalancer", "shop", "--tcp=80")
+	serviceUID := func(server string) string {
+		return w.kubectlOn(server, "get", "service", "shop", "-o", "jsonpath={.metadata.uid}")
+	}
+	t.Logf("%s", w.Hkctl("restore", w.backUp().Name, "--as", "drill", "--yes").Expect(0, "is back and ready"))
+	w.ExpectServers("drill-cp-1", "drill-general-1", "prod-cp-2", "prod-general-2")
+	expectAnswer("drill-cp-1")
+	if uid := serviceUID("drill-cp-1"); uid == serviceUID("prod-cp-2") {
+		t.Errorf("both clusters' Services have the UID %s, and so one load balancer", uid)
+	}
+	w.AwaitReady()
 }

@@ -22,6 +22,8 @@ const (
 	AgentStateDir     = "/var/lib/hkctl/agent"
 	// ControllerStateDir is under /var, which an OS rollback leaves alone.
 	ControllerStateDir = "/var/lib/hkctl/controller"
+	// KeptBackupsDir has a worker's copies of the cluster's backups.
+	KeptBackupsDir = "/var/lib/hkctl/backups"
 	// MultipathRules is read by multipathd, which Ubuntu runs by default.
 	MultipathRules = "/etc/multipath/conf.d/hkctl.conf"
 

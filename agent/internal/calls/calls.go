@@ -5,6 +5,7 @@ package calls
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"sync"
 	"time"
@@ -28,6 +29,8 @@ type Server struct {
 	Log  *slog.Logger
 	// ExecAllowed is asked at the start of each command.
 	ExecAllowed func() bool
+	// Download copies a file from the controller.
+	Download func(ctx context.Context, sha256 string, w io.Writer) error
 }
 
 // Serve answers calls until the stream that announces them ends.
@@ -119,6 +122,12 @@ func (s Server) perform(ctx context.Context, a *answer, call *pb.WatchCallsRespo
 		return s.exec(ctx, a, call.Exec, input)
 	case *pb.WatchCallsResponse_Folder:
 		return s.folder(a, call.Folder)
+	case *pb.WatchCallsResponse_KeepBackups:
+		return s.keepBackups(ctx, call.KeepBackups.GetBackups())
+	case *pb.WatchCallsResponse_ListKeptBackups:
+		return s.listBackups(a)
+	case *pb.WatchCallsResponse_ReadKeptBackup:
+		return s.readBackup(a, call.ReadKeptBackup.GetName())
 	default:
 		return errors.New("this node's agent is too old for that request; run hkctl apply to update it")
 	}

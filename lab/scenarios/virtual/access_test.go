@@ -211,7 +211,9 @@ func TestTeammateTakesOver(t *testing.T) {
 		for _, event := range decode[struct {
 			Events []struct{ Actor, Kind string }
 		}](w, dana.Must("events", "--audit", "-o", "json")).Events {
-			trail = append(trail, strings.Replace(event.Actor, founder, "founder", 1)+" "+event.Kind)
+			if !strings.HasPrefix(event.Kind, "backup-") {
+				trail = append(trail, strings.Replace(event.Actor, founder, "founder", 1)+" "+event.Kind)
+			}
 		}
 		w.expect("the audit trail", trail, "founder claimed", "founder access-granted", "founder node-queued", "dana applied", "dana access-revoked")
 	})

@@ -13,6 +13,9 @@ import (
 
 type listedBackup struct {
 	Name, Kind, File string
+	Workers          []string
+	Verified         bool
+	Revision         int
 	K3sVersion       string `json:"k3s_version"`
 }
 
@@ -39,15 +42,15 @@ func TestScheduledBackupsAreKeptToTheRetention(t *testing.T) {
 		w.Apply(cluster(1, 0, `backup: {schedule: "* * * * *", retention: 2}`))
 		w.backUp()
 		time.Sleep(4 * time.Minute)
-		w.expect("backups", w.backupKinds(), "manual", "scheduled", "scheduled")
-		if made := len(w.nodesWith("backup-created")); made != 5 {
-			w.t.Errorf("%d backups were made in four minutes, want the manual one and four", made)
+		w.expect("backups", w.backupKinds(), "apply", "manual", "scheduled", "scheduled")
+		if made := len(w.nodesWith("backup-created")); made != 6 {
+			w.t.Errorf("%d backups were made in four minutes, want the apply's, the manual one and four", made)
 		}
 		if files := w.Must("exec", "prod-cp-1", "--", layout.K3sBinary, "etcd-snapshot", "ls"); strings.Contains(files, "hkctl") {
 			w.t.Errorf("k3s's unencrypted snapshots are left:\n%s", files)
 		}
-		w.Must("backup", "delete", w.backups()[0].Name, "--yes")
-		w.expect("backups", w.backupKinds(), "scheduled", "scheduled")
+		w.Must("backup", "delete", w.backups()[1].Name, "--yes")
+		w.expect("backups", w.backupKinds(), "apply", "scheduled", "scheduled")
 	})
 }
 
@@ -61,7 +64,7 @@ func TestBackupsThatAreOnlyLocalOrBehindAreWarnings(t *testing.T) {
 		w.Eventually("the failure is named", func() bool { _, named := w.status().Find("backup-overdue"); return named })
 		w.Fault("heal", "prod-cp-1")
 		time.Sleep(6 * time.Minute)
-		if f, still := w.status().Find("backup-overdue"); still || len(w.backups()) == 0 {
+		if f, still := w.status().Find("backup-overdue"); still || len(w.backups()) < 2 {
 			w.t.Errorf("after the disk was freed: %+v, with the backups %v", f, w.backups())
 		}
 	})
@@ -72,10 +75,10 @@ func TestUpgradeBeginsWithABackup(t *testing.T) {
 		w.Apply(cluster(1, 1, "k3s: {version: v1.33}"))
 		w.Apply(cluster(1, 1, "k3s: {version: v1.34}"))
 		backups := w.backups()
-		if len(backups) != 1 || backups[0].Kind != "upgrade" || !strings.HasPrefix(backups[0].K3sVersion, "v1.33") {
+		if len(backups) != 3 || backups[1].Kind != "upgrade" || !strings.HasPrefix(backups[1].K3sVersion, "v1.33") {
 			w.t.Fatalf("got %+v", backups)
 		}
-		w.Must("restore", backups[0].Name, "--yes")
+		w.Must("restore", backups[1].Name, "--yes")
 		if status := w.status(); !status.Ready || !strings.HasPrefix(status.Node("prod-cp-1").K3sVersion, "v1.34") {
 			w.t.Errorf("after the restore: %+v", status)
 		}
@@ -89,7 +92,6 @@ func TestUnusableBackupChangesNothing(t *testing.T) {
 		w.Apply(cluster(1, 0))
 		name := w.backUp()
 		w.Must("backup", "download", name, "whole")
-		w.awaitReady() // For a moment after a backup, its node is still dropping the operation.
 		w.fails(2, "file-exists", "backup", "download", name, "whole")
 		if said := w.Must("backup", "download", name, "."); !strings.Contains(said, name) {
 			w.t.Errorf("into a folder: %s", said)
@@ -124,7 +126,7 @@ func TestFailedUpgradeIsTakenBackByItsBackup(t *testing.T) {
 				w.WriteFile("cluster.yaml", cluster(controlPlanes, 1, "k3s: {version: v1.34, kubelet_args: [no-such-flag=1]}"))
 				w.fails(1, "rollout-failed", "apply", "--yes")
 				w.store("now")
-				w.fails(0, "rollout-failed", "restore", w.backups()[0].Name, "--yes")
+				w.fails(0, "rollout-failed", "restore", w.backups()[1].Name, "--yes")
 				w.Apply(before)
 				w.expectRecovered("then", firstThree()[:controlPlanes]...)
 				for _, node := range w.status().Nodes {
@@ -142,7 +144,7 @@ func TestBackupIsMadeAcrossATakeover(t *testing.T) {
 		w.Apply(cluster(3, 1))
 		time.Sleep(5 * time.Second)
 		w.Fault("private-partition", "prod-cp-1")
-		if name := w.backUp(); w.backups()[0].Name != name || w.status().Controller == "prod-cp-1" {
+		if name := w.backUp(); w.backups()[1].Name != name || w.status().Controller == "prod-cp-1" {
 			w.t.Errorf("made %s; the list has %+v", name, w.backups())
 		}
 	})
@@ -160,6 +162,8 @@ func TestRestoreKeepsARevocationAndNamesTheTokenThatReturns(t *testing.T) {
 		}
 		w.expectRecovered("then", firstThree()...)
 		dana.fails(2, "credential-refused", "backup", "list")
-		w.Eventually("Kubernetes refuses her again", func() bool { return !w.kubernetesAccepts(bearer) })
+		if w.kubernetesAccepts(bearer) {
+			w.t.Error("Kubernetes accepts her again")
+		}
 	})
 }

@@ -209,15 +209,28 @@ func (w world) interrupted(limit time.Duration, args ...string) (finished bool) 
 	return w.Hkctl(ctx, args...).Status == 0
 }
 
+// interruptedAfterEvent is interrupted, with a limit that counts from the first event of a kind.
+func (w world) interruptedAfterEvent(kind string, limit time.Duration, args ...string) (finished bool) {
+	ctx, cancel := context.WithCancel(w.t.Context())
+	defer cancel()
+	go func() {
+		for ctx.Err() == nil && !strings.Contains(w.Hkctl(ctx, "events", "-o", "json").Stdout, `"`+kind+`"`) {
+			time.Sleep(20 * time.Millisecond)
+		}
+		time.AfterFunc(limit, cancel)
+	}()
+	return w.Hkctl(ctx, args...).Status == 0
+}
+
 func TestRestoreOutlivesHkctlAndItsController(t *testing.T) {
 	for _, fault := range []string{"kill-controller", "reset"} {
-		for _, after := range []time.Duration{100 * time.Millisecond, 400 * time.Millisecond, 1500 * time.Millisecond, 3 * time.Second} {
+		for _, after := range []time.Duration{0, 300 * time.Millisecond, 1400 * time.Millisecond, 2500 * time.Millisecond} {
 			t.Run(fault+" after "+after.String(), func(t *testing.T) {
 				inWorld(t, func(w world) {
 					w.Apply(cluster(3, 1))
 					name := w.backUpAndMoveOn()
 					w.throughout("at most one etcd lives", w.oneEtcdAtMost, func() {
-						if w.interrupted(after, "restore", name, "--yes") {
+						if w.interruptedAfterEvent("restore-begun", after, "restore", name, "--yes") {
 							w.t.Fatal("the restore was over before the fault")
 						}
 						w.Fault(fault, "prod-cp-1")
@@ -235,11 +248,10 @@ func TestRestoreOntoNewServers(t *testing.T) {
 		w.Apply(cluster(3, 1))
 		name := w.backUpAndMoveOn()
 		w.Apply(cluster(3, 2))
-		w.backUp()
 		w.Apply(cluster(3, 3))
 		worker := w.status().Node("prod-general-1").ServerID
 		w.faultOn("delete-server", firstThree()...)
-		if said := w.Must("restore", name, "--yes"); !strings.Contains(said, "Revision 2") {
+		if said := w.Must("restore", name, "--yes"); !strings.Contains(said, "Revision 3") {
 			w.t.Errorf("the newest backup's revision is not in force: %s", said)
 		}
 		w.expectRecovered("then", "prod-cp-4", "prod-cp-5", "prod-cp-6")

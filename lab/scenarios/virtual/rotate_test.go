@@ -1,7 +1,6 @@
 package virtual
 
 import (
-	"context"
 	"regexp"
 	"strings"
 	"testing"
@@ -190,9 +189,7 @@ func TestRotationOutlivesAPowerCut(t *testing.T) {
 			inWorld(t, func(w world) {
 				w.Apply(cluster(1, 1))
 				old := w.passwords("prod-cp-1")
-				ctx, cancel := context.WithTimeout(w.t.Context(), after)
-				defer cancel()
-				w.Hkctl(ctx, "rotate", "k3s-tokens", "--yes")
+				w.interruptedAfterEvent("rotation-begun", after, "rotate", "k3s-tokens", "--yes")
 				w.Fault("reset", "prod-cp-1")
 				time.Sleep(time.Minute)
 				w.awaitReady()

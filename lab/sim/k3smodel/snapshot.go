@@ -3,10 +3,12 @@ package k3smodel
 import (
 	"bytes"
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/hkctl/hkctl/lab/k3s/signature"
@@ -29,6 +31,13 @@ func (w *World) snapshotOf(c *cluster) (s snapshot, err error) {
 	return s, err
 }
 
+// withChecksum gives a file the shape of etcd's: whole blocks of 512 bytes, and then their SHA-256.
+func withChecksum(database []byte) []byte {
+	blocks := slices.Concat(database, bytes.Repeat([]byte(" "), -len(database)&511))
+	sum := sha256.Sum256(blocks)
+	return append(blocks, sum[:]...)
+}
+
 // A compressed snapshot starts with zipMagic. k3s unpacks one only if its name ends in zipEnding.
 const zipMagic, zipEnding = "PK", ".zip"
 
@@ -45,6 +54,7 @@ func (s *server) saveSnapshot(name, dir string, compress bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	data = withChecksum(data)
 	if s.pressure().Disk {
 		return "", errors.New("could not write snapshot: no space left on device")
 	}
@@ -103,7 +113,8 @@ func (r *run) resetSource(restore string) (content snapshot, err error) {
 	if path.Ext(restore) == zipEnding {
 		data = bytes.TrimPrefix(data, []byte(zipMagic))
 	}
-	if json.Unmarshal(data, &content) != nil {
+	database := data[:max(len(data)-sha256.Size, 0)]
+	if !bytes.Equal(withChecksum(database), data) || json.Unmarshal(database, &content) != nil {
 		return content, errors.New("snapshot file integrity check failed")
 	}
 	return content, nil

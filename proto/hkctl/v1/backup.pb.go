@@ -146,9 +146,13 @@ type Backup struct {
 	// Of the encrypted archive. Empty if no control plane has it.
 	Sha256 string `protobuf:"bytes,3,opt,name=sha256,proto3" json:"sha256,omitempty"`
 	// The address of the bucket's folder that has a copy.
-	Bucket        string `protobuf:"bytes,4,opt,name=bucket,proto3" json:"bucket,omitempty"`
-	Revision      uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
-	K3SVersion    string `protobuf:"bytes,6,opt,name=k3s_version,json=k3sVersion,proto3" json:"k3s_version,omitempty"`
+	Bucket     string `protobuf:"bytes,4,opt,name=bucket,proto3" json:"bucket,omitempty"`
+	Revision   uint64 `protobuf:"varint,5,opt,name=revision,proto3" json:"revision,omitempty"`
+	K3SVersion string `protobuf:"bytes,6,opt,name=k3s_version,json=k3sVersion,proto3" json:"k3s_version,omitempty"`
+	// The workers that have a copy.
+	Workers []string `protobuf:"bytes,80,rep,name=workers,proto3" json:"workers,omitempty"`
+	// It was opened and read to its end after it was made.
+	Verified      bool `protobuf:"varint,81,opt,name=verified,proto3" json:"verified,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -225,6 +229,20 @@ func (x *Backup) GetK3SVersion() string {
 	return ""
 }
 
+func (x *Backup) GetWorkers() []string {
+	if x != nil {
+		return x.Workers
+	}
+	return nil
+}
+
+func (x *Backup) GetVerified() bool {
+	if x != nil {
+		return x.Verified
+	}
+	return false
+}
+
 // A restore or, with no backup, a return from a lost quorum. It stays in the record once done.
 type Recovery struct {
 	state          protoimpl.MessageState `protogen:"open.v1"`
@@ -240,7 +258,15 @@ type Recovery struct {
 	// How many resets of etcd have failed.
 	FailedResets uint32 `protobuf:"varint,8,opt,name=failed_resets,json=failedResets,proto3" json:"failed_resets,omitempty"`
 	// The record came from a backup, so it may lack servers made since.
-	Rebuilt       bool `protobuf:"varint,9,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
+	Rebuilt bool `protobuf:"varint,9,opt,name=rebuilt,proto3" json:"rebuilt,omitempty"`
+	// No server and no network of the backup's time is left, or they are in another project.
+	Moved bool `protobuf:"varint,80,opt,name=moved,proto3" json:"moved,omitempty"`
+	// It makes a second cluster, so the snapshot names what is the first one's.
+	Copy bool `protobuf:"varint,81,opt,name=copy,proto3" json:"copy,omitempty"`
+	// The backup that a rebuilt record came from.
+	RecordBackup string `protobuf:"bytes,82,opt,name=record_backup,json=recordBackup,proto3" json:"record_backup,omitempty"`
+	// The record is rebuilt, and no restore has begun on it.
+	AwaitsBackup  bool `protobuf:"varint,83,opt,name=awaits_backup,json=awaitsBackup,proto3" json:"awaits_backup,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -338,6 +364,34 @@ func (x *Recovery) GetRebuilt() bool {
 	return false
 }
 
+func (x *Recovery) GetMoved() bool {
+	if x != nil {
+		return x.Moved
+	}
+	return false
+}
+
+func (x *Recovery) GetCopy() bool {
+	if x != nil {
+		return x.Copy
+	}
+	return false
+}
+
+func (x *Recovery) GetRecordBackup() string {
+	if x != nil {
+		return x.RecordBackup
+	}
+	return ""
+}
+
+func (x *Recovery) GetAwaitsBackup() bool {
+	if x != nil {
+		return x.AwaitsBackup
+	}
+	return false
+}
+
 var File_hkctl_v1_backup_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_backup_proto_rawDesc = "" +
@@ -345,7 +399,7 @@ const file_hkctl_v1_backup_proto_rawDesc = "" +
 	"\x15hkctl/v1/backup.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"p\n" +
 	"\aBackups\x12&\n" +
 	"\x05local\x18\x01 \x03(\v2\x10.hkctl.v1.BackupR\x05local\x12=\n" +
-	"\fscheduled_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\"\x9d\x01\n" +
+	"\fscheduled_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\vscheduledAt\"\xd3\x01\n" +
 	"\x06Backup\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
@@ -353,7 +407,9 @@ const file_hkctl_v1_backup_proto_rawDesc = "" +
 	"\x06bucket\x18\x04 \x01(\tR\x06bucket\x12\x1a\n" +
 	"\brevision\x18\x05 \x01(\x04R\brevision\x12\x1f\n" +
 	"\vk3s_version\x18\x06 \x01(\tR\n" +
-	"k3sVersion\"\xf1\x02\n" +
+	"k3sVersion\x12\x18\n" +
+	"\aworkers\x18P \x03(\tR\aworkers\x12\x1a\n" +
+	"\bverified\x18Q \x01(\bR\bverified\"\xe5\x03\n" +
 	"\bRecovery\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12*\n" +
 	"\x04step\x18\x02 \x01(\x0e2\x16.hkctl.v1.RecoveryStepR\x04step\x12\x16\n" +
@@ -364,7 +420,11 @@ const file_hkctl_v1_backup_proto_rawDesc = "" +
 	"\x1cprevious_k3s_server_password\x18\x06 \x01(\tR\x19previousK3sServerPassword\x12+\n" +
 	"\afailure\x18\a \x01(\v2\x11.hkctl.v1.FindingR\afailure\x12#\n" +
 	"\rfailed_resets\x18\b \x01(\rR\ffailedResets\x12\x18\n" +
-	"\arebuilt\x18\t \x01(\bR\arebuilt*\xa9\x01\n" +
+	"\arebuilt\x18\t \x01(\bR\arebuilt\x12\x14\n" +
+	"\x05moved\x18P \x01(\bR\x05moved\x12\x12\n" +
+	"\x04copy\x18Q \x01(\bR\x04copy\x12#\n" +
+	"\rrecord_backup\x18R \x01(\tR\frecordBackup\x12#\n" +
+	"\rawaits_backup\x18S \x01(\bR\fawaitsBackup*\xa9\x01\n" +
 	"\fRecoveryStep\x12\x1d\n" +
 	"\x19RECOVERY_STEP_UNSPECIFIED\x10\x00\x12\x16\n" +
 	"\x12RECOVERY_STEP_STOP\x10\x01\x12\x17\n" +

@@ -111,7 +111,9 @@ func (x *BackupKeyResponse) GetEarlierKeys() []string {
 }
 
 type CreateBackupRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The last word of its name; empty for "manual".
+	Kind          string `protobuf:"bytes,80,opt,name=kind,proto3" json:"kind,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -146,10 +148,17 @@ func (*CreateBackupRequest) Descriptor() ([]byte, []int) {
 	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *CreateBackupRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
 type CreateBackupResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Backup *Backup                `protobuf:"bytes,1,opt,name=backup,proto3" json:"backup,omitempty"`
-	// Why the bucket has no copy, although it should.
+	// Why the bucket or the workers have no copy, although they should.
 	Findings      []*Finding `protobuf:"bytes,2,rep,name=findings,proto3" json:"findings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -457,6 +466,236 @@ func (*DeleteBackupResponse) Descriptor() ([]byte, []int) {
 	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{9}
 }
 
+type VerifyBackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyBackupRequest) Reset() {
+	*x = VerifyBackupRequest{}
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyBackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyBackupRequest) ProtoMessage() {}
+
+func (x *VerifyBackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyBackupRequest.ProtoReflect.Descriptor instead.
+func (*VerifyBackupRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *VerifyBackupRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+type VerifyBackupResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Copies        []*CheckedCopy         `protobuf:"bytes,1,rep,name=copies,proto3" json:"copies,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *VerifyBackupResponse) Reset() {
+	*x = VerifyBackupResponse{}
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *VerifyBackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*VerifyBackupResponse) ProtoMessage() {}
+
+func (x *VerifyBackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use VerifyBackupResponse.ProtoReflect.Descriptor instead.
+func (*VerifyBackupResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *VerifyBackupResponse) GetCopies() []*CheckedCopy {
+	if x != nil {
+		return x.Copies
+	}
+	return nil
+}
+
+type CheckedCopy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Place string                 `protobuf:"bytes,1,opt,name=place,proto3" json:"place,omitempty"`
+	// Empty for a sound copy.
+	Fault         string `protobuf:"bytes,2,opt,name=fault,proto3" json:"fault,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckedCopy) Reset() {
+	*x = CheckedCopy{}
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckedCopy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckedCopy) ProtoMessage() {}
+
+func (x *CheckedCopy) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckedCopy.ProtoReflect.Descriptor instead.
+func (*CheckedCopy) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *CheckedCopy) GetPlace() string {
+	if x != nil {
+		return x.Place
+	}
+	return ""
+}
+
+func (x *CheckedCopy) GetFault() string {
+	if x != nil {
+		return x.Fault
+	}
+	return ""
+}
+
+type CollectBackupsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectBackupsRequest) Reset() {
+	*x = CollectBackupsRequest{}
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectBackupsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectBackupsRequest) ProtoMessage() {}
+
+func (x *CollectBackupsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectBackupsRequest.ProtoReflect.Descriptor instead.
+func (*CollectBackupsRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{13}
+}
+
+type CollectBackupsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The backup whose record the cluster has now, if that has changed.
+	RecordBackup  string     `protobuf:"bytes,1,opt,name=record_backup,json=recordBackup,proto3" json:"record_backup,omitempty"`
+	Findings      []*Finding `protobuf:"bytes,2,rep,name=findings,proto3" json:"findings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CollectBackupsResponse) Reset() {
+	*x = CollectBackupsResponse{}
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CollectBackupsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CollectBackupsResponse) ProtoMessage() {}
+
+func (x *CollectBackupsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CollectBackupsResponse.ProtoReflect.Descriptor instead.
+func (*CollectBackupsResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *CollectBackupsResponse) GetRecordBackup() string {
+	if x != nil {
+		return x.RecordBackup
+	}
+	return ""
+}
+
+func (x *CollectBackupsResponse) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
 type RecoverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Chosen by the caller, so that the call can be repeated.
@@ -470,7 +709,7 @@ type RecoverRequest struct {
 
 func (x *RecoverRequest) Reset() {
 	*x = RecoverRequest{}
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[10]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -482,7 +721,7 @@ func (x *RecoverRequest) String() string {
 func (*RecoverRequest) ProtoMessage() {}
 
 func (x *RecoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[10]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -495,7 +734,7 @@ func (x *RecoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverRequest.ProtoReflect.Descriptor instead.
 func (*RecoverRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RecoverRequest) GetId() string {
@@ -531,7 +770,7 @@ type RecoverResponse struct {
 
 func (x *RecoverResponse) Reset() {
 	*x = RecoverResponse{}
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[11]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +782,7 @@ func (x *RecoverResponse) String() string {
 func (*RecoverResponse) ProtoMessage() {}
 
 func (x *RecoverResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[11]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +795,7 @@ func (x *RecoverResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecoverResponse.ProtoReflect.Descriptor instead.
 func (*RecoverResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RecoverResponse) GetAttempt() uint64 {
@@ -588,7 +827,7 @@ type OfferRecordRequest struct {
 
 func (x *OfferRecordRequest) Reset() {
 	*x = OfferRecordRequest{}
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[12]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -600,7 +839,7 @@ func (x *OfferRecordRequest) String() string {
 func (*OfferRecordRequest) ProtoMessage() {}
 
 func (x *OfferRecordRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[12]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -613,7 +852,7 @@ func (x *OfferRecordRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OfferRecordRequest.ProtoReflect.Descriptor instead.
 func (*OfferRecordRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{17}
 }
 
 type OfferRecordResponse struct {
@@ -625,7 +864,7 @@ type OfferRecordResponse struct {
 
 func (x *OfferRecordResponse) Reset() {
 	*x = OfferRecordResponse{}
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[13]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -637,7 +876,7 @@ func (x *OfferRecordResponse) String() string {
 func (*OfferRecordResponse) ProtoMessage() {}
 
 func (x *OfferRecordResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[13]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -650,7 +889,7 @@ func (x *OfferRecordResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OfferRecordResponse.ProtoReflect.Descriptor instead.
 func (*OfferRecordResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{13}
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *OfferRecordResponse) GetRecord() *Record {
@@ -669,7 +908,7 @@ type YieldRequest struct {
 
 func (x *YieldRequest) Reset() {
 	*x = YieldRequest{}
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[14]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -681,7 +920,7 @@ func (x *YieldRequest) String() string {
 func (*YieldRequest) ProtoMessage() {}
 
 func (x *YieldRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[14]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -694,7 +933,7 @@ func (x *YieldRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use YieldRequest.ProtoReflect.Descriptor instead.
 func (*YieldRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{14}
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *YieldRequest) GetRecord() *Record {
@@ -712,7 +951,7 @@ type YieldResponse struct {
 
 func (x *YieldResponse) Reset() {
 	*x = YieldResponse{}
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[15]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -724,7 +963,7 @@ func (x *YieldResponse) String() string {
 func (*YieldResponse) ProtoMessage() {}
 
 func (x *YieldResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_backup_service_proto_msgTypes[15]
+	mi := &file_hkctl_v1_backup_service_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -737,7 +976,7 @@ func (x *YieldResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use YieldResponse.ProtoReflect.Descriptor instead.
 func (*YieldResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{15}
+	return file_hkctl_v1_backup_service_proto_rawDescGZIP(), []int{20}
 }
 
 var File_hkctl_v1_backup_service_proto protoreflect.FileDescriptor
@@ -748,8 +987,9 @@ const file_hkctl_v1_backup_service_proto_rawDesc = "" +
 	"\x10BackupKeyRequest\"H\n" +
 	"\x11BackupKeyResponse\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12!\n" +
-	"\fearlier_keys\x18U \x03(\tR\vearlierKeys\"\x15\n" +
-	"\x13CreateBackupRequest\"o\n" +
+	"\fearlier_keys\x18U \x03(\tR\vearlierKeys\")\n" +
+	"\x13CreateBackupRequest\x12\x12\n" +
+	"\x04kind\x18P \x01(\tR\x04kind\"o\n" +
 	"\x14CreateBackupResponse\x12(\n" +
 	"\x06backup\x18\x01 \x01(\v2\x10.hkctl.v1.BackupR\x06backup\x12-\n" +
 	"\bfindings\x18\x02 \x03(\v2\x11.hkctl.v1.FindingR\bfindings\"\x14\n" +
@@ -763,7 +1003,18 @@ const file_hkctl_v1_backup_service_proto_rawDesc = "" +
 	"\x05chunk\x18\x01 \x01(\fR\x05chunk\")\n" +
 	"\x13DeleteBackupRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x16\n" +
-	"\x14DeleteBackupResponse\"_\n" +
+	"\x14DeleteBackupResponse\")\n" +
+	"\x13VerifyBackupRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"E\n" +
+	"\x14VerifyBackupResponse\x12-\n" +
+	"\x06copies\x18\x01 \x03(\v2\x15.hkctl.v1.CheckedCopyR\x06copies\"9\n" +
+	"\vCheckedCopy\x12\x14\n" +
+	"\x05place\x18\x01 \x01(\tR\x05place\x12\x14\n" +
+	"\x05fault\x18\x02 \x01(\tR\x05fault\"\x17\n" +
+	"\x15CollectBackupsRequest\"l\n" +
+	"\x16CollectBackupsResponse\x12#\n" +
+	"\rrecord_backup\x18\x01 \x01(\tR\frecordBackup\x12-\n" +
+	"\bfindings\x18\x02 \x03(\v2\x11.hkctl.v1.FindingR\bfindings\"_\n" +
 	"\x0eRecoverRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06backup\x18\x02 \x01(\tR\x06backup\x12%\n" +
@@ -777,14 +1028,16 @@ const file_hkctl_v1_backup_service_proto_rawDesc = "" +
 	"\x06record\x18\x01 \x01(\v2\x10.hkctl.v1.RecordR\x06record\"8\n" +
 	"\fYieldRequest\x12(\n" +
 	"\x06record\x18\x01 \x01(\v2\x10.hkctl.v1.RecordR\x06record\"\x0f\n" +
-	"\rYieldResponse2\xd0\x04\n" +
+	"\rYieldResponse2\xf4\x05\n" +
 	"\rBackupService\x12D\n" +
 	"\tBackupKey\x12\x1a.hkctl.v1.BackupKeyRequest\x1a\x1b.hkctl.v1.BackupKeyResponse\x12M\n" +
 	"\fCreateBackup\x12\x1d.hkctl.v1.CreateBackupRequest\x1a\x1e.hkctl.v1.CreateBackupResponse\x12J\n" +
 	"\vListBackups\x12\x1c.hkctl.v1.ListBackupsRequest\x1a\x1d.hkctl.v1.ListBackupsResponse\x12I\n" +
 	"\n" +
 	"ReadBackup\x12\x1b.hkctl.v1.ReadBackupRequest\x1a\x1c.hkctl.v1.ReadBackupResponse0\x01\x12M\n" +
-	"\fDeleteBackup\x12\x1d.hkctl.v1.DeleteBackupRequest\x1a\x1e.hkctl.v1.DeleteBackupResponse\x12>\n" +
+	"\fDeleteBackup\x12\x1d.hkctl.v1.DeleteBackupRequest\x1a\x1e.hkctl.v1.DeleteBackupResponse\x12M\n" +
+	"\fVerifyBackup\x12\x1d.hkctl.v1.VerifyBackupRequest\x1a\x1e.hkctl.v1.VerifyBackupResponse\x12S\n" +
+	"\x0eCollectBackups\x12\x1f.hkctl.v1.CollectBackupsRequest\x1a .hkctl.v1.CollectBackupsResponse\x12>\n" +
 	"\aRecover\x12\x18.hkctl.v1.RecoverRequest\x1a\x19.hkctl.v1.RecoverResponse\x12J\n" +
 	"\vOfferRecord\x12\x1c.hkctl.v1.OfferRecordRequest\x1a\x1d.hkctl.v1.OfferRecordResponse\x128\n" +
 	"\x05Yield\x12\x16.hkctl.v1.YieldRequest\x1a\x17.hkctl.v1.YieldResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
@@ -801,57 +1054,68 @@ func file_hkctl_v1_backup_service_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_backup_service_proto_rawDescData
 }
 
-var file_hkctl_v1_backup_service_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_hkctl_v1_backup_service_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_hkctl_v1_backup_service_proto_goTypes = []any{
-	(*BackupKeyRequest)(nil),     // 0: hkctl.v1.BackupKeyRequest
-	(*BackupKeyResponse)(nil),    // 1: hkctl.v1.BackupKeyResponse
-	(*CreateBackupRequest)(nil),  // 2: hkctl.v1.CreateBackupRequest
-	(*CreateBackupResponse)(nil), // 3: hkctl.v1.CreateBackupResponse
-	(*ListBackupsRequest)(nil),   // 4: hkctl.v1.ListBackupsRequest
-	(*ListBackupsResponse)(nil),  // 5: hkctl.v1.ListBackupsResponse
-	(*ReadBackupRequest)(nil),    // 6: hkctl.v1.ReadBackupRequest
-	(*ReadBackupResponse)(nil),   // 7: hkctl.v1.ReadBackupResponse
-	(*DeleteBackupRequest)(nil),  // 8: hkctl.v1.DeleteBackupRequest
-	(*DeleteBackupResponse)(nil), // 9: hkctl.v1.DeleteBackupResponse
-	(*RecoverRequest)(nil),       // 10: hkctl.v1.RecoverRequest
-	(*RecoverResponse)(nil),      // 11: hkctl.v1.RecoverResponse
-	(*OfferRecordRequest)(nil),   // 12: hkctl.v1.OfferRecordRequest
-	(*OfferRecordResponse)(nil),  // 13: hkctl.v1.OfferRecordResponse
-	(*YieldRequest)(nil),         // 14: hkctl.v1.YieldRequest
-	(*YieldResponse)(nil),        // 15: hkctl.v1.YieldResponse
-	(*Backup)(nil),               // 16: hkctl.v1.Backup
-	(*Finding)(nil),              // 17: hkctl.v1.Finding
-	(*Record)(nil),               // 18: hkctl.v1.Record
+	(*BackupKeyRequest)(nil),       // 0: hkctl.v1.BackupKeyRequest
+	(*BackupKeyResponse)(nil),      // 1: hkctl.v1.BackupKeyResponse
+	(*CreateBackupRequest)(nil),    // 2: hkctl.v1.CreateBackupRequest
+	(*CreateBackupResponse)(nil),   // 3: hkctl.v1.CreateBackupResponse
+	(*ListBackupsRequest)(nil),     // 4: hkctl.v1.ListBackupsRequest
+	(*ListBackupsResponse)(nil),    // 5: hkctl.v1.ListBackupsResponse
+	(*ReadBackupRequest)(nil),      // 6: hkctl.v1.ReadBackupRequest
+	(*ReadBackupResponse)(nil),     // 7: hkctl.v1.ReadBackupResponse
+	(*DeleteBackupRequest)(nil),    // 8: hkctl.v1.DeleteBackupRequest
+	(*DeleteBackupResponse)(nil),   // 9: hkctl.v1.DeleteBackupResponse
+	(*VerifyBackupRequest)(nil),    // 10: hkctl.v1.VerifyBackupRequest
+	(*VerifyBackupResponse)(nil),   // 11: hkctl.v1.VerifyBackupResponse
+	(*CheckedCopy)(nil),            // 12: hkctl.v1.CheckedCopy
+	(*CollectBackupsRequest)(nil),  // 13: hkctl.v1.CollectBackupsRequest
+	(*CollectBackupsResponse)(nil), // 14: hkctl.v1.CollectBackupsResponse
+	(*RecoverRequest)(nil),         // 15: hkctl.v1.RecoverRequest
+	(*RecoverResponse)(nil),        // 16: hkctl.v1.RecoverResponse
+	(*OfferRecordRequest)(nil),     // 17: hkctl.v1.OfferRecordRequest
+	(*OfferRecordResponse)(nil),    // 18: hkctl.v1.OfferRecordResponse
+	(*YieldRequest)(nil),           // 19: hkctl.v1.YieldRequest
+	(*YieldResponse)(nil),          // 20: hkctl.v1.YieldResponse
+	(*Backup)(nil),                 // 21: hkctl.v1.Backup
+	(*Finding)(nil),                // 22: hkctl.v1.Finding
+	(*Record)(nil),                 // 23: hkctl.v1.Record
 }
 var file_hkctl_v1_backup_service_proto_depIdxs = []int32{
-	16, // 0: hkctl.v1.CreateBackupResponse.backup:type_name -> hkctl.v1.Backup
-	17, // 1: hkctl.v1.CreateBackupResponse.findings:type_name -> hkctl.v1.Finding
-	16, // 2: hkctl.v1.ListBackupsResponse.backups:type_name -> hkctl.v1.Backup
-	17, // 3: hkctl.v1.ListBackupsResponse.findings:type_name -> hkctl.v1.Finding
-	17, // 4: hkctl.v1.RecoverResponse.findings:type_name -> hkctl.v1.Finding
-	18, // 5: hkctl.v1.OfferRecordResponse.record:type_name -> hkctl.v1.Record
-	18, // 6: hkctl.v1.YieldRequest.record:type_name -> hkctl.v1.Record
-	0,  // 7: hkctl.v1.BackupService.BackupKey:input_type -> hkctl.v1.BackupKeyRequest
-	2,  // 8: hkctl.v1.BackupService.CreateBackup:input_type -> hkctl.v1.CreateBackupRequest
-	4,  // 9: hkctl.v1.BackupService.ListBackups:input_type -> hkctl.v1.ListBackupsRequest
-	6,  // 10: hkctl.v1.BackupService.ReadBackup:input_type -> hkctl.v1.ReadBackupRequest
-	8,  // 11: hkctl.v1.BackupService.DeleteBackup:input_type -> hkctl.v1.DeleteBackupRequest
-	10, // 12: hkctl.v1.BackupService.Recover:input_type -> hkctl.v1.RecoverRequest
-	12, // 13: hkctl.v1.BackupService.OfferRecord:input_type -> hkctl.v1.OfferRecordRequest
-	14, // 14: hkctl.v1.BackupService.Yield:input_type -> hkctl.v1.YieldRequest
-	1,  // 15: hkctl.v1.BackupService.BackupKey:output_type -> hkctl.v1.BackupKeyResponse
-	3,  // 16: hkctl.v1.BackupService.CreateBackup:output_type -> hkctl.v1.CreateBackupResponse
-	5,  // 17: hkctl.v1.BackupService.ListBackups:output_type -> hkctl.v1.ListBackupsResponse
-	7,  // 18: hkctl.v1.BackupService.ReadBackup:output_type -> hkctl.v1.ReadBackupResponse
-	9,  // 19: hkctl.v1.BackupService.DeleteBackup:output_type -> hkctl.v1.DeleteBackupResponse
-	11, // 20: hkctl.v1.BackupService.Recover:output_type -> hkctl.v1.RecoverResponse
-	13, // 21: hkctl.v1.BackupService.OfferRecord:output_type -> hkctl.v1.OfferRecordResponse
-	15, // 22: hkctl.v1.BackupService.Yield:output_type -> hkctl.v1.YieldResponse
-	15, // [15:23] is the sub-list for method output_type
-	7,  // [7:15] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	21, // 0: hkctl.v1.CreateBackupResponse.backup:type_name -> hkctl.v1.Backup
+	22, // 1: hkctl.v1.CreateBackupResponse.findings:type_name -> hkctl.v1.Finding
+	21, // 2: hkctl.v1.ListBackupsResponse.backups:type_name -> hkctl.v1.Backup
+	22, // 3: hkctl.v1.ListBackupsResponse.findings:type_name -> hkctl.v1.Finding
+	12, // 4: hkctl.v1.VerifyBackupResponse.copies:type_name -> hkctl.v1.CheckedCopy
+	22, // 5: hkctl.v1.CollectBackupsResponse.findings:type_name -> hkctl.v1.Finding
+	22, // 6: hkctl.v1.RecoverResponse.findings:type_name -> hkctl.v1.Finding
+	23, // 7: hkctl.v1.OfferRecordResponse.record:type_name -> hkctl.v1.Record
+	23, // 8: hkctl.v1.YieldRequest.record:type_name -> hkctl.v1.Record
+	0,  // 9: hkctl.v1.BackupService.BackupKey:input_type -> hkctl.v1.BackupKeyRequest
+	2,  // 10: hkctl.v1.BackupService.CreateBackup:input_type -> hkctl.v1.CreateBackupRequest
+	4,  // 11: hkctl.v1.BackupService.ListBackups:input_type -> hkctl.v1.ListBackupsRequest
+	6,  // 12: hkctl.v1.BackupService.ReadBackup:input_type -> hkctl.v1.ReadBackupRequest
+	8,  // 13: hkctl.v1.BackupService.DeleteBackup:input_type -> hkctl.v1.DeleteBackupRequest
+	10, // 14: hkctl.v1.BackupService.VerifyBackup:input_type -> hkctl.v1.VerifyBackupRequest
+	13, // 15: hkctl.v1.BackupService.CollectBackups:input_type -> hkctl.v1.CollectBackupsRequest
+	15, // 16: hkctl.v1.BackupService.Recover:input_type -> hkctl.v1.RecoverRequest
+	17, // 17: hkctl.v1.BackupService.OfferRecord:input_type -> hkctl.v1.OfferRecordRequest
+	19, // 18: hkctl.v1.BackupService.Yield:input_type -> hkctl.v1.YieldRequest
+	1,  // 19: hkctl.v1.BackupService.BackupKey:output_type -> hkctl.v1.BackupKeyResponse
+	3,  // 20: hkctl.v1.BackupService.CreateBackup:output_type -> hkctl.v1.CreateBackupResponse
+	5,  // 21: hkctl.v1.BackupService.ListBackups:output_type -> hkctl.v1.ListBackupsResponse
+	7,  // 22: hkctl.v1.BackupService.ReadBackup:output_type -> hkctl.v1.ReadBackupResponse
+	9,  // 23: hkctl.v1.BackupService.DeleteBackup:output_type -> hkctl.v1.DeleteBackupResponse
+	11, // 24: hkctl.v1.BackupService.VerifyBackup:output_type -> hkctl.v1.VerifyBackupResponse
+	14, // 25: hkctl.v1.BackupService.CollectBackups:output_type -> hkctl.v1.CollectBackupsResponse
+	16, // 26: hkctl.v1.BackupService.Recover:output_type -> hkctl.v1.RecoverResponse
+	18, // 27: hkctl.v1.BackupService.OfferRecord:output_type -> hkctl.v1.OfferRecordResponse
+	20, // 28: hkctl.v1.BackupService.Yield:output_type -> hkctl.v1.YieldResponse
+	19, // [19:29] is the sub-list for method output_type
+	9,  // [9:19] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_backup_service_proto_init() }
@@ -868,7 +1132,7 @@ func file_hkctl_v1_backup_service_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_backup_service_proto_rawDesc), len(file_hkctl_v1_backup_service_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,14 +19,16 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	BackupService_BackupKey_FullMethodName    = "/hkctl.v1.BackupService/BackupKey"
-	BackupService_CreateBackup_FullMethodName = "/hkctl.v1.BackupService/CreateBackup"
-	BackupService_ListBackups_FullMethodName  = "/hkctl.v1.BackupService/ListBackups"
-	BackupService_ReadBackup_FullMethodName   = "/hkctl.v1.BackupService/ReadBackup"
-	BackupService_DeleteBackup_FullMethodName = "/hkctl.v1.BackupService/DeleteBackup"
-	BackupService_Recover_FullMethodName      = "/hkctl.v1.BackupService/Recover"
-	BackupService_OfferRecord_FullMethodName  = "/hkctl.v1.BackupService/OfferRecord"
-	BackupService_Yield_FullMethodName        = "/hkctl.v1.BackupService/Yield"
+	BackupService_BackupKey_FullMethodName      = "/hkctl.v1.BackupService/BackupKey"
+	BackupService_CreateBackup_FullMethodName   = "/hkctl.v1.BackupService/CreateBackup"
+	BackupService_ListBackups_FullMethodName    = "/hkctl.v1.BackupService/ListBackups"
+	BackupService_ReadBackup_FullMethodName     = "/hkctl.v1.BackupService/ReadBackup"
+	BackupService_DeleteBackup_FullMethodName   = "/hkctl.v1.BackupService/DeleteBackup"
+	BackupService_VerifyBackup_FullMethodName   = "/hkctl.v1.BackupService/VerifyBackup"
+	BackupService_CollectBackups_FullMethodName = "/hkctl.v1.BackupService/CollectBackups"
+	BackupService_Recover_FullMethodName        = "/hkctl.v1.BackupService/Recover"
+	BackupService_OfferRecord_FullMethodName    = "/hkctl.v1.BackupService/OfferRecord"
+	BackupService_Yield_FullMethodName          = "/hkctl.v1.BackupService/Yield"
 )
 
 // BackupServiceClient is the client API for BackupService service.
@@ -42,6 +44,10 @@ type BackupServiceClient interface {
 	// Sends the encrypted archive.
 	ReadBackup(ctx context.Context, in *ReadBackupRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[ReadBackupResponse], error)
 	DeleteBackup(ctx context.Context, in *DeleteBackupRequest, opts ...grpc.CallOption) (*DeleteBackupResponse, error)
+	// Reads each copy of a backup that the control planes and the bucket have.
+	VerifyBackup(ctx context.Context, in *VerifyBackupRequest, opts ...grpc.CallOption) (*VerifyBackupResponse, error)
+	// In a cluster that waits for its restore, fetches the workers' backups, and takes the record of the newest.
+	CollectBackups(ctx context.Context, in *CollectBackupsRequest, opts ...grpc.CallOption) (*CollectBackupsResponse, error)
 	// Makes this controller the sole writer and begins a recovery on its node; watch the status for the rest.
 	Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (*RecoverResponse, error)
 	// Gives another controller this one's record, unless this one should stay in charge.
@@ -117,6 +123,26 @@ func (c *backupServiceClient) DeleteBackup(ctx context.Context, in *DeleteBackup
 	return out, nil
 }
 
+func (c *backupServiceClient) VerifyBackup(ctx context.Context, in *VerifyBackupRequest, opts ...grpc.CallOption) (*VerifyBackupResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(VerifyBackupResponse)
+	err := c.cc.Invoke(ctx, BackupService_VerifyBackup_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *backupServiceClient) CollectBackups(ctx context.Context, in *CollectBackupsRequest, opts ...grpc.CallOption) (*CollectBackupsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CollectBackupsResponse)
+	err := c.cc.Invoke(ctx, BackupService_CollectBackups_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *backupServiceClient) Recover(ctx context.Context, in *RecoverRequest, opts ...grpc.CallOption) (*RecoverResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RecoverResponse)
@@ -160,6 +186,10 @@ type BackupServiceServer interface {
 	// Sends the encrypted archive.
 	ReadBackup(*ReadBackupRequest, grpc.ServerStreamingServer[ReadBackupResponse]) error
 	DeleteBackup(context.Context, *DeleteBackupRequest) (*DeleteBackupResponse, error)
+	// Reads each copy of a backup that the control planes and the bucket have.
+	VerifyBackup(context.Context, *VerifyBackupRequest) (*VerifyBackupResponse, error)
+	// In a cluster that waits for its restore, fetches the workers' backups, and takes the record of the newest.
+	CollectBackups(context.Context, *CollectBackupsRequest) (*CollectBackupsResponse, error)
 	// Makes this controller the sole writer and begins a recovery on its node; watch the status for the rest.
 	Recover(context.Context, *RecoverRequest) (*RecoverResponse, error)
 	// Gives another controller this one's record, unless this one should stay in charge.
@@ -190,6 +220,12 @@ func (UnimplementedBackupServiceServer) ReadBackup(*ReadBackupRequest, grpc.Serv
 }
 func (UnimplementedBackupServiceServer) DeleteBackup(context.Context, *DeleteBackupRequest) (*DeleteBackupResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method DeleteBackup not implemented")
+}
+func (UnimplementedBackupServiceServer) VerifyBackup(context.Context, *VerifyBackupRequest) (*VerifyBackupResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method VerifyBackup not implemented")
+}
+func (UnimplementedBackupServiceServer) CollectBackups(context.Context, *CollectBackupsRequest) (*CollectBackupsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CollectBackups not implemented")
 }
 func (UnimplementedBackupServiceServer) Recover(context.Context, *RecoverRequest) (*RecoverResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Recover not implemented")
@@ -304,6 +340,42 @@ func _BackupService_DeleteBackup_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _BackupService_VerifyBackup_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(VerifyBackupRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackupServiceServer).VerifyBackup(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackupService_VerifyBackup_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackupServiceServer).VerifyBackup(ctx, req.(*VerifyBackupRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _BackupService_CollectBackups_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CollectBackupsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(BackupServiceServer).CollectBackups(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: BackupService_CollectBackups_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(BackupServiceServer).CollectBackups(ctx, req.(*CollectBackupsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _BackupService_Recover_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RecoverRequest)
 	if err := dec(in); err != nil {
@@ -380,6 +452,14 @@ var BackupService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteBackup",
 			Handler:    _BackupService_DeleteBackup_Handler,
+		},
+		{
+			MethodName: "VerifyBackup",
+			Handler:    _BackupService_VerifyBackup_Handler,
+		},
+		{
+			MethodName: "CollectBackups",
+			Handler:    _BackupService_CollectBackups_Handler,
 		},
 		{
 			MethodName: "Recover",

@@ -439,6 +439,9 @@ type WatchCallsResponse struct {
 	//	*WatchCallsResponse_Logs
 	//	*WatchCallsResponse_Exec
 	//	*WatchCallsResponse_Folder
+	//	*WatchCallsResponse_KeepBackups
+	//	*WatchCallsResponse_ListKeptBackups
+	//	*WatchCallsResponse_ReadKeptBackup
 	Call          isWatchCallsResponse_Call `protobuf_oneof:"call"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -515,6 +518,33 @@ func (x *WatchCallsResponse) GetFolder() *FolderQuery {
 	return nil
 }
 
+func (x *WatchCallsResponse) GetKeepBackups() *KeepBackups {
+	if x != nil {
+		if x, ok := x.Call.(*WatchCallsResponse_KeepBackups); ok {
+			return x.KeepBackups
+		}
+	}
+	return nil
+}
+
+func (x *WatchCallsResponse) GetListKeptBackups() *ListKeptBackups {
+	if x != nil {
+		if x, ok := x.Call.(*WatchCallsResponse_ListKeptBackups); ok {
+			return x.ListKeptBackups
+		}
+	}
+	return nil
+}
+
+func (x *WatchCallsResponse) GetReadKeptBackup() *ReadKeptBackup {
+	if x != nil {
+		if x, ok := x.Call.(*WatchCallsResponse_ReadKeptBackup); ok {
+			return x.ReadKeptBackup
+		}
+	}
+	return nil
+}
+
 type isWatchCallsResponse_Call interface {
 	isWatchCallsResponse_Call()
 }
@@ -531,11 +561,154 @@ type WatchCallsResponse_Folder struct {
 	Folder *FolderQuery `protobuf:"bytes,45,opt,name=folder,proto3,oneof"`
 }
 
+type WatchCallsResponse_KeepBackups struct {
+	KeepBackups *KeepBackups `protobuf:"bytes,80,opt,name=keep_backups,json=keepBackups,proto3,oneof"`
+}
+
+type WatchCallsResponse_ListKeptBackups struct {
+	ListKeptBackups *ListKeptBackups `protobuf:"bytes,81,opt,name=list_kept_backups,json=listKeptBackups,proto3,oneof"`
+}
+
+type WatchCallsResponse_ReadKeptBackup struct {
+	ReadKeptBackup *ReadKeptBackup `protobuf:"bytes,82,opt,name=read_kept_backup,json=readKeptBackup,proto3,oneof"`
+}
+
 func (*WatchCallsResponse_Logs) isWatchCallsResponse_Call() {}
 
 func (*WatchCallsResponse_Exec) isWatchCallsResponse_Call() {}
 
 func (*WatchCallsResponse_Folder) isWatchCallsResponse_Call() {}
+
+func (*WatchCallsResponse_KeepBackups) isWatchCallsResponse_Call() {}
+
+func (*WatchCallsResponse_ListKeptBackups) isWatchCallsResponse_Call() {}
+
+func (*WatchCallsResponse_ReadKeptBackup) isWatchCallsResponse_Call() {}
+
+// Has a worker download these backups, which it cannot open, and then drop any others.
+type KeepBackups struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Backups       []*Backup              `protobuf:"bytes,1,rep,name=backups,proto3" json:"backups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *KeepBackups) Reset() {
+	*x = KeepBackups{}
+	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *KeepBackups) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*KeepBackups) ProtoMessage() {}
+
+func (x *KeepBackups) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use KeepBackups.ProtoReflect.Descriptor instead.
+func (*KeepBackups) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *KeepBackups) GetBackups() []*Backup {
+	if x != nil {
+		return x.Backups
+	}
+	return nil
+}
+
+type ListKeptBackups struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListKeptBackups) Reset() {
+	*x = ListKeptBackups{}
+	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListKeptBackups) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListKeptBackups) ProtoMessage() {}
+
+func (x *ListKeptBackups) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListKeptBackups.ProtoReflect.Descriptor instead.
+func (*ListKeptBackups) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{11}
+}
+
+type ReadKeptBackup struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadKeptBackup) Reset() {
+	*x = ReadKeptBackup{}
+	mi := &file_hkctl_v1_node_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadKeptBackup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadKeptBackup) ProtoMessage() {}
+
+func (x *ReadKeptBackup) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_node_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadKeptBackup.ProtoReflect.Descriptor instead.
+func (*ReadKeptBackup) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ReadKeptBackup) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
 
 // Asks what a volume would hide if it were mounted on a folder. An agent
 // that answers this never mounts over files.
@@ -552,7 +725,7 @@ type FolderQuery struct {
 
 func (x *FolderQuery) Reset() {
 	*x = FolderQuery{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	mi := &file_hkctl_v1_node_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +737,7 @@ func (x *FolderQuery) String() string {
 func (*FolderQuery) ProtoMessage() {}
 
 func (x *FolderQuery) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[10]
+	mi := &file_hkctl_v1_node_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +750,7 @@ func (x *FolderQuery) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FolderQuery.ProtoReflect.Descriptor instead.
 func (*FolderQuery) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FolderQuery) GetPath() string {
@@ -611,7 +784,7 @@ type FolderContent struct {
 
 func (x *FolderContent) Reset() {
 	*x = FolderContent{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	mi := &file_hkctl_v1_node_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +796,7 @@ func (x *FolderContent) String() string {
 func (*FolderContent) ProtoMessage() {}
 
 func (x *FolderContent) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[11]
+	mi := &file_hkctl_v1_node_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +809,7 @@ func (x *FolderContent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FolderContent.ProtoReflect.Descriptor instead.
 func (*FolderContent) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *FolderContent) GetSamples() []string {
@@ -652,15 +825,18 @@ type AnswerRequest struct {
 	Entries []*JournalEntry        `protobuf:"bytes,2,rep,name=entries,proto3" json:"entries,omitempty"`
 	Output  *ExecOutput            `protobuf:"bytes,3,opt,name=output,proto3" json:"output,omitempty"`
 	// Ends the call as failed.
-	Error         string         `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
-	Folder        *FolderContent `protobuf:"bytes,45,opt,name=folder,proto3" json:"folder,omitempty"`
+	Error  string         `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	Folder *FolderContent `protobuf:"bytes,45,opt,name=folder,proto3" json:"folder,omitempty"`
+	// Names and sizes.
+	KeptBackups   []*Backup `protobuf:"bytes,80,rep,name=kept_backups,json=keptBackups,proto3" json:"kept_backups,omitempty"`
+	Chunk         []byte    `protobuf:"bytes,81,opt,name=chunk,proto3" json:"chunk,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AnswerRequest) Reset() {
 	*x = AnswerRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[12]
+	mi := &file_hkctl_v1_node_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +848,7 @@ func (x *AnswerRequest) String() string {
 func (*AnswerRequest) ProtoMessage() {}
 
 func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[12]
+	mi := &file_hkctl_v1_node_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +861,7 @@ func (x *AnswerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerRequest.ProtoReflect.Descriptor instead.
 func (*AnswerRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AnswerRequest) GetCallId() string {
@@ -723,6 +899,20 @@ func (x *AnswerRequest) GetFolder() *FolderContent {
 	return nil
 }
 
+func (x *AnswerRequest) GetKeptBackups() []*Backup {
+	if x != nil {
+		return x.KeptBackups
+	}
+	return nil
+}
+
+func (x *AnswerRequest) GetChunk() []byte {
+	if x != nil {
+		return x.Chunk
+	}
+	return nil
+}
+
 type AnswerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Input         *ExecInput             `protobuf:"bytes,1,opt,name=input,proto3" json:"input,omitempty"`
@@ -732,7 +922,7 @@ type AnswerResponse struct {
 
 func (x *AnswerResponse) Reset() {
 	*x = AnswerResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[13]
+	mi := &file_hkctl_v1_node_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +934,7 @@ func (x *AnswerResponse) String() string {
 func (*AnswerResponse) ProtoMessage() {}
 
 func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[13]
+	mi := &file_hkctl_v1_node_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +947,7 @@ func (x *AnswerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnswerResponse.ProtoReflect.Descriptor instead.
 func (*AnswerResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{13}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AnswerResponse) GetInput() *ExecInput {
@@ -776,7 +966,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[14]
+	mi := &file_hkctl_v1_node_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +978,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[14]
+	mi := &file_hkctl_v1_node_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +991,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{14}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *DownloadRequest) GetSha256() string {
@@ -820,7 +1010,7 @@ type DownloadResponse struct {
 
 func (x *DownloadResponse) Reset() {
 	*x = DownloadResponse{}
-	mi := &file_hkctl_v1_node_proto_msgTypes[15]
+	mi := &file_hkctl_v1_node_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +1022,7 @@ func (x *DownloadResponse) String() string {
 func (*DownloadResponse) ProtoMessage() {}
 
 func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_node_proto_msgTypes[15]
+	mi := &file_hkctl_v1_node_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +1035,7 @@ func (x *DownloadResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadResponse.ProtoReflect.Descriptor instead.
 func (*DownloadResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{15}
+	return file_hkctl_v1_node_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *DownloadResponse) GetChunk() []byte {
@@ -859,7 +1049,7 @@ var File_hkctl_v1_node_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\n" +
-	"\x13hkctl/v1/node.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/desired.proto\x1a\x15hkctl/v1/health.proto\x1a\x14hkctl/v1/relay.proto\"\x11\n" +
+	"\x13hkctl/v1/node.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/desired.proto\x1a\x15hkctl/v1/health.proto\x1a\x14hkctl/v1/relay.proto\"\x11\n" +
 	"\x0fIdentifyRequest\"_\n" +
 	"\x10IdentifyResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x121\n" +
@@ -878,26 +1068,36 @@ const file_hkctl_v1_node_proto_rawDesc = "" +
 	"\adropped\x18\x02 \x01(\x04R\adropped\"-\n" +
 	"\x13PushJournalResponse\x12\x16\n" +
 	"\x06cursor\x18\x01 \x01(\tR\x06cursor\"\x13\n" +
-	"\x11WatchCallsRequest\"\xbb\x01\n" +
+	"\x11WatchCallsRequest\"\x86\x03\n" +
 	"\x12WatchCallsResponse\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x12(\n" +
 	"\x04logs\x18\x02 \x01(\v2\x12.hkctl.v1.LogQueryH\x00R\x04logs\x12)\n" +
 	"\x04exec\x18\x03 \x01(\v2\x13.hkctl.v1.ExecStartH\x00R\x04exec\x12/\n" +
-	"\x06folder\x18- \x01(\v2\x15.hkctl.v1.FolderQueryH\x00R\x06folderB\x06\n" +
-	"\x04call\"T\n" +
+	"\x06folder\x18- \x01(\v2\x15.hkctl.v1.FolderQueryH\x00R\x06folder\x12:\n" +
+	"\fkeep_backups\x18P \x01(\v2\x15.hkctl.v1.KeepBackupsH\x00R\vkeepBackups\x12G\n" +
+	"\x11list_kept_backups\x18Q \x01(\v2\x19.hkctl.v1.ListKeptBackupsH\x00R\x0flistKeptBackups\x12D\n" +
+	"\x10read_kept_backup\x18R \x01(\v2\x18.hkctl.v1.ReadKeptBackupH\x00R\x0ereadKeptBackupB\x06\n" +
+	"\x04call\"9\n" +
+	"\vKeepBackups\x12*\n" +
+	"\abackups\x18\x01 \x03(\v2\x10.hkctl.v1.BackupR\abackups\"\x11\n" +
+	"\x0fListKeptBackups\"$\n" +
+	"\x0eReadKeptBackup\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"T\n" +
 	"\vFolderQuery\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04skip\x18\x02 \x03(\tR\x04skip\x12\x1d\n" +
 	"\n" +
 	"files_only\x18< \x01(\bR\tfilesOnly\")\n" +
 	"\rFolderContent\x12\x18\n" +
-	"\asamples\x18\x01 \x03(\tR\asamples\"\xcf\x01\n" +
+	"\asamples\x18\x01 \x03(\tR\asamples\"\x9a\x02\n" +
 	"\rAnswerRequest\x12\x17\n" +
 	"\acall_id\x18\x01 \x01(\tR\x06callId\x120\n" +
 	"\aentries\x18\x02 \x03(\v2\x16.hkctl.v1.JournalEntryR\aentries\x12,\n" +
 	"\x06output\x18\x03 \x01(\v2\x14.hkctl.v1.ExecOutputR\x06output\x12\x14\n" +
 	"\x05error\x18\x04 \x01(\tR\x05error\x12/\n" +
-	"\x06folder\x18- \x01(\v2\x17.hkctl.v1.FolderContentR\x06folder\";\n" +
+	"\x06folder\x18- \x01(\v2\x17.hkctl.v1.FolderContentR\x06folder\x123\n" +
+	"\fkept_backups\x18P \x03(\v2\x10.hkctl.v1.BackupR\vkeptBackups\x12\x14\n" +
+	"\x05chunk\x18Q \x01(\fR\x05chunk\";\n" +
 	"\x0eAnswerResponse\x12)\n" +
 	"\x05input\x18\x01 \x01(\v2\x13.hkctl.v1.ExecInputR\x05input\")\n" +
 	"\x0fDownloadRequest\x12\x16\n" +
@@ -927,7 +1127,7 @@ func file_hkctl_v1_node_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_node_proto_rawDescData
 }
 
-var file_hkctl_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_hkctl_v1_node_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_hkctl_v1_node_proto_goTypes = []any{
 	(*IdentifyRequest)(nil),      // 0: hkctl.v1.IdentifyRequest
 	(*IdentifyResponse)(nil),     // 1: hkctl.v1.IdentifyResponse
@@ -939,58 +1139,67 @@ var file_hkctl_v1_node_proto_goTypes = []any{
 	(*PushJournalResponse)(nil),  // 7: hkctl.v1.PushJournalResponse
 	(*WatchCallsRequest)(nil),    // 8: hkctl.v1.WatchCallsRequest
 	(*WatchCallsResponse)(nil),   // 9: hkctl.v1.WatchCallsResponse
-	(*FolderQuery)(nil),          // 10: hkctl.v1.FolderQuery
-	(*FolderContent)(nil),        // 11: hkctl.v1.FolderContent
-	(*AnswerRequest)(nil),        // 12: hkctl.v1.AnswerRequest
-	(*AnswerResponse)(nil),       // 13: hkctl.v1.AnswerResponse
-	(*DownloadRequest)(nil),      // 14: hkctl.v1.DownloadRequest
-	(*DownloadResponse)(nil),     // 15: hkctl.v1.DownloadResponse
-	(*durationpb.Duration)(nil),  // 16: google.protobuf.Duration
-	(*DesiredState)(nil),         // 17: hkctl.v1.DesiredState
-	(*NodeHealth)(nil),           // 18: hkctl.v1.NodeHealth
-	(*Event)(nil),                // 19: hkctl.v1.Event
-	(*JournalEntry)(nil),         // 20: hkctl.v1.JournalEntry
-	(*LogQuery)(nil),             // 21: hkctl.v1.LogQuery
-	(*ExecStart)(nil),            // 22: hkctl.v1.ExecStart
-	(*ExecOutput)(nil),           // 23: hkctl.v1.ExecOutput
-	(*ExecInput)(nil),            // 24: hkctl.v1.ExecInput
-	(*RelayRequest)(nil),         // 25: hkctl.v1.RelayRequest
-	(*RelayResponse)(nil),        // 26: hkctl.v1.RelayResponse
+	(*KeepBackups)(nil),          // 10: hkctl.v1.KeepBackups
+	(*ListKeptBackups)(nil),      // 11: hkctl.v1.ListKeptBackups
+	(*ReadKeptBackup)(nil),       // 12: hkctl.v1.ReadKeptBackup
+	(*FolderQuery)(nil),          // 13: hkctl.v1.FolderQuery
+	(*FolderContent)(nil),        // 14: hkctl.v1.FolderContent
+	(*AnswerRequest)(nil),        // 15: hkctl.v1.AnswerRequest
+	(*AnswerResponse)(nil),       // 16: hkctl.v1.AnswerResponse
+	(*DownloadRequest)(nil),      // 17: hkctl.v1.DownloadRequest
+	(*DownloadResponse)(nil),     // 18: hkctl.v1.DownloadResponse
+	(*durationpb.Duration)(nil),  // 19: google.protobuf.Duration
+	(*DesiredState)(nil),         // 20: hkctl.v1.DesiredState
+	(*NodeHealth)(nil),           // 21: hkctl.v1.NodeHealth
+	(*Event)(nil),                // 22: hkctl.v1.Event
+	(*JournalEntry)(nil),         // 23: hkctl.v1.JournalEntry
+	(*LogQuery)(nil),             // 24: hkctl.v1.LogQuery
+	(*ExecStart)(nil),            // 25: hkctl.v1.ExecStart
+	(*Backup)(nil),               // 26: hkctl.v1.Backup
+	(*ExecOutput)(nil),           // 27: hkctl.v1.ExecOutput
+	(*ExecInput)(nil),            // 28: hkctl.v1.ExecInput
+	(*RelayRequest)(nil),         // 29: hkctl.v1.RelayRequest
+	(*RelayResponse)(nil),        // 30: hkctl.v1.RelayResponse
 }
 var file_hkctl_v1_node_proto_depIdxs = []int32{
-	16, // 0: hkctl.v1.IdentifyResponse.uptime:type_name -> google.protobuf.Duration
-	17, // 1: hkctl.v1.WatchDesiredResponse.state:type_name -> hkctl.v1.DesiredState
-	18, // 2: hkctl.v1.ReportRequest.health:type_name -> hkctl.v1.NodeHealth
-	19, // 3: hkctl.v1.ReportRequest.events:type_name -> hkctl.v1.Event
-	20, // 4: hkctl.v1.PushJournalRequest.entries:type_name -> hkctl.v1.JournalEntry
-	21, // 5: hkctl.v1.WatchCallsResponse.logs:type_name -> hkctl.v1.LogQuery
-	22, // 6: hkctl.v1.WatchCallsResponse.exec:type_name -> hkctl.v1.ExecStart
-	10, // 7: hkctl.v1.WatchCallsResponse.folder:type_name -> hkctl.v1.FolderQuery
-	20, // 8: hkctl.v1.AnswerRequest.entries:type_name -> hkctl.v1.JournalEntry
-	23, // 9: hkctl.v1.AnswerRequest.output:type_name -> hkctl.v1.ExecOutput
-	11, // 10: hkctl.v1.AnswerRequest.folder:type_name -> hkctl.v1.FolderContent
-	24, // 11: hkctl.v1.AnswerResponse.input:type_name -> hkctl.v1.ExecInput
-	2,  // 12: hkctl.v1.NodeService.WatchDesired:input_type -> hkctl.v1.WatchDesiredRequest
-	4,  // 13: hkctl.v1.NodeService.Report:input_type -> hkctl.v1.ReportRequest
-	6,  // 14: hkctl.v1.NodeService.PushJournal:input_type -> hkctl.v1.PushJournalRequest
-	8,  // 15: hkctl.v1.NodeService.WatchCalls:input_type -> hkctl.v1.WatchCallsRequest
-	12, // 16: hkctl.v1.NodeService.Answer:input_type -> hkctl.v1.AnswerRequest
-	14, // 17: hkctl.v1.NodeService.Download:input_type -> hkctl.v1.DownloadRequest
-	0,  // 18: hkctl.v1.NodeService.Identify:input_type -> hkctl.v1.IdentifyRequest
-	25, // 19: hkctl.v1.NodeService.Relay:input_type -> hkctl.v1.RelayRequest
-	3,  // 20: hkctl.v1.NodeService.WatchDesired:output_type -> hkctl.v1.WatchDesiredResponse
-	5,  // 21: hkctl.v1.NodeService.Report:output_type -> hkctl.v1.ReportResponse
-	7,  // 22: hkctl.v1.NodeService.PushJournal:output_type -> hkctl.v1.PushJournalResponse
-	9,  // 23: hkctl.v1.NodeService.WatchCalls:output_type -> hkctl.v1.WatchCallsResponse
-	13, // 24: hkctl.v1.NodeService.Answer:output_type -> hkctl.v1.AnswerResponse
-	15, // 25: hkctl.v1.NodeService.Download:output_type -> hkctl.v1.DownloadResponse
-	1,  // 26: hkctl.v1.NodeService.Identify:output_type -> hkctl.v1.IdentifyResponse
-	26, // 27: hkctl.v1.NodeService.Relay:output_type -> hkctl.v1.RelayResponse
-	20, // [20:28] is the sub-list for method output_type
-	12, // [12:20] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	19, // 0: hkctl.v1.IdentifyResponse.uptime:type_name -> google.protobuf.Duration
+	20, // 1: hkctl.v1.WatchDesiredResponse.state:type_name -> hkctl.v1.DesiredState
+	21, // 2: hkctl.v1.ReportRequest.health:type_name -> hkctl.v1.NodeHealth
+	22, // 3: hkctl.v1.ReportRequest.events:type_name -> hkctl.v1.Event
+	23, // 4: hkctl.v1.PushJournalRequest.entries:type_name -> hkctl.v1.JournalEntry
+	24, // 5: hkctl.v1.WatchCallsResponse.logs:type_name -> hkctl.v1.LogQuery
+	25, // 6: hkctl.v1.WatchCallsResponse.exec:type_name -> hkctl.v1.ExecStart
+	13, // 7: hkctl.v1.WatchCallsResponse.folder:type_name -> hkctl.v1.FolderQuery
+	10, // 8: hkctl.v1.WatchCallsResponse.keep_backups:type_name -> hkctl.v1.KeepBackups
+	11, // 9: hkctl.v1.WatchCallsResponse.list_kept_backups:type_name -> hkctl.v1.ListKeptBackups
+	12, // 10: hkctl.v1.WatchCallsResponse.read_kept_backup:type_name -> hkctl.v1.ReadKeptBackup
+	26, // 11: hkctl.v1.KeepBackups.backups:type_name -> hkctl.v1.Backup
+	23, // 12: hkctl.v1.AnswerRequest.entries:type_name -> hkctl.v1.JournalEntry
+	27, // 13: hkctl.v1.AnswerRequest.output:type_name -> hkctl.v1.ExecOutput
+	14, // 14: hkctl.v1.AnswerRequest.folder:type_name -> hkctl.v1.FolderContent
+	26, // 15: hkctl.v1.AnswerRequest.kept_backups:type_name -> hkctl.v1.Backup
+	28, // 16: hkctl.v1.AnswerResponse.input:type_name -> hkctl.v1.ExecInput
+	2,  // 17: hkctl.v1.NodeService.WatchDesired:input_type -> hkctl.v1.WatchDesiredRequest
+	4,  // 18: hkctl.v1.NodeService.Report:input_type -> hkctl.v1.ReportRequest
+	6,  // 19: hkctl.v1.NodeService.PushJournal:input_type -> hkctl.v1.PushJournalRequest
+	8,  // 20: hkctl.v1.NodeService.WatchCalls:input_type -> hkctl.v1.WatchCallsRequest
+	15, // 21: hkctl.v1.NodeService.Answer:input_type -> hkctl.v1.AnswerRequest
+	17, // 22: hkctl.v1.NodeService.Download:input_type -> hkctl.v1.DownloadRequest
+	0,  // 23: hkctl.v1.NodeService.Identify:input_type -> hkctl.v1.IdentifyRequest
+	29, // 24: hkctl.v1.NodeService.Relay:input_type -> hkctl.v1.RelayRequest
+	3,  // 25: hkctl.v1.NodeService.WatchDesired:output_type -> hkctl.v1.WatchDesiredResponse
+	5,  // 26: hkctl.v1.NodeService.Report:output_type -> hkctl.v1.ReportResponse
+	7,  // 27: hkctl.v1.NodeService.PushJournal:output_type -> hkctl.v1.PushJournalResponse
+	9,  // 28: hkctl.v1.NodeService.WatchCalls:output_type -> hkctl.v1.WatchCallsResponse
+	16, // 29: hkctl.v1.NodeService.Answer:output_type -> hkctl.v1.AnswerResponse
+	18, // 30: hkctl.v1.NodeService.Download:output_type -> hkctl.v1.DownloadResponse
+	1,  // 31: hkctl.v1.NodeService.Identify:output_type -> hkctl.v1.IdentifyResponse
+	30, // 32: hkctl.v1.NodeService.Relay:output_type -> hkctl.v1.RelayResponse
+	25, // [25:33] is the sub-list for method output_type
+	17, // [17:25] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_node_proto_init() }
@@ -998,6 +1207,7 @@ func file_hkctl_v1_node_proto_init() {
 	if File_hkctl_v1_node_proto != nil {
 		return
 	}
+	file_hkctl_v1_backup_proto_init()
 	file_hkctl_v1_common_proto_init()
 	file_hkctl_v1_desired_proto_init()
 	file_hkctl_v1_health_proto_init()
@@ -1006,6 +1216,9 @@ func file_hkctl_v1_node_proto_init() {
 		(*WatchCallsResponse_Logs)(nil),
 		(*WatchCallsResponse_Exec)(nil),
 		(*WatchCallsResponse_Folder)(nil),
+		(*WatchCallsResponse_KeepBackups)(nil),
+		(*WatchCallsResponse_ListKeptBackups)(nil),
+		(*WatchCallsResponse_ReadKeptBackup)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1013,7 +1226,7 @@ func file_hkctl_v1_node_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_node_proto_rawDesc), len(file_hkctl_v1_node_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -177,6 +177,8 @@ type Record struct {
 	History []*HistoryEntry `protobuf:"bytes,55,rep,name=history,proto3" json:"history,omitempty"`
 	// Parts of specs, by SHA-256. Only in a backup, and on the way to another controller.
 	Contents map[string][]byte `protobuf:"bytes,56,rep,name=contents,proto3" json:"contents,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// It came from a backup and no apply has followed, so what is at Hetzner may be newer, and stays as it is.
+	Restored bool `protobuf:"varint,80,opt,name=restored,proto3" json:"restored,omitempty"`
 	// By pool and number, such as "db/2". A slot that owns nothing may be left out.
 	Slots map[string]*Slot `protobuf:"bytes,60,rep,name=slots,proto3" json:"slots,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Public IPv4 addresses of nodes, present or past, that the user set to outlive their servers.
@@ -437,6 +439,13 @@ func (x *Record) GetContents() map[string][]byte {
 		return x.Contents
 	}
 	return nil
+}
+
+func (x *Record) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
 }
 
 func (x *Record) GetSlots() map[string]*Slot {
@@ -2465,7 +2474,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xfa\x0e\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\x96\x0f\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2506,7 +2515,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"lastChange\x12B\n" +
 	"\x0fresize_began_at\x183 \x01(\v2\x1a.google.protobuf.TimestampR\rresizeBeganAt\x120\n" +
 	"\ahistory\x187 \x03(\v2\x16.hkctl.v1.HistoryEntryR\ahistory\x12:\n" +
-	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x121\n" +
+	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x12\x1a\n" +
+	"\brestored\x18P \x01(\bR\brestored\x121\n" +
 	"\x05slots\x18< \x03(\v2\x1b.hkctl.v1.Record.SlotsEntryR\x05slots\x12:\n" +
 	"\routliving_ips\x18A \x03(\v2\x15.hkctl.v1.SlotAddressR\foutlivingIps\x1aN\n" +
 	"\n" +

@@ -88,6 +88,8 @@ func Write(to io.Writer, recipients []age.Recipient, head Head, snapshot io.Read
 // Reader is an open archive. Reading it gives the snapshot, and ends in io.EOF only if the whole archive is sound.
 type Reader struct {
 	Head
+	// Size is the snapshot's.
+	Size  int64
 	files *tar.Reader
 	rest  io.Reader
 }
@@ -147,6 +149,8 @@ func (r *Reader) next(name string) error {
 	header, err := r.files.Next()
 	if errors.Is(err, io.EOF) || err == nil && header.Name != name {
 		return fmt.Errorf("it lacks %s", name)
+	} else if err == nil {
+		r.Size = header.Size
 	}
 	return err
 }

@@ -2,6 +2,8 @@ package archive
 
 import (
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -16,8 +18,17 @@ const (
 	Manual    Kind = "manual"
 	Scheduled Kind = "scheduled"
 	Upgrade   Kind = "upgrade"
+	Apply     Kind = "apply"
 	Rotation  Kind = "rotation"
+	Revoke    Kind = "revoke"
+	Restore   Kind = "restore"
+	Destroy   Kind = "destroy"
 )
+
+// Expires reports whether only the newest backups of the kind are kept. A kind that a later release adds never does.
+func (k Kind) Expires() bool {
+	return slices.Contains([]Kind{Scheduled, Upgrade, Apply, Rotation, Revoke, Restore, Destroy}, k)
+}
 
 const timeLayout = "20060102-150405"
 
@@ -38,6 +49,11 @@ func ParseName(name string) (at time.Time, kind Kind, ok bool) {
 	return at, Kind(match[2]), err == nil
 }
 
+// ClusterOf returns the name of the cluster in a backup's name that parses.
+func ClusterOf(name string) string {
+	return name[:strings.LastIndex(name, "-")-len(timeLayout)-1]
+}
+
 // Expired returns those of the names, given oldest first, that are beyond the newest few of their kind.
 func Expired(names []string, keep int) []string {
 	left := map[Kind]int{}
@@ -47,7 +63,7 @@ func Expired(names []string, keep int) []string {
 	}
 	var expired []string
 	for _, name := range names {
-		if _, kind, _ := ParseName(name); (kind == Scheduled || kind == Upgrade || kind == Rotation) && left[kind] > max(keep, 1) {
+		if _, kind, _ := ParseName(name); kind.Expires() && left[kind] > max(keep, 1) {
 			expired = append(expired, name)
 			left[kind]--
 		}

@@ -36,6 +36,16 @@ func Ensure(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluste
 	return newPass(client, cluster, clusterID).approving(approval).ensure(ctx)
 }
 
+// EnsureMissing is Ensure for a spec that may be older than what Hetzner has. It creates what is missing, and leaves the rest as it is.
+func EnsureMissing(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) (*hkctlv1.Infrastructure, error) {
+	p := newPass(client, cluster, clusterID)
+	p.created = map[string]bool{}
+	return p.ensure(ctx)
+}
+
+// CreateDetail is the detail of a change that creates a resource.
+const CreateDetail = "create it"
+
 // Drift returns, with reads only, what Ensure and EnsureServer would put back.
 // Give it the spec that was last applied, and the result of ListServers.
 func Drift(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, record *hkctlv1.Record, servers []*hetznerapi.Server) ([]*hkctlv1.Change, error) {
@@ -73,6 +83,8 @@ type pass struct {
 	approval loss.Approval
 	dry      bool
 	changes  []*hkctlv1.Change
+	// created, if not nil, names the resources that the pass has made, and it changes no other.
+	created map[string]bool
 }
 
 func newPass(client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) *pass {
@@ -93,8 +105,11 @@ type step struct {
 
 func (p *pass) run(kind, name string, steps ...step) error {
 	for _, s := range steps {
+		if s.needed && s.detail == CreateDetail && p.created != nil {
+			p.created[kind+" "+name] = true
+		}
 		switch {
-		case !s.needed:
+		case !s.needed, p.created != nil && !p.created[kind+" "+name]:
 		case p.dry:
 			p.changes = append(p.changes, &hkctlv1.Change{Disruption: hkctlv1.Disruption_DISRUPTION_LIVE, Kind: kind, Name: name, Detail: s.detail, Drift: true})
 		default:

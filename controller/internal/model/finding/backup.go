@@ -3,10 +3,13 @@ package finding
 // What can be wrong with backups, and with the way back from one.
 var (
 	BackupLocalOnly = define(Kind{Code: "backup-local-only", Area: AreaController, Warning: true,
-		Cause: "No bucket is set, so scheduled backups exist only on the control planes' disks and are lost with them.",
-		Fix:   "Set `backup.s3` in the cluster file. Until then, `hkctl backup create` keeps a copy on this machine."})
+		Cause: "There is no bucket and no worker, so scheduled backups exist only on the control planes' disks and are lost with them.",
+		Fix:   "Set `backup.s3` in the cluster file, or add a worker. Until then, `hkctl apply` and `hkctl backup create` keep a copy on this machine."})
+	BackupSkipped = define(Kind{Code: "backup-skipped", Area: AreaController, Warning: true,
+		Cause: "A command that makes a backup on its way could not make it, or could not copy it to this machine, and went on.",
+		Fix:   "Mend the cause, and run `hkctl backup create`."})
 	BackupOverdue = define(Kind{Code: "backup-overdue", Area: AreaController, Warning: true,
-		Cause: "A scheduled backup failed, or a backup could not be copied to the bucket. It is tried again every few minutes.",
+		Cause: "A scheduled backup failed, or a backup could not be copied to the bucket or the workers. It is tried again every few minutes.",
 		Fix:   "Mend the cause. `hkctl backup create` tries at once."})
 	BackupFailed = define(Kind{Code: "backup-failed", Area: AreaController, Blocking: true,
 		Cause: "A backup could not be made or read. Making one needs a running Kubernetes, and room on the control plane's disk for two copies of etcd's data.",
@@ -15,7 +18,7 @@ var (
 		Cause: "The S3 store refused a request, or did not answer.",
 		Fix:   "Check `backup.s3`: the bucket must exist, and the key must be allowed to list, read, write and delete in it."})
 	BackupUnknown = define(Kind{Code: "backup-unknown", Area: AreaController, Blocking: true,
-		Cause: "No backup has that name on the control planes, in the bucket or on this machine.",
+		Cause: "No backup has that name on the control planes, the workers, the bucket or this machine.",
 		Fix:   "`hkctl backup list` shows the names. For a downloaded backup, give the file's path."})
 	BackupUnusable = define(Kind{Code: "backup-unusable", Area: AreaController, Blocking: true,
 		Cause: "The archive is damaged, belongs to another cluster, or was made by a newer hkctl or k3s. Nothing was changed.",
@@ -27,8 +30,14 @@ var (
 		Cause: "hkctl could not keep the key that opens the backups. It is needed once every control plane is lost.",
 		Fix:   "Run `hkctl backup create` with an HKCTL_HOME that lasts, or list a key of your own in `backup.recipients`."})
 	SurvivorsCutOff = define(Kind{Code: "restore-survivors-cut-off", Area: AreaController, Warning: true,
-		Cause: "Agents know their controllers only by address, and a restore onto new servers got none of the old addresses back. That is usual without a private network.",
+		Cause: "Agents know their controllers only by address, and a restore onto new servers got none of the old addresses back.",
 		Fix:   "Replace each node that stays disconnected, with `hkctl node replace`."})
+	PoolUnknown = define(Kind{Code: "restore-pool-unknown", Area: AreaController, Blocking: true,
+		Cause: "A server outlived the control planes, and its pool is newer than the backup. It is one of the cluster's nodes again, and runs as it was until a cluster file describes it.",
+		Fix:   "Run `hkctl apply` with the file that has the pool."})
+	RestoreLeft = define(Kind{Code: "restore-left", Area: AreaController, Warning: true,
+		Cause: "Something is newer than the backup, or lies outside it. A restore leaves that as it is.",
+		Fix:   "After the restore, compare your cluster file with the cluster: `hkctl plan`."})
 	RecoveryRefused = define(Kind{Code: "recovery-refused", Area: AreaController, Blocking: true,
 		Cause: "A restore or a recovery is not needed, or cannot begin on this control plane as things stand.",
 		Fix:   "See `hkctl status`."})

@@ -65,7 +65,7 @@ func (c *Cache) advance(view *record.View) {
 	common := &hkctlv1.Record{
 		Secrets: view.GetSecrets(), Endpoints: view.GetEndpoints(), Infrastructure: view.GetInfrastructure(),
 		Revisions: view.GetRevisions(), Founding: view.GetFounding(), Programs: view.GetPrograms(),
-		Peers: slices.Concat(view.GetPeers(), view.PeersInSharedNetwork()), Active: view.GetActive(),
+		Peers: slices.Concat(view.GetPeers(), view.PeersInSharedNetwork()), Active: view.GetActive(), Recovery: view.GetRecovery(),
 	}
 	digests := digest(record.Packed(common))
 	for _, n := range node.ControlPlanes(view.SortedNodes(), func(*hkctlv1.NodeRecord) bool { return true }) {

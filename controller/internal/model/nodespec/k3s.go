@@ -107,6 +107,9 @@ func (b builder) k3sConfig() config {
 	} else {
 		addRegistration(settings, b.spec, b.pool, b.node.GetNodeGroup())
 	}
+	if b.view.Quarantined() {
+		settings.add("node-taint", record.RestoringTaint+"=true:NoSchedule")
+	}
 	keepJournal(settings)
 	// Left to itself, k3s would use the address of the default route: the public one.
 	address := b.view.ClusterAddress(b.node)

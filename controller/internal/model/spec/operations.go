@@ -72,13 +72,13 @@ func (w *Window) opensOn(day time.Time) bool {
 
 // Backup says when and where etcd and the cluster record are saved.
 type Backup struct {
-	// Whether backups are made on the schedule. `hkctl backup create` works either way.
+	// Whether backups are made on the schedule. Commands make theirs either way.
 	Enabled Toggle `json:"enabled,omitzero"`
 	// When, as a cron expression in UTC.
 	Schedule string `json:"schedule,omitzero"`
-	// How many scheduled backups to keep.
+	// How many backups of each kind to keep, other than those of `hkctl backup create`.
 	Retention int `json:"retention,omitzero"`
-	// A bucket that gets a copy of each backup. Without one, backups are lost with the control planes' disks.
+	// A bucket that gets a copy of each backup. Without one, two workers keep a copy.
 	S3 *S3 `json:"s3,omitzero"`
 	// Public age keys (age1...) that can also decrypt backups, beside the key that hkctl makes.
 	Recipients []string `json:"recipients,omitzero"`

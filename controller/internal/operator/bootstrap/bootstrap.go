@@ -93,9 +93,15 @@ func (j Job) Run(ctx context.Context) (address string, err error) {
 	if err != nil {
 		return "", err
 	}
+	return r.start(ctx, pool, first)
+}
+
+// start gives the first control plane its way out, and then the cluster.
+func (r *run) start(ctx context.Context, pool spec.Pool, first *hetznerapi.Server) (address string, err error) {
+	j := r.Job
 	nodes := []*hkctlv1.NodeRecord{node.OnServer(first, pool, pki.HashToken(j.Saved.Setup.FirstToken))}
 	// A controller with no public address cannot reach Hetzner to make its own way out.
-	if natPool, ok := hetznerdata.Pool(j.Cluster, spec.NATPool); ok && j.Cluster.Network.NAT != nil && pool.PrivateOnly() {
+	if natPool, ok := hetznerdata.Pool(j.Cluster, spec.NATPool); ok && j.Cluster.Network.NAT != nil && pool.PrivateOnly() && !r.natSurvives() {
 		nat, err := r.server(ctx, natPool, r.natUserData(natPool, first))
 		if err != nil {
 			return "", err
@@ -129,7 +135,9 @@ func firstPool(c *spec.Cluster) spec.Pool {
 	})
 }
 
-func (r *run) serverName(pool spec.Pool) string { return spec.ServerName(r.Cluster.Name, pool.Name, 1) }
+func (r *run) serverName(pool spec.Pool) string {
+	return spec.ServerName(r.Cluster.Name, pool.Name, int(r.restored.GetLastIndex()[pool.Name])+1)
+}
 
 // survey finds what an earlier run made. If that is not what this run would make, a second first server would found a second cluster.
 func (r *run) survey(ctx context.Context, first spec.Pool) (err error) {

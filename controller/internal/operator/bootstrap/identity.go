@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/home"
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/identity"
 )
 
@@ -40,6 +41,16 @@ func NewCluster(name, project, user string) (*home.Cluster, error) {
 			FirstToken: pki.NewToken(), NATToken: pki.NewToken(),
 		},
 	}, nil
+}
+
+// NewAdmin makes an admin's credential from the CA in a backup's record. It counts once a claim has been made with it.
+func NewAdmin(r *hkctlv1.Record, user string) (*home.Cluster, error) {
+	ca, err := pki.ClusterCA(r)
+	if err != nil {
+		return nil, err
+	}
+	operator, err := ca.IssuePair(identity.Identity{Cluster: r.GetClusterId(), Kind: identity.Operator, Name: operatorName(user)}, time.Time{})
+	return &home.Cluster{Name: r.GetName(), ID: r.GetClusterId(), CA: string(ca.Pair.Certificate), Operator: home.PairOf(operator)}, err
 }
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)

@@ -25,6 +25,20 @@ func (h Home) Backups(c *Cluster) BackupFolder {
 	return BackupFolder(filepath.Join(h.Dir, "backups", c.Name+"."+c.ID))
 }
 
+// BackupFolders returns those of the clusters of a name, or for "" of all, whether or not they still exist.
+func (h Home) BackupFolders(name string) (folders []BackupFolder) {
+	entries, _ := os.ReadDir(filepath.Join(h.Dir, "backups")) // There is none before the first apply.
+	for _, entry := range entries {
+		if own, _, named := strings.Cut(entry.Name(), "."); named && (name == "" || own == name) {
+			folders = append(folders, BackupFolder(filepath.Join(h.Dir, "backups", entry.Name())))
+		}
+	}
+	return folders
+}
+
+// ClusterID is that of the folder's cluster.
+func (f BackupFolder) ClusterID() string { return strings.TrimPrefix(filepath.Ext(string(f)), ".") }
+
 // Path returns the path of a file in the folder.
 func (f BackupFolder) Path(file string) string { return filepath.Join(string(f), file) }
 

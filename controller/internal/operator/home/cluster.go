@@ -41,6 +41,8 @@ type Successor struct {
 	// Claim is the throwaway key in its user data, and Token its join token.
 	Claim Pair   `json:"claim"`
 	Token string `json:"token"`
+	// NATToken is the join token of a NAT server, if the restore has to make one.
+	NATToken string `json:"nat_token,omitempty"`
 }
 
 // Setup is what a first apply needs in order to go on after it was killed.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -28,20 +29,36 @@ func (s *backupService) BackupKey(ctx context.Context, _ *hkctlv1.BackupKeyReque
 	return &hkctlv1.BackupKeyResponse{Key: key.String(), EarlierKeys: s.Store.View().GetSecrets().GetEarlierBackupKeys()}, nil
 }
 
-func (s *backupService) CreateBackup(ctx context.Context, _ *hkctlv1.CreateBackupRequest) (*hkctlv1.CreateBackupResponse, error) {
-	made, err := s.Backups.Create(ctx, callerOf(ctx).name, archive.Manual)
+func (s *backupService) CreateBackup(ctx context.Context, in *hkctlv1.CreateBackupRequest) (*hkctlv1.CreateBackupResponse, error) {
+	kind := archive.Kind(in.GetKind())
+	if !kind.Expires() {
+		kind = archive.Manual
+	}
+	made, err := s.Backups.Create(ctx, callerOf(ctx).name, kind)
 	if errors.Is(err, store.ErrReadOnly) || err != nil && !s.Observed.Standing().Active {
 		return nil, status.Error(codes.Unavailable, "this controller stopped being the active one while it made the backup")
 	} else if err != nil {
 		return nil, err
 	}
 	reply := &hkctlv1.CreateBackupResponse{Backup: made}
-	if uploaded, err := s.Backups.Upload(ctx, made.GetName()); err != nil {
-		reply.Findings = s.bucketFindings(err)
-	} else if uploaded != nil {
-		reply.Backup = uploaded
+	if err := s.Backups.CopyToWorkers(ctx); err != nil {
+		reply.Findings = finding.List{finding.BackupOverdue.Newf("%v", err)}
 	}
+	stored, err := s.Backups.Upload(ctx, made.GetName())
+	reply.Backup, reply.Findings = cmp.Or(stored, made), append(reply.Findings, s.bucketFindings(err)...)
 	return reply, nil
+}
+
+func (s *backupService) VerifyBackup(ctx context.Context, in *hkctlv1.VerifyBackupRequest) (*hkctlv1.VerifyBackupResponse, error) {
+	copies, err := s.Backups.Verify(ctx, in.GetName())
+	for _, checked := range copies {
+		checked.Fault = s.Redactor.Text(checked.GetFault())
+	}
+	return &hkctlv1.VerifyBackupResponse{Copies: copies}, err
+}
+
+func (s *backupService) CollectBackups(ctx context.Context, _ *hkctlv1.CollectBackupsRequest) (*hkctlv1.CollectBackupsResponse, error) {
+	return s.Recovery.Collect(ctx)
 }
 
 func (s *backupService) bucketFindings(err error) finding.List {

@@ -41,7 +41,7 @@ func (s *bootstrapService) Claim(ctx context.Context, in *hkctlv1.ClaimRequest) 
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
 	first.Programs = s.programs().TakeLocal(in.GetNodes()[0].GetServer().GetArch())
-	if in.GetRestored() == nil {
+	if in.GetRestored() == nil || first.GetRecovery().GetCopy() {
 		record.Current(first).PlannedBy = s.Version
 	}
 	s.SetSelf(first.GetWriter())

@@ -103,6 +103,14 @@ func (b *agentCalls) askFolder(ctx context.Context, name string, query *hkctlv1.
 	return nil, err
 }
 
+func (b *agentCalls) answers(ctx context.Context, name string, request *hkctlv1.WatchCallsResponse) (func() (*hkctlv1.AnswerRequest, error), error) {
+	a, err := b.place(ctx, name, request)
+	if err != nil {
+		return nil, err
+	}
+	return a.Next, nil
+}
+
 // take removes a waiting call, if it is for that node.
 func (b *agentCalls) take(id, name string) *call {
 	b.mu.Lock()

@@ -43,7 +43,8 @@ func (s *nodeService) WatchDesired(in *hkctlv1.WatchDesiredRequest, stream grpc.
 	var sent string
 	for {
 		changed := s.Store.Changed()
-		if state := s.Desired(c.name); state != nil && state.GetDigest() != sent {
+		view := s.Store.View()
+		if state := s.Desired(c.name); state != nil && state.GetDigest() != sent && view.Describes(view.Node(c.name)) {
 			if err := stream.Send(&hkctlv1.WatchDesiredResponse{State: state}); err != nil {
 				return err
 			}

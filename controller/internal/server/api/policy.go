@@ -84,14 +84,16 @@ var policy = map[string]rule{
 
 	hkctlv1.ProxyService_Tunnel_FullMethodName: {operator, unlessRedirected},
 
-	hkctlv1.BackupService_BackupKey_FullMethodName:    {admin, unlessRedirected},
-	hkctlv1.BackupService_CreateBackup_FullMethodName: {admin, activeOnly},
-	hkctlv1.BackupService_ListBackups_FullMethodName:  {operator, unlessRedirected},
-	hkctlv1.BackupService_ReadBackup_FullMethodName:   {admin, unlessRedirected},
-	hkctlv1.BackupService_DeleteBackup_FullMethodName: {admin, activeOnly},
-	hkctlv1.BackupService_Recover_FullMethodName:      {admin, always},
-	hkctlv1.BackupService_OfferRecord_FullMethodName:  {peer, always},
-	hkctlv1.BackupService_Yield_FullMethodName:        {peer, always},
+	hkctlv1.BackupService_BackupKey_FullMethodName:      {admin, unlessRedirected},
+	hkctlv1.BackupService_CreateBackup_FullMethodName:   {admin, activeOnly},
+	hkctlv1.BackupService_ListBackups_FullMethodName:    {operator, unlessRedirected},
+	hkctlv1.BackupService_ReadBackup_FullMethodName:     {admin, unlessRedirected},
+	hkctlv1.BackupService_DeleteBackup_FullMethodName:   {admin, activeOnly},
+	hkctlv1.BackupService_VerifyBackup_FullMethodName:   {admin, unlessRedirected},
+	hkctlv1.BackupService_CollectBackups_FullMethodName: {admin, always},
+	hkctlv1.BackupService_Recover_FullMethodName:        {admin, always},
+	hkctlv1.BackupService_OfferRecord_FullMethodName:    {peer, always},
+	hkctlv1.BackupService_Yield_FullMethodName:          {peer, always},
 }
 
 // looksOnly lists what an hkctl older than the controller may call. A plan is not among them, since it would be the wrong one.
@@ -101,7 +103,7 @@ var looksOnly = []string{
 	hkctlv1.ClusterService_RolloutStatus_FullMethodName, hkctlv1.AccessService_ListCredentials_FullMethodName,
 	hkctlv1.ClusterService_History_FullMethodName, hkctlv1.ClusterService_Export_FullMethodName,
 	hkctlv1.BackupService_BackupKey_FullMethodName, hkctlv1.BackupService_CreateBackup_FullMethodName,
-	hkctlv1.BackupService_ListBackups_FullMethodName, hkctlv1.BackupService_ReadBackup_FullMethodName,
+	hkctlv1.BackupService_ListBackups_FullMethodName, hkctlv1.BackupService_ReadBackup_FullMethodName, hkctlv1.BackupService_VerifyBackup_FullMethodName,
 	hkctlv1.ProxyService_Tunnel_FullMethodName,
 	// A destroy needs no controller, so refusing this would only leave one creating servers meanwhile.
 	hkctlv1.ClusterService_Freeze_FullMethodName,

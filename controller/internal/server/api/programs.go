@@ -58,8 +58,8 @@ func (s *nodeService) Identify(context.Context, *hkctlv1.IdentifyRequest) (*hkct
 
 func (s *nodeService) Download(in *hkctlv1.DownloadRequest, stream grpc.ServerStreamingServer[hkctlv1.DownloadResponse]) error {
 	c := callerOf(stream.Context())
-	// A snapshot holds every secret, so a node gets only what its own state names.
-	if c.id.Kind == identity.Node && !nodespec.Names(s.Desired(c.name), in.GetSha256()) {
+	// A snapshot holds every secret, so a node gets only what its own state names, and encrypted backups to keep.
+	if c.id.Kind == identity.Node && !nodespec.Names(s.Desired(c.name), in.GetSha256()) && !s.Backups.Lends(c.name, in.GetSha256()) {
 		return status.Error(codes.PermissionDenied, "this node's desired state does not name that file")
 	}
 	file, err := s.Blobs.Open(in.GetSha256())

@@ -78,6 +78,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 	gate := &gate{Shared: s.Shared, version: s.Version, claim: s.Claim, connect: s.Connect, registrar: registrar, streams: map[*guardedStream]struct{}{}}
 	calls := newAgentCalls()
 	s.Planner.AskFolder = calls.askFolder
+	s.Backups.ReachAgentsBy(calls.answers)
 	s.Planner.Started = time.Now()
 	// gRPC reads a whole message before any check, and has one limit a server. So those who send specs get their own.
 	rpc, large := s.newRPC(gate, calls, maxMessageBytes), s.newRPC(gate, calls, record.MaxBundleBytes)

@@ -239,7 +239,7 @@ func commit(r *hkctlv1.Record, who Operator, request *hkctlv1.ApplyRequest, dele
 	taskqueue.ClearHalt(r)
 	taskqueue.ReleaseRevision(r)
 	r.Attempt++
-	r.Destroying = false
+	r.Destroying, r.Restored = false, false
 	if given, kept := request.GetEndpoints(), r.GetEndpoints(); given != nil {
 		r.Endpoints = &hkctlv1.Endpoints{
 			Hetzner:     kept.GetHetzner(),

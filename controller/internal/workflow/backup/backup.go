@@ -1,5 +1,5 @@
 // Package backup makes, keeps and finds a cluster's backups. Each is a blob on
-// every control plane, listed in the record, and an object in the bucket if there is one.
+// every control plane, listed in the record, and an object in the bucket. With no bucket, two workers keep a copy.
 package backup
 
 import (
@@ -19,7 +19,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
-	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
@@ -33,6 +32,7 @@ const (
 	// k3s gives a snapshot two minutes, and its own upload, if one is configured, five more.
 	snapshotLimit = 8 * time.Minute
 	deleteLimit   = time.Minute
+	settleLimit   = 5 * time.Second
 )
 
 // Manager is one controller's access to the backups.
@@ -41,6 +41,7 @@ type Manager struct {
 	Options
 	// making and copying are semaphores: one snapshot at a time, and one upload.
 	making, copying chan struct{}
+	workers         workerCopies
 }
 
 // Options say where backups come from and go to.
@@ -55,7 +56,7 @@ type Options struct {
 
 // New returns a manager that does nothing until it is called or run.
 func New(shared *clusterstate.Shared, options Options) *Manager {
-	return &Manager{Shared: shared, Options: options, making: make(chan struct{}, 1), copying: make(chan struct{}, 1)}
+	return &Manager{Shared: shared, Options: options, making: make(chan struct{}, 1), copying: make(chan struct{}, 1), workers: workerCopies{turn: make(chan struct{}, 1)}}
 }
 
 func take(ctx context.Context, turn chan struct{}) (release func(), err error) {
@@ -120,9 +121,6 @@ func (m *Manager) Create(ctx context.Context, actor string, kind archive.Kind) (
 	if err != nil {
 		return nil, err
 	}
-	// Names go by the second.
-	for find(m.Store.View().Record, archive.Name(m.Store.View().GetName(), time.Now(), kind)) != nil && sleep.For(ctx, time.Second) {
-	}
 	view, began := m.Store.View(), time.Now()
 	defer m.cleanUp(ctx)
 	save := &hkctlv1.Operation_SaveSnapshot{SaveSnapshot: &hkctlv1.SaveSnapshot{Name: snapshotName}}
@@ -133,10 +131,14 @@ func (m *Manager) Create(ctx context.Context, actor string, kind archive.Kind) (
 	if now := m.Store.View(); rotating(now) || now.GetSecrets().GetK3SServerPassword() != view.GetSecrets().GetK3SServerPassword() {
 		return nil, finding.BackupFailed.Errorf("the k3s token is being rotated, so it is not known which one opens the snapshot")
 	}
-	made, err := m.pack(view, key, kind, began, result.GetPath())
+	made, err := m.pack(view, key, nextName(view, began, kind), began, result.GetPath())
 	if err != nil {
 		return nil, finding.BackupFailed.Errorf("pack the snapshot %s: %v", result.GetPath(), err)
 	}
+	if err := m.verifyBlob(ctx, made.GetSha256()); err != nil {
+		return nil, finding.BackupFailed.Errorf("check %s: %v", made.GetName(), err)
+	}
+	made.Verified = true
 	err = m.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		stateOf(r).Local = append(stateOf(r).Local, made)
 		return nil
@@ -145,6 +147,16 @@ func (m *Manager) Create(ctx context.Context, actor string, kind archive.Kind) (
 		m.Events.Auditf(actor, "backup-created", "", "made the backup %s", made.GetName())
 	}
 	return made, err
+}
+
+// nextName gives each backup a second of its own, since names say which has the newest record.
+func nextName(view *record.View, at time.Time, kind archive.Kind) string {
+	for _, b := range view.GetBackups().GetLocal() {
+		if taken, _, _ := archive.ParseName(b.GetName()); at.Before(taken.Add(time.Second)) {
+			at = taken.Add(time.Second)
+		}
+	}
+	return archive.Name(view.GetName(), at, kind)
 }
 
 // obstacle says why no backup can be made now, if none can.
@@ -178,7 +190,14 @@ func (m *Manager) cleanUp(ctx context.Context) {
 	}))
 	if err != nil {
 		m.Log.Warn("k3s's snapshot stays until the next backup", "err", err)
+		return
 	}
+	// Until its agent has dropped the operations too, the node does not count as ready.
+	ctx, cancel := context.WithTimeout(ctx, settleLimit)
+	defer cancel()
+	_ = m.Until(ctx, func(w clusterstate.World) (bool, error) { // The status says why, if it takes longer.
+		return w.Agents[w.Self].Health.GetHeldDigest() == w.Desired(w.Self).GetDigest() && w.HasApplied(w.Self), nil
+	})
 }
 
 func stateOf(r *hkctlv1.Record) *hkctlv1.Backups {

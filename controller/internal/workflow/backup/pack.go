@@ -13,7 +13,7 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-func (m *Manager) pack(view *record.View, key *age.X25519Identity, kind archive.Kind, at time.Time, path string) (*hkctlv1.Backup, error) {
+func (m *Manager) pack(view *record.View, key *age.X25519Identity, name string, at time.Time, path string) (*hkctlv1.Backup, error) {
 	recipients := []age.Recipient{key.Recipient()}
 	for _, text := range view.Spec.Backup.Recipients {
 		recipient, err := age.ParseX25519Recipient(text)
@@ -34,7 +34,7 @@ func (m *Manager) pack(view *record.View, key *age.X25519Identity, kind archive.
 	own := view.Node(m.Self())
 	running, _ := view.Revision(own.GetRevision())
 	head := archive.Head{Record: record.Bundle(view.Record, m.Store.Contents().Source()), Token: view.K3sToken(own), Manifest: archive.Manifest{
-		Name: archive.Name(view.GetName(), at, kind), ClusterID: view.GetClusterId(), Time: at.UTC(), K3sVersion: running.GetK3S().GetVersion(),
+		Name: name, ClusterID: view.GetClusterId(), Time: at.UTC(), K3sVersion: running.GetK3S().GetVersion(),
 	}}
 	reader, writer := io.Pipe()
 	written := make(chan error, 1)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,8 +37,8 @@ func (m *Manager) Run(ctx context.Context) {
 	working.Go(func() { m.work(ctx, &failure) })
 	m.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report {
 		report := observed.Report{Attempt: w.GetAttempt()}
-		if w.Spec.Backup.S3 == nil && w.Founded() {
-			report.Findings = finding.List{finding.BackupLocalOnly.Newf("the cluster keeps no backup off its own disks")}
+		if w.Spec.Backup.S3 == nil && w.Founded() && !slices.ContainsFunc(w.SortedNodes(), isWorker) {
+			report.Findings = finding.List{finding.BackupLocalOnly.Newf("the cluster keeps no backup off its control planes")}
 		}
 		if f := failure.Load(); f != nil {
 			report.Findings = append(report.Findings, f)
@@ -59,7 +60,7 @@ func (m *Manager) work(ctx context.Context, failure *atomic.Pointer[hkctlv1.Find
 		}
 		unmade = m.makeIfDue(ctx, w)
 		seen = occasionOf(m.World())
-		failure.Store(overdue(errors.Join(unmade, m.copyAndExpire(ctx))))
+		failure.Store(overdue(errors.Join(unmade, m.copyAndExpire(ctx), m.CopyToWorkers(ctx))))
 		retryAt = time.Now().Add(retryAfter)
 		m.Observed.Wake()
 	})
@@ -69,10 +70,12 @@ func (m *Manager) work(ctx context.Context, failure *atomic.Pointer[hkctlv1.Find
 type occasion struct {
 	attempt uint64
 	newest  string
+	count   int
+	keepers string
 }
 
 func occasionOf(w clusterstate.World) occasion {
-	o := occasion{attempt: w.GetAttempt()}
+	o := occasion{attempt: w.GetAttempt(), count: len(w.GetBackups().GetLocal()), keepers: strings.Join(keepers(w), " ")}
 	if local := w.GetBackups().GetLocal(); len(local) > 0 {
 		o.newest = local[len(local)-1].GetName()
 	}
@@ -96,11 +99,16 @@ func due(w clusterstate.World) bool {
 	if err != nil || since == nil || !w.Spec.Backup.Enabled.On() {
 		return false
 	}
-	if w.Spec.Backup.S3 != nil && len(w.GetBackups().GetLocal()) == 0 && settled(w) {
+	if w.Spec.Backup.S3 != nil && !slices.ContainsFunc(w.GetBackups().GetLocal(), notOfAnApply) && settled(w) {
 		return true
 	}
 	late := w.Now.Sub(schedule.Next(since.AsTime()))
 	return late >= 0 && (len(w.GetRollout().GetTasks()) == 0 || late > rolloutGrace)
+}
+
+func notOfAnApply(b *hkctlv1.Backup) bool {
+	_, kind, _ := archive.ParseName(b.GetName())
+	return kind != archive.Apply
 }
 
 func settled(w clusterstate.World) bool {

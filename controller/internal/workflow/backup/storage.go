@@ -28,8 +28,11 @@ func (m *Manager) bucket() (*bucket.Bucket, error) {
 // List returns the backups on the control planes and in the bucket, oldest first. With an error, it still returns the former.
 func (m *Manager) List(ctx context.Context) ([]*hkctlv1.Backup, error) {
 	var all []*hkctlv1.Backup
-	for _, b := range m.Store.View().GetBackups().GetLocal() {
-		all = append(all, proto.CloneOf(b))
+	view := m.Store.View()
+	for _, b := range view.GetBackups().GetLocal() {
+		b = proto.CloneOf(b)
+		b.Workers = slices.DeleteFunc(b.Workers, func(name string) bool { return !isWorker(view.Node(name)) })
+		all = append(all, b)
 	}
 	remote, err := m.bucket()
 	if remote == nil || err != nil {

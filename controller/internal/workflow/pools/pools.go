@@ -89,7 +89,7 @@ func (r *reconciler) pass(ctx context.Context, w clusterstate.World) observed.Re
 func (r *reconciler) checkHetzner(ctx context.Context, w clusterstate.World) error {
 	// hkctl has only just made all this, and servers should not wait for a second look.
 	if w.GetAttempt() > 1 || w.Founded() {
-		infrastructure, err := provision.Ensure(ctx, r.Cloud.Client(), w.Spec, w.GetClusterId(), loss.ApprovedIn(w.Record))
+		infrastructure, err := r.ensure(ctx, w)
 		if err != nil {
 			return err
 		}
@@ -105,6 +105,13 @@ func (r *reconciler) checkHetzner(ctx context.Context, w clusterstate.World) err
 		return err
 	}
 	return r.powerOnStopped(ctx, r.World())
+}
+
+func (r *reconciler) ensure(ctx context.Context, w clusterstate.World) (*hkctlv1.Infrastructure, error) {
+	if w.GetRestored() {
+		return provision.EnsureMissing(ctx, r.Cloud.Client(), w.Spec, w.GetClusterId())
+	}
+	return provision.Ensure(ctx, r.Cloud.Client(), w.Spec, w.GetClusterId(), loss.ApprovedIn(w.Record))
 }
 
 // powerOnStopped undoes a power-off from outside hkctl, but only when an operator has applied.

@@ -141,6 +141,8 @@ func (m *Manager) check(ctx context.Context, w clusterstate.World, o order) erro
 		return refusal("Run `hkctl apply`.", "the cluster's etcd has not been founded yet")
 	case own == nil:
 		return refusal("Choose another with --node.", "%s is no longer one of the cluster's control planes", o.self)
+	case o.backup != nil && o.backup.Record.GetRecovery().GetAwaitsBackup() && (!w.Recovering() || !w.GetRecovery().GetCopy()):
+		return refusal("Choose one from `hkctl backup list`.", "that archive only served to make this cluster, and its data leads to another cluster's resources")
 	case o.backup != nil:
 		running, _ := w.Revision(own.GetRevision())
 		if have := running.GetK3S().GetVersion(); semver.Compare(semver.MajorMinor(o.backup.K3sVersion), semver.MajorMinor(have)) > 0 {
@@ -188,6 +190,7 @@ func (o order) begin(r *hkctlv1.Record) {
 		r.Secrets.K3SServerPassword = old
 	}
 	r.Recovery = &hkctlv1.Recovery{Id: o.id, Step: stepStop, Rebuilt: unfinished && earlier.GetRebuilt()}
+	r.Recovery.Moved, r.Recovery.Copy = unfinished && earlier.GetMoved(), unfinished && earlier.GetCopy()
 	if o.backup != nil {
 		r.Recovery.Backup, r.Recovery.BackupTime, r.Recovery.SnapshotSha256 = o.backup.Name, timestamppb.New(o.backup.Time), o.snapshot
 		r.Recovery.PreviousK3SServerPassword, r.Secrets.K3SServerPassword = r.GetSecrets().GetK3SServerPassword(), o.password()

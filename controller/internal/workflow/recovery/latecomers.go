@@ -19,6 +19,14 @@ func (m *Manager) AwaitLatecomers(ctx context.Context) {
 			name, agent := n.GetName(), w.Agents[n.GetName()]
 			switch done, failure := answered(n, agent); {
 			case w.Recovering():
+			case w.GetRecovery() != nil && w.LacksPoolOf(n) && !node.IsLeaving(n):
+				if _, known := w.Spec.Pool(n.GetPool()); known {
+					due = true
+				} else if w.GetRestored() {
+					f := finding.PoolUnknown.Newf("%s is of the pool %s, which revision %d does not have", name, n.GetPool(), w.Current().GetNumber())
+					f.Node = name
+					report.Findings = append(report.Findings, f)
+				}
 			case releasable(n, agent), node.IsDetached(n) && node.HasJoined(n) && w.GetRecovery() != nil:
 				due = true
 			case node.PhaseOf(n) == node.Held && (failure != "" || !agent.Connected):
@@ -50,6 +58,9 @@ func release(r *hkctlv1.Record, w clusterstate.World) {
 		// Until a new server has joined, only this lets its k3s run with no other to join.
 		if node.HasJoined(n) {
 			node.SetDetached(n, false)
+		}
+		if _, known := w.Spec.Pool(n.GetPool()); known && w.LacksPoolOf(n) {
+			node.Pin(n, w.Current().GetNumber())
 		}
 		if releasable(n, w.Agents[name]) {
 			node.DropOperations(n, operationPrefix)

@@ -10,16 +10,15 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
-	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
-	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
 // Rebuilt returns the first record of a server that stands in for every lost
 // control plane. Its k3s is held until a restore begins, so it never founds etcd.
+// The claim's record says in its Recovery where it came from.
 func Rebuilt(in *hkctlv1.ClaimRequest, claimant *hkctlv1.Credential) (*hkctlv1.Record, error) {
 	r := in.GetRestored()
 	if err := record.Unbundle(r); err != nil {
@@ -31,47 +30,57 @@ func Rebuilt(in *hkctlv1.ClaimRequest, claimant *hkctlv1.Credential) (*hkctlv1.R
 		return nil, err
 	case !view.Founded() || r.GetClusterId() != in.GetClusterId():
 		return nil, errors.New("the claim's record is not that of this cluster, once founded")
-	case len(in.GetNodes()) != 1 || !node.IsControlPlane(in.GetNodes()[0]) || in.GetNodes()[0].GetServer() == nil:
+	case len(in.GetNodes()) == 0 || !node.IsControlPlane(in.GetNodes()[0]) || in.GetNodes()[0].GetServer() == nil:
 		return nil, errors.New("the claim does not name its control plane's server")
 	}
-	for name, n := range r.GetNodes() {
-		node.DropOperations(n, "") // All of them.
-		if node.IsControlPlane(n) && n.GetServer() == nil {
-			node.Forget(r, name)
-		} else if node.IsControlPlane(n) {
-			node.Lose(n)
-		}
-	}
 	own := in.GetNodes()[0]
-	if !node.Adopt(r, own, view.Current().GetNumber()) {
+	if view.Node(own.GetName()) != nil {
 		return nil, fmt.Errorf("the claim's record already has a node named %s", own.GetName())
 	}
-	// The server may be from an earlier run of the restore, and older than enrolment allows.
-	node.Approve(r.GetNodes()[own.GetName()], time.Now().Add(time.Hour))
-	if !slices.ContainsFunc(r.GetCredentials(), func(c *hkctlv1.Credential) bool { return slices.Equal(c.GetKeyHash(), claimant.GetKeyHash()) }) {
-		r.Credentials = append(r.Credentials, claimant)
+	if i := slices.IndexFunc(r.GetCredentials(), func(c *hkctlv1.Credential) bool { return slices.Equal(c.GetKeyHash(), claimant.GetKeyHash()) }); i >= 0 {
+		claimant = r.GetCredentials()[i]
 	}
-	r.Secrets.HetznerToken, r.Endpoints, r.Infrastructure = in.GetSecrets().GetHetznerToken(), in.GetEndpoints(), in.GetInfrastructure()
-	r.Writer, r.Active, r.Destroying = own.GetName(), own.GetName(), false
-	r.Backups = nil
-	taskqueue.DropAll(r)
-	// As far ahead as a recovery just before may have put what the surviving agents hold.
-	r.Sequence = record.NextSequence(r.GetSequence(), time.Now().Add(yieldLimit))
-	waiting := finding.RecoveryStopped.Newf("%s stands in for the lost control planes, and waits for the backup", own.GetName())
-	waiting.Fix = "Run `hkctl restore NAME` again."
-	r.Recovery = &hkctlv1.Recovery{Id: strings.ToLower(rand.Text()), Step: stepStop, Rebuilt: true, Failure: waiting}
-	holdAll(r)
+	// The server may be from an earlier run of the restore, and older than enrolment allows.
+	node.Approve(own, time.Now().Add(time.Hour))
+	// No backup can show that a credential was not revoked after it, so only the claimant's stays.
+	present := &hkctlv1.Record{
+		Credentials: []*hkctlv1.Credential{claimant}, Secrets: in.GetSecrets(), Endpoints: in.GetEndpoints(), Infrastructure: in.GetInfrastructure(), Recovery: r.GetRecovery(),
+	}
+	standIn(r, own, present)
+	for _, nat := range in.GetNodes()[1:] {
+		node.Adopt(r, nat, view.Current().GetNumber())
+	}
 	_, err = pki.ClusterCA(r)
 	return r, err
 }
 
-// adoptSurvivors adds the workers that were made after the record's backup, and lets all whose key it lacks come back.
-func adoptSurvivors(r *hkctlv1.Record, cluster *spec.Cluster, servers []*hetznerdata.Server) {
-	for _, server := range servers {
-		pool, known := cluster.Pool(server.Labels[hetznerdata.LabelPool])
-		if known && pool.Role == spec.RoleWorker && server.NodeGroup() == "" && server.Status != hetznerdata.StatusDeleting {
-			node.Adopt(r, node.OnServer(server, pool), record.Current(r).GetNumber())
-		}
-		node.Readmit(r.GetNodes()[server.Name], time.Now())
+// standIn edits a backup's record so that one node holds it, and waits for a restore. Present has what is newer than any backup.
+func standIn(r *hkctlv1.Record, own *hkctlv1.NodeRecord, present *hkctlv1.Record) {
+	origin := present.GetRecovery()
+	// What was approved then may have been made again since.
+	for _, revision := range r.GetRevisions() {
+		revision.ApprovedLosses, revision.DeletableNodes = nil, nil
 	}
+	taskqueue.DropAll(r)
+	for _, n := range r.GetNodes() {
+		node.DropOperations(n, "") // All of them.
+		node.CancelRemoval(n)
+		if node.IsControlPlane(n) {
+			node.Lose(n)
+		}
+	}
+	node.ForgetAbsent(r, func(n *hkctlv1.NodeRecord) bool { return !origin.GetMoved() && n.GetServer() != nil })
+	node.StandIn(r, own, record.Current(r).GetNumber())
+	r.Credentials, r.Endpoints, r.Infrastructure, r.Programs = present.GetCredentials(), present.GetEndpoints(), present.GetInfrastructure(), present.GetPrograms()
+	r.Secrets.HetznerToken = present.GetSecrets().GetHetznerToken()
+	r.Writer, r.Active, r.Destroying, r.Backups, r.Restored = own.GetName(), own.GetName(), false, nil, !origin.GetMoved()
+	// As far ahead as a recovery just before may have put what the surviving agents hold.
+	r.Sequence = record.NextSequence(max(r.GetSequence(), present.GetSequence()), time.Now().Add(yieldLimit))
+	waiting := finding.RecoveryStopped.Newf("%s stands in for the lost control planes, and waits for the backup", own.GetName())
+	waiting.Fix = "Run `hkctl restore` again, with a name from `hkctl backup list`."
+	r.Recovery = &hkctlv1.Recovery{
+		Id: strings.ToLower(rand.Text()), Step: stepStop, Rebuilt: true, AwaitsBackup: true, Failure: waiting,
+		Moved: origin.GetMoved(), Copy: origin.GetCopy(), RecordBackup: origin.GetRecordBackup(),
+	}
+	holdAll(r)
 }

@@ -114,7 +114,7 @@ func TestARebuiltRecordLosesItsControlPlanesAndTakesBackItsWorkers(t *testing.T)
 	claim := &hkctlv1.ClaimRequest{ClusterId: s.ClusterId, Restored: s.Record, Nodes: []*hkctlv1.NodeRecord{node.OnServer(own, s.Spec.Pools()[0])}}
 	r, err := Rebuilt(claim, &hkctlv1.Credential{})
 	ct.Must(t, err)
-	adoptSurvivors(r, s.Spec, []*hetznerdata.Server{server(2, ct.Web1, "web"), own, server(8, ct.Web2, "web"), server(9, ct.CP3, "cp")})
+	node.TakeBack(r, s.Spec, []*hetznerdata.Server{server(2, ct.Web1, "web"), own, server(8, ct.Web2, "web"), server(9, ct.CP3, "cp")}, 1, time.Now())
 	checkPhases(t, r, map[string]node.Phase{ct.CP1: node.Lost, ct.CP2: node.Held, ct.CP3: node.Absent, ct.Web2: node.InService})
 	if nodes := r.GetNodes(); r.GetWriter() != ct.CP2 || !node.AwaitsKey(nodes[ct.Web2]) || node.AwaitsKey(nodes[ct.Web1]) || node.AwaitsKey(nodes[ct.CP2]) {
 		t.Errorf("the writer is %s, and only %s should be taken on its certificate: %v", r.GetWriter(), ct.Web2, nodes)

@@ -49,6 +49,7 @@ var errSuperseded = errors.New("another recovery has begun")
 type Backups interface {
 	Open(ctx context.Context, name string) (io.ReadCloser, error)
 	Keys(ctx context.Context) ([]age.Identity, error)
+	FromWorkers(ctx context.Context, sound func(name, sum string) bool) []*hkctlv1.Backup
 }
 
 // Cloud is what a record that came from a backup needs of Hetzner.
@@ -72,6 +73,8 @@ type Manager struct {
 	// RecordIsShared reports whether Kubernetes holds this controller's own record, as of a sequence or later.
 	RecordIsShared func(ctx context.Context, sequence uint64) bool
 
+	// SweepAccounts deletes the accounts in Kubernetes whose credentials have ended.
+	SweepAccounts func(context.Context) error
 	// beginning is set while this controller prepares to become the writer, or yields to another that does.
 	beginning atomic.Bool
 }

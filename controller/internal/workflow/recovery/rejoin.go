@@ -29,7 +29,7 @@ func recallNodes(r *hkctlv1.Record, self string) {
 		switch {
 		case name == self:
 			continue
-		case node.IsControlPlane(n) && node.IsGone(n):
+		case node.IsGone(n) && (node.IsControlPlane(n) || state.GetRebuilt()):
 			node.Forget(r, name) // Its pool orders another.
 			continue
 		case node.IsGone(n) || !node.RunsK3s(n) || !node.HasEnrolled(n) && !node.AwaitsKey(n):

@@ -14,20 +14,27 @@ import (
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
-const clearLimit = 2 * time.Minute
+const clearLimit = 10 * time.Minute
 
-// deleteRemains deletes what the snapshot and the record still have of servers that are gone.
-func (r *run) deleteRemains(ctx context.Context) error {
+// persist repeats a change in Kubernetes, which has only just started.
+func persist(ctx context.Context, what string, change func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, clearLimit)
 	defer cancel()
 	for {
-		err := r.deleteStaleNodes(ctx)
+		err := change(ctx)
 		if err == nil {
-			break
+			return nil
 		}
 		if !sleep.For(ctx, clusterstate.Tick) {
-			return fmt.Errorf("delete the Node objects of servers that are gone: %w", err)
+			return fmt.Errorf("%s: %w", what, err)
 		}
+	}
+}
+
+// deleteRemains deletes what the snapshot and the record still have of servers that are gone.
+func (r *run) deleteRemains(ctx context.Context) error {
+	if err := persist(ctx, "delete the Node objects of servers that are gone", r.deleteStaleNodes); err != nil {
+		return err
 	}
 	for _, n := range r.Store.View().SortedNodes() {
 		if node.IsControlPlane(n) && node.IsGone(n) {
@@ -55,7 +62,7 @@ func (r *run) deleteStaleNodes(ctx context.Context) error {
 	}
 	for _, object := range objects {
 		n := w.Node(object.Name)
-		departed := n == nil && !exists[object.Name] && (object.Annotations[nodespec.ManagedAnnotation] != "" || strings.HasPrefix(object.Name, w.GetName()+"-"))
+		departed := n == nil && !exists[object.Name] && (w.GetRecovery().GetMoved() || object.Annotations[nodespec.ManagedAnnotation] != "" || strings.HasPrefix(object.Name, w.GetName()+"-"))
 		if object.Name != r.self && (departed || node.IsGone(n) || node.IsControlPlane(n) && node.IsLeaving(n)) {
 			if err := w.Kubernetes.Cluster.DeleteNode(ctx, object.Name); err != nil {
 				return err

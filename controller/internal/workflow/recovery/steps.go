@@ -12,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -47,6 +48,12 @@ func (r *run) stop(ctx context.Context) error {
 	}
 	if err := r.observeMachines(ctx); err != nil {
 		return err
+	}
+	// k3s does not start on a new server before that has its volumes.
+	if r.Store.View().GetRecovery().GetRebuilt() {
+		if err := r.Cloud.Configure(ctx, r.self); err != nil {
+			return err
+		}
 	}
 	began := time.Now()
 	_, err := r.await(ctx, stopLimit, func(w clusterstate.World) bool {
@@ -94,12 +101,10 @@ func (r *run) observeMachines(ctx context.Context) error {
 	if _, listed := w.Listing.Machines[r.self]; err != nil || !listed {
 		return fmt.Errorf("find the server of %s at Hetzner: %w", r.self, cmp.Or(err, errors.New("the listing lacks it")))
 	}
-	// k3s does not start on a new server before that has its volumes.
-	if err := r.Cloud.Configure(ctx, r.self); err != nil {
-		return err
-	}
 	servers := r.Cloud.All()
-	return r.update(ctx, func(next *hkctlv1.Record) { adoptSurvivors(next, w.Spec, servers) })
+	return r.update(ctx, func(next *hkctlv1.Record) {
+		node.TakeBack(next, w.Spec, servers, record.Current(next).GetNumber(), time.Now())
+	})
 }
 
 func (r *run) reset(ctx context.Context) error {
@@ -141,8 +146,11 @@ func (r *run) reset(ctx context.Context) error {
 func (r *run) start(ctx context.Context) error {
 	limit, sequence := 2*r.bootTimeout(), r.Store.View().GetSequence()
 	r.say("waiting up to %s for Kubernetes to answer", limit)
+	swept := false
 	held, err := r.await(ctx, limit, func(w clusterstate.World) bool {
-		return w.Kubernetes.Up && w.Agents[r.self].K3sActive() && r.RecordIsShared(ctx, sequence)
+		// At the API server's first answer, since the snapshot has the accounts of credentials that have ended since.
+		swept = swept || w.Kubernetes.Cluster != nil && r.SweepAccounts(ctx) == nil
+		return swept && w.Kubernetes.Up && w.Agents[r.self].K3sActive() && r.RecordIsShared(ctx, sequence)
 	})
 	if err != nil {
 		return err
@@ -152,6 +160,12 @@ func (r *run) start(ctx context.Context) error {
 	r.say("deleting the Node objects of servers that are gone")
 	if err := r.deleteRemains(ctx); err != nil {
 		return err
+	}
+	if r.Store.View().Quarantined() {
+		r.say("cutting Kubernetes' ties to the earlier resources at Hetzner")
+		if err := persist(ctx, "cut Kubernetes' ties to the earlier resources", r.cutTies); err != nil {
+			return err
+		}
 	}
 	return r.update(ctx, func(next *hkctlv1.Record) {
 		recallNodes(next, r.self)
