@@ -47,6 +47,19 @@ func (c *Client) pastStandby(ctx context.Context, standby *controller) (*control
 	return standby, nil
 }
 
+// probeBalancer tries again after a quick failure. A load balancer also deals out a
+// new controller that has no record yet, and one that has only just stopped.
+func (c *Client) probeBalancer(ctx context.Context, address string) outcome {
+	const tries = 4
+	result := c.probe(ctx, address)
+	for try := 1; try < tries && status.Code(result.err) == codes.Unavailable && ctx.Err() == nil; try++ {
+		if again := c.probe(ctx, address); ctx.Err() == nil || again.found != nil {
+			result = again
+		}
+	}
+	return result
+}
+
 // busiestBehind looks behind a load balancer for the controller that most agents have turned to, while none is active.
 func (c *Client) busiestBehind(ctx context.Context, best *controller) *controller {
 	ctx, cancel := context.WithTimeout(ctx, activeGrace)

@@ -161,10 +161,14 @@ func (s *search) discover(ctx context.Context, list func(context.Context) ([]str
 }
 
 func (s *search) ask(ctx context.Context, addresses []string) {
+	probe := s.client.probe
+	if len(addresses) == 1 {
+		probe = s.client.probeBalancer
+	}
 	for _, address := range addresses {
 		if !slices.Contains(s.asked, address) {
 			s.asked = append(s.asked, address)
-			s.start(ctx, func(ctx context.Context) outcome { return s.client.probe(ctx, address) })
+			s.start(ctx, func(ctx context.Context) outcome { return probe(ctx, address) })
 		}
 	}
 }
