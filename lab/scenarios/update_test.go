@@ -129,6 +129,7 @@ manifests: [settings.yaml]
 	w.kubectlOn("prod-cp-1", "create", "configmap", "precious", "--from-literal=answer=42")
 	credential := released.hkctl(w, "access", "grant", "dana", "--role", "admin", "--yes").Expect(0).Stdout
 	backup := Decode[backupDocument](released.hkctl(w, "backup", "create", "-o", "json").Expect(0)).Name
+	w.Write("founder.yaml", released.hkctl(w, "kubeconfig").Expect(0, "client-key-data").Stdout)
 	runs, ids := k3sRuns(), serverIDs()
 
 	w.step(t, "a controller that crashes is put back", func(w *World, t *testing.T) {
@@ -163,6 +164,13 @@ manifests: [settings.yaml]
 		w.With("HKCTL_HOME="+t.TempDir(), "HKCTL_CREDENTIAL="+credential).Hkctl("exec", "prod-general-1", "--", "cat", "/var/data/file").Expect(0, "kept")
 	})
 
+	w.step(t, "the update has sealed the record", func(w *World, t *testing.T) {
+		data := w.kubectlOn("prod-cp-1", "-n", "kube-system", "get", "secret", "hkctl-record", "-o", "jsonpath={.data}")
+		if !strings.Contains(data, `"record.sealed"`) || strings.Contains(data, `"record.pb.gz"`) {
+			t.Errorf("the Secret holds %.100s", data)
+		}
+	})
+
 	w.step(t, "the released hkctl only looks", func(w *World, _ *testing.T) {
 		w.Write("cluster.yaml", file("1", ""))
 		released.hkctl(w, "status").Expect(0, "prod-general-1")
@@ -193,6 +201,17 @@ manifests: [settings.yaml]
 		if got := w.on("prod-general-3", "cat", "/var/data/file"); strings.TrimSpace(got) != "kept" {
 			t.Errorf("the file holds %q", got)
 		}
+	})
+
+	w.step(t, "rotating the CAs ends the founder's kubeconfig, and the old snapshot still joins", func(w *World, t *testing.T) {
+		w.Patience = 30 * time.Minute // Three rounds of restarts are one command.
+		kubectl := func() Result { return w.Spawn(nil, "kubectl", "--kubeconfig", "founder.yaml", "get", "nodes").Wait() }
+		kubectl().Expect(0)
+		w.Hkctl("rotate", "k3s-ca", "--yes").Expect(0)
+		kubectl().Expect(1, "logged in")
+		w.Hkctl("rotate", "ca", "--yes").Expect(0)
+		w.Apply(file("3", newSetting))
+		w.With("HKCTL_HOME="+t.TempDir(), "HKCTL_CREDENTIAL="+credential).Hkctl("status").Expect(0, "prod-general-4")
 	})
 }
 
