@@ -104,7 +104,8 @@ func TestHungK3sIsWaitedForByNameAndThenAnError(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 2))
 		w.Fault("k3s-failure", "prod-general-1", "hangs")
-		time.Sleep(15 * time.Second)
+		w.Fault("reset", "prod-general-1") // After a crash of k3s, doctor would wait for the outcome instead.
+		time.Sleep(25 * time.Second)
 		w.expectText(w.Must("doctor"), []string{"not ready", "prod-general-1: ", "k3s", "until"}, []string{"No errors"})
 		w.expectText(strings.Join(w.expectVerdict("working").WaitingFor, "\n"), []string{"prod-general-1"}, nil)
 		time.Sleep(time.Minute)
