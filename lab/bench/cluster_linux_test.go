@@ -209,3 +209,8 @@ func (r *remoteCluster) Contents(ctx context.Context, object kube.Object) ([]str
 func (r *remoteCluster) LocalVolumes(ctx context.Context) ([]kube.LocalVolume, error) {
 	return call[[]kube.LocalVolume](ctx, r, "LocalVolumes")
 }
+
+func (r *remoteCluster) Separate(ctx context.Context, separation kube.Separation) error {
+	_, err := call[struct{}](ctx, r, "Separate", separation)
+	return err
+}

@@ -30,7 +30,9 @@ workers:
 		if len(server.FloatingIPs) != 1 || server.FloatingIPs[0] != address {
 			t.Fatalf("%s has the floating IPs %v, want %s", name, server.FloatingIPs, address)
 		}
-		w.Eventually("the address on its interface", func() bool { return strings.Contains(w.on(name, "ip", "address", "show", "eth0"), address.String()+"/32") })
+		w.Eventually("the address on its interface", func() bool {
+			return strings.Contains(w.on(name, "ip", "address", "show", "eth0"), address.String()+"/32")
+		})
 		if got := w.on(name, "cat", "/var/data/file"); strings.TrimSpace(got) != "rows" {
 			t.Fatalf("the file on %s holds %q", name, got)
 		}

@@ -128,7 +128,7 @@ func TestMetricsGiveDoctorsVerdict(t *testing.T) {
 func (w world) deleteBalancers(balancers ...*hcloud.LoadBalancer) {
 	w.t.Helper()
 	for _, balancer := range balancers {
-		_, err := w.API.Client().LoadBalancer.Delete(w.t.Context(), balancer)
+		_, _, err := w.API.Client().LoadBalancer.DeleteWithResult(w.t.Context(), balancer)
 		w.inConsole(nil, nil, err)
 	}
 }

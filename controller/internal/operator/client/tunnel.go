@@ -37,7 +37,7 @@ func (t Tunnel) Carry(local net.Conn) error {
 		return hungUp
 	})
 	if hungUp != nil {
-		return nil //nolint:nilerr // It is no fault of the tunnel's.
+		return nil // It is no fault of the tunnel's.
 	}
 	return err
 }
