@@ -44,7 +44,10 @@ func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data
 		if len(r.privateIPs) > 0 {
 			r.Progress.Detail("giving it the private address of a lost control plane")
 			if err := provision.StartAt(ctx, r.Hetzner, r.Cluster, r.infrastructure.GetNetworkId(), server.GetId(), r.privateIPs, hetznerdata.CreationLimit+r.BootTimeout); err != nil {
-				return nil, err
+				// One that Hetzner failed to create stays off, and is given back below.
+				if failed, _ := r.creator.WhyFailed(ctx, server.Server); failed.Command != "create_server" {
+					return nil, err
+				}
 			}
 		}
 		running, err := r.awaitRunning(ctx, server, pool)
