@@ -57,7 +57,7 @@ func TestLabSeesLossesAtHetzner(t *testing.T) {
 		}
 		const hkctl, ccm, console = "hkctl", "hcloud-cloud-controller", "console"
 		const route, othersRoute = `{"destination": "0.0.0.0/0", "gateway": "10.0.0.2"}`, `{"destination": "10.9.0.0/24", "gateway": "10.0.0.9"}`
-		network := create(hkctl, "/networks", `{"name": "n", "ip_range": "10.0.0.0/16", "subnets": [{"type": "cloud", "ip_range": "10.0.0.0/24", "network_zone": "eu-central"}], "routes": [`+route+`]}`)
+		network := create(hkctl, "/networks", `{"name": "n", "ip_range": "10.0.0.0/16", "subnets": [{"type": "cloud", "ip_range": "10.0.0.0/24", "network_zone": "eu-central"}]}`)
 		server := create(hkctl, "/servers", `{"name": "s", "server_type": "cx23", "image": "debian-13", "location": "fsn1", "networks": [`+strings.TrimPrefix(network, "/networks/")+`]}`)
 		volume := create(hkctl, "/volumes", `{"name": "v", "size": 10, "server": `+strings.TrimPrefix(server, "/servers/")+`}`)
 		floating := create(hkctl, "/floating_ips", `{"type": "ipv4", "home_location": "fsn1"}`)
@@ -67,6 +67,7 @@ func TestLabSeesLossesAtHetzner(t *testing.T) {
 		send(hkctl, http.MethodPost, server+"/actions/enable_backup", "")
 		send(console, http.MethodPost, server+"/actions/change_protection", `{"delete": true, "rebuild": true}`)
 		send(console, http.MethodPut, server, `{"labels": {"owner": "finance"}}`)
+		send(hkctl, http.MethodPost, network+"/actions/add_route", route)
 		send(console, http.MethodPost, network+"/actions/add_route", othersRoute)
 		w.expectUnapproved("making things")
 

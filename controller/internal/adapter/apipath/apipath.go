@@ -59,7 +59,7 @@ func New(shared *clusterstate.Shared, options Options) *Paths {
 // RoundTrip keeps connections for reuse only where no NAT server's death could strand them.
 func (p *Paths) RoundTrip(request *http.Request) (*http.Response, error) {
 	if p.choosesPath(p.Store.View()) {
-		return p.racing.RoundTrip(request)
+		return p.racing.RoundTrip(request.WithContext(context.WithValue(request.Context(), requestKey{}, request.Context())))
 	}
 	reply, err := p.options.Transport.RoundTrip(request)
 	if err != nil && !errors.Is(request.Context().Err(), context.Canceled) {

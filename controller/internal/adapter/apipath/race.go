@@ -19,10 +19,16 @@ import (
 // headStart is many times what a sound path takes. It spares a request the whole wait for a dead one.
 const headStart = 500 * time.Millisecond
 
+// requestKey finds a request's own context. net/http lets a dial outlive its request, to reuse the connection, which these never are.
+type requestKey struct{}
+
 // race starts on each path in turn, and takes the first connection that is made.
 func (p *Paths) race(ctx context.Context, address string) (net.Conn, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	if request, ok := ctx.Value(requestKey{}).(context.Context); ok {
+		defer context.AfterFunc(request, cancel)()
+	}
 	paths, results, over := p.ranked(p.World()), make(chan dialled), make(chan struct{})
 	defer close(over)
 	next := time.NewTimer(0)
