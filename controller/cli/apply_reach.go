@@ -22,6 +22,8 @@ const (
 	restartLimit = 5 * time.Second
 	// firewallLimit outlasts the time for which Hetzner's firewall lags behind its rules, and a new load balancer's first health checks.
 	firewallLimit = 45 * time.Second
+	// leaseLapse outlasts the time for which a controller believes itself active after etcd has lost its quorum.
+	leaseLapse = 12 * time.Second
 )
 
 // reachController connects. It mends what only hkctl can, since it keeps every controller from answering or from being active.
@@ -38,6 +40,16 @@ func (r *applying) reachController(ctx context.Context) error {
 	err := connect(0)
 	if left := restartLimit - time.Since(start); client.Lost(err) && left > 0 {
 		err = connect(left)
+	}
+	// Only its Lease can tell whether those that are off are etcd's members: after a recovery they are not.
+	if err == nil && info.GetActive() && max(len(info.GetControllerAddresses()), r.cluster.ControlPlaneCount()) > 1 && r.halfAreOff(ctx) {
+		done := r.waitFor("checking that the controller stays active with control planes off")
+		err = sleep.OrFail(ctx, leaseLapse)
+		if done(); err != nil {
+			return err
+		}
+		r.session.Close()
+		err = connect(restartLimit)
 	}
 	if err == nil && info.GetActive() || err != nil && !client.Lost(err) {
 		return r.session.explain(ctx, err)
@@ -60,12 +72,24 @@ func (r *applying) reachController(ctx context.Context) error {
 	return r.session.explain(ctx, err)
 }
 
-// startControlPlanes powers on those that are off. With an active controller, the plan does that.
-func (r *applying) startControlPlanes(ctx context.Context) (started bool, err error) {
+// controlPlanesOff returns those that are off, and how many there are in all.
+func (r *applying) controlPlanesOff(ctx context.Context) (off []*hetznerapi.Server, all int) {
 	servers, _ := provision.ListServers(ctx, r.session.hetzner, r.cluster, r.saved.ID) // The caller explains what Hetzner says.
 	servers = slices.DeleteFunc(servers, func(s *hetznerapi.Server) bool {
-		return s.Labels[hetznerdata.LabelRole] != hetznerdata.RoleControlPlane || s.Status != hetznerdata.StatusOff
+		return s.Labels[hetznerdata.LabelRole] != hetznerdata.RoleControlPlane
 	})
+	all = len(servers)
+	return slices.DeleteFunc(servers, func(s *hetznerapi.Server) bool { return s.Status != hetznerdata.StatusOff }), all
+}
+
+func (r *applying) halfAreOff(ctx context.Context) bool {
+	off, all := r.controlPlanesOff(ctx)
+	return len(off) > 0 && 2*len(off) >= all
+}
+
+// startControlPlanes powers on those that are off. With an active controller, the plan does that.
+func (r *applying) startControlPlanes(ctx context.Context) (started bool, err error) {
+	servers, _ := r.controlPlanesOff(ctx)
 	var names []string
 	for _, server := range servers {
 		names = append(names, server.Name)

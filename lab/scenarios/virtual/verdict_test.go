@@ -212,6 +212,22 @@ func TestApplyPowersOnControlPlanesWithOrWithoutAQuorum(t *testing.T) {
 	}
 }
 
+// For some seconds the active controller answers and plans, and can save nothing.
+func TestApplyPowersOnControlPlanesBeforeTheLastHasNoticed(t *testing.T) {
+	for _, pause := range []time.Duration{0, 4 * time.Second, 8 * time.Second, 12 * time.Second} {
+		t.Run(pause.String(), func(t *testing.T) {
+			inWorld(t, func(w world) {
+				w.Apply(cluster(3, 0))
+				active := w.status().Controller
+				w.faultOn("power-off", slices.DeleteFunc(slices.Clone(threeControlPlanes), func(name string) bool { return name == active })...)
+				time.Sleep(pause)
+				w.Must("apply", "--yes")
+				w.expectVerdict("ready")
+			})
+		})
+	}
+}
+
 func TestEveryStrayIsNamed(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 1))

@@ -2,6 +2,7 @@ package cloudservers
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
+	"github.com/hkctl/hkctl/controller/internal/adapter/store"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
@@ -162,7 +164,8 @@ func (s *Servers) poll(ctx context.Context) (err error) {
 		return err
 	}
 	if w.Standing.Active {
-		if err := s.recordListing(ctx, w.View, listed, gone); err != nil {
+		// One that has just lost the Lease only looks, as any standby does.
+		if err := s.recordListing(ctx, w.View, listed, gone); err != nil && !errors.Is(err, store.ErrReadOnly) {
 			return finding.Explain(err, finding.RecordUnsaved).Err()
 		}
 	}

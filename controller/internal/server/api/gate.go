@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/store"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
@@ -169,7 +171,12 @@ func (g *gate) unary(ctx context.Context, request any, info *grpc.UnaryServerInf
 	if err != nil {
 		return nil, err
 	}
-	return handler(ctx, request)
+	reply, err := handler(ctx, request)
+	if errors.Is(err, store.ErrReadOnly) {
+		// Not NoActiveController, which promises that the call had no effect: the write may have reached etcd.
+		return nil, status.Error(codes.Unavailable, "the controller stopped being the active one while it made the change")
+	}
+	return reply, err
 }
 
 func (g *gate) stream(server any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
