@@ -78,6 +78,9 @@ func conflicts() []mistake {
 		{"static CPUs", kubelet("cpu-manager-policy=static"), conflict, 5, "reserved"},
 		{"two domains", kubelet("cluster-domain=other"), conflict, 5, "network.cluster_domain"},
 		{"two Service ranges", minimal + "k3s: {server_config: {kube-apiserver-arg: [service-cluster-ip-range=10.96.0.0/12]}}\n", conflict, 5, "service_cidr"},
+		{"no forwarding", minimal + "node: {sysctls: {net.ipv4.ip_forward: 0}}\n", conflict, 5, "forwards no traffic"},
+		{"a node's share over the pod range", minimal + "k3s: {server_config: {kube-controller-manager-arg: [node-cidr-mask-size=8]}}\n", conflict, 5, "pod_cidr"},
+		{"the API server's port", minimal + "k3s: {server_config: {kube-apiserver-arg: [secure-port=7443]}}\n", conflict, 5, "6443"},
 		{"no ServiceLB", minimal + "k3s: {server_config: {disable: [servicelb]}}\n", conflict, 5, "never gets an address"},
 		{"DNS over IPv6 alone", minimal + "node: {dns_servers: ['2a01:4ff:ff00::add:1']}\n", conflict, 5, "IPv4"}, // CCM #275
 		{"DNS in the cluster", minimal + "node: {dns_servers: [10.43.0.10]}\n", conflict, 5, "ask itself"},

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
@@ -64,6 +65,10 @@ func (c *checker) componentArgs(path string, config spec.K3sConfig) {
 			name, value, _ := strings.Cut(strings.TrimLeft(arg, "-"), "=")
 			if s, follow := follows[name]; follow && value != s.value {
 				c.report(finding.FileConflict, at, "%s differs from %s, which is %s", name, s.path, s.value).fix("Remove it, and set `", s.path, "`.").uses(s.path)
+			} else if bits, err := strconv.Atoi(value); strings.TrimSuffix(name, "-ipv4") == "node-cidr-mask-size" && (err != nil || bits < c.Network.PodCIDR.Bits() || bits > 30) {
+				c.report(finding.FileConflict, at, "%s is %s, and no such share of %s has room for a node's pods", name, quote(value), podPath).fix("Use a prefix length such as 24.").uses(podPath)
+			} else if key == "kube-apiserver-arg" && name == "secure-port" {
+				c.report(finding.FileConflict, at, "k3s chooses the API server's secure-port, and forwards port 6443 to it").fix("Remove it.")
 			} else if name == "authentication-config" && c.API.OIDC != nil {
 				c.report(finding.FileConflict, at, "the API server does not start with both authentication-config and api.oidc").fix("Move the provider into that file, and remove `api.oidc`.")
 			}

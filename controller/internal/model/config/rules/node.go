@@ -25,6 +25,9 @@ var (
 	registryHost = regexp.MustCompile(`^(\*|[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?(:\d{1,5})?)$`)
 )
 
+// forwardingSysctls are switched on by k3s, and the agent would keep switching them off.
+var forwardingSysctls = []string{"net.ipv4.ip_forward", "net.ipv4.conf.all.forwarding"}
+
 // node checks settings that apply to some pools.
 func (c *checker) node(at string, n *spec.Node, pools []spec.Pool) {
 	for _, name := range sortedKeys(n.Sysctls) {
@@ -32,6 +35,8 @@ func (c *checker) node(at string, n *spec.Node, pools []spec.Pool) {
 			c.report(finding.FileValue, yamldoc.Join(at+".sysctls", name), "%s is not the name of a kernel setting", quote(name)).fix("Use a dotted name, such as vm.max_map_count.")
 		} else if value == "" || strings.ContainsFunc(strings.ReplaceAll(value, "\t", " "), unicode.IsControl) {
 			c.report(finding.FileValue, at+".sysctls."+name, "%s needs a value on one line, and has %s", name, quote(value))
+		} else if value == "0" && slices.Contains(forwardingSysctls, name) {
+			c.report(finding.FileConflict, at+".sysctls."+name, "with %s off, a node forwards no traffic of its pods", name).fix("Remove it. Hardening guides exempt Kubernetes nodes from this rule.")
 		}
 	}
 	if len(n.DNSServers) > maxDNSServers {
