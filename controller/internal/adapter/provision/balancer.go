@@ -115,6 +115,11 @@ func (p *pass) createBalancer(ctx context.Context, name string) (*hcloud.LoadBal
 }
 
 func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, network *hcloud.Network) []step {
+	return slices.Concat([]step{p.typeStep(ctx, b, p.cluster.API.LoadBalancer.Type)}, p.trafficSteps(ctx, b, network), p.ownershipSteps(ctx, b, maps.Clone(b.Labels)))
+}
+
+// trafficSteps decide what the API's load balancer carries, from where and to where.
+func (p *pass) trafficSteps(ctx context.Context, b *hcloud.LoadBalancer, network *hcloud.Network) []step {
 	want, api, finish := p.cluster.API.LoadBalancer, &p.api.LoadBalancer, p.client.Finish(ctx)
 	selector := hetznerdata.Selector(p.id) + "," + hetznerdata.LabelRole + "=" + hetznerdata.RoleControlPlane
 	targeted := slices.ContainsFunc(b.Targets, func(t hcloud.LoadBalancerTarget) bool {
@@ -122,7 +127,6 @@ func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, networ
 	})
 	// Services change between the two switches, so that a port that is to be private is never public.
 	return slices.Concat([]step{
-		p.typeStep(ctx, b, want.Type),
 		{network != nil && attachment(b, network) < 0, "attach it to the network", func() error {
 			return inChosenSubnet(p.cluster, network, func(subnet *net.IPNet) error {
 				return finish(api.AttachToNetwork(ctx, b, hcloud.LoadBalancerAttachToNetworkOpts{Network: network, IPRange: subnet}))
@@ -134,7 +138,7 @@ func (p *pass) balancerSteps(ctx context.Context, b *hcloud.LoadBalancer, networ
 		{!targeted, "target the control planes", func() error {
 			return finish(api.AddLabelSelectorTarget(ctx, b, hcloud.LoadBalancerAddLabelSelectorTargetOpts{Selector: selector, UsePrivateIP: new(network != nil)}))
 		}},
-	}, p.ownershipSteps(ctx, b, maps.Clone(b.Labels)))
+	})
 }
 
 // ownershipSteps give a load balancer its labels and its protection.

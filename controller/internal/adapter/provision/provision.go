@@ -166,7 +166,7 @@ func (p *pass) ensure(ctx context.Context) (*hkctlv1.Infrastructure, error) {
 			if err := p.ensureIngressBalancer(ctx, balancer, addon, balancer.Labels[hetznerdata.LabelServiceUID]); err != nil {
 				return nil, err
 			}
-			if err := p.ensureIngressType(ctx, balancer, addon); err != nil {
+			if err := cmp.Or(p.ensureIngressType(ctx, balancer, addon), p.planIngressRepairs(balancer, addon)); err != nil {
 				return nil, err
 			}
 		}

@@ -10,7 +10,6 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
-	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -58,6 +57,8 @@ type Targets struct {
 	Healthy   int
 	// Unhealthy names those that fail a check or have not passed one yet.
 	Unhealthy []string
+	// Repairs say what the CCM must do for it to carry its Service's traffic.
+	Repairs []string
 }
 
 // ServiceTargets reads, with one request, the targets of the load balancer that
@@ -91,6 +92,7 @@ func IngressTargets(ctx context.Context, client *hetznerapi.Client, cluster *spe
 	if err != nil || !hetznerdata.Owned(balancer.Labels, p.id) {
 		return targets, err
 	}
+	targets.Repairs = p.ingressRepairs(balancer, addon)
 	return targets, p.ensureIngressBalancer(ctx, balancer, addon, serviceUID)
 }
 
@@ -105,10 +107,9 @@ func (p *pass) ensureIngressBalancer(ctx context.Context, balancer *hcloud.LoadB
 
 // ensureIngressType undoes a change of type that the CCM would otherwise undo at some later change of the Service, with no plan.
 func (p *pass) ensureIngressType(ctx context.Context, b *hcloud.LoadBalancer, addon spec.AddonName) error {
-	for _, release := range catalogue.Releases(p.cluster, catalogue.Facts{ClusterID: p.id}) {
-		if want := release.BalancerAnnotation("type"); release.Addon && release.Name == string(addon) && release.Managed && release.Ingress && want != "" {
-			return p.run("load-balancer", b.Name, p.typeStep(ctx, b, want))
-		}
+	release, _ := p.ingressRelease(addon)
+	if want := release.BalancerAnnotation("type"); want != "" {
+		return p.run("load-balancer", b.Name, p.typeStep(ctx, b, want))
 	}
 	return nil
 }

@@ -145,3 +145,14 @@ func (r Release) BalancerAnnotation(key string) string {
 func KeepsOwnService(addon spec.Addon) bool {
 	return lookup(addon.Values, "service") == nil && lookup(addon.Values, "controller.service") == nil
 }
+
+// CertainPorts are those that an ingress controller's Service has, unless the user's values may have moved or closed them.
+func CertainPorts(addon spec.Addon) []int {
+	given := withSecrets(addon.Values, addon.SecretValues)
+	for _, path := range []string{"service", "ports", "controller.service", "controller.containerPort"} {
+		if lookup(given, path) != nil {
+			return nil
+		}
+	}
+	return []int{80, 443}
+}

@@ -60,7 +60,7 @@ type nodeFault struct{ node, code string }
 // Verdict starts from what must be true: a controller is active, Kubernetes answers, the load balancers
 // exist, every node serves, and no workflow has anything left to do. Whatever is not is a finding, or a wait with a deadline.
 func (j *Judge) Verdict(e *Evidence, account Account) Verdict {
-	found := slices.Concat(e.Cluster(account.Findings, account.Busy), e.goneBalancers(account.Addons), e.standing())
+	found := slices.Concat(e.Cluster(account.Findings, account.Busy), e.goneBalancers(account.Addons), e.changedBalancers(account.Addons), e.standing())
 	j.awaitCures(e, found, account.Findings)
 	overdue, waits, nodesUnsure := j.judgeNodes(e, account)
 	v := Verdict{Findings: append(found, overdue...), WaitingFor: slices.Concat(waits, account.WaitingFor)}
@@ -110,6 +110,24 @@ func (e *Evidence) goneBalancers(addons []*hkctlv1.AddonStatus) (found finding.L
 	for _, addon := range addons {
 		if addon.GetReady() && e.GoneBalancers[addon.GetBalancerId()] {
 			f := finding.BalancerGone(addon.GetName())
+			f.Addon = addon.GetName()
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+// changedBalancers leaves out one that its add-on already reports.
+func (e *Evidence) changedBalancers(addons []*hkctlv1.AddonStatus) (found finding.List) {
+	if e.BalancerRepairs.Attempt != e.GetAttempt() {
+		return nil
+	}
+	if needed := e.BalancerRepairs.Needed[e.GetInfrastructure().GetApiLoadBalancer().GetId()]; len(needed) > 0 {
+		found = append(found, finding.BalancerChanged("the API", needed))
+	}
+	for _, addon := range addons {
+		if needed := e.BalancerRepairs.Needed[addon.GetBalancerId()]; len(needed) > 0 && addon.GetReady() {
+			f := finding.BalancerChanged(addon.GetName(), needed)
 			f.Addon = addon.GetName()
 			found = append(found, f)
 		}

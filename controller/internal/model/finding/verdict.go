@@ -1,6 +1,10 @@
 package finding
 
-import hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+import (
+	"strings"
+
+	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
+)
 
 // What the verdict finds, beyond the faults of one node or add-on.
 var (
@@ -10,6 +14,9 @@ var (
 	LoadBalancerGone = define(Kind{Code: "load-balancer-gone", Area: AreaHetzner,
 		Cause: "The load balancer of the API or of an ingress controller was deleted outside hkctl.",
 		Fix:   "Run `hkctl apply`, which makes a new one, and point DNS at the address that it prints."})
+	LoadBalancerChanged = define(Kind{Code: "load-balancer-changed", Area: AreaHetzner,
+		Cause: "The ports, network or public addresses of the API's or an ingress controller's load balancer were changed outside hkctl.",
+		Fix:   "Run `hkctl apply`, which puts them back."})
 	Stalled = define(Kind{Code: "stalled", Area: AreaController,
 		Cause: "The controller has waited for the same things for half an hour, and no rule knows why.",
 		Fix:   "Run `hkctl apply`, which tries again. If this stays, report it with `hkctl support-bundle`."})
@@ -24,4 +31,11 @@ var (
 // BalancerGone is the finding for the deleted load balancer of "the API", or of an add-on.
 func BalancerGone(of string) *hkctlv1.Finding {
 	return LoadBalancerGone.Newf("the load balancer of %s no longer exists", of)
+}
+
+// BalancerChanged is the finding for the load balancer of "the API", or of an add-on, that needs repairs such as "forward port 443".
+func BalancerChanged(of string, repairs []string) *hkctlv1.Finding {
+	f := LoadBalancerChanged.Newf("the load balancer of %s differs from the cluster file", of)
+	f.Fix = "Run `hkctl apply`, which will " + strings.Join(repairs, ", and ") + "."
+	return f
 }

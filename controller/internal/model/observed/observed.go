@@ -31,6 +31,8 @@ type Snapshot struct {
 	Listing    Listing
 	// GoneBalancers holds the IDs of the load balancers that Hetzner has said do not exist.
 	GoneBalancers map[int64]bool
+	// BalancerRepairs is what the last look found wrong with those that exist.
+	BalancerRepairs BalancerRepairs
 	// HetznerChecked is the last apply for which this term has made, or failed to make, the network, the firewall and the load balancer.
 	HetznerChecked uint64
 	// HetznerSound is set if it made them.
@@ -188,6 +190,21 @@ func (s *State) NoteBalancerGone(id int64) {
 		maps.Copy(gone, n.GoneBalancers)
 		n.GoneBalancers = gone
 		return true
+	})
+}
+
+// BalancerRepairs holds, by a load balancer's ID, what it needs to match the spec. The next apply outdates it.
+type BalancerRepairs struct {
+	Attempt uint64
+	Needed  map[int64][]string
+}
+
+// SetBalancerRepairs records Snapshot.BalancerRepairs.
+func (s *State) SetBalancerRepairs(repairs BalancerRepairs) {
+	s.edit(func(n *Snapshot) bool {
+		changed := len(n.BalancerRepairs.Needed)+len(repairs.Needed) > 0
+		n.BalancerRepairs = repairs
+		return changed
 	})
 }
 

@@ -55,6 +55,8 @@ type Targets struct {
 	Healthy   int
 	// Unhealthy names those that fail a check or have not passed one yet.
 	Unhealthy []string
+	// Repairs say what the CCM must do for it to carry its Service's traffic.
+	Repairs []string
 }
 
 // Inputs are never changed, by the Workflow or its caller, once they are Set.

@@ -38,6 +38,8 @@ type observer struct {
 	resynced map[string]time.Time
 	// balancerSeen is set once this run has found its load balancer, and balancerAsked once it has asked the CCM for a new one.
 	balancerSeen, balancerAsked bool
+	// balancerSound is set once this run has seen it need no repair, and repairAsked once it has asked the CCM for one.
+	balancerSound, repairAsked bool
 	// claimed are the UIDs of the Services whose load balancers have been labelled.
 	claimed []string
 

@@ -49,7 +49,7 @@ func (o *observer) judgeService(ctx context.Context, v *verdict, service kube.Se
 		}
 		o.balancerSeen = true
 	}
-	if !podsReady {
+	if !podsReady || targets.err == nil && !o.judgeRepairs(ctx, v, name, service, targets.Repairs) {
 		return
 	}
 	o.resyncMissingTargets(ctx, service, targets)
@@ -120,14 +120,14 @@ func (o *observer) noAddress(name string, service kube.Service) *hkctlv1.Finding
 func (o *observer) targetsOf(ctx context.Context, uid string) targetsAt {
 	last, known := o.targets[uid]
 	pause := slowTargetPoll
-	if last.Healthy == 0 {
+	if last.Healthy == 0 || len(last.Repairs) > 0 {
 		// The answer then comes late by at most a sixth of the wait.
 		pause = min(max(o.now.Sub(last.firstTime)/6, fastTargetPoll), slowTargetPoll)
 	}
 	if known && o.now.Sub(last.time) < pause {
 		return last
 	}
-	if !known || last.Healthy > 0 {
+	if !known || last.Healthy > 0 && len(last.Repairs) == 0 {
 		last.firstTime = o.now
 	}
 	last.time = o.now
