@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -63,16 +64,35 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 	// Credentials only help here, so damaged ones are no obstacle.
 	saved, _ := a.savedClusters(survey.Name)
 	saved = where(saved, func(c *home.Cluster) bool { return slices.Contains(survey.ClusterIDs, c.ID) })
-	tracker, stop := a.trackPlainly()
-	defer stop()
+	var active []*session
+	defer func() {
+		for _, s := range active {
+			s.Close()
+		}
+	}()
 	backup := ""
 	for _, cluster := range saved {
-		if backup, err = a.backUpAndFreeze(ctx, cluster, project); err != nil {
+		s, err := a.activeSession(ctx, cluster, project)
+		if err != nil {
+			return err
+		} else if s != nil {
+			active, backup = append(active, s), a.backUp(ctx, s, archive.Destroy)
+		}
+	}
+	if backup == "" && slices.ContainsFunc(doomed, func(item destroy.Item) bool { return item.Kind == destroy.Server }) {
+		if len(saved) == 0 {
+			a.noteSkipped(ctx, "no backup was made: this machine has no credential for the cluster")
+		}
+		// The first answer was given in the hope of a backup.
+		a.log.Tonef(display.Caution, "%s", a.wayBack(survey))
+		if err := a.confirm(ctx, yes, fmt.Sprintf("Delete cluster %s with no new backup?", survey.Name)); err != nil {
 			return err
 		}
 	}
-	if len(saved) == 0 && slices.ContainsFunc(doomed, func(item destroy.Item) bool { return item.Kind == destroy.Server }) {
-		a.noteSkipped(ctx, "no backup was made: this machine has no credential for the cluster")
+	tracker, stop := a.trackPlainly()
+	defer stop()
+	for _, s := range active {
+		freeze(ctx, s)
 	}
 	options.Progress = func(line string) { tracker.Step("%s", line) }
 	receipt, err := destroy.Run(ctx, project.Client, survey, options)
@@ -105,28 +125,42 @@ func (a *app) surveyForDestroy(ctx context.Context, project *project, options de
 	return survey, refuse(survey.Refusal(options))
 }
 
-// backUpAndFreeze asks the controller, if one answers quickly, for a last backup, whose path it returns, and to stop creating
-// things. It fails only if this hkctl is too old for the cluster, which may have resources that it does not know.
-func (a *app) backUpAndFreeze(ctx context.Context, cluster *home.Cluster, project *project) (backup string, err error) {
+// activeSession returns nil unless an active controller answers quickly. It fails only if
+// this hkctl is too old for the cluster, which may have resources that it does not know.
+func (a *app) activeSession(ctx context.Context, cluster *home.Cluster, project *project) (*session, error) {
 	s, err := a.sessionOf(cluster, project)
 	if err != nil {
-		return "", nil // Credentials only help here.
+		return nil, nil // Credentials only help here.
 	}
-	defer s.Close()
 	limited, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
 	switch info, _ := s.Connect(limited); {
 	case version.Older(a.version(), info.GetVersion()):
-		return "", refuse(finding.TooOldFor(info.GetVersion()))
+		err = refuse(finding.TooOldFor(info.GetVersion()))
 	case !info.GetActive():
 		a.noteSkipped(ctx, "no backup was made: no active controller answers")
-		return "", nil
+	default:
+		return s, nil
 	}
-	backup = a.backUp(ctx, s, archive.Destroy)
-	limited, cancel = context.WithTimeout(ctx, answerLimit)
+	s.Close()
+	return nil, err
+}
+
+// freeze asks a controller to stop creating things.
+func freeze(ctx context.Context, s *session) {
+	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
-	_, _ = s.Freeze(limited, &hkctlv1.FreezeRequest{})
-	return backup, nil
+	_, _ = s.Freeze(ctx, &hkctlv1.FreezeRequest{})
+}
+
+// wayBack says what this machine could restore of a cluster that is destroyed with no new backup.
+func (a *app) wayBack(survey *destroy.Survey) string {
+	for _, kept := range slices.Backward(a.keptHereOf(survey.Name)) {
+		if slices.Contains(survey.ClusterIDs, home.BackupFolder(filepath.Dir(kept.File)).ClusterID()) {
+			return fmt.Sprintf("The newest backup on this machine is %s. Those on the cluster's servers are deleted with them.", kept.File)
+		}
+	}
+	return "This machine has no backup of the cluster. Those on its servers are deleted with them."
 }
 
 func (a *app) forget(clusters []*home.Cluster) {
@@ -166,7 +200,11 @@ func (a *app) printReceipt(ctx context.Context, name, backup string, receipt *de
 			out.Linef("Nothing of it bills any more.")
 		}
 		if backup != "" {
-			out.Linef("`hkctl restore %s` brings it back.", backup)
+			except := ""
+			if slices.ContainsFunc(receipt.Deleted, func(item destroy.Item) bool { return item.Kind == destroy.Volume }) {
+				except = ", but not what its volumes held"
+			}
+			out.Linef("`hkctl restore %s` brings it back%s.", backup, except)
 		}
 		a.log.Findings(findings)
 	})
