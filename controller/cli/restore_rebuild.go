@@ -37,6 +37,10 @@ type rebuilding struct {
 	// view is the record that the new control plane gets.
 	view   *record.View
 	survey restore.Survey
+	// trustedCA is that of the operator's credential before the restore, if there was one.
+	trustedCA string
+	// renewal is the part of the plan that replaces outdated secrets, or nil.
+	renewal *hkctlv1.Plan
 	// successor names the new control plane, once it holds the record. first names the cluster that a second one is made from.
 	successor, first string
 }
@@ -129,6 +133,10 @@ func (b *rebuilding) read(ctx context.Context, away error) (backups *shelf, newe
 	}
 	if b.file != "" {
 		newest, err = backups.head(ctx, backupDocument{File: b.file}, true)
+		if found := finding.In(err); found.Has(finding.BackupUnusable) { // With --newest, nothing else says which it is.
+			found[0].Evidence = append(found[0].Evidence, b.file)
+			err = found.Err()
+		}
 		b.name = newest.Name
 	}
 	if err == nil {
@@ -152,6 +160,9 @@ func (b *rebuilding) checkWanted(source archive.Head) error {
 func (b *rebuilding) chooseCredential(ctx context.Context, r *hkctlv1.Record) (err error) {
 	known, _ := b.savedClusters(r.GetName()) // Damaged ones are no obstacle.
 	own := cmp.Or(where(known, func(c *home.Cluster) bool { return c.ID == r.GetClusterId() })...)
+	if own != nil {
+		b.trustedCA = own.CA
+	}
 	if own != nil && b.session == nil {
 		if err := b.checkSilent(ctx, own); err != nil {
 			return err
@@ -241,8 +252,8 @@ func (b *rebuilding) makePlan(ctx context.Context, source archive.Head) (err err
 		}
 	}
 	if b.successor == "" && b.as == "" {
-		keys, err := restore.KeepLaterKeys(r, b.laterKeys())
-		if guards = append(guards, keys...); err != nil {
+		known := restore.Known{LaterKeys: b.laterKeys(), CA: b.trustedCA}
+		if b.renewal, err = restore.RenewSecrets(r, known, b.survey, b.getenv("USER")); err != nil {
 			return err
 		}
 	}
@@ -253,7 +264,10 @@ func (b *rebuilding) makePlan(ctx context.Context, source archive.Head) (err err
 		return refuseUnlessOutage(err)
 	}
 	if b.plan, err = restore.OntoNewServers(b.view, b.survey, b.name, keyHashOf(b.saved)); err == nil {
-		b.plan.Changes = append(b.plan.Changes, guards...)
+		b.plan.Changes = slices.Concat(b.plan.GetChanges(), guards, b.renewal.GetChanges())
+		if b.successor == "" { // Later on, the workers have answered.
+			b.plan.Findings = append(b.plan.Findings, b.renewal.GetFindings()...)
+		}
 	}
 	return err
 }

@@ -205,7 +205,8 @@ func TestDeadClusterIsDestroyedWithNoBackup(t *testing.T) {
 				w.Apply(cluster(1, 1))
 				w.Fault(fault[0], fault[1:]...)
 				time.Sleep(10 * time.Second)
-				if result := w.Hkctl(w.t.Context(), "destroy", "--yes"); result.Status != 0 || !strings.Contains(result.Stderr, "backup-skipped") {
+				if result := w.Hkctl(w.t.Context(), "destroy", "--yes"); result.Status != 0 || !strings.Contains(result.Stderr, "backup-skipped") ||
+					!strings.Contains(result.Stderr, "The newest backup on this machine is "+w.copiesHere()[0]) {
 					w.t.Errorf("%+v", result)
 				}
 				w.expect("resources", w.API.Resources())
@@ -265,7 +266,7 @@ func TestRestoreOntoNewServersUndoesNothingThatCameLater(t *testing.T) {
 			inWorld(t, func(w world) {
 				w.Apply(cluster(1, 1))
 				dana := w.elsewhere(w.grant("dana", "--role", "admin"))
-				bearer, old := dana.bearer(), w.backUpToFile()
+				bearer, old, ca := dana.bearer(), w.backUpToFile(), w.savedCA()
 				leaversKey := w.readFile(filepath.Join(filepath.Dir(old), "key.txt"))
 				w.Must("access", "revoke", "dana", "--yes")
 				w.Apply(guardedCluster())
@@ -286,6 +287,9 @@ func TestRestoreOntoNewServersUndoesNothingThatCameLater(t *testing.T) {
 				w.expectSaid(said, "Plan for cluster prod", "server prod-extra-3 taken back", "load-balancer prod-api taken back")
 				if w.kubernetesAccepts(bearer) {
 					w.t.Error("the revoked admin's kubeconfig works again")
+				}
+				if planned := strings.Contains(said, "all are rotated again"); planned != (newer != "on this machine") || planned == (operator.savedCA() == ca) {
+					w.t.Errorf("the secrets must be rotated if, and only if, the backup at hand is outdated:\n%s", said)
 				}
 				dana.fails(2, "credential-refused", "status")
 				time.Sleep(2 * time.Minute)

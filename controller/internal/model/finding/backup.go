@@ -30,7 +30,7 @@ var (
 		Cause: "hkctl could not keep the key that opens the backups. It is needed once every control plane is lost.",
 		Fix:   "Run `hkctl backup create` with an HKCTL_HOME that lasts, or list a key of your own in `backup.recipients`."})
 	SurvivorsCutOff = define(Kind{Code: "restore-survivors-cut-off", Area: AreaController, Warning: true,
-		Cause: "Agents know their controllers only by address, and a restore onto new servers got none of the old addresses back.",
+		Cause: "Agents know their controllers only by address and by hkctl's CA. A restore onto new servers got none of the old addresses back, or its backup is older than the CA.",
 		Fix:   "Replace each node that stays disconnected, with `hkctl node replace`."})
 	PoolUnknown = define(Kind{Code: "restore-pool-unknown", Area: AreaController, Blocking: true,
 		Cause: "A server outlived the control planes, and its pool is newer than the backup. It is one of the cluster's nodes again, and runs as it was until a cluster file describes it.",

@@ -50,6 +50,17 @@ func QueueK3sCARotation(r *hkctlv1.Record, actor string) {
 	r.Rotation.K3SCasId = ""
 }
 
+// QueueEveryRotation queues what `rotate all` does, once the backup key is replaced.
+func QueueEveryRotation(r *hkctlv1.Record, actor string) {
+	QueueRotation(r, actor, hkctlv1.RotationStep_ROTATION_STEP_CA, hkctlv1.RotationStep_ROTATION_STEP_RECORD_KEY)
+	if len(r.GetPoolTokens()) > 0 {
+		QueueRotation(r, actor, hkctlv1.RotationStep_ROTATION_STEP_POOL_TOKENS)
+	}
+	QueueRotation(r, actor, hkctlv1.RotationStep_ROTATION_STEP_K3S_TOKENS)
+	QueueK3sCARotation(r, actor)
+	r.Rotation.All = true
+}
+
 // EndRotationStep takes a step from the queue, and reports whether it was there.
 func EndRotationStep(r *hkctlv1.Record, step hkctlv1.RotationStep) bool {
 	i := slices.Index(r.GetRotation().GetSteps(), step)

@@ -7,7 +7,6 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -46,18 +45,4 @@ func within(inner, outer []netip.Prefix) bool {
 	return !slices.ContainsFunc(inner, func(in netip.Prefix) bool {
 		return !slices.ContainsFunc(outer, func(out netip.Prefix) bool { return out.Bits() <= in.Bits() && out.Contains(in.Addr()) })
 	})
-}
-
-// KeepLaterKeys is for a record whose backup key has been replaced since, perhaps because its holder left.
-// The later keys still open their backups, and a new one takes over. It returns that change, if there is one.
-func KeepLaterKeys(r *hkctlv1.Record, later []string) ([]*hkctlv1.Change, error) {
-	if len(later) == 0 {
-		return nil, nil
-	}
-	fresh, err := pki.NewBackupKey()
-	for _, key := range append(later, fresh) {
-		record.ReplaceBackupKey(r, key)
-	}
-	const detail = "it was replaced after this backup, so later backups get a new one; keep a new copy of key.txt"
-	return []*hkctlv1.Change{{Disruption: replace, Kind: "backup-key", Name: r.GetName(), Detail: detail}}, err
 }

@@ -72,6 +72,7 @@ func OntoNewServers(view *record.View, survey Survey, backup string, own []byte)
 	if survey.Moved {
 		data.Lines = append(data.Lines, "each Service of type LoadBalancer gets a new load balancer")
 	}
+	data.Lines = append(data.Lines, missing(view.Record, survey.Holdings)...)
 	if view.GetRecovery().GetCopy() {
 		data.Lines = append(data.Lines, "each claim on a Hetzner volume gets a new, empty one", "k3s's tokens and CAs are then rotated",
 			"its pods run with the first cluster's Secrets, so they reach whatever outside service those open")
@@ -82,6 +83,21 @@ func OntoNewServers(view *record.View, survey Survey, backup string, own []byte)
 		}
 	}
 	return p.Plan, nil
+}
+
+// missing names what the backup's slots own, and the project no longer has.
+func missing(r *hkctlv1.Record, held hetznerdata.Holdings) (lines []string) {
+	for _, slot := range node.SortedSlots(r) {
+		for _, volume := range slot.GetVolumes() {
+			if held.DeletedVolumes[volume.GetId()] {
+				lines = append(lines, fmt.Sprintf("the volume %s (%d) of pool %s is not in this project, and no backup has its files", volume.GetName(), volume.GetId(), slot.GetPool()))
+			}
+		}
+		if ip := slot.GetFloatingIp(); held.DeletedFloatingIPs[ip.GetId()] {
+			lines = append(lines, fmt.Sprintf("the floating IP %s of pool %s is not in this project, so that address does not come back", ip.GetAddress(), slot.GetPool()))
+		}
+	}
+	return lines
 }
 
 func (p planner) infrastructure(drift []*hkctlv1.Change, revision uint64) {
@@ -105,6 +121,7 @@ func (p planner) servers(view *record.View, survey Survey) error {
 	node.ForgetAbsent(after, func(n *hkctlv1.NodeRecord) bool {
 		return slices.ContainsFunc(survey.Servers, func(s *hetznerdata.Server) bool { return s.GetId() == n.GetServer().GetId() })
 	})
+	node.ForgetDeleted(after, survey.Holdings.DeletedVolumes, survey.Holdings.DeletedFloatingIPs)
 	node.TakeBack(after, view.Spec, survey.Servers, view.Current().GetNumber(), time.Now())
 	made, err := plan.Make(plan.Input{Record: after, Wanted: view.Current(), Prices: survey.Prices})
 	if err != nil {

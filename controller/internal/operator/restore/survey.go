@@ -47,7 +47,8 @@ func TakeSurvey(ctx context.Context, client *hetznerapi.Client, view *record.Vie
 	if err := confirmLoss(ctx, client, view, s.Servers); err != nil {
 		return s, err
 	}
-	if s.Holdings, err = provision.ListHoldings(ctx, client, id); err != nil {
+	// In another project, what the backup's slots own is as good as deleted.
+	if s.Holdings, err = provision.SlotHoldings(ctx, client, view.Record); err != nil && !finding.In(err).Has(finding.WrongProject) {
 		return s, err
 	}
 	if s.Prices, err = client.Prices(ctx); err != nil {

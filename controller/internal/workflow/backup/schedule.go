@@ -37,7 +37,7 @@ func (m *Manager) Run(ctx context.Context) {
 	working.Go(func() { m.work(ctx, &failure) })
 	m.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report {
 		report := observed.Report{Attempt: w.GetAttempt()}
-		if w.Spec.Backup.S3 == nil && w.Founded() && !slices.ContainsFunc(w.SortedNodes(), isWorker) {
+		if w.Spec.Backup.S3 == nil && w.Founded() && w.Spec.StaticWorkerCount() == 0 && !slices.ContainsFunc(w.SortedNodes(), isWorker) {
 			report.Findings = finding.List{finding.BackupLocalOnly.Newf("the cluster keeps no backup off its control planes")}
 		}
 		if f := failure.Load(); f != nil {

@@ -110,6 +110,8 @@ func (m *Manager) takeRecord(ctx context.Context, backup archive.Head) error {
 	}
 	if later := present.GetSecrets(); slices.Contains(later.GetEarlierBackupKeys(), next.GetSecrets().GetBackupKey()) {
 		next.Secrets.BackupKey, next.Secrets.EarlierBackupKeys = later.GetBackupKey(), later.GetEarlierBackupKeys()
+		// hkctl has found secrets newer than its backup's, and its plan says that all are replaced.
+		record.QueueEveryRotation(next, present.GetRotation().GetRequestedBy())
 	}
 	present.Recovery.RecordBackup = backup.Name
 	standIn(next, own, present)
