@@ -288,6 +288,7 @@ func TestRestoreOntoNewServersUndoesNothingThatCameLater(t *testing.T) {
 				if w.kubernetesAccepts(bearer) {
 					w.t.Error("the revoked admin's kubeconfig works again")
 				}
+				operator.Hkctl(w.t.Context(), "status") // A credential takes a new CA at its next contact.
 				if planned := strings.Contains(said, "all are rotated again"); planned != (newer != "on this machine") || planned == (operator.savedCA() == ca) {
 					w.t.Errorf("the secrets must be rotated if, and only if, the backup at hand is outdated:\n%s", said)
 				}
@@ -302,6 +303,9 @@ func TestRestoreOntoNewServersUndoesNothingThatCameLater(t *testing.T) {
 				dana.fails(2, "backup-key-missing", "backup", "verify", "later", "--identity", "key")
 				if newer == "nowhere" {
 					w.expectSaid(said, "delete credential dana", "restore-left", "setting controller.exec")
+					if strings.Contains(said, "about to be reconfigured") {
+						w.t.Errorf("k3s's secrets are rotated while nodes cannot take them:\n%s", said)
+					}
 					w.expectSaid(operator.Hkctl(w.t.Context(), "doctor").Stdout, "prod-extra-1", "prod-extra-2", "prod-extra-3")
 				}
 				operator.Apply(guardedCluster())

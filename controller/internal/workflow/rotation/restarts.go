@@ -27,6 +27,8 @@ func obstacle(w clusterstate.World) string {
 		switch name := n.GetName(); {
 		case node.IsControlPlane(n) && !w.UpWithAgent(n):
 			return name + " is not healthy"
+		case !node.IsGone(n) && !w.Describes(n): // It would be left with the old secrets.
+			return name + " is of a pool that the cluster file lacks"
 		case !node.IsGone(n) && n.GetRevision() != w.Current().GetNumber():
 			return name + " has yet to take the last revision"
 		}
