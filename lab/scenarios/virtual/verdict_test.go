@@ -158,6 +158,30 @@ func TestDeletedLoadBalancersAreNamedAndApplyMakesThemAgain(t *testing.T) {
 	})
 }
 
+func TestMissingFirewallIsNamedAndApplyPutsItBack(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(1, 1))
+		firewalls := w.API.Client().Firewall
+		for _, deleted := range []bool{false, true} {
+			wall, _, err := firewalls.GetByName(w.t.Context(), "prod")
+			w.inConsole(nil, nil, err)
+			_, _, err = firewalls.RemoveResources(w.t.Context(), wall, wall.AppliedTo)
+			w.inConsole(nil, nil, err)
+			if time.Sleep(10 * time.Second); deleted {
+				_, err = firewalls.Delete(w.t.Context(), wall)
+				w.inConsole(nil, nil, err)
+			}
+			w.expect("errors", codesAndNodes(w.expectVerdict("faulty").Report), "firewall-missing")
+			began := time.Now()
+			if w.Must("apply", "--yes"); time.Since(began) > 30*time.Second {
+				w.t.Errorf("the apply took %s", time.Since(began))
+			}
+			w.expectVerdict("ready")
+			w.expectNoChanges()
+		}
+	})
+}
+
 func TestApplyMakesTheLoadBalancerThatWasItsOnlyWayIn(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(strings.Replace(cluster(1, 1, "api: {load_balancer: {enabled: true}}", "network: {nat: {type: cx23}}"), "count: 1}", "count: 1, public_ipv4: false, public_ipv6: false}", 1))

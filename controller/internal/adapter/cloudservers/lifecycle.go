@@ -87,8 +87,8 @@ func (s *Servers) Configure(ctx context.Context, name string) error {
 		return err
 	}
 	s.remember(server)
-	// The listing's finding must end, and the agent needs the new interface's MAC address.
-	if hasMoved(view, n, listed) {
+	// The listing's finding must end, and a moved node's agent needs the new interface's MAC address.
+	if hasMoved(view, n, listed) || isUnfiltered(n, listed) {
 		if err := s.Observe(ctx); err != nil {
 			return err
 		}

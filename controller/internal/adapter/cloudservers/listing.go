@@ -1,6 +1,7 @@
 package cloudservers
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -65,4 +66,26 @@ func unrecorded(before, after *record.View, listed map[int64]*hetznerdata.Server
 		}
 	}
 	return findings
+}
+
+func isUnfiltered(n *hkctlv1.NodeRecord, server *hetznerdata.Server) bool {
+	return node.PhaseOf(n) == node.InService && server.Status == hetznerdata.StatusRunning && !server.Busy && server.HasPublicAddress() && len(server.FirewallIDs) == 0
+}
+
+// unfiltered reports the nodes that face the internet with no firewall. The cluster's cannot be deleted before it is taken off them.
+func unfiltered(view *record.View, listed map[int64]*hetznerdata.Server) finding.List {
+	var names []string
+	for _, n := range view.SortedNodes() {
+		if server := listed[n.GetServer().GetId()]; server != nil && isUnfiltered(n, server) {
+			names = append(names, n.GetName())
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	f := finding.FirewallMissing.Newf("%s is open to the internet, with no firewall", names[0])
+	if len(names) > 1 {
+		f.Message = fmt.Sprintf("%s and %d more are open to the internet, with no firewall", names[0], len(names)-1)
+	}
+	return finding.List{f}
 }

@@ -174,7 +174,7 @@ func (s *Servers) poll(ctx context.Context) (err error) {
 	s.mu.Unlock()
 	after := s.Store.View()
 	s.Observed.SetListing(observed.Listing{Machines: machines(w, after, listed, gone), At: w.Now})
-	report.Findings = append(unrecorded(w.View, after, listed), moved(after, listed)...)
+	report.Findings = slices.Concat(unrecorded(w.View, after, listed), moved(after, listed), unfiltered(after, listed))
 	return nil
 }
 

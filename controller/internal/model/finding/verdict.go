@@ -17,6 +17,9 @@ var (
 	LoadBalancerChanged = define(Kind{Code: "load-balancer-changed", Area: AreaHetzner,
 		Cause: "The ports, network or public addresses of the API's or an ingress controller's load balancer were changed outside hkctl.",
 		Fix:   "Run `hkctl apply`, which puts them back."})
+	FirewallMissing = define(Kind{Code: "firewall-missing", Area: AreaHetzner,
+		Cause: "The cluster's firewall was taken off a server, or deleted, outside hkctl.",
+		Fix:   "Run `hkctl apply`, which puts it back."})
 	Stalled = define(Kind{Code: "stalled", Area: AreaController,
 		Cause: "The controller has waited for the same things for half an hour, and no rule knows why.",
 		Fix:   "Run `hkctl apply`, which tries again. If this stays, report it with `hkctl support-bundle`."})
