@@ -49,6 +49,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 	planner := change.Planner{Shared: shared, Cloud: cloud, Version: options.Version}
 	engine := rollout.Engine{
 		Shared: shared, Machines: cloud, Transport: options.Transport, Answers: others.Answers, BackUp: backups.BeforeUpgrade, PlanRemoval: planner.PlanRemoval,
+		CheckStock: cloud.CheckStock,
 		Prune: func(ctx context.Context, view *record.View) error {
 			return provision.Prune(ctx, cloud.Client(), view.Spec, view.GetClusterId(), loss.ApprovedIn(view.Record))
 		},

@@ -51,6 +51,14 @@ func (s *Servers) Order(ctx context.Context, n *hkctlv1.NodeRecord, token string
 	return s.Store.UpdateNode(context.WithoutCancel(ctx), n.GetName(), func(stored *hkctlv1.NodeRecord) { node.Place(stored, server.Server) })
 }
 
+// CheckStock fails if Hetzner lists no server that could fill a node's slot.
+func (s *Servers) CheckStock(ctx context.Context, n *hkctlv1.NodeRecord) error {
+	view := s.Store.View()
+	pool, _ := hetznerdata.Pool(view.Spec, n.GetPool())
+	_, creator := s.connection()
+	return creator.CheckStock(ctx, pool, node.SlotOf(view.Record, n))
+}
+
 // Withdraw forgets a node that is no longer wanted, unless an order made its server after all.
 func (s *Servers) Withdraw(ctx context.Context, name string) error {
 	server, err := s.Client().ServerNamed(ctx, name)

@@ -196,6 +196,22 @@ func (c *Creator) readCatalogue(ctx context.Context, maxAge time.Duration) (*het
 	return c.catalogue, nil
 }
 
+// CheckStock fails if Hetzner lists none of the placements that a slot's next server may have as available.
+func (c *Creator) CheckStock(ctx context.Context, pool spec.Pool, slot *hkctlv1.Slot) error {
+	catalogue, err := c.readCatalogue(ctx, stockLife)
+	if err != nil {
+		return err
+	}
+	allowed := slots.Placements(slot, pool)
+	inStock := func(at spec.Placement) bool {
+		return catalogue.Types[at.Type].Offers[at.Location].Orderable(time.Now())
+	}
+	if len(allowed) == 0 || slices.ContainsFunc(allowed, inStock) {
+		return nil
+	}
+	return c.soldOut(ctx, pool, allowed, slot)
+}
+
 func (c *Creator) soldOut(ctx context.Context, pool spec.Pool, tried []spec.Placement, slot *hkctlv1.Slot) error {
 	names := make([]string, len(tried))
 	for i, at := range tried {
@@ -205,10 +221,13 @@ func (c *Creator) soldOut(ctx context.Context, pool spec.Pool, tried []spec.Plac
 	if catalogue, err := c.readCatalogue(ctx, stockLife); err == nil {
 		f.Evidence = catalogue.Without(tried).Alternatives(tried[0].Type, tried[0].Location, time.Now())
 	}
-	if home, addresses := slots.Home(slot, pool), slots.PrimaryIPs(slot, pool); home != "" {
-		f.Message += "; the server must be in " + home + ", where its volumes are"
-	} else if len(addresses) > 0 {
-		f.Message += "; the server must be in " + addresses[0].GetLocation() + ", where its public address is"
+	home, why := slots.Home(slot, pool), "its volumes are"
+	if addresses := slots.PrimaryIPs(slot, pool); home == "" && len(addresses) > 0 {
+		home, why = addresses[0].GetLocation(), "its public address is"
+	}
+	if home != "" {
+		f.Message += "; the server must be in " + home + ", where " + why
+		f.Fix = "Add a type that can be ordered in " + home + " to the pool's `fallback`, or wait for stock, and run `hkctl apply`. A fallback in another location does not help."
 	}
 	return finding.List{f}.Err()
 }

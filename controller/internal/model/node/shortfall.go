@@ -28,7 +28,9 @@ func AwaitsControlPlane(r *hkctlv1.Record, cluster *spec.Cluster) bool {
 func shortfalls(r *hkctlv1.Record, cluster *spec.Cluster, counts func(*hkctlv1.NodeRecord) bool) []Shortfall {
 	have := map[string]int{}
 	for _, n := range r.GetNodes() {
-		if !IsLeaving(n) && !IsAutoscaled(n) && counts(n) {
+		// A worker that a shrink takes must not stand in for the replacement of one that stays.
+		surplus := n.GetRole() == hkctlv1.Role_ROLE_WORKER && SlotOf(r, n).GetGivenUp()
+		if !IsLeaving(n) && !IsAutoscaled(n) && !surplus && counts(n) {
 			have[n.GetPool()]++
 		}
 	}

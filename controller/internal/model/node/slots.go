@@ -50,6 +50,17 @@ func Holders(nodes []*hkctlv1.NodeRecord) map[SlotID]*hkctlv1.NodeRecord {
 	return holders
 }
 
+// Sharers returns the replacements whose predecessor stays after all.
+func Sharers(nodes []*hkctlv1.NodeRecord) (sharers []*hkctlv1.NodeRecord) {
+	holders := Holders(nodes)
+	for _, n := range nodes {
+		if holder := holders[SlotIDOf(n)]; holder != nil && IsOlder(holder, n) && !IsLeaving(holder) && !IsLeaving(n) {
+			sharers = append(sharers, n)
+		}
+	}
+	return sharers
+}
+
 // IsOlder reports whether one node of a static pool was named before another.
 func IsOlder(a, b *hkctlv1.NodeRecord) bool {
 	return cmp.Or(cmp.Compare(len(a.GetName()), len(b.GetName())), cmp.Compare(a.GetName(), b.GetName())) < 0

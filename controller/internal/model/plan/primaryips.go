@@ -55,6 +55,10 @@ func (p *planner) passOnPrimaryIPs(n *hkctlv1.NodeRecord, change *hkctlv1.Change
 			change.Lines = append(change.Lines, "its public address "+ip.Address+" is kept, since you protected it or set it to outlive its server")
 		}
 	}
+	if had := n.GetServer().GetPublicIpv4(); had != "" && node.IsGone(n) && p.seating.Filled[p.slotIDOf(n)] &&
+		slots.KeepsPrimaryIPs(pool) && pool.PublicIPv4.On() && !slices.Contains(kept, had) {
+		change.Lines = append(change.Lines, "its replacement cannot have the public address "+had+", and gets another")
+	}
 	if len(kept) > 0 {
 		change.Lines = append(change.Lines, "its replacement takes over the public address "+strings.Join(kept, " and "))
 	}

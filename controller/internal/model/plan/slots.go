@@ -119,11 +119,13 @@ func (p *planner) handOver(n *hkctlv1.NodeRecord) (lines []string) {
 	pool, _ := p.wanted.Pool(n.GetPool())
 	for _, volume := range n.GetServer().GetVolumes() {
 		named := fmt.Sprintf("volume %s (%d)", volume.GetName(), volume.GetId())
+		owned := node.SlotVolume(slot, volume.GetName(), n.GetServer().GetLocation())
+		held := slices.ContainsFunc(p.Holdings.Volumes, func(v hetznerdata.Volume) bool { return v.ID == volume.GetId() })
 		switch {
-		case node.SlotVolume(slot, volume.GetName(), n.GetServer().GetLocation()).GetId() != volume.GetId():
-			// A restore has found it on a newer server, or it was deleted long ago.
-		case p.Holdings.DeletedVolumes[volume.GetId()]:
+		case p.Holdings.DeletedVolumes[volume.GetId()], owned == nil && !held && node.IsGone(n):
 			lines = append(lines, "its "+named+" no longer exists")
+		case owned.GetId() != volume.GetId():
+			// A restore has found it on a newer server, or it was deleted long ago.
 		case filled && slices.ContainsFunc(p.inherited(slot, pool), func(v *hkctlv1.Volume) bool { return v.GetId() == volume.GetId() }):
 			lines = append(lines, "its replacement takes over the "+named+" with its files")
 		default:
@@ -132,6 +134,12 @@ func (p *planner) handOver(n *hkctlv1.NodeRecord) (lines []string) {
 	}
 	if ip := p.keptAddress(slot, pool); ip != nil && filled {
 		lines = append(lines, "its replacement takes over the floating IP "+ip.GetAddress())
+	}
+	// The slot may have forgotten a deleted one already.
+	if ip := slot.GetFloatingIp(); filled && pool.FloatingIP && (ip == nil || p.Holdings.DeletedFloatingIPs[ip.GetId()]) {
+		for _, address := range n.GetServer().GetFloatingIps() {
+			lines = append(lines, "its floating IP "+address+" no longer exists, so its replacement gets another")
+		}
 	}
 	return lines
 }

@@ -1,6 +1,7 @@
 package taskqueue
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/hkctl/hkctl/controller/internal/model/node"
@@ -46,7 +47,21 @@ func Cancel(r *hkctlv1.Record, pending []*hkctlv1.Task, revision uint64, author 
 		}
 	}
 	state.Cancellation = cancellation
+	for _, n := range Spare(r) {
+		if !node.HasEnrolled(n) {
+			node.Retire(n) // It has never held anything, so deleting it is no loss.
+		}
+	}
 	return dropped
+}
+
+// Spare returns the replacements that a cancellation has left beside their predecessors. The next plan decides what becomes of them.
+func Spare(r *hkctlv1.Record) []*hkctlv1.NodeRecord {
+	if r.GetRollout().GetCancellation() == nil {
+		return nil
+	}
+	sharers := node.Sharers(slices.SortedFunc(maps.Values(r.GetNodes()), node.Compare))
+	return slices.DeleteFunc(sharers, func(n *hkctlv1.NodeRecord) bool { return !node.RunsK3s(n) || node.IsGone(n) })
 }
 
 // ReleaseRevision lets the tasks start that a cancellation held back.

@@ -126,6 +126,10 @@ func (c *check) stock(pool filePool, soldOut []spec.Placement, orderable bool) {
 	case orderable:
 		f.Evidence = c.nextChoice(pool, at)
 		f.Fix = "Nothing is needed. Servers on a fallback stay where they are once the type is back."
+		if len(c.appliedPool(pool).Volumes) > 0 {
+			f.Fix = "A server that takes over volumes stays in their location, so it needs a fallback type there. " +
+				"Servers on a fallback stay where they are once the type is back."
+		}
 	case c.orders(pool):
 		f = finding.SoldOut.Newf("%v is sold out, and pool %q has no fallback in stock", hetznerdata.Placed(at), pool.Name)
 	default:

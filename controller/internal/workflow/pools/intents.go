@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/room"
+	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -27,8 +28,8 @@ func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) er
 		return slices.DeleteFunc(room.Shortfalls(of, w.Spec), func(short node.Shortfall) bool { return len(r.failed[short.Pool.Name]) >= maxFailed })
 	}
 	tokens, peers := poolTokens(w), r.duePeers(w)
-	deletable := w.Current().GetDeletableNodes()
-	if len(lacking(w.Record))+len(node.Unslotted(w.SortedNodes(), deletable))+len(node.Loans(w.Record, w.Spec, w.SortedNodes())) == 0 && maps.Equal(tokens, w.GetPoolTokens()) && slices.Equal(peers, w.GetPeers()) {
+	unwanted := unwantedNodes(w.Record)
+	if len(lacking(w.Record))+len(node.Unslotted(w.SortedNodes(), unwanted))+len(node.Loans(w.Record, w.Spec, w.SortedNodes())) == 0 && maps.Equal(tokens, w.GetPoolTokens()) && slices.Equal(peers, w.GetPeers()) {
 		return nil
 	}
 	r.peersAt = w.Now
@@ -43,12 +44,21 @@ func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) er
 				node.Order(next, short.Pool, w.Current().GetNumber(), time.Now())
 			}
 		}
-		node.AssignSlots(next, record.Current(next).GetDeletableNodes())
+		node.AssignSlots(next, unwantedNodes(next))
 		for slot, address := range node.Loans(next, w.Spec, slices.SortedFunc(maps.Values(next.GetNodes()), node.Compare)) {
 			node.SetFloatingIP(next, slot, &hkctlv1.SlotAddress{Address: address, Borrowed: true})
 		}
 		return nil
 	})
+}
+
+// unwantedNodes names those that get no slot of their own: no plan has shown the volumes and the address that it would buy.
+func unwantedNodes(r *hkctlv1.Record) []string {
+	names := slices.Clone(record.Current(r).GetDeletableNodes())
+	for _, n := range taskqueue.Spare(r) {
+		names = append(names, n.GetName())
+	}
+	return names
 }
 
 func poolTokens(w clusterstate.World) map[string]string {

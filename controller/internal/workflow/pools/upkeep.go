@@ -78,7 +78,7 @@ func settingsVersion(w clusterstate.World, n *hkctlv1.NodeRecord) string {
 // lacksFloatingIP is true while an address of the user's has yet to come free.
 func lacksFloatingIP(w clusterstate.World, n *hkctlv1.NodeRecord) bool {
 	pool, _ := w.Spec.Pool(n.GetPool())
-	return pool.HasFloatingIP() && len(n.GetServer().GetFloatingIps()) == 0
+	return pool.HasFloatingIP() && len(n.GetServer().GetFloatingIps()) == 0 && w.Predecessor(n) == nil
 }
 
 // needsListing reports whether a server has settings that its create call could not give it.

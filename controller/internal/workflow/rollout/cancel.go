@@ -3,6 +3,7 @@ package rollout
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
@@ -38,6 +39,21 @@ func cancelled(w clusterstate.World, held []string) *hkctlv1.Finding {
 	f := finding.RolloutCancelled.Newf("%s cancelled the rollout of revision %d before it reached every node", w.GetRollout().GetCancellation().GetAuthor(), w.Current().GetNumber())
 	f.Evidence = []string{fmt.Sprintf("%d still to go: %s", len(held), strings.Join(held[:min(len(held), named)], ", "))}
 	return f
+}
+
+// spareServers reports the replacements that a cancellation left, until one of each pair is due to be removed.
+func spareServers(w clusterstate.World) (found finding.List) {
+	goes := func(name string) bool {
+		return slices.Contains(w.Current().GetDeletableNodes(), name) || taskqueue.Queued(w.Record, name).GetKind() == remove
+	}
+	for _, n := range taskqueue.Spare(w.Record) {
+		if name, old := n.GetName(), w.Predecessor(n).GetName(); !goes(name) && !goes(old) {
+			f := finding.RolloutCancelled.Newf("the replacement of %s was cancelled, so its pool has no place for %s, which still bills", old, name)
+			f.Node, f.Fix = name, "Run `hkctl apply --allow-delete` to delete it, or `hkctl node replace "+old+"` to go on."
+			found = append(found, f)
+		}
+	}
+	return found
 }
 
 // Cancel drops the tasks that have not begun, and returns them. Those under way finish.

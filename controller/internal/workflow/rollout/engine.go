@@ -41,6 +41,8 @@ type Engine struct {
 	Answers func(context.Context, *hkctlv1.NodeRecord) bool
 	// BackUp saves etcd before a k3s upgrade.
 	BackUp func(context.Context) error
+	// CheckStock fails if Hetzner lists no server that could fill a node's slot.
+	CheckStock func(context.Context, *hkctlv1.NodeRecord) error
 	// Prune deletes what no machine needs any more.
 	Prune func(context.Context, *record.View) error
 	// PlanRemoval says what removing nodes would lose.
@@ -90,6 +92,8 @@ func (r *run) pass(ctx context.Context, w clusterstate.World) observed.Report {
 		report.Findings = append(report.Findings, finding.RolloutPaused.Newf("the rollout is paused, with %s to go", nodesToGo(due)))
 	case len(held) > 0:
 		report.Findings = append(report.Findings, cancelled(w, held))
+	default:
+		report.Findings = append(report.Findings, spareServers(w)...)
 	}
 	if len(due) > 0 && (asked || !state.GetPaused()) {
 		report.Queued = map[string]string{}

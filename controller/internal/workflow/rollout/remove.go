@@ -24,9 +24,21 @@ const (
 const stopLimit = 2 * time.Minute
 
 func (w work) awaitReplacement(ctx context.Context) error {
-	return w.awaitGate(ctx, 3*w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
+	err := w.awaitGate(ctx, 3*w.bootTimeout(), func(world clusterstate.World, n *hkctlv1.NodeRecord) (string, error) {
 		return missingReplacement(world, n), nil
 	})
+	if world := w.World(); err == nil && goesBeforeReplacement(world, world.Node(w.name)) {
+		return w.CheckStock(ctx, world.Node(w.name))
+	}
+	return err
+}
+
+// goesBeforeReplacement reports whether a node that still serves is deleted to make room for its own replacement.
+func goesBeforeReplacement(w clusterstate.World, n *hkctlv1.NodeRecord) bool {
+	return node.HasJoined(n) && node.HasMachine(n) && w.Health(n) != node.Down && !node.SlotOf(w.Record, n).GetGivenUp() &&
+		slices.ContainsFunc(w.Shortfalls(), func(short node.Shortfall) bool {
+			return short.Pool.Name == n.GetPool() && room.For(short.Pool, w.Record, w.Spec) == 0
+		})
 }
 
 // checkDeletable comes before the drain, so that a server which cannot be deleted stays in service.

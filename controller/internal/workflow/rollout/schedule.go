@@ -51,6 +51,8 @@ func rank(w clusterstate.World, n *hkctlv1.NodeRecord, kind hkctlv1.TaskKind) in
 		return 0
 	case !node.IsControlPlane(n) && health == node.Down && w.Rotating():
 		return 7 // It may have joined with a certificate from the old CA, and would use up the budget.
+	case kind == remove && !node.IsControlPlane(n) && outlastsShrink(w, n):
+		return 9 // The surplus goes first, which makes room for the replacement.
 	case !node.IsControlPlane(n):
 		return 8
 	case health == node.Down:
@@ -70,6 +72,16 @@ func rank(w clusterstate.World, n *hkctlv1.NodeRecord, kind hkctlv1.TaskKind) in
 	default:
 		return 3
 	}
+}
+
+// outlastsShrink reports whether a node's slot stays, in a pool that has given up another.
+func outlastsShrink(w clusterstate.World, n *hkctlv1.NodeRecord) bool {
+	for _, slot := range w.GetSlots() {
+		if slot.GetGivenUp() && slot.GetPool() == n.GetPool() {
+			return !node.SlotOf(w.Record, n).GetGivenUp()
+		}
+	}
+	return false
 }
 
 // isCleanUp reports whether a task only clears away a worker that runs nothing. It needs no turn.
