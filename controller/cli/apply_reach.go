@@ -59,7 +59,7 @@ func (r *applying) reachController(ctx context.Context) error {
 	} else if started {
 		err = r.awaitActive(ctx)
 	}
-	for _, mend := range []func(context.Context) (bool, error){r.mendBalancer, r.mendFirewall} {
+	for _, mend := range []func(context.Context) (bool, error){r.mendForwarding, r.mendBalancer, r.mendFirewall} {
 		if !client.Lost(err) {
 			break
 		}
@@ -128,6 +128,20 @@ func (r *applying) awaitActive(ctx context.Context) error {
 			return err
 		}
 	}
+}
+
+// mendForwarding undoes an edit of the API's load balancer that has cut hkctl off.
+func (r *applying) mendForwarding(ctx context.Context) (mended bool, err error) {
+	if !r.cluster.API.LoadBalancer.Enabled || client.BalancerFault(ctx, r.session.hetzner, r.saved) == "" {
+		return false, nil
+	}
+	return provision.MendAPIForwarding(ctx, r.session.hetzner, r.cluster, r.saved.ID, func(changes string) error {
+		if err := r.confirm(ctx, r.yes, "The API's load balancer does not lead to the controllers. Mend it ("+changes+")?"); err != nil {
+			return err
+		}
+		r.log.Linef("The API's load balancer does not lead to the controllers, so it is mended: %s.", changes)
+		return nil
+	})
 }
 
 // mendBalancer makes the API's load balancer again, if it was the only way to the controllers.

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -78,6 +79,30 @@ func MendAPIBalancer(ctx context.Context, client *hetznerapi.Client, cluster *sp
 		_, err = p.ensureBalancer(ctx, nil, network) // A create adopts one that exists after all.
 	}
 	return err
+}
+
+// MendAPIForwarding makes the API's load balancer lead to the control planes again, for hkctl when no controller
+// can be reached without it. It changes nothing unless confirm, which is told the changes, returns nil.
+func MendAPIForwarding(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string, confirm func(changes string) error) (mended bool, err error) {
+	p := newPass(client, cluster, clusterID)
+	network, err := p.findNetwork(ctx)
+	if err != nil {
+		return false, err
+	}
+	listed, err := listBalancers(ctx, client, hetznerdata.Selector(clusterID))
+	i := slices.IndexFunc(listed, isAPIBalancer)
+	if err != nil || i < 0 {
+		return false, err
+	}
+	steps := p.trafficSteps(ctx, listed[i], network)
+	changes := neededOf(steps)
+	if len(changes) == 0 {
+		return false, nil
+	}
+	if err := confirm(strings.Join(changes, "; ")); err != nil {
+		return false, err
+	}
+	return true, p.run("load-balancer", listed[i].Name, steps...)
 }
 
 // orMissing makes an error of the nil that the SDK returns for a missing resource.

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
@@ -51,7 +53,12 @@ func FromOutside(ctx context.Context, cluster *home.Cluster, hetzner *hetznerapi
 		}
 	}
 	narrowCause(why, cluster, controlPlanes)
-	if cluster.Setup == nil && LostItsBalancer(ctx, hetzner, cluster) {
+	if cluster.Setup != nil {
+		return status
+	}
+	if fault := BalancerFault(ctx, hetzner, cluster); fault != "" {
+		why.Evidence, why.Fix = append(why.Evidence, fault), "Run `hkctl apply`, which mends the API's load balancer."
+	} else if LostItsBalancer(ctx, hetzner, cluster) {
 		gone := finding.BalancerGone("the API")
 		why.Fix, status.Findings = gone.GetFix(), append(status.Findings, gone)
 	}
@@ -66,6 +73,30 @@ func LostItsBalancer(ctx context.Context, hetzner *hetznerapi.Client, cluster *h
 	}
 	addresses, err := Discover(ctx, hetzner, cluster.ID)
 	return err == nil && len(addresses) > 0 && !slices.ContainsFunc(addresses, isPublic)
+}
+
+// BalancerFault says why the API's load balancer, as the only way to the controllers, leads to none. Otherwise it returns "".
+func BalancerFault(ctx context.Context, hetzner *hetznerapi.Client, cluster *home.Cluster) string {
+	servers, err := hetzner.Servers(ctx, withRole(cluster.ID, hetznerdata.RoleControlPlane))
+	if err != nil || len(servers) == 0 || slices.ContainsFunc(servers, func(s *hetznerapi.Server) bool { return s.GetPublicIpv4() != "" }) {
+		return ""
+	}
+	balancers, err := hetzner.API.LoadBalancer.AllWithOpts(ctx, hcloud.LoadBalancerListOpts{ListOpts: hetznerapi.Labelled(withRole(cluster.ID, hetznerdata.RoleAPI))})
+	if err != nil || len(balancers) == 0 {
+		return ""
+	}
+	forwards := func(s hcloud.LoadBalancerService) bool {
+		return s.ListenPort == layout.ControllerPort && s.DestinationPort == s.ListenPort && s.Protocol == hcloud.LoadBalancerServiceProtocolTCP && !s.Proxyprotocol
+	}
+	switch b := balancers[0]; {
+	case !slices.ContainsFunc(b.Services, forwards):
+		return fmt.Sprintf("the load balancer %s does not forward port %d as plain TCP", b.Name, layout.ControllerPort)
+	case len(b.Targets) == 0:
+		return "the load balancer " + b.Name + " has no target"
+	case !b.PublicNet.Enabled && slices.ContainsFunc(cluster.Controllers, func(address string) bool { return !private(address) }):
+		return "the public addresses of the load balancer " + b.Name + " are switched off"
+	}
+	return ""
 }
 
 func nodeOf(server *hetznerapi.Server) *hkctlv1.NodeStatus {
