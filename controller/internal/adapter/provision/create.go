@@ -149,8 +149,7 @@ func (c *Creator) CreateServer(ctx context.Context, order Order) (server *hetzne
 // candidates begins with the pool's location that has the fewest of its servers,
 // and ends with the pool's other locations, which its file allows too.
 func (c *Creator) candidates(order Order, pool spec.Pool) []spec.Placement {
-	locations := pool.AllLocations()
-	if len(locations) < 2 {
+	if len(pool.AllLocations()) < 2 {
 		return pool.Placements()
 	}
 	c.mu.Lock()
@@ -167,10 +166,8 @@ func (c *Creator) candidates(order Order, pool spec.Pool) []spec.Placement {
 			counts[p.location]++
 		}
 	}
-	// Ties go by the server's number, so that the first three land in the file's order.
 	n, _ := spec.ServerNumber(order.Cluster.Name, pool.Name, order.Name)
-	start := max(n-1, 0) % len(locations)
-	emptiest := slices.MinFunc(slices.Concat(locations[start:], locations[:start]), func(a, b string) int { return counts[a] - counts[b] })
+	emptiest := slots.EmptiestLocation(pool, n, counts)
 	c.placed[order.Name] = placed{pool: pool.Name, location: emptiest, at: time.Now()}
 	candidates := pool.PlacementsIn(emptiest)
 	for _, other := range pool.Placements() {

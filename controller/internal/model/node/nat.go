@@ -41,5 +41,8 @@ func (r *Roster) NATObstacle(n *hkctlv1.NodeRecord) string {
 	if nat == nil || n.GetName() != r.record.GetActiveNat() || r.Health(n) == Down || nat.Servers() == 1 && !NeedsRelief(r.record, n) {
 		return ""
 	}
+	if nat.Servers() == 1 && r.Health(n) == Unknown {
+		return "its agent to connect, or to stay silent for a minute"
+	}
 	return "another NAT server to take over the outbound traffic"
 }

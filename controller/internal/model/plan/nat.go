@@ -25,13 +25,23 @@ func (p *planner) relieveNAT() {
 	}
 	for _, change := range p.changes {
 		n := p.Record.GetNodes()[change.GetName()]
-		if d := change.GetDisruption(); change.GetKind() == KindServer && node.IsNAT(n) && node.HasMachine(n) && (d == replace || d == reboot) {
+		if d := change.GetDisruption(); change.GetKind() == KindServer && node.IsNAT(n) && node.HasMachine(n) && (d == replace || d == reboot) && !p.standbyOutlasts(n) {
 			pool, _ := hetznerdata.Pool(p.wanted, spec.TemporaryNATPool)
 			name := spec.ServerName(p.wanted.Name, pool.Name, int(p.Record.GetLastIndex()[pool.Name])+1)
-			p.add(create, KindServer, name, "%v; it carries the outbound traffic, from an address of its own, while %s is away, and is then deleted", homeOf(pool, 1), n.GetName())
+			added := p.add(create, KindServer, name, "%v; it carries the outbound traffic, from an address of its own, while %s is away, and is then deleted", homeOf(pool, 1), n.GetName())
+			if p.Unhealthy[n.GetName()] {
+				added.Lines = []string{"it is not made if " + n.GetName() + " stays down"}
+			}
 			return
 		}
 	}
+}
+
+// standbyOutlasts reports whether a second NAT server that is to go has its turn after this one, and so can carry the traffic.
+func (p *planner) standbyOutlasts(n *hkctlv1.NodeRecord) bool {
+	return p.wanted.Rollout.MaxUnavailable == 1 && slices.ContainsFunc(p.nodes, func(other *hkctlv1.NodeRecord) bool {
+		return node.IsNAT(other) && node.Compare(n, other) < 0 && node.HasJoined(other) && !node.IsLeaving(other) && !p.Unhealthy[other.GetName()]
+	})
 }
 
 // spreadNAT moves the second of two NAT servers in one location, if the file names another for it.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/slots"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -29,11 +30,7 @@ func (p *planner) staying(pool spec.Pool) []*hkctlv1.NodeRecord {
 
 // homeOf is where a pool's n-th server, from 1, goes unless that is sold out.
 func homeOf(pool spec.Pool, n int) hetznerdata.Placed {
-	locations := pool.AllLocations()
-	if len(locations) == 0 {
-		return hetznerdata.Placed{Type: pool.Type}
-	}
-	return hetznerdata.Placed{Type: pool.Type, Location: locations[max(n-1, 0)%len(locations)]}
+	return hetznerdata.Placed{Type: pool.Type, Location: slots.EmptiestLocation(pool, n, nil)}
 }
 
 func (p *planner) servers() {
@@ -66,11 +63,16 @@ func (p *planner) grow(pool spec.Pool) {
 		}
 		return
 	}
+	nodes, counts := p.staying(pool), map[string]int{}
+	for _, n := range nodes {
+		counts[n.GetServer().GetLocation()]++
+	}
 	describe := func(n int, slot *hkctlv1.Slot) string {
-		parts := []string{placeIn(slot, pool, homeOf(pool, n)).String(), hetznerdata.ImageName(p.wanted, pool)}
+		at := placeIn(slot, pool, hetznerdata.Placed{Type: pool.Type, Location: slots.EmptiestLocation(pool, n, counts)})
+		counts[at.Location]++
+		parts := []string{at.String(), hetznerdata.ImageName(p.wanted, pool)}
 		return strings.Join(append(parts, p.attachments(slot, pool)...), ", ")
 	}
-	nodes := p.staying(pool)
 	for _, node := range nodes {
 		if _, fated := p.fateOf(node); !fated && node.GetServer() == nil {
 			n, _ := spec.ServerNumber(p.wanted.Name, pool.Name, node.GetName())

@@ -77,6 +77,8 @@ func (j judge) trim(pool spec.Pool, nodes []*hkctlv1.NodeRecord) {
 		name := n.GetName()
 		_, misfit := j.fates[name]
 		return []bool{
+			// A NAT server in the wrong location cannot keep its addresses, and one that is only gone can.
+			node.IsNAT(n) && !slices.Contains(pool.AllLocations(), n.GetServer().GetLocation()),
 			node.IsGone(n), marked[name], !node.HasMachine(n),
 			node.IsControlPlane(n) && j.prefer.Unhealthy[name], // etcd's quorum may need all the others.
 			!j.prefer.LocalData[name], j.prefer.Unhealthy[name], j.prefer.EmptyVolumes[name], misfit,

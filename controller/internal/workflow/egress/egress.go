@@ -86,6 +86,10 @@ func (r *router) route(w clusterstate.World, report *observed.Report) {
 		report.Findings = slices.Clone(last.findings)
 	} else {
 		report.WaitingFor = []string{"the network's route to a NAT server"}
+		// A replacement is not done until the route leads to it.
+		report.Changing = !r.jobs.Findings().HasError() && slices.ContainsFunc(w.NATServers(), func(n *hkctlv1.NodeRecord) bool {
+			return n == nat && n.GetName() != w.GetActiveNat() || !node.HasJoined(n) && node.HasMachine(n)
+		})
 	}
 }
 

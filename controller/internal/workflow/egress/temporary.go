@@ -47,6 +47,9 @@ func lacksRelief(w clusterstate.World) bool {
 	if nat := w.Spec.Network.NAT; nat == nil || nat.Servers() > 1 || !node.NeedsRelief(w.Record, active) || w.Health(active) != node.Up {
 		return false
 	}
+	if node.SlotOf(w.Record, active).GetGivenUp() {
+		return false // Nothing waits for its addresses, so it carries the traffic until the one that stays is up.
+	}
 	return !slices.ContainsFunc(w.NATServers(), func(n *hkctlv1.NodeRecord) bool {
 		return n != active && !node.IsLeaving(n) && (node.IsTemporaryNAT(n) || node.HasMachine(n) && node.HasJoined(n))
 	})

@@ -67,11 +67,12 @@ func (w work) awaitGate(ctx context.Context, limit time.Duration, check func(clu
 const comebackWithin = 3 * time.Minute
 
 // mayComeBack keeps a short outage from passing for a death, which would skip the replacement, the budget and the drain.
+// A NAT server has nothing to drain, and waiting for it would prolong the outage.
 func (w work) mayComeBack(world clusterstate.World, n *hkctlv1.NodeRecord) bool {
 	switch health := world.Health(n); {
 	case health == node.Up:
 		*w.downSince = time.Time{}
-	case health == node.Down && w.task.GetWasUp() && node.HasMachine(n):
+	case health == node.Down && w.task.GetWasUp() && node.HasMachine(n) && !node.IsNAT(n):
 		*w.downSince = cmp.Or(*w.downSince, world.Now)
 		return world.Now.Sub(*w.downSince) < comebackWithin
 	}
