@@ -48,7 +48,7 @@ type Options struct {
 	// InMemory opens no socket, so that sim machines can run under
 	// testing/synctest. Only Lab.Dial and Lab.Transport reach such a lab.
 	InMemory bool
-	// Proxy has hkctl reach sim machines through a proxy on 127.0.0.1, even where they could have sockets of their own.
+	// Proxy leaves a proxy on 127.0.0.1 as the only way to sim machines, even where they could have sockets of their own.
 	Proxy bool
 	// Controller, if set, is run on sim machines in place of controller.Run.
 	Controller func(context.Context, controller.Options) error

@@ -24,15 +24,22 @@ func (b *Backend) startNetwork() (err error) {
 		return err
 	}
 	if b.options.Proxy || !hasLoopbackRange() {
-		if b.network, err = vnet.New(vnet.Options{PublicRange: b.public, OnLocalhost: true}); err != nil {
-			return err
-		}
-		if b.proxy, err = b.network.ServeProxy(); err != nil {
-			b.network.Close()
-			return fmt.Errorf("listen for the lab's proxy: %w", err)
-		}
-		return nil
+		b.network, err = vnet.New(vnet.Options{PublicRange: b.public, OnLocalhost: true})
+	} else {
+		err = b.takeLoopbackRange()
 	}
+	if err != nil {
+		return err
+	}
+	// hkctl also dials private addresses. Without the proxy, those would be sought on the user's own network.
+	if b.proxy, err = b.network.ServeProxy(); err != nil {
+		b.network.Close()
+		return fmt.Errorf("listen for the lab's proxy: %w", err)
+	}
+	return nil
+}
+
+func (b *Backend) takeLoopbackRange() (err error) {
 	for range maxRangeTries {
 		b.public = netip.PrefixFrom(netip.AddrFrom4([4]byte{127, byte(1 + rand.IntN(254)), 0, 0}), 16)
 		if b.network, err = vnet.New(vnet.Options{PublicRange: b.public, RealPorts: []uint16{layout.ControllerPort, layout.UploadPort}}); err == nil {

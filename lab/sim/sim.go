@@ -41,7 +41,7 @@ type Options struct {
 	Dir string
 	// InMemory opens no socket. Only Dial then reaches the machines.
 	InMemory bool
-	// Proxy has hkctl reach the machines through a proxy on 127.0.0.1, as it must where that is the only loopback address.
+	// Proxy gives the machines no sockets of their own, as it must be where 127.0.0.1 is the only loopback address.
 	Proxy bool
 	// Boot and K3sStart are the times that a machine, and k3s on it, take to start.
 	Boot, K3sStart time.Duration
@@ -62,7 +62,7 @@ type Backend struct {
 	network *vnet.Network
 	k3s     *k3smodel.World
 	tap     atomic.Pointer[Tap]
-	// proxy is the URL of the way into the network, or empty if its addresses have sockets.
+	// proxy is the URL of the way into the network, or empty if it is in memory.
 	proxy string
 	// disks holds a folder for each machine, with its programs' databases.
 	disks string

@@ -48,7 +48,7 @@ func runCommand() *cobra.Command {
 	flags.StringArrayVar(&options.K3s, "k3s", nil, "run this real k3s `binary` in place of the stand-in; repeat for more releases (default: $"+lab.K3sVariable+")")
 	flags.StringArrayVar(&options.Images, "images", nil, "give every machine this image `archive`, such as k3s's air-gap one; repeatable (default: $"+lab.ImagesVariable+")")
 	flags.BoolVar(&options.NoSnapshots, "no-snapshots", false, "start the project with stock images only")
-	flags.BoolVar(&options.Proxy, "proxy", false, "reach sim machines through a proxy on 127.0.0.1, as on macOS")
+	flags.BoolVar(&options.Proxy, "proxy", false, "listen only on 127.0.0.1, as on macOS; implies sim machines")
 	flags.IntVar(&options.RateLimit, "rate-limit", 3600, "API `requests` an hour; -1 for no limit")
 	flags.DurationVar(&options.Delays.Request, "request-delay", 0, "time added to every API reply")
 	flags.DurationVar(&options.Delays.Create, "create-delay", 0, "time from a create call to the server's power-on")

@@ -137,6 +137,7 @@ func TestDeletedLoadBalancersAreNamedAndApplyMakesThemAgain(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(1, 1, "api: {load_balancer: {enabled: true}}"))
 		for round, pause := range []time.Duration{4 * time.Second, 15 * time.Minute, 0} {
+			time.Sleep(time.Minute) // A CCM that is still at work would make its load balancer again by itself.
 			w.deleteBalancers(w.balancers())
 			if time.Sleep(pause); pause > 0 {
 				w.expect("errors", codesAndNodes(w.expectVerdict("faulty").Report), "load-balancer-gone", "load-balancer-gone")

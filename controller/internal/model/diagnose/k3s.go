@@ -144,11 +144,11 @@ func (s subject) holds(known signature.Signature, sign observed.Sign, unit *hkct
 		return false
 	case known.Grace > 0:
 		// It counts only if it goes on for longer than a healthy start would log it.
-		return now.Sub(sign.Last) < signLasts && sign.Lasted() >= min(known.Grace, s.Spec.Controller.BootTimeout.Std())
+		return now.Sub(sign.Last).Abs() < signLasts && sign.Lasted() >= min(known.Grace, s.Spec.Controller.BootTimeout.Std())
 	case known.Kind.Warning:
 		// Logged once at each start, shortly before the unit is up.
 		return sign.Last.After(unit.GetSince().AsTime().Add(-signLasts))
 	default:
-		return now.Sub(sign.Last) < signLasts
+		return now.Sub(sign.Last).Abs() < signLasts
 	}
 }

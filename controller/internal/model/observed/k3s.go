@@ -39,17 +39,18 @@ func (s Snapshot) AwaitsReport(name string, now time.Time) bool {
 }
 
 // K3sFailing reports whether k3s is giving up, or has exited by itself and has yet to show that it stays up.
+// After the node's clock was set back, old times lie in the future, and are not recent.
 func (a Agent) K3sFailing(now time.Time) bool {
 	unit := a.K3s()
 	switch {
 	case a.givingUp(now), unit.GetSubState() == "auto-restart":
 		return true
 	case unit.GetActiveState() == "activating":
-		return unit.GetRecentRestarts() > 0 && !a.Exit.At.IsZero() && a.Now(now).Sub(a.Exit.At) < signGap
+		return unit.GetRecentRestarts() > 0 && !a.Exit.At.IsZero() && a.Now(now).Sub(a.Exit.At).Abs() < signGap
 	case unit.GetActiveState() != "active", unit.GetExitsWhileActive() == 0:
 		return false
 	}
-	uptime := a.Now(now).Sub(unit.GetSince().AsTime())
+	uptime := a.Now(now).Sub(unit.GetSince().AsTime()).Abs()
 	if unit.GetExitsWhileActive() == 1 {
 		// One kill, or one lost election, is over once k3s is back.
 		return a.Exit.Cause != "" && !signature.MayPass(a.Exit.Cause) && uptime < provenAfter
@@ -62,5 +63,5 @@ func (a Agent) givingUp(now time.Time) bool {
 	unit := a.K3s()
 	running := unit.GetSubState() == "start" || unit.GetSubState() == "running"
 	return running && a.Exit.Cause != "" && unit.GetStartedAt() != nil && !a.Exit.At.Before(unit.GetStartedAt().AsTime()) &&
-		a.Now(now).Sub(a.Exit.At) < shutdownWithin
+		a.Now(now).Sub(a.Exit.At).Abs() < shutdownWithin
 }
