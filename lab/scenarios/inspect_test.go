@@ -58,7 +58,7 @@ func TestExecPassesOnTheExitStatusAndIsRecorded(t *testing.T) {
 	w.Hkctl("exec", "prod-cp-1", "--", "echo", "hello").Expect(0, "hello")
 	w.Hkctl("exec", "prod-cp-1", "--", "no-such-program").Expect(127)
 	w.Hkctl("exec", "prod-cp-1").Expect(2, "needs a terminal")
-	if events := w.Events(); !slices.ContainsFunc(events, func(e Event) bool { return e.Actor == "ada" && strings.Contains(e.Message, "hello") }) {
+	if events := w.Events(); !slices.ContainsFunc(events, func(e Event) bool { return e.Actor == "ada" && strings.Contains(e.Message, `ran "echo" on`) }) {
 		t.Errorf("no event records the command: %+v", events)
 	}
 }

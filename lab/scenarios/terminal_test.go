@@ -88,6 +88,7 @@ func TestLogsAndExecCannotDriveTheTerminal(t *testing.T) {
 	w.Apply(clusterFile("prod", 1, 0))
 	const title = "\x1b]0;title\x07"
 	w.Hkctl("exec", "prod-cp-1", "--", "echo", title).Expect(0, title)
+	w.Hkctl("exec", "prod-cp-1", "--", title).Expect(127) // Events and the journal have only a command's name.
 	for _, args := range [][]string{{"exec", "prod-cp-1", "--", "echo", title}, {"events"}, {"logs", "prod-cp-1"}} {
 		term := onTerminal(w, args...)
 		term.await("]0;title")
