@@ -165,6 +165,9 @@ func (r *run) converge(wanted file) bool {
 	var last outcome
 	for tries := range 4 {
 		time.Sleep(time.Duration(tries) * 10 * time.Second)
+		if strings.Contains(last.stdout, "about to resize the only control plane") {
+			time.Sleep(2 * time.Minute) // A killed hkctl keeps its turn for that long, as the refusal says.
+		}
 		if last = r.apply("cluster.yaml", wanted, round{allowDelete: true, patience: 5 * time.Minute}); last.ok() {
 			// A server that was deleted a moment before is news to a controller that has just listed them.
 			if len(r.ourServers()) >= wanted.controlPlanes+wanted.workers+wanted.nats {

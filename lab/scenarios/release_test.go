@@ -73,12 +73,12 @@ func TestLiveCheckPassesInTheLab(t *testing.T) {
 		t.Errorf("left: %v; report: %v", left, err)
 	}
 	t.Logf("%s", report)
-	// The script runs hkctl itself, so the watch reads none of its plans. It replaces one server, and destroys six and the ingress.
+	// The script runs hkctl itself, so the watch reads none of its plans. It replaces one server, and destroys six, the ingress and the control planes' addresses.
 	lost := map[watch.Kind]int{}
 	for _, loss := range w.TakeLosses() {
 		lost[loss.Kind]++
 	}
-	if want := (map[watch.Kind]int{watch.Server: 7, watch.LoadBalancer: 1}); !maps.Equal(lost, want) {
+	if want := (map[watch.Kind]int{watch.Server: 7, watch.LoadBalancer: 1, watch.PrimaryIP: 6}); !maps.Equal(lost, want) {
 		t.Errorf("lost %v, want %v", lost, want)
 	}
 }
