@@ -219,3 +219,14 @@ func TestRestoreBringsNoRotatedSecretBack(t *testing.T) {
 		w.expectRotated(passwords, firstThree()...)
 	})
 }
+
+func TestControlPlaneThatWasCutOffDuringACARotationReturns(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(cluster(3, 0))
+		w.Fault("partition", "prod-cp-1")
+		time.Sleep(time.Minute)
+		w.Must("rotate", "ca", "--yes")
+		w.Fault("heal", "prod-cp-1")
+		w.awaitReady()
+	})
+}

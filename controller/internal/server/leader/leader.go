@@ -103,6 +103,10 @@ func (e *elector) campaign(ctx context.Context) *term {
 	case err != nil:
 		// Cut off from etcd, but perhaps not from the others.
 		redirect = activePeer(ctx, e.Peers, view, self)
+		// After a rotation that it missed, it can neither open the record nor call the others. Its agent must fetch the new key.
+		if len(redirect) == 0 && holder != "" && holder != self {
+			redirect = record.ControllerAddresses(view.Node(holder))
+		}
 	case view.GetWriter() != "" && view.GetWriter() != self:
 		redirect = record.ControllerAddresses(view.Node(view.GetWriter()))
 	case holder != "" && holder != self:
