@@ -2149,7 +2149,7 @@ var File_hkctl_v1_cluster_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\n" +
-	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/shrink.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
+	"\x16hkctl/v1/cluster.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x13hkctl/v1/plan.proto\x1a\x15hkctl/v1/record.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x15hkctl/v1/shrink.proto\x1a\x15hkctl/v1/status.proto\"\r\n" +
 	"\vInfoRequest\"\xee\x04\n" +
 	"\fInfoResponse\x12\x1d\n" +
 	"\n" +
@@ -2269,7 +2269,7 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x12PlanRemovalRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"9\n" +
 	"\x13PlanRemovalResponse\x12\"\n" +
-	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\xa4\f\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\xc2\r\n" +
 	"\x0eClusterService\x125\n" +
 	"\x04Info\x12\x15.hkctl.v1.InfoRequest\x1a\x16.hkctl.v1.InfoResponse\x125\n" +
 	"\x04Plan\x12\x15.hkctl.v1.PlanRequest\x1a\x16.hkctl.v1.PlanResponse\x128\n" +
@@ -2285,7 +2285,9 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x06Export\x12\x17.hkctl.v1.ExportRequest\x1a\x18.hkctl.v1.ExportResponse\x12P\n" +
 	"\rOfferPrograms\x12\x1e.hkctl.v1.OfferProgramsRequest\x1a\x1f.hkctl.v1.OfferProgramsResponse\x12=\n" +
 	"\x06Upload\x12\x17.hkctl.v1.UploadRequest\x1a\x18.hkctl.v1.UploadResponse(\x01\x12J\n" +
-	"\vApproveNode\x12\x1c.hkctl.v1.ApproveNodeRequest\x1a\x1d.hkctl.v1.ApproveNodeResponse\x12P\n" +
+	"\vApproveNode\x12\x1c.hkctl.v1.ApproveNodeRequest\x1a\x1d.hkctl.v1.ApproveNodeResponse\x12;\n" +
+	"\x06Invite\x12\x17.hkctl.v1.InviteRequest\x1a\x18.hkctl.v1.InviteResponse\x12_\n" +
+	"\x12WithdrawInvitation\x12#.hkctl.v1.WithdrawInvitationRequest\x1a$.hkctl.v1.WithdrawInvitationResponse\x12P\n" +
 	"\rRolloutStatus\x12\x1e.hkctl.v1.RolloutStatusRequest\x1a\x1f.hkctl.v1.RolloutStatusResponse\x12M\n" +
 	"\fPauseRollout\x12\x1d.hkctl.v1.PauseRolloutRequest\x1a\x1e.hkctl.v1.PauseRolloutResponse\x12P\n" +
 	"\rCancelRollout\x12\x1e.hkctl.v1.CancelRolloutRequest\x1a\x1f.hkctl.v1.CancelRolloutResponse\x12G\n" +
@@ -2313,71 +2315,75 @@ func file_hkctl_v1_cluster_proto_rawDescGZIP() []byte {
 
 var file_hkctl_v1_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_hkctl_v1_cluster_proto_goTypes = []any{
-	(*InfoRequest)(nil),           // 0: hkctl.v1.InfoRequest
-	(*InfoResponse)(nil),          // 1: hkctl.v1.InfoResponse
-	(*PlanRequest)(nil),           // 2: hkctl.v1.PlanRequest
-	(*PlanResponse)(nil),          // 3: hkctl.v1.PlanResponse
-	(*ApplyRequest)(nil),          // 4: hkctl.v1.ApplyRequest
-	(*ApplyResponse)(nil),         // 5: hkctl.v1.ApplyResponse
-	(*StatusRequest)(nil),         // 6: hkctl.v1.StatusRequest
-	(*StatusResponse)(nil),        // 7: hkctl.v1.StatusResponse
-	(*EventsRequest)(nil),         // 8: hkctl.v1.EventsRequest
-	(*EventsResponse)(nil),        // 9: hkctl.v1.EventsResponse
-	(*LogsRequest)(nil),           // 10: hkctl.v1.LogsRequest
-	(*LogsResponse)(nil),          // 11: hkctl.v1.LogsResponse
-	(*ExecRequest)(nil),           // 12: hkctl.v1.ExecRequest
-	(*ExecResponse)(nil),          // 13: hkctl.v1.ExecResponse
-	(*KubeconfigRequest)(nil),     // 14: hkctl.v1.KubeconfigRequest
-	(*KubeconfigResponse)(nil),    // 15: hkctl.v1.KubeconfigResponse
-	(*DescribeRequest)(nil),       // 16: hkctl.v1.DescribeRequest
-	(*DescribeResponse)(nil),      // 17: hkctl.v1.DescribeResponse
-	(*HistoryRequest)(nil),        // 18: hkctl.v1.HistoryRequest
-	(*HistoryResponse)(nil),       // 19: hkctl.v1.HistoryResponse
-	(*ExportRequest)(nil),         // 20: hkctl.v1.ExportRequest
-	(*ExportResponse)(nil),        // 21: hkctl.v1.ExportResponse
-	(*OfferProgramsRequest)(nil),  // 22: hkctl.v1.OfferProgramsRequest
-	(*OfferProgramsResponse)(nil), // 23: hkctl.v1.OfferProgramsResponse
-	(*UploadRequest)(nil),         // 24: hkctl.v1.UploadRequest
-	(*UploadResponse)(nil),        // 25: hkctl.v1.UploadResponse
-	(*ApproveNodeRequest)(nil),    // 26: hkctl.v1.ApproveNodeRequest
-	(*ApproveNodeResponse)(nil),   // 27: hkctl.v1.ApproveNodeResponse
-	(*FreezeRequest)(nil),         // 28: hkctl.v1.FreezeRequest
-	(*FreezeResponse)(nil),        // 29: hkctl.v1.FreezeResponse
-	(*RolloutStatusRequest)(nil),  // 30: hkctl.v1.RolloutStatusRequest
-	(*RolloutStatusResponse)(nil), // 31: hkctl.v1.RolloutStatusResponse
-	(*PauseRolloutRequest)(nil),   // 32: hkctl.v1.PauseRolloutRequest
-	(*PauseRolloutResponse)(nil),  // 33: hkctl.v1.PauseRolloutResponse
-	(*CancelRolloutRequest)(nil),  // 34: hkctl.v1.CancelRolloutRequest
-	(*CancelRolloutResponse)(nil), // 35: hkctl.v1.CancelRolloutResponse
-	(*AllowResetRequest)(nil),     // 36: hkctl.v1.AllowResetRequest
-	(*AllowResetResponse)(nil),    // 37: hkctl.v1.AllowResetResponse
-	(*QueueTasksRequest)(nil),     // 38: hkctl.v1.QueueTasksRequest
-	(*QueueTasksResponse)(nil),    // 39: hkctl.v1.QueueTasksResponse
-	(*PlanRemovalRequest)(nil),    // 40: hkctl.v1.PlanRemovalRequest
-	(*PlanRemovalResponse)(nil),   // 41: hkctl.v1.PlanRemovalResponse
-	(Access)(0),                   // 42: hkctl.v1.Access
-	(*Revision)(nil),              // 43: hkctl.v1.Revision
-	(*Plan)(nil),                  // 44: hkctl.v1.Plan
-	(*Endpoints)(nil),             // 45: hkctl.v1.Endpoints
-	(*ClusterStatus)(nil),         // 46: hkctl.v1.ClusterStatus
-	(*Event)(nil),                 // 47: hkctl.v1.Event
-	(*LogQuery)(nil),              // 48: hkctl.v1.LogQuery
-	(*JournalEntry)(nil),          // 49: hkctl.v1.JournalEntry
-	(*ExecStart)(nil),             // 50: hkctl.v1.ExecStart
-	(*ExecInput)(nil),             // 51: hkctl.v1.ExecInput
-	(*ExecOutput)(nil),            // 52: hkctl.v1.ExecOutput
-	(*Infrastructure)(nil),        // 53: hkctl.v1.Infrastructure
-	(*HistoryEntry)(nil),          // 54: hkctl.v1.HistoryEntry
-	(*Programs)(nil),              // 55: hkctl.v1.Programs
-	(*Program)(nil),               // 56: hkctl.v1.Program
-	(*Finding)(nil),               // 57: hkctl.v1.Finding
-	(*Task)(nil),                  // 58: hkctl.v1.Task
-	(TaskKind)(0),                 // 59: hkctl.v1.TaskKind
-	(*Loss)(nil),                  // 60: hkctl.v1.Loss
-	(*PlanShrinkRequest)(nil),     // 61: hkctl.v1.PlanShrinkRequest
-	(*ShrinkRequest)(nil),         // 62: hkctl.v1.ShrinkRequest
-	(*PlanShrinkResponse)(nil),    // 63: hkctl.v1.PlanShrinkResponse
-	(*ShrinkResponse)(nil),        // 64: hkctl.v1.ShrinkResponse
+	(*InfoRequest)(nil),                // 0: hkctl.v1.InfoRequest
+	(*InfoResponse)(nil),               // 1: hkctl.v1.InfoResponse
+	(*PlanRequest)(nil),                // 2: hkctl.v1.PlanRequest
+	(*PlanResponse)(nil),               // 3: hkctl.v1.PlanResponse
+	(*ApplyRequest)(nil),               // 4: hkctl.v1.ApplyRequest
+	(*ApplyResponse)(nil),              // 5: hkctl.v1.ApplyResponse
+	(*StatusRequest)(nil),              // 6: hkctl.v1.StatusRequest
+	(*StatusResponse)(nil),             // 7: hkctl.v1.StatusResponse
+	(*EventsRequest)(nil),              // 8: hkctl.v1.EventsRequest
+	(*EventsResponse)(nil),             // 9: hkctl.v1.EventsResponse
+	(*LogsRequest)(nil),                // 10: hkctl.v1.LogsRequest
+	(*LogsResponse)(nil),               // 11: hkctl.v1.LogsResponse
+	(*ExecRequest)(nil),                // 12: hkctl.v1.ExecRequest
+	(*ExecResponse)(nil),               // 13: hkctl.v1.ExecResponse
+	(*KubeconfigRequest)(nil),          // 14: hkctl.v1.KubeconfigRequest
+	(*KubeconfigResponse)(nil),         // 15: hkctl.v1.KubeconfigResponse
+	(*DescribeRequest)(nil),            // 16: hkctl.v1.DescribeRequest
+	(*DescribeResponse)(nil),           // 17: hkctl.v1.DescribeResponse
+	(*HistoryRequest)(nil),             // 18: hkctl.v1.HistoryRequest
+	(*HistoryResponse)(nil),            // 19: hkctl.v1.HistoryResponse
+	(*ExportRequest)(nil),              // 20: hkctl.v1.ExportRequest
+	(*ExportResponse)(nil),             // 21: hkctl.v1.ExportResponse
+	(*OfferProgramsRequest)(nil),       // 22: hkctl.v1.OfferProgramsRequest
+	(*OfferProgramsResponse)(nil),      // 23: hkctl.v1.OfferProgramsResponse
+	(*UploadRequest)(nil),              // 24: hkctl.v1.UploadRequest
+	(*UploadResponse)(nil),             // 25: hkctl.v1.UploadResponse
+	(*ApproveNodeRequest)(nil),         // 26: hkctl.v1.ApproveNodeRequest
+	(*ApproveNodeResponse)(nil),        // 27: hkctl.v1.ApproveNodeResponse
+	(*FreezeRequest)(nil),              // 28: hkctl.v1.FreezeRequest
+	(*FreezeResponse)(nil),             // 29: hkctl.v1.FreezeResponse
+	(*RolloutStatusRequest)(nil),       // 30: hkctl.v1.RolloutStatusRequest
+	(*RolloutStatusResponse)(nil),      // 31: hkctl.v1.RolloutStatusResponse
+	(*PauseRolloutRequest)(nil),        // 32: hkctl.v1.PauseRolloutRequest
+	(*PauseRolloutResponse)(nil),       // 33: hkctl.v1.PauseRolloutResponse
+	(*CancelRolloutRequest)(nil),       // 34: hkctl.v1.CancelRolloutRequest
+	(*CancelRolloutResponse)(nil),      // 35: hkctl.v1.CancelRolloutResponse
+	(*AllowResetRequest)(nil),          // 36: hkctl.v1.AllowResetRequest
+	(*AllowResetResponse)(nil),         // 37: hkctl.v1.AllowResetResponse
+	(*QueueTasksRequest)(nil),          // 38: hkctl.v1.QueueTasksRequest
+	(*QueueTasksResponse)(nil),         // 39: hkctl.v1.QueueTasksResponse
+	(*PlanRemovalRequest)(nil),         // 40: hkctl.v1.PlanRemovalRequest
+	(*PlanRemovalResponse)(nil),        // 41: hkctl.v1.PlanRemovalResponse
+	(Access)(0),                        // 42: hkctl.v1.Access
+	(*Revision)(nil),                   // 43: hkctl.v1.Revision
+	(*Plan)(nil),                       // 44: hkctl.v1.Plan
+	(*Endpoints)(nil),                  // 45: hkctl.v1.Endpoints
+	(*ClusterStatus)(nil),              // 46: hkctl.v1.ClusterStatus
+	(*Event)(nil),                      // 47: hkctl.v1.Event
+	(*LogQuery)(nil),                   // 48: hkctl.v1.LogQuery
+	(*JournalEntry)(nil),               // 49: hkctl.v1.JournalEntry
+	(*ExecStart)(nil),                  // 50: hkctl.v1.ExecStart
+	(*ExecInput)(nil),                  // 51: hkctl.v1.ExecInput
+	(*ExecOutput)(nil),                 // 52: hkctl.v1.ExecOutput
+	(*Infrastructure)(nil),             // 53: hkctl.v1.Infrastructure
+	(*HistoryEntry)(nil),               // 54: hkctl.v1.HistoryEntry
+	(*Programs)(nil),                   // 55: hkctl.v1.Programs
+	(*Program)(nil),                    // 56: hkctl.v1.Program
+	(*Finding)(nil),                    // 57: hkctl.v1.Finding
+	(*Task)(nil),                       // 58: hkctl.v1.Task
+	(TaskKind)(0),                      // 59: hkctl.v1.TaskKind
+	(*Loss)(nil),                       // 60: hkctl.v1.Loss
+	(*InviteRequest)(nil),              // 61: hkctl.v1.InviteRequest
+	(*WithdrawInvitationRequest)(nil),  // 62: hkctl.v1.WithdrawInvitationRequest
+	(*PlanShrinkRequest)(nil),          // 63: hkctl.v1.PlanShrinkRequest
+	(*ShrinkRequest)(nil),              // 64: hkctl.v1.ShrinkRequest
+	(*InviteResponse)(nil),             // 65: hkctl.v1.InviteResponse
+	(*WithdrawInvitationResponse)(nil), // 66: hkctl.v1.WithdrawInvitationResponse
+	(*PlanShrinkResponse)(nil),         // 67: hkctl.v1.PlanShrinkResponse
+	(*ShrinkResponse)(nil),             // 68: hkctl.v1.ShrinkResponse
 }
 var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	42, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
@@ -2421,40 +2427,44 @@ var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	22, // 38: hkctl.v1.ClusterService.OfferPrograms:input_type -> hkctl.v1.OfferProgramsRequest
 	24, // 39: hkctl.v1.ClusterService.Upload:input_type -> hkctl.v1.UploadRequest
 	26, // 40: hkctl.v1.ClusterService.ApproveNode:input_type -> hkctl.v1.ApproveNodeRequest
-	30, // 41: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
-	32, // 42: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
-	34, // 43: hkctl.v1.ClusterService.CancelRollout:input_type -> hkctl.v1.CancelRolloutRequest
-	36, // 44: hkctl.v1.ClusterService.AllowReset:input_type -> hkctl.v1.AllowResetRequest
-	38, // 45: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
-	40, // 46: hkctl.v1.ClusterService.PlanRemoval:input_type -> hkctl.v1.PlanRemovalRequest
-	61, // 47: hkctl.v1.ClusterService.PlanShrink:input_type -> hkctl.v1.PlanShrinkRequest
-	62, // 48: hkctl.v1.ClusterService.Shrink:input_type -> hkctl.v1.ShrinkRequest
-	28, // 49: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 50: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 51: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 52: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 53: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 54: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 55: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 56: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 57: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 58: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 59: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
-	21, // 60: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
-	23, // 61: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	25, // 62: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	27, // 63: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	31, // 64: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
-	33, // 65: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
-	35, // 66: hkctl.v1.ClusterService.CancelRollout:output_type -> hkctl.v1.CancelRolloutResponse
-	37, // 67: hkctl.v1.ClusterService.AllowReset:output_type -> hkctl.v1.AllowResetResponse
-	39, // 68: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
-	41, // 69: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
-	63, // 70: hkctl.v1.ClusterService.PlanShrink:output_type -> hkctl.v1.PlanShrinkResponse
-	64, // 71: hkctl.v1.ClusterService.Shrink:output_type -> hkctl.v1.ShrinkResponse
-	29, // 72: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	50, // [50:73] is the sub-list for method output_type
-	27, // [27:50] is the sub-list for method input_type
+	61, // 41: hkctl.v1.ClusterService.Invite:input_type -> hkctl.v1.InviteRequest
+	62, // 42: hkctl.v1.ClusterService.WithdrawInvitation:input_type -> hkctl.v1.WithdrawInvitationRequest
+	30, // 43: hkctl.v1.ClusterService.RolloutStatus:input_type -> hkctl.v1.RolloutStatusRequest
+	32, // 44: hkctl.v1.ClusterService.PauseRollout:input_type -> hkctl.v1.PauseRolloutRequest
+	34, // 45: hkctl.v1.ClusterService.CancelRollout:input_type -> hkctl.v1.CancelRolloutRequest
+	36, // 46: hkctl.v1.ClusterService.AllowReset:input_type -> hkctl.v1.AllowResetRequest
+	38, // 47: hkctl.v1.ClusterService.QueueTasks:input_type -> hkctl.v1.QueueTasksRequest
+	40, // 48: hkctl.v1.ClusterService.PlanRemoval:input_type -> hkctl.v1.PlanRemovalRequest
+	63, // 49: hkctl.v1.ClusterService.PlanShrink:input_type -> hkctl.v1.PlanShrinkRequest
+	64, // 50: hkctl.v1.ClusterService.Shrink:input_type -> hkctl.v1.ShrinkRequest
+	28, // 51: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
+	1,  // 52: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 53: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 54: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 55: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 56: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 57: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 58: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 59: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 60: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 61: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
+	21, // 62: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
+	23, // 63: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	25, // 64: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	27, // 65: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	65, // 66: hkctl.v1.ClusterService.Invite:output_type -> hkctl.v1.InviteResponse
+	66, // 67: hkctl.v1.ClusterService.WithdrawInvitation:output_type -> hkctl.v1.WithdrawInvitationResponse
+	31, // 68: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
+	33, // 69: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
+	35, // 70: hkctl.v1.ClusterService.CancelRollout:output_type -> hkctl.v1.CancelRolloutResponse
+	37, // 71: hkctl.v1.ClusterService.AllowReset:output_type -> hkctl.v1.AllowResetResponse
+	39, // 72: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
+	41, // 73: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
+	67, // 74: hkctl.v1.ClusterService.PlanShrink:output_type -> hkctl.v1.PlanShrinkResponse
+	68, // 75: hkctl.v1.ClusterService.Shrink:output_type -> hkctl.v1.ShrinkResponse
+	29, // 76: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	52, // [52:77] is the sub-list for method output_type
+	27, // [27:52] is the sub-list for method input_type
 	27, // [27:27] is the sub-list for extension type_name
 	27, // [27:27] is the sub-list for extension extendee
 	0,  // [0:27] is the sub-list for field type_name
@@ -2466,6 +2476,7 @@ func file_hkctl_v1_cluster_proto_init() {
 		return
 	}
 	file_hkctl_v1_common_proto_init()
+	file_hkctl_v1_external_proto_init()
 	file_hkctl_v1_plan_proto_init()
 	file_hkctl_v1_record_proto_init()
 	file_hkctl_v1_rollout_proto_init()

@@ -19,29 +19,31 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	ClusterService_Info_FullMethodName          = "/hkctl.v1.ClusterService/Info"
-	ClusterService_Plan_FullMethodName          = "/hkctl.v1.ClusterService/Plan"
-	ClusterService_Apply_FullMethodName         = "/hkctl.v1.ClusterService/Apply"
-	ClusterService_Status_FullMethodName        = "/hkctl.v1.ClusterService/Status"
-	ClusterService_Events_FullMethodName        = "/hkctl.v1.ClusterService/Events"
-	ClusterService_Logs_FullMethodName          = "/hkctl.v1.ClusterService/Logs"
-	ClusterService_Exec_FullMethodName          = "/hkctl.v1.ClusterService/Exec"
-	ClusterService_Kubeconfig_FullMethodName    = "/hkctl.v1.ClusterService/Kubeconfig"
-	ClusterService_Describe_FullMethodName      = "/hkctl.v1.ClusterService/Describe"
-	ClusterService_History_FullMethodName       = "/hkctl.v1.ClusterService/History"
-	ClusterService_Export_FullMethodName        = "/hkctl.v1.ClusterService/Export"
-	ClusterService_OfferPrograms_FullMethodName = "/hkctl.v1.ClusterService/OfferPrograms"
-	ClusterService_Upload_FullMethodName        = "/hkctl.v1.ClusterService/Upload"
-	ClusterService_ApproveNode_FullMethodName   = "/hkctl.v1.ClusterService/ApproveNode"
-	ClusterService_RolloutStatus_FullMethodName = "/hkctl.v1.ClusterService/RolloutStatus"
-	ClusterService_PauseRollout_FullMethodName  = "/hkctl.v1.ClusterService/PauseRollout"
-	ClusterService_CancelRollout_FullMethodName = "/hkctl.v1.ClusterService/CancelRollout"
-	ClusterService_AllowReset_FullMethodName    = "/hkctl.v1.ClusterService/AllowReset"
-	ClusterService_QueueTasks_FullMethodName    = "/hkctl.v1.ClusterService/QueueTasks"
-	ClusterService_PlanRemoval_FullMethodName   = "/hkctl.v1.ClusterService/PlanRemoval"
-	ClusterService_PlanShrink_FullMethodName    = "/hkctl.v1.ClusterService/PlanShrink"
-	ClusterService_Shrink_FullMethodName        = "/hkctl.v1.ClusterService/Shrink"
-	ClusterService_Freeze_FullMethodName        = "/hkctl.v1.ClusterService/Freeze"
+	ClusterService_Info_FullMethodName               = "/hkctl.v1.ClusterService/Info"
+	ClusterService_Plan_FullMethodName               = "/hkctl.v1.ClusterService/Plan"
+	ClusterService_Apply_FullMethodName              = "/hkctl.v1.ClusterService/Apply"
+	ClusterService_Status_FullMethodName             = "/hkctl.v1.ClusterService/Status"
+	ClusterService_Events_FullMethodName             = "/hkctl.v1.ClusterService/Events"
+	ClusterService_Logs_FullMethodName               = "/hkctl.v1.ClusterService/Logs"
+	ClusterService_Exec_FullMethodName               = "/hkctl.v1.ClusterService/Exec"
+	ClusterService_Kubeconfig_FullMethodName         = "/hkctl.v1.ClusterService/Kubeconfig"
+	ClusterService_Describe_FullMethodName           = "/hkctl.v1.ClusterService/Describe"
+	ClusterService_History_FullMethodName            = "/hkctl.v1.ClusterService/History"
+	ClusterService_Export_FullMethodName             = "/hkctl.v1.ClusterService/Export"
+	ClusterService_OfferPrograms_FullMethodName      = "/hkctl.v1.ClusterService/OfferPrograms"
+	ClusterService_Upload_FullMethodName             = "/hkctl.v1.ClusterService/Upload"
+	ClusterService_ApproveNode_FullMethodName        = "/hkctl.v1.ClusterService/ApproveNode"
+	ClusterService_Invite_FullMethodName             = "/hkctl.v1.ClusterService/Invite"
+	ClusterService_WithdrawInvitation_FullMethodName = "/hkctl.v1.ClusterService/WithdrawInvitation"
+	ClusterService_RolloutStatus_FullMethodName      = "/hkctl.v1.ClusterService/RolloutStatus"
+	ClusterService_PauseRollout_FullMethodName       = "/hkctl.v1.ClusterService/PauseRollout"
+	ClusterService_CancelRollout_FullMethodName      = "/hkctl.v1.ClusterService/CancelRollout"
+	ClusterService_AllowReset_FullMethodName         = "/hkctl.v1.ClusterService/AllowReset"
+	ClusterService_QueueTasks_FullMethodName         = "/hkctl.v1.ClusterService/QueueTasks"
+	ClusterService_PlanRemoval_FullMethodName        = "/hkctl.v1.ClusterService/PlanRemoval"
+	ClusterService_PlanShrink_FullMethodName         = "/hkctl.v1.ClusterService/PlanShrink"
+	ClusterService_Shrink_FullMethodName             = "/hkctl.v1.ClusterService/Shrink"
+	ClusterService_Freeze_FullMethodName             = "/hkctl.v1.ClusterService/Freeze"
 )
 
 // ClusterServiceClient is the client API for ClusterService service.
@@ -80,6 +82,9 @@ type ClusterServiceClient interface {
 	Upload(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[UploadRequest, UploadResponse], error)
 	// Lets a server enrol late, or again with a new key.
 	ApproveNode(ctx context.Context, in *ApproveNodeRequest, opts ...grpc.CallOption) (*ApproveNodeResponse, error)
+	// Lets one machine join an external pool, in place of any earlier invitation for that name.
+	Invite(ctx context.Context, in *InviteRequest, opts ...grpc.CallOption) (*InviteResponse, error)
+	WithdrawInvitation(ctx context.Context, in *WithdrawInvitationRequest, opts ...grpc.CallOption) (*WithdrawInvitationResponse, error)
 	// Returns the change under way.
 	RolloutStatus(ctx context.Context, in *RolloutStatusRequest, opts ...grpc.CallOption) (*RolloutStatusResponse, error)
 	// Pauses the rollout, or resumes one that was paused or has stopped.
@@ -281,6 +286,26 @@ func (c *clusterServiceClient) ApproveNode(ctx context.Context, in *ApproveNodeR
 	return out, nil
 }
 
+func (c *clusterServiceClient) Invite(ctx context.Context, in *InviteRequest, opts ...grpc.CallOption) (*InviteResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(InviteResponse)
+	err := c.cc.Invoke(ctx, ClusterService_Invite_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterServiceClient) WithdrawInvitation(ctx context.Context, in *WithdrawInvitationRequest, opts ...grpc.CallOption) (*WithdrawInvitationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WithdrawInvitationResponse)
+	err := c.cc.Invoke(ctx, ClusterService_WithdrawInvitation_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterServiceClient) RolloutStatus(ctx context.Context, in *RolloutStatusRequest, opts ...grpc.CallOption) (*RolloutStatusResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(RolloutStatusResponse)
@@ -407,6 +432,9 @@ type ClusterServiceServer interface {
 	Upload(grpc.ClientStreamingServer[UploadRequest, UploadResponse]) error
 	// Lets a server enrol late, or again with a new key.
 	ApproveNode(context.Context, *ApproveNodeRequest) (*ApproveNodeResponse, error)
+	// Lets one machine join an external pool, in place of any earlier invitation for that name.
+	Invite(context.Context, *InviteRequest) (*InviteResponse, error)
+	WithdrawInvitation(context.Context, *WithdrawInvitationRequest) (*WithdrawInvitationResponse, error)
 	// Returns the change under way.
 	RolloutStatus(context.Context, *RolloutStatusRequest) (*RolloutStatusResponse, error)
 	// Pauses the rollout, or resumes one that was paused or has stopped.
@@ -476,6 +504,12 @@ func (UnimplementedClusterServiceServer) Upload(grpc.ClientStreamingServer[Uploa
 }
 func (UnimplementedClusterServiceServer) ApproveNode(context.Context, *ApproveNodeRequest) (*ApproveNodeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method ApproveNode not implemented")
+}
+func (UnimplementedClusterServiceServer) Invite(context.Context, *InviteRequest) (*InviteResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Invite not implemented")
+}
+func (UnimplementedClusterServiceServer) WithdrawInvitation(context.Context, *WithdrawInvitationRequest) (*WithdrawInvitationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method WithdrawInvitation not implemented")
 }
 func (UnimplementedClusterServiceServer) RolloutStatus(context.Context, *RolloutStatusRequest) (*RolloutStatusResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method RolloutStatus not implemented")
@@ -734,6 +768,42 @@ func _ClusterService_ApproveNode_Handler(srv interface{}, ctx context.Context, d
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_Invite_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(InviteRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).Invite(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_Invite_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).Invite(ctx, req.(*InviteRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _ClusterService_WithdrawInvitation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WithdrawInvitationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).WithdrawInvitation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_WithdrawInvitation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).WithdrawInvitation(ctx, req.(*WithdrawInvitationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _ClusterService_RolloutStatus_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RolloutStatusRequest)
 	if err := dec(in); err != nil {
@@ -938,6 +1008,14 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ApproveNode",
 			Handler:    _ClusterService_ApproveNode_Handler,
+		},
+		{
+			MethodName: "Invite",
+			Handler:    _ClusterService_Invite_Handler,
+		},
+		{
+			MethodName: "WithdrawInvitation",
+			Handler:    _ClusterService_WithdrawInvitation_Handler,
 		},
 		{
 			MethodName: "RolloutStatus",

@@ -55,6 +55,8 @@ type DesiredState struct {
 	// Set on a control plane while k3s's token is rotated, since its etcd may be under either
 	// token. Each time that k3s exits, the agent changes between this one and the configured one.
 	OtherK3SToken string `protobuf:"bytes,86,opt,name=other_k3s_token,json=otherK3sToken,proto3" json:"other_k3s_token,omitempty"`
+	// hkctl did not make this machine, and must be able to leave it as it was.
+	External      bool `protobuf:"varint,145,opt,name=external,proto3" json:"external,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -229,6 +231,13 @@ func (x *DesiredState) GetOtherK3SToken() string {
 	return ""
 }
 
+func (x *DesiredState) GetExternal() bool {
+	if x != nil {
+		return x.External
+	}
+	return false
+}
+
 // An agent of another version replaces itself with this binary from the controller.
 type AgentUpdate struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -298,10 +307,12 @@ type Network struct {
 	// For a node with no public address.
 	DefaultRouteViaGateway bool `protobuf:"varint,8,opt,name=default_route_via_gateway,json=defaultRouteViaGateway,proto3" json:"default_route_via_gateway,omitempty"`
 	// Forward and masquerade traffic from private_range.
-	Nat           bool          `protobuf:"varint,9,opt,name=nat,proto3" json:"nat,omitempty"`
-	DnsServers    []string      `protobuf:"bytes,10,rep,name=dns_servers,json=dnsServers,proto3" json:"dns_servers,omitempty"`
-	FloatingIps   []string      `protobuf:"bytes,11,rep,name=floating_ips,json=floatingIps,proto3" json:"floating_ips,omitempty"`
-	Firewall      *HostFirewall `protobuf:"bytes,12,opt,name=firewall,proto3" json:"firewall,omitempty"`
+	Nat         bool          `protobuf:"varint,9,opt,name=nat,proto3" json:"nat,omitempty"`
+	DnsServers  []string      `protobuf:"bytes,10,rep,name=dns_servers,json=dnsServers,proto3" json:"dns_servers,omitempty"`
+	FloatingIps []string      `protobuf:"bytes,11,rep,name=floating_ips,json=floatingIps,proto3" json:"floating_ips,omitempty"`
+	Firewall    *HostFirewall `protobuf:"bytes,12,opt,name=firewall,proto3" json:"firewall,omitempty"`
+	// When set, the private interface is this VLAN on the public interface, which the agent makes.
+	Vlan          *Vlan `protobuf:"bytes,145,opt,name=vlan,proto3" json:"vlan,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -420,6 +431,67 @@ func (x *Network) GetFirewall() *HostFirewall {
 	return nil
 }
 
+func (x *Network) GetVlan() *Vlan {
+	if x != nil {
+		return x.Vlan
+	}
+	return nil
+}
+
+// An external machine's way into the private network. private_range is routed through private_gateway.
+type Vlan struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint32                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Of the subnet that holds private_address and private_gateway.
+	PrefixLength  uint32 `protobuf:"varint,2,opt,name=prefix_length,json=prefixLength,proto3" json:"prefix_length,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Vlan) Reset() {
+	*x = Vlan{}
+	mi := &file_hkctl_v1_desired_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Vlan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Vlan) ProtoMessage() {}
+
+func (x *Vlan) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_desired_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Vlan.ProtoReflect.Descriptor instead.
+func (*Vlan) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Vlan) GetId() uint32 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Vlan) GetPrefixLength() uint32 {
+	if x != nil {
+		return x.PrefixLength
+	}
+	return 0
+}
+
 // Guards the cluster's own ports where strangers can reach them.
 type HostFirewall struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -434,7 +506,7 @@ type HostFirewall struct {
 
 func (x *HostFirewall) Reset() {
 	*x = HostFirewall{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[3]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -446,7 +518,7 @@ func (x *HostFirewall) String() string {
 func (*HostFirewall) ProtoMessage() {}
 
 func (x *HostFirewall) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[3]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -459,7 +531,7 @@ func (x *HostFirewall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostFirewall.ProtoReflect.Descriptor instead.
 func (*HostFirewall) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *HostFirewall) GetPeers() []uint32 {
@@ -496,7 +568,7 @@ type GuardedPort struct {
 
 func (x *GuardedPort) Reset() {
 	*x = GuardedPort{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[4]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -508,7 +580,7 @@ func (x *GuardedPort) String() string {
 func (*GuardedPort) ProtoMessage() {}
 
 func (x *GuardedPort) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[4]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -521,7 +593,7 @@ func (x *GuardedPort) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GuardedPort.ProtoReflect.Descriptor instead.
 func (*GuardedPort) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GuardedPort) GetUdp() bool {
@@ -562,7 +634,7 @@ type Sysctl struct {
 
 func (x *Sysctl) Reset() {
 	*x = Sysctl{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[5]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -574,7 +646,7 @@ func (x *Sysctl) String() string {
 func (*Sysctl) ProtoMessage() {}
 
 func (x *Sysctl) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[5]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -587,7 +659,7 @@ func (x *Sysctl) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sysctl.ProtoReflect.Descriptor instead.
 func (*Sysctl) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Sysctl) GetKey() string {
@@ -614,7 +686,7 @@ type Swap struct {
 
 func (x *Swap) Reset() {
 	*x = Swap{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[6]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -626,7 +698,7 @@ func (x *Swap) String() string {
 func (*Swap) ProtoMessage() {}
 
 func (x *Swap) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[6]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -639,7 +711,7 @@ func (x *Swap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Swap.ProtoReflect.Descriptor instead.
 func (*Swap) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{6}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Swap) GetFileBytes() uint64 {
@@ -670,7 +742,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[7]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +754,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[7]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +767,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{7}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Mount) GetDevice() string {
@@ -742,7 +814,7 @@ type Binary struct {
 
 func (x *Binary) Reset() {
 	*x = Binary{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[8]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +826,7 @@ func (x *Binary) String() string {
 func (*Binary) ProtoMessage() {}
 
 func (x *Binary) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[8]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +839,7 @@ func (x *Binary) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Binary.ProtoReflect.Descriptor instead.
 func (*Binary) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{8}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Binary) GetPath() string {
@@ -816,7 +888,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[9]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -828,7 +900,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[9]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -841,7 +913,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{9}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *File) GetPath() string {
@@ -880,7 +952,7 @@ type SELinux struct {
 
 func (x *SELinux) Reset() {
 	*x = SELinux{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[10]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -892,7 +964,7 @@ func (x *SELinux) String() string {
 func (*SELinux) ProtoMessage() {}
 
 func (x *SELinux) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[10]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -905,7 +977,7 @@ func (x *SELinux) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SELinux.ProtoReflect.Descriptor instead.
 func (*SELinux) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{10}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SELinux) GetPermissive() bool {
@@ -947,7 +1019,7 @@ type SELinuxModule struct {
 
 func (x *SELinuxModule) Reset() {
 	*x = SELinuxModule{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[11]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -959,7 +1031,7 @@ func (x *SELinuxModule) String() string {
 func (*SELinuxModule) ProtoMessage() {}
 
 func (x *SELinuxModule) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[11]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -972,7 +1044,7 @@ func (x *SELinuxModule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SELinuxModule.ProtoReflect.Descriptor instead.
 func (*SELinuxModule) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{11}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SELinuxModule) GetName() string {
@@ -1010,7 +1082,7 @@ type Unit struct {
 
 func (x *Unit) Reset() {
 	*x = Unit{}
-	mi := &file_hkctl_v1_desired_proto_msgTypes[12]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1094,7 @@ func (x *Unit) String() string {
 func (*Unit) ProtoMessage() {}
 
 func (x *Unit) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_desired_proto_msgTypes[12]
+	mi := &file_hkctl_v1_desired_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,7 +1107,7 @@ func (x *Unit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Unit.ProtoReflect.Descriptor instead.
 func (*Unit) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{12}
+	return file_hkctl_v1_desired_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Unit) GetName() string {
@@ -1084,7 +1156,7 @@ var File_hkctl_v1_desired_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_desired_proto_rawDesc = "" +
 	"\n" +
-	"\x16hkctl/v1/desired.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\"\x8d\x06\n" +
+	"\x16hkctl/v1/desired.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\"\xaa\x06\n" +
 	"\fDesiredState\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x01 \x01(\x04R\n" +
@@ -1110,10 +1182,11 @@ const file_hkctl_v1_desired_proto_rawDesc = "" +
 	"operations\x12!\n" +
 	"\fexec_allowed\x18\x12 \x01(\bR\vexecAllowed\x12%\n" +
 	"\x0eca_certificate\x18U \x01(\fR\rcaCertificate\x12&\n" +
-	"\x0fother_k3s_token\x18V \x01(\tR\rotherK3sToken\"?\n" +
+	"\x0fother_k3s_token\x18V \x01(\tR\rotherK3sToken\x12\x1b\n" +
+	"\bexternal\x18\x91\x01 \x01(\bR\bexternal\"?\n" +
 	"\vAgentUpdate\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\tR\aversion\x12\x16\n" +
-	"\x06sha256\x18\x02 \x01(\tR\x06sha256\"\xdb\x03\n" +
+	"\x06sha256\x18\x02 \x01(\tR\x06sha256\"\x80\x04\n" +
 	"\aNetwork\x12'\n" +
 	"\x0fprivate_address\x18\x01 \x01(\tR\x0eprivateAddress\x12\x1f\n" +
 	"\vprivate_mac\x18\x02 \x01(\tR\n" +
@@ -1130,7 +1203,11 @@ const file_hkctl_v1_desired_proto_rawDesc = "" +
 	" \x03(\tR\n" +
 	"dnsServers\x12!\n" +
 	"\ffloating_ips\x18\v \x03(\tR\vfloatingIps\x122\n" +
-	"\bfirewall\x18\f \x01(\v2\x16.hkctl.v1.HostFirewallR\bfirewall\"\x83\x01\n" +
+	"\bfirewall\x18\f \x01(\v2\x16.hkctl.v1.HostFirewallR\bfirewall\x12#\n" +
+	"\x04vlan\x18\x91\x01 \x01(\v2\x0e.hkctl.v1.VlanR\x04vlan\";\n" +
+	"\x04Vlan\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\rR\x02id\x12#\n" +
+	"\rprefix_length\x18\x02 \x01(\rR\fprefixLength\"\x83\x01\n" +
 	"\fHostFirewall\x12\x14\n" +
 	"\x05peers\x18\x01 \x03(\aR\x05peers\x12+\n" +
 	"\x05ports\x18\x02 \x03(\v2\x15.hkctl.v1.GuardedPortR\x05ports\x120\n" +
@@ -1197,44 +1274,46 @@ func file_hkctl_v1_desired_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_desired_proto_rawDescData
 }
 
-var file_hkctl_v1_desired_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_hkctl_v1_desired_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_hkctl_v1_desired_proto_goTypes = []any{
 	(*DesiredState)(nil),  // 0: hkctl.v1.DesiredState
 	(*AgentUpdate)(nil),   // 1: hkctl.v1.AgentUpdate
 	(*Network)(nil),       // 2: hkctl.v1.Network
-	(*HostFirewall)(nil),  // 3: hkctl.v1.HostFirewall
-	(*GuardedPort)(nil),   // 4: hkctl.v1.GuardedPort
-	(*Sysctl)(nil),        // 5: hkctl.v1.Sysctl
-	(*Swap)(nil),          // 6: hkctl.v1.Swap
-	(*Mount)(nil),         // 7: hkctl.v1.Mount
-	(*Binary)(nil),        // 8: hkctl.v1.Binary
-	(*File)(nil),          // 9: hkctl.v1.File
-	(*SELinux)(nil),       // 10: hkctl.v1.SELinux
-	(*SELinuxModule)(nil), // 11: hkctl.v1.SELinuxModule
-	(*Unit)(nil),          // 12: hkctl.v1.Unit
-	(Role)(0),             // 13: hkctl.v1.Role
-	(*Operation)(nil),     // 14: hkctl.v1.Operation
+	(*Vlan)(nil),          // 3: hkctl.v1.Vlan
+	(*HostFirewall)(nil),  // 4: hkctl.v1.HostFirewall
+	(*GuardedPort)(nil),   // 5: hkctl.v1.GuardedPort
+	(*Sysctl)(nil),        // 6: hkctl.v1.Sysctl
+	(*Swap)(nil),          // 7: hkctl.v1.Swap
+	(*Mount)(nil),         // 8: hkctl.v1.Mount
+	(*Binary)(nil),        // 9: hkctl.v1.Binary
+	(*File)(nil),          // 10: hkctl.v1.File
+	(*SELinux)(nil),       // 11: hkctl.v1.SELinux
+	(*SELinuxModule)(nil), // 12: hkctl.v1.SELinuxModule
+	(*Unit)(nil),          // 13: hkctl.v1.Unit
+	(Role)(0),             // 14: hkctl.v1.Role
+	(*Operation)(nil),     // 15: hkctl.v1.Operation
 }
 var file_hkctl_v1_desired_proto_depIdxs = []int32{
-	13, // 0: hkctl.v1.DesiredState.role:type_name -> hkctl.v1.Role
+	14, // 0: hkctl.v1.DesiredState.role:type_name -> hkctl.v1.Role
 	1,  // 1: hkctl.v1.DesiredState.agent:type_name -> hkctl.v1.AgentUpdate
 	2,  // 2: hkctl.v1.DesiredState.network:type_name -> hkctl.v1.Network
-	5,  // 3: hkctl.v1.DesiredState.sysctls:type_name -> hkctl.v1.Sysctl
-	6,  // 4: hkctl.v1.DesiredState.swap:type_name -> hkctl.v1.Swap
-	7,  // 5: hkctl.v1.DesiredState.mounts:type_name -> hkctl.v1.Mount
-	8,  // 6: hkctl.v1.DesiredState.binaries:type_name -> hkctl.v1.Binary
-	9,  // 7: hkctl.v1.DesiredState.files:type_name -> hkctl.v1.File
-	10, // 8: hkctl.v1.DesiredState.selinux:type_name -> hkctl.v1.SELinux
-	12, // 9: hkctl.v1.DesiredState.units:type_name -> hkctl.v1.Unit
-	14, // 10: hkctl.v1.DesiredState.operations:type_name -> hkctl.v1.Operation
-	3,  // 11: hkctl.v1.Network.firewall:type_name -> hkctl.v1.HostFirewall
-	4,  // 12: hkctl.v1.HostFirewall.ports:type_name -> hkctl.v1.GuardedPort
-	11, // 13: hkctl.v1.SELinux.modules:type_name -> hkctl.v1.SELinuxModule
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	6,  // 3: hkctl.v1.DesiredState.sysctls:type_name -> hkctl.v1.Sysctl
+	7,  // 4: hkctl.v1.DesiredState.swap:type_name -> hkctl.v1.Swap
+	8,  // 5: hkctl.v1.DesiredState.mounts:type_name -> hkctl.v1.Mount
+	9,  // 6: hkctl.v1.DesiredState.binaries:type_name -> hkctl.v1.Binary
+	10, // 7: hkctl.v1.DesiredState.files:type_name -> hkctl.v1.File
+	11, // 8: hkctl.v1.DesiredState.selinux:type_name -> hkctl.v1.SELinux
+	13, // 9: hkctl.v1.DesiredState.units:type_name -> hkctl.v1.Unit
+	15, // 10: hkctl.v1.DesiredState.operations:type_name -> hkctl.v1.Operation
+	4,  // 11: hkctl.v1.Network.firewall:type_name -> hkctl.v1.HostFirewall
+	3,  // 12: hkctl.v1.Network.vlan:type_name -> hkctl.v1.Vlan
+	5,  // 13: hkctl.v1.HostFirewall.ports:type_name -> hkctl.v1.GuardedPort
+	12, // 14: hkctl.v1.SELinux.modules:type_name -> hkctl.v1.SELinuxModule
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_desired_proto_init() }
@@ -1250,7 +1329,7 @@ func file_hkctl_v1_desired_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_desired_proto_rawDesc), len(file_hkctl_v1_desired_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

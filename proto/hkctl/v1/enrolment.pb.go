@@ -26,8 +26,10 @@ type EnrolRequest struct {
 	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
 	// PKCS #10 in DER. Only its key and signature are read.
 	CertificateRequest []byte `protobuf:"bytes,2,opt,name=certificate_request,json=certificateRequest,proto3" json:"certificate_request,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Set with an invitation's token.
+	Machine       *MachineFacts `protobuf:"bytes,145,opt,name=machine,proto3" json:"machine,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *EnrolRequest) Reset() {
@@ -74,6 +76,125 @@ func (x *EnrolRequest) GetCertificateRequest() []byte {
 	return nil
 }
 
+func (x *EnrolRequest) GetMachine() *MachineFacts {
+	if x != nil {
+		return x.Machine
+	}
+	return nil
+}
+
+type CheckInvitationRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Machine       *MachineFacts          `protobuf:"bytes,2,opt,name=machine,proto3" json:"machine,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckInvitationRequest) Reset() {
+	*x = CheckInvitationRequest{}
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckInvitationRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckInvitationRequest) ProtoMessage() {}
+
+func (x *CheckInvitationRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckInvitationRequest.ProtoReflect.Descriptor instead.
+func (*CheckInvitationRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_enrolment_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CheckInvitationRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *CheckInvitationRequest) GetMachine() *MachineFacts {
+	if x != nil {
+		return x.Machine
+	}
+	return nil
+}
+
+type CheckInvitationResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       string                 `protobuf:"bytes,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Node          string                 `protobuf:"bytes,2,opt,name=node,proto3" json:"node,omitempty"`
+	Pool          string                 `protobuf:"bytes,3,opt,name=pool,proto3" json:"pool,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckInvitationResponse) Reset() {
+	*x = CheckInvitationResponse{}
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckInvitationResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckInvitationResponse) ProtoMessage() {}
+
+func (x *CheckInvitationResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckInvitationResponse.ProtoReflect.Descriptor instead.
+func (*CheckInvitationResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_enrolment_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CheckInvitationResponse) GetCluster() string {
+	if x != nil {
+		return x.Cluster
+	}
+	return ""
+}
+
+func (x *CheckInvitationResponse) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *CheckInvitationResponse) GetPool() string {
+	if x != nil {
+		return x.Pool
+	}
+	return ""
+}
+
 type EnrolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// DER.
@@ -84,7 +205,7 @@ type EnrolResponse struct {
 
 func (x *EnrolResponse) Reset() {
 	*x = EnrolResponse{}
-	mi := &file_hkctl_v1_enrolment_proto_msgTypes[1]
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -96,7 +217,7 @@ func (x *EnrolResponse) String() string {
 func (*EnrolResponse) ProtoMessage() {}
 
 func (x *EnrolResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_enrolment_proto_msgTypes[1]
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -109,7 +230,7 @@ func (x *EnrolResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EnrolResponse.ProtoReflect.Descriptor instead.
 func (*EnrolResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_enrolment_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_enrolment_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *EnrolResponse) GetCertificate() []byte {
@@ -130,7 +251,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_hkctl_v1_enrolment_proto_msgTypes[2]
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -142,7 +263,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_enrolment_proto_msgTypes[2]
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -155,7 +276,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_enrolment_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_enrolment_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *RenewRequest) GetServerId() int64 {
@@ -181,7 +302,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_hkctl_v1_enrolment_proto_msgTypes[3]
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -193,7 +314,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_enrolment_proto_msgTypes[3]
+	mi := &file_hkctl_v1_enrolment_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -206,7 +327,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_enrolment_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_enrolment_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *RenewResponse) GetCertificate() []byte {
@@ -220,19 +341,28 @@ var File_hkctl_v1_enrolment_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_enrolment_proto_rawDesc = "" +
 	"\n" +
-	"\x18hkctl/v1/enrolment.proto\x12\bhkctl.v1\"U\n" +
+	"\x18hkctl/v1/enrolment.proto\x12\bhkctl.v1\x1a\x17hkctl/v1/external.proto\"\x88\x01\n" +
 	"\fEnrolRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12/\n" +
-	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\"1\n" +
+	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\x121\n" +
+	"\amachine\x18\x91\x01 \x01(\v2\x16.hkctl.v1.MachineFactsR\amachine\"`\n" +
+	"\x16CheckInvitationRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x120\n" +
+	"\amachine\x18\x02 \x01(\v2\x16.hkctl.v1.MachineFactsR\amachine\"[\n" +
+	"\x17CheckInvitationResponse\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
+	"\x04node\x18\x02 \x01(\tR\x04node\x12\x12\n" +
+	"\x04pool\x18\x03 \x01(\tR\x04pool\"1\n" +
 	"\rEnrolResponse\x12 \n" +
 	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"\\\n" +
 	"\fRenewRequest\x12\x1b\n" +
 	"\tserver_id\x18\x01 \x01(\x03R\bserverId\x12/\n" +
 	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\"1\n" +
 	"\rRenewResponse\x12 \n" +
-	"\vcertificate\x18\x01 \x01(\fR\vcertificate2\x86\x01\n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate2\xde\x01\n" +
 	"\x10EnrolmentService\x128\n" +
-	"\x05Enrol\x12\x16.hkctl.v1.EnrolRequest\x1a\x17.hkctl.v1.EnrolResponse\x128\n" +
+	"\x05Enrol\x12\x16.hkctl.v1.EnrolRequest\x1a\x17.hkctl.v1.EnrolResponse\x12V\n" +
+	"\x0fCheckInvitation\x12 .hkctl.v1.CheckInvitationRequest\x1a!.hkctl.v1.CheckInvitationResponse\x128\n" +
 	"\x05Renew\x12\x16.hkctl.v1.RenewRequest\x1a\x17.hkctl.v1.RenewResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
@@ -247,23 +377,30 @@ func file_hkctl_v1_enrolment_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_enrolment_proto_rawDescData
 }
 
-var file_hkctl_v1_enrolment_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_hkctl_v1_enrolment_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_hkctl_v1_enrolment_proto_goTypes = []any{
-	(*EnrolRequest)(nil),  // 0: hkctl.v1.EnrolRequest
-	(*EnrolResponse)(nil), // 1: hkctl.v1.EnrolResponse
-	(*RenewRequest)(nil),  // 2: hkctl.v1.RenewRequest
-	(*RenewResponse)(nil), // 3: hkctl.v1.RenewResponse
+	(*EnrolRequest)(nil),            // 0: hkctl.v1.EnrolRequest
+	(*CheckInvitationRequest)(nil),  // 1: hkctl.v1.CheckInvitationRequest
+	(*CheckInvitationResponse)(nil), // 2: hkctl.v1.CheckInvitationResponse
+	(*EnrolResponse)(nil),           // 3: hkctl.v1.EnrolResponse
+	(*RenewRequest)(nil),            // 4: hkctl.v1.RenewRequest
+	(*RenewResponse)(nil),           // 5: hkctl.v1.RenewResponse
+	(*MachineFacts)(nil),            // 6: hkctl.v1.MachineFacts
 }
 var file_hkctl_v1_enrolment_proto_depIdxs = []int32{
-	0, // 0: hkctl.v1.EnrolmentService.Enrol:input_type -> hkctl.v1.EnrolRequest
-	2, // 1: hkctl.v1.EnrolmentService.Renew:input_type -> hkctl.v1.RenewRequest
-	1, // 2: hkctl.v1.EnrolmentService.Enrol:output_type -> hkctl.v1.EnrolResponse
-	3, // 3: hkctl.v1.EnrolmentService.Renew:output_type -> hkctl.v1.RenewResponse
-	2, // [2:4] is the sub-list for method output_type
-	0, // [0:2] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	6, // 0: hkctl.v1.EnrolRequest.machine:type_name -> hkctl.v1.MachineFacts
+	6, // 1: hkctl.v1.CheckInvitationRequest.machine:type_name -> hkctl.v1.MachineFacts
+	0, // 2: hkctl.v1.EnrolmentService.Enrol:input_type -> hkctl.v1.EnrolRequest
+	1, // 3: hkctl.v1.EnrolmentService.CheckInvitation:input_type -> hkctl.v1.CheckInvitationRequest
+	4, // 4: hkctl.v1.EnrolmentService.Renew:input_type -> hkctl.v1.RenewRequest
+	3, // 5: hkctl.v1.EnrolmentService.Enrol:output_type -> hkctl.v1.EnrolResponse
+	2, // 6: hkctl.v1.EnrolmentService.CheckInvitation:output_type -> hkctl.v1.CheckInvitationResponse
+	5, // 7: hkctl.v1.EnrolmentService.Renew:output_type -> hkctl.v1.RenewResponse
+	5, // [5:8] is the sub-list for method output_type
+	2, // [2:5] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_enrolment_proto_init() }
@@ -271,13 +408,14 @@ func file_hkctl_v1_enrolment_proto_init() {
 	if File_hkctl_v1_enrolment_proto != nil {
 		return
 	}
+	file_hkctl_v1_external_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_enrolment_proto_rawDesc), len(file_hkctl_v1_enrolment_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   4,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -19,8 +19,9 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	EnrolmentService_Enrol_FullMethodName = "/hkctl.v1.EnrolmentService/Enrol"
-	EnrolmentService_Renew_FullMethodName = "/hkctl.v1.EnrolmentService/Renew"
+	EnrolmentService_Enrol_FullMethodName           = "/hkctl.v1.EnrolmentService/Enrol"
+	EnrolmentService_CheckInvitation_FullMethodName = "/hkctl.v1.EnrolmentService/CheckInvitation"
+	EnrolmentService_Renew_FullMethodName           = "/hkctl.v1.EnrolmentService/Renew"
 )
 
 // EnrolmentServiceClient is the client API for EnrolmentService service.
@@ -32,6 +33,8 @@ const (
 type EnrolmentServiceClient interface {
 	// Trades a join token for a certificate. Repeating it with the same key is fine.
 	Enrol(ctx context.Context, in *EnrolRequest, opts ...grpc.CallOption) (*EnrolResponse, error)
+	// Says whether Enrol would admit an invited machine, and uses nothing up.
+	CheckInvitation(ctx context.Context, in *CheckInvitationRequest, opts ...grpc.CallOption) (*CheckInvitationResponse, error)
 	// Certifies the recorded key again, even after its certificate has expired.
 	Renew(ctx context.Context, in *RenewRequest, opts ...grpc.CallOption) (*RenewResponse, error)
 }
@@ -48,6 +51,16 @@ func (c *enrolmentServiceClient) Enrol(ctx context.Context, in *EnrolRequest, op
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(EnrolResponse)
 	err := c.cc.Invoke(ctx, EnrolmentService_Enrol_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *enrolmentServiceClient) CheckInvitation(ctx context.Context, in *CheckInvitationRequest, opts ...grpc.CallOption) (*CheckInvitationResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CheckInvitationResponse)
+	err := c.cc.Invoke(ctx, EnrolmentService_CheckInvitation_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +86,8 @@ func (c *enrolmentServiceClient) Renew(ctx context.Context, in *RenewRequest, op
 type EnrolmentServiceServer interface {
 	// Trades a join token for a certificate. Repeating it with the same key is fine.
 	Enrol(context.Context, *EnrolRequest) (*EnrolResponse, error)
+	// Says whether Enrol would admit an invited machine, and uses nothing up.
+	CheckInvitation(context.Context, *CheckInvitationRequest) (*CheckInvitationResponse, error)
 	// Certifies the recorded key again, even after its certificate has expired.
 	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
 	mustEmbedUnimplementedEnrolmentServiceServer()
@@ -87,6 +102,9 @@ type UnimplementedEnrolmentServiceServer struct{}
 
 func (UnimplementedEnrolmentServiceServer) Enrol(context.Context, *EnrolRequest) (*EnrolResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Enrol not implemented")
+}
+func (UnimplementedEnrolmentServiceServer) CheckInvitation(context.Context, *CheckInvitationRequest) (*CheckInvitationResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method CheckInvitation not implemented")
 }
 func (UnimplementedEnrolmentServiceServer) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Renew not implemented")
@@ -130,6 +148,24 @@ func _EnrolmentService_Enrol_Handler(srv interface{}, ctx context.Context, dec f
 	return interceptor(ctx, in, info, handler)
 }
 
+func _EnrolmentService_CheckInvitation_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CheckInvitationRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(EnrolmentServiceServer).CheckInvitation(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: EnrolmentService_CheckInvitation_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(EnrolmentServiceServer).CheckInvitation(ctx, req.(*CheckInvitationRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _EnrolmentService_Renew_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RenewRequest)
 	if err := dec(in); err != nil {
@@ -158,6 +194,10 @@ var EnrolmentService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Enrol",
 			Handler:    _EnrolmentService_Enrol_Handler,
+		},
+		{
+			MethodName: "CheckInvitation",
+			Handler:    _EnrolmentService_CheckInvitation_Handler,
 		},
 		{
 			MethodName: "Renew",

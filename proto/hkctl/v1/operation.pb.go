@@ -200,6 +200,7 @@ type Operation struct {
 	//	*Operation_RotateToken
 	//	*Operation_RotateCas
 	//	*Operation_DeleteSnapshots
+	//	*Operation_Leave
 	Action        isOperation_Action `protobuf_oneof:"action"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -364,6 +365,15 @@ func (x *Operation) GetDeleteSnapshots() *DeleteSnapshots {
 	return nil
 }
 
+func (x *Operation) GetLeave() *Leave {
+	if x != nil {
+		if x, ok := x.Action.(*Operation_Leave); ok {
+			return x.Leave
+		}
+	}
+	return nil
+}
+
 type isOperation_Action interface {
 	isOperation_Action()
 }
@@ -416,6 +426,10 @@ type Operation_DeleteSnapshots struct {
 	DeleteSnapshots *DeleteSnapshots `protobuf:"bytes,20,opt,name=delete_snapshots,json=deleteSnapshots,proto3,oneof"`
 }
 
+type Operation_Leave struct {
+	Leave *Leave `protobuf:"bytes,145,opt,name=leave,proto3,oneof"`
+}
+
 func (*Operation_FoundEtcd) isOperation_Action() {}
 
 func (*Operation_RunHook) isOperation_Action() {}
@@ -439,6 +453,8 @@ func (*Operation_RotateToken) isOperation_Action() {}
 func (*Operation_RotateCas) isOperation_Action() {}
 
 func (*Operation_DeleteSnapshots) isOperation_Action() {}
+
+func (*Operation_Leave) isOperation_Action() {}
 
 // Grants cluster-init through a drop-in, and withdraws it as soon as etcd has data.
 type FoundEtcd struct {
@@ -974,6 +990,44 @@ func (x *RotateCAs) GetId() string {
 	return ""
 }
 
+// Removes k3s, the cluster's secrets and all else that the agent set up, and leaves other data alone. The agent
+// reports the result and repairs nothing from then on. After a success it removes its own key and itself.
+type Leave struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leave) Reset() {
+	*x = Leave{}
+	mi := &file_hkctl_v1_operation_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leave) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leave) ProtoMessage() {}
+
+func (x *Leave) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_operation_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leave.ProtoReflect.Descriptor instead.
+func (*Leave) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{13}
+}
+
 type OperationResult struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -989,7 +1043,7 @@ type OperationResult struct {
 
 func (x *OperationResult) Reset() {
 	*x = OperationResult{}
-	mi := &file_hkctl_v1_operation_proto_msgTypes[13]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1001,7 +1055,7 @@ func (x *OperationResult) String() string {
 func (*OperationResult) ProtoMessage() {}
 
 func (x *OperationResult) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_operation_proto_msgTypes[13]
+	mi := &file_hkctl_v1_operation_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1014,7 +1068,7 @@ func (x *OperationResult) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationResult.ProtoReflect.Descriptor instead.
 func (*OperationResult) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{13}
+	return file_hkctl_v1_operation_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *OperationResult) GetId() string {
@@ -1063,7 +1117,7 @@ var File_hkctl_v1_operation_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\n" +
-	"\x18hkctl/v1/operation.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe9\x05\n" +
+	"\x18hkctl/v1/operation.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x93\x06\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12%\n" +
 	"\x05stage\x18\x02 \x01(\x0e2\x0f.hkctl.v1.StageR\x05stage\x124\n" +
@@ -1083,7 +1137,8 @@ const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\frotate_token\x18\f \x01(\v2\x15.hkctl.v1.RotateTokenH\x00R\vrotateToken\x124\n" +
 	"\n" +
 	"rotate_cas\x18U \x01(\v2\x13.hkctl.v1.RotateCAsH\x00R\trotateCas\x12F\n" +
-	"\x10delete_snapshots\x18\x14 \x01(\v2\x19.hkctl.v1.DeleteSnapshotsH\x00R\x0fdeleteSnapshotsB\b\n" +
+	"\x10delete_snapshots\x18\x14 \x01(\v2\x19.hkctl.v1.DeleteSnapshotsH\x00R\x0fdeleteSnapshots\x12(\n" +
+	"\x05leave\x18\x91\x01 \x01(\v2\x0f.hkctl.v1.LeaveH\x00R\x05leaveB\b\n" +
 	"\x06action\"\v\n" +
 	"\tFoundEtcd\"5\n" +
 	"\aRunHook\x12\x12\n" +
@@ -1109,7 +1164,8 @@ const file_hkctl_v1_operation_proto_rawDesc = "" +
 	"\tnew_token\x18\x02 \x01(\tR\bnewToken\"D\n" +
 	"\tRotateCAs\x12'\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x11.hkctl.v1.CAPhaseR\x05phase\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\xd0\x01\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\a\n" +
+	"\x05Leave\"\xd0\x01\n" +
 	"\x0fOperationResult\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12.\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x18.hkctl.v1.OperationStateR\x05state\x12\x14\n" +
@@ -1146,7 +1202,7 @@ func file_hkctl_v1_operation_proto_rawDescGZIP() []byte {
 }
 
 var file_hkctl_v1_operation_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_hkctl_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_hkctl_v1_operation_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_hkctl_v1_operation_proto_goTypes = []any{
 	(Stage)(0),                    // 0: hkctl.v1.Stage
 	(CAPhase)(0),                  // 1: hkctl.v1.CAPhase
@@ -1164,8 +1220,9 @@ var file_hkctl_v1_operation_proto_goTypes = []any{
 	(*WipeEtcd)(nil),              // 13: hkctl.v1.WipeEtcd
 	(*RotateToken)(nil),           // 14: hkctl.v1.RotateToken
 	(*RotateCAs)(nil),             // 15: hkctl.v1.RotateCAs
-	(*OperationResult)(nil),       // 16: hkctl.v1.OperationResult
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Leave)(nil),                 // 16: hkctl.v1.Leave
+	(*OperationResult)(nil),       // 17: hkctl.v1.OperationResult
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
 }
 var file_hkctl_v1_operation_proto_depIdxs = []int32{
 	0,  // 0: hkctl.v1.Operation.stage:type_name -> hkctl.v1.Stage
@@ -1181,14 +1238,15 @@ var file_hkctl_v1_operation_proto_depIdxs = []int32{
 	14, // 10: hkctl.v1.Operation.rotate_token:type_name -> hkctl.v1.RotateToken
 	15, // 11: hkctl.v1.Operation.rotate_cas:type_name -> hkctl.v1.RotateCAs
 	11, // 12: hkctl.v1.Operation.delete_snapshots:type_name -> hkctl.v1.DeleteSnapshots
-	1,  // 13: hkctl.v1.RotateCAs.phase:type_name -> hkctl.v1.CAPhase
-	2,  // 14: hkctl.v1.OperationResult.state:type_name -> hkctl.v1.OperationState
-	17, // 15: hkctl.v1.OperationResult.finished_at:type_name -> google.protobuf.Timestamp
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	16, // 13: hkctl.v1.Operation.leave:type_name -> hkctl.v1.Leave
+	1,  // 14: hkctl.v1.RotateCAs.phase:type_name -> hkctl.v1.CAPhase
+	2,  // 15: hkctl.v1.OperationResult.state:type_name -> hkctl.v1.OperationState
+	18, // 16: hkctl.v1.OperationResult.finished_at:type_name -> google.protobuf.Timestamp
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_operation_proto_init() }
@@ -1209,6 +1267,7 @@ func file_hkctl_v1_operation_proto_init() {
 		(*Operation_RotateToken)(nil),
 		(*Operation_RotateCas)(nil),
 		(*Operation_DeleteSnapshots)(nil),
+		(*Operation_Leave)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1216,7 +1275,7 @@ func file_hkctl_v1_operation_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_operation_proto_rawDesc), len(file_hkctl_v1_operation_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

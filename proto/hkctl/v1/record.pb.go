@@ -182,7 +182,9 @@ type Record struct {
 	// By pool and number, such as "db/2". A slot that owns nothing may be left out.
 	Slots map[string]*Slot `protobuf:"bytes,60,rep,name=slots,proto3" json:"slots,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Public IPv4 addresses of nodes, present or past, that the user set to outlive their servers.
-	OutlivingIps  []*SlotAddress `protobuf:"bytes,65,rep,name=outliving_ips,json=outlivingIps,proto3" json:"outliving_ips,omitempty"`
+	OutlivingIps []*SlotAddress `protobuf:"bytes,65,rep,name=outliving_ips,json=outlivingIps,proto3" json:"outliving_ips,omitempty"`
+	// Those that no machine has used yet.
+	Invitations   []*Invitation `protobuf:"bytes,145,rep,name=invitations,proto3" json:"invitations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -458,6 +460,13 @@ func (x *Record) GetSlots() map[string]*Slot {
 func (x *Record) GetOutlivingIps() []*SlotAddress {
 	if x != nil {
 		return x.OutlivingIps
+	}
+	return nil
+}
+
+func (x *Record) GetInvitations() []*Invitation {
+	if x != nil {
+		return x.Invitations
 	}
 	return nil
 }
@@ -1711,7 +1720,9 @@ type NodeRecord struct {
 	// The types that the last plan would give its server in place, best first.
 	ResizeTo []string `protobuf:"bytes,65,rep,name=resize_to,json=resizeTo,proto3" json:"resize_to,omitempty"`
 	// Set while its server stays off, until its slot's public addresses are free.
-	Parking       Parking `protobuf:"varint,66,opt,name=parking,proto3,enum=hkctl.v1.Parking" json:"parking,omitempty"`
+	Parking Parking `protobuf:"varint,66,opt,name=parking,proto3,enum=hkctl.v1.Parking" json:"parking,omitempty"`
+	// Set for a machine that joined by invitation. Its server has no ID, type, location or image.
+	External      *ExternalMachine `protobuf:"bytes,145,opt,name=external,proto3" json:"external,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1905,6 +1916,13 @@ func (x *NodeRecord) GetParking() Parking {
 		return x.Parking
 	}
 	return Parking_PARKING_UNSPECIFIED
+}
+
+func (x *NodeRecord) GetExternal() *ExternalMachine {
+	if x != nil {
+		return x.External
+	}
+	return nil
 }
 
 // A server as Hetzner's API gave it.
@@ -2474,7 +2492,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\x96\x0f\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xcf\x0f\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2518,7 +2536,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x12\x1a\n" +
 	"\brestored\x18P \x01(\bR\brestored\x121\n" +
 	"\x05slots\x18< \x03(\v2\x1b.hkctl.v1.Record.SlotsEntryR\x05slots\x12:\n" +
-	"\routliving_ips\x18A \x03(\v2\x15.hkctl.v1.SlotAddressR\foutlivingIps\x1aN\n" +
+	"\routliving_ips\x18A \x03(\v2\x15.hkctl.v1.SlotAddressR\foutlivingIps\x127\n" +
+	"\vinvitations\x18\x91\x01 \x03(\v2\x14.hkctl.v1.InvitationR\vinvitations\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -2650,7 +2669,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\vpublic_ipv6\x18\x03 \x01(\tR\n" +
 	"publicIpv6\x12\x1d\n" +
 	"\n" +
-	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xee\x06\n" +
+	"private_ip\x18\x04 \x01(\tR\tprivateIp\"\xa6\a\n" +
 	"\n" +
 	"NodeRecord\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -2680,7 +2699,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\ros_updated_at\x18d \x01(\v2\x1a.google.protobuf.TimestampR\vosUpdatedAt\x12\x12\n" +
 	"\x04slot\x18< \x01(\rR\x04slot\x12\x1b\n" +
 	"\tresize_to\x18A \x03(\tR\bresizeTo\x12+\n" +
-	"\aparking\x18B \x01(\x0e2\x11.hkctl.v1.ParkingR\aparking\"\xe8\x03\n" +
+	"\aparking\x18B \x01(\x0e2\x11.hkctl.v1.ParkingR\aparking\x126\n" +
+	"\bexternal\x18\x91\x01 \x01(\v2\x19.hkctl.v1.ExternalMachineR\bexternal\"\xe8\x03\n" +
 	"\x06Server\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x1a\n" +
@@ -2795,11 +2815,13 @@ var file_hkctl_v1_record_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
 	(*Backups)(nil),               // 33: hkctl.v1.Backups
 	(*Recovery)(nil),              // 34: hkctl.v1.Recovery
-	(*EarlierCA)(nil),             // 35: hkctl.v1.EarlierCA
-	(*Loss)(nil),                  // 36: hkctl.v1.Loss
-	(Arch)(0),                     // 37: hkctl.v1.Arch
-	(Role)(0),                     // 38: hkctl.v1.Role
-	(*Operation)(nil),             // 39: hkctl.v1.Operation
+	(*Invitation)(nil),            // 35: hkctl.v1.Invitation
+	(*EarlierCA)(nil),             // 36: hkctl.v1.EarlierCA
+	(*Loss)(nil),                  // 37: hkctl.v1.Loss
+	(Arch)(0),                     // 38: hkctl.v1.Arch
+	(Role)(0),                     // 39: hkctl.v1.Role
+	(*Operation)(nil),             // 40: hkctl.v1.Operation
+	(*ExternalMachine)(nil),       // 41: hkctl.v1.ExternalMachine
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
 	8,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
@@ -2825,48 +2847,50 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	28, // 20: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
 	29, // 21: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
 	4,  // 22: hkctl.v1.Record.outliving_ips:type_name -> hkctl.v1.SlotAddress
-	19, // 23: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
-	4,  // 24: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
-	4,  // 25: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
-	4,  // 26: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
-	32, // 27: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	5,  // 28: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
-	9,  // 29: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	35, // 30: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
-	32, // 31: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	13, // 32: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	14, // 33: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	32, // 34: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	36, // 35: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	5,  // 36: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
-	37, // 37: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	16, // 38: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	38, // 39: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	18, // 40: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	20, // 41: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	32, // 42: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	32, // 43: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	32, // 44: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	39, // 45: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	32, // 46: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	32, // 47: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
-	0,  // 48: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
-	37, // 49: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	32, // 50: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	19, // 51: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	32, // 52: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	23, // 53: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	37, // 54: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	1,  // 55: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	32, // 56: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	32, // 57: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	17, // 58: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	3,  // 59: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
-	60, // [60:60] is the sub-list for method output_type
-	60, // [60:60] is the sub-list for method input_type
-	60, // [60:60] is the sub-list for extension type_name
-	60, // [60:60] is the sub-list for extension extendee
-	0,  // [0:60] is the sub-list for field type_name
+	35, // 23: hkctl.v1.Record.invitations:type_name -> hkctl.v1.Invitation
+	19, // 24: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
+	4,  // 25: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
+	4,  // 26: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
+	4,  // 27: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
+	32, // 28: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 29: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	9,  // 30: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	36, // 31: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
+	32, // 32: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	13, // 33: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	14, // 34: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	32, // 35: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	37, // 36: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	5,  // 37: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	38, // 38: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	16, // 39: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	39, // 40: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	18, // 41: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	20, // 42: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	32, // 43: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	32, // 44: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	32, // 45: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	40, // 46: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	32, // 47: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	32, // 48: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
+	0,  // 49: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
+	41, // 50: hkctl.v1.NodeRecord.external:type_name -> hkctl.v1.ExternalMachine
+	38, // 51: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	32, // 52: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	19, // 53: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	32, // 54: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	23, // 55: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	38, // 56: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	1,  // 57: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	32, // 58: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 59: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	17, // 60: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	3,  // 61: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
+	62, // [62:62] is the sub-list for method output_type
+	62, // [62:62] is the sub-list for method input_type
+	62, // [62:62] is the sub-list for extension type_name
+	62, // [62:62] is the sub-list for extension extendee
+	0,  // [0:62] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -2876,6 +2900,7 @@ func file_hkctl_v1_record_proto_init() {
 	}
 	file_hkctl_v1_backup_proto_init()
 	file_hkctl_v1_common_proto_init()
+	file_hkctl_v1_external_proto_init()
 	file_hkctl_v1_operation_proto_init()
 	file_hkctl_v1_rollout_proto_init()
 	file_hkctl_v1_rotation_proto_init()

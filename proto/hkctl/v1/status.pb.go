@@ -201,7 +201,9 @@ type ClusterStatus struct {
 	// The last time that an operator dropped tasks.
 	Cancellation *Cancellation `protobuf:"bytes,97,opt,name=cancellation,proto3" json:"cancellation,omitempty"`
 	// A rotation of secrets has steps left.
-	Rotating      bool `protobuf:"varint,85,opt,name=rotating,proto3" json:"rotating,omitempty"`
+	Rotating bool `protobuf:"varint,85,opt,name=rotating,proto3" json:"rotating,omitempty"`
+	// Those that are still valid.
+	Invitations   []*Invitation `protobuf:"bytes,145,rep,name=invitations,proto3" json:"invitations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -411,6 +413,13 @@ func (x *ClusterStatus) GetRotating() bool {
 	return false
 }
 
+func (x *ClusterStatus) GetInvitations() []*Invitation {
+	if x != nil {
+		return x.Invitations
+	}
+	return nil
+}
+
 // The cluster's IP addresses, for DNS records and allow lists.
 type ClusterEndpoints struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -496,7 +505,9 @@ type NodeStatus struct {
 	// Journal lines that were left out to keep within the limits.
 	JournalDropped uint64 `protobuf:"varint,17,opt,name=journal_dropped,json=journalDropped,proto3" json:"journal_dropped,omitempty"`
 	// The rollout has yet to reach it.
-	Queued        bool `protobuf:"varint,95,opt,name=queued,proto3" json:"queued,omitempty"`
+	Queued bool `protobuf:"varint,95,opt,name=queued,proto3" json:"queued,omitempty"`
+	// It joined by invitation, and has no server at Hetzner Cloud.
+	External      bool `protobuf:"varint,145,opt,name=external,proto3" json:"external,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -653,6 +664,13 @@ func (x *NodeStatus) GetJournalDropped() uint64 {
 func (x *NodeStatus) GetQueued() bool {
 	if x != nil {
 		return x.Queued
+	}
+	return false
+}
+
+func (x *NodeStatus) GetExternal() bool {
+	if x != nil {
+		return x.External
 	}
 	return false
 }
@@ -815,7 +833,7 @@ var File_hkctl_v1_status_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x16hkctl/v1/rollout.proto\"\xc7\a\n" +
+	"\x15hkctl/v1/status.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x16hkctl/v1/rollout.proto\"\x80\b\n" +
 	"\rClusterStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
@@ -851,11 +869,12 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"\tendpoints\x18_ \x01(\v2\x1a.hkctl.v1.ClusterEndpointsR\tendpoints\x12+\n" +
 	"\averdict\x18` \x01(\x0e2\x11.hkctl.v1.VerdictR\averdict\x12:\n" +
 	"\fcancellation\x18a \x01(\v2\x16.hkctl.v1.CancellationR\fcancellation\x12\x1a\n" +
-	"\brotating\x18U \x01(\bR\brotating\"V\n" +
+	"\brotating\x18U \x01(\bR\brotating\x127\n" +
+	"\vinvitations\x18\x91\x01 \x03(\v2\x14.hkctl.v1.InvitationR\vinvitations\"V\n" +
 	"\x10ClusterEndpoints\x12\x10\n" +
 	"\x03api\x18\x01 \x03(\tR\x03api\x12\x18\n" +
 	"\aingress\x18\x02 \x03(\tR\aingress\x12\x16\n" +
-	"\x06egress\x18\x03 \x03(\tR\x06egress\"\xba\x04\n" +
+	"\x06egress\x18\x03 \x03(\tR\x06egress\"\xd7\x04\n" +
 	"\n" +
 	"NodeStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
@@ -881,7 +900,8 @@ const file_hkctl_v1_status_proto_rawDesc = "" +
 	"autoscaled\x18\x10 \x01(\bR\n" +
 	"autoscaled\x12'\n" +
 	"\x0fjournal_dropped\x18\x11 \x01(\x04R\x0ejournalDropped\x12\x16\n" +
-	"\x06queued\x18_ \x01(\bR\x06queued\"c\n" +
+	"\x06queued\x18_ \x01(\bR\x06queued\x12\x1b\n" +
+	"\bexternal\x18\x91\x01 \x01(\bR\bexternal\"c\n" +
 	"\n" +
 	"PhaseStart\x12%\n" +
 	"\x05phase\x18\x01 \x01(\x0e2\x0f.hkctl.v1.PhaseR\x05phase\x12.\n" +
@@ -943,8 +963,9 @@ var file_hkctl_v1_status_proto_goTypes = []any{
 	(*AddonStatus)(nil),           // 6: hkctl.v1.AddonStatus
 	(*Finding)(nil),               // 7: hkctl.v1.Finding
 	(*Cancellation)(nil),          // 8: hkctl.v1.Cancellation
-	(Role)(0),                     // 9: hkctl.v1.Role
-	(*timestamppb.Timestamp)(nil), // 10: google.protobuf.Timestamp
+	(*Invitation)(nil),            // 9: hkctl.v1.Invitation
+	(Role)(0),                     // 10: hkctl.v1.Role
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
 }
 var file_hkctl_v1_status_proto_depIdxs = []int32{
 	4,  // 0: hkctl.v1.ClusterStatus.nodes:type_name -> hkctl.v1.NodeStatus
@@ -953,18 +974,19 @@ var file_hkctl_v1_status_proto_depIdxs = []int32{
 	3,  // 3: hkctl.v1.ClusterStatus.endpoints:type_name -> hkctl.v1.ClusterEndpoints
 	0,  // 4: hkctl.v1.ClusterStatus.verdict:type_name -> hkctl.v1.Verdict
 	8,  // 5: hkctl.v1.ClusterStatus.cancellation:type_name -> hkctl.v1.Cancellation
-	9,  // 6: hkctl.v1.NodeStatus.role:type_name -> hkctl.v1.Role
-	1,  // 7: hkctl.v1.NodeStatus.phase:type_name -> hkctl.v1.Phase
-	5,  // 8: hkctl.v1.NodeStatus.timeline:type_name -> hkctl.v1.PhaseStart
-	1,  // 9: hkctl.v1.PhaseStart.phase:type_name -> hkctl.v1.Phase
-	10, // 10: hkctl.v1.PhaseStart.time:type_name -> google.protobuf.Timestamp
-	10, // 11: hkctl.v1.AddonStatus.started_at:type_name -> google.protobuf.Timestamp
-	10, // 12: hkctl.v1.AddonStatus.ready_at:type_name -> google.protobuf.Timestamp
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	9,  // 6: hkctl.v1.ClusterStatus.invitations:type_name -> hkctl.v1.Invitation
+	10, // 7: hkctl.v1.NodeStatus.role:type_name -> hkctl.v1.Role
+	1,  // 8: hkctl.v1.NodeStatus.phase:type_name -> hkctl.v1.Phase
+	5,  // 9: hkctl.v1.NodeStatus.timeline:type_name -> hkctl.v1.PhaseStart
+	1,  // 10: hkctl.v1.PhaseStart.phase:type_name -> hkctl.v1.Phase
+	11, // 11: hkctl.v1.PhaseStart.time:type_name -> google.protobuf.Timestamp
+	11, // 12: hkctl.v1.AddonStatus.started_at:type_name -> google.protobuf.Timestamp
+	11, // 13: hkctl.v1.AddonStatus.ready_at:type_name -> google.protobuf.Timestamp
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_status_proto_init() }
@@ -973,6 +995,7 @@ func file_hkctl_v1_status_proto_init() {
 		return
 	}
 	file_hkctl_v1_common_proto_init()
+	file_hkctl_v1_external_proto_init()
 	file_hkctl_v1_rollout_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -102,13 +102,15 @@ func (d *document) object(v reflect.Value, at place) {
 			d.unknownKey(at, f, names)
 		}
 	}
+	pool, isPool := v.Addr().Interface().(*spec.Pool)
 	for _, key := range keys {
-		if path := yamldoc.Join(at.path, key.Key); key.Required && !at.Get(key.Key).Given() && !d.unread[path] {
+		required := key.Required || isPool && key.Key == "type" && !pool.External
+		if path := yamldoc.Join(at.path, key.Key); required && !at.Get(key.Key).Given() && !d.unread[path] {
 			missing := place{Node: &yamldoc.Node{Line: int(d.lineOf(path))}, path: path}
 			d.refuse(missing, finding.FileKeyMissing, missingFix(path, key.Key), "%s is required", path)
 		}
 	}
-	if pool, ok := v.Addr().Interface().(*spec.Pool); ok && !pool.Autoscaled() {
+	if isPool && !pool.Autoscaled() && !pool.External {
 		if !at.Get("count").Given() || d.unread[at.path+".count"] {
 			pool.Count = 1
 		}

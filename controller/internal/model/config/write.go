@@ -121,7 +121,7 @@ func (w writer) object(v reflect.Value) *yaml.Node {
 	for _, key := range Keys(v.Type()) {
 		field := v.FieldByIndex(key.Index)
 		pool, isPool := v.Interface().(spec.Pool)
-		counts := key.Key == "min" || key.Key == "count" && isPool && !pool.Autoscaled()
+		counts := key.Key == "min" || key.Key == "count" && isPool && !pool.Autoscaled() && !pool.External
 		// A struct is judged key by key: cleared whole, it would hide the defaults of other settings.
 		nested := field.Kind() == reflect.Struct && len(Keys(field.Type())) > 0
 		leaf := !nested && field.Kind() != reflect.Pointer && (field.Kind() != reflect.Slice || strings.HasSuffix(key.Key, "_sources"))

@@ -19,8 +19,11 @@ type ID string
 
 // IDOf returns a node's ID, or "" while it has no machine.
 func IDOf(n *hkctlv1.NodeRecord) ID {
-	if n.GetServer() == nil {
+	switch {
+	case n.GetServer() == nil:
 		return ""
+	case IsExternal(n):
+		return IDOfServer(n.GetExternal().GetId())
 	}
 	return IDOfServer(n.GetServer().GetId())
 }
@@ -38,6 +41,9 @@ func RunsK3s(n *hkctlv1.NodeRecord) bool { return n.GetRole() != hkctlv1.Role_RO
 
 // IsAutoscaled reports whether the autoscaler made the node's machine.
 func IsAutoscaled(n *hkctlv1.NodeRecord) bool { return n.GetNodeGroup() != "" }
+
+// IsExternal reports whether a node's machine joined by invitation, and so is no server at Hetzner Cloud.
+func IsExternal(n *hkctlv1.NodeRecord) bool { return n.GetExternal() != nil }
 
 // RoleOf returns the role of a pool's nodes.
 func RoleOf(pool spec.Pool) hkctlv1.Role {

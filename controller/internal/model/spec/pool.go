@@ -21,8 +21,10 @@ type Pool struct {
 	Name string `json:"name" required:"true"`
 	// Role is set by Cluster.Pools and Cluster.Pool, from the list that holds the pool.
 	Role Role `json:"-"`
-	// Hetzner's server type, such as cx23 or cax21.
-	Type string `json:"type" required:"true" lower:"true"`
+	// Whether the pool's machines are your own, and join by `hkctl node invite`. Such a pool has no type, location or count. Workers only.
+	External bool `json:"external,omitzero"`
+	// Hetzner's server type, such as cx23 or cax21. Required, unless the pool is external.
+	Type string `json:"type,omitzero" lower:"true"`
 	// Hetzner's location, such as fsn1. Give this or `locations`.
 	Location string `json:"location,omitzero" lower:"true"`
 	// Locations in one network zone to spread the servers over.
@@ -189,6 +191,16 @@ func (c *Cluster) Pool(name string) (Pool, bool) {
 // AutoscaledPools lists the pools that cluster-autoscaler sizes.
 func (c *Cluster) AutoscaledPools() []Pool {
 	return slices.DeleteFunc(c.Pools(), func(p Pool) bool { return !p.Autoscaled() })
+}
+
+// ExternalPools lists the pools whose machines join by invitation.
+func (c *Cluster) ExternalPools() []Pool {
+	return slices.DeleteFunc(c.Pools(), func(p Pool) bool { return !p.External })
+}
+
+// CloudPools lists the pools whose machines are servers at Hetzner Cloud.
+func (c *Cluster) CloudPools() []Pool {
+	return slices.DeleteFunc(c.Pools(), func(p Pool) bool { return p.External })
 }
 
 // ControlPlaneCount is the number of control planes over all pools.
