@@ -18,6 +18,7 @@ type Cache struct {
 	mu     sync.Mutex
 	view   *record.View
 	common string
+	shared *shared
 	built  map[string]built
 }
 
@@ -40,7 +41,7 @@ func (c *Cache) Of(view *record.View, name string) *hkctlv1.DesiredState {
 	} else if view != c.view {
 		c.advance(view)
 	}
-	entry, common := c.built[name], c.common
+	entry, common, shared := c.built[name], c.common, c.shared
 	c.mu.Unlock()
 	switch {
 	case node == nil:
@@ -48,7 +49,7 @@ func (c *Cache) Of(view *record.View, name string) *hkctlv1.DesiredState {
 	case entry.common == common && entry.node == node:
 		return entry.state
 	case entry.common != common || !proto.Equal(entry.node, node):
-		entry.state = Build(view, node)
+		entry.state = shared.build(view, node)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -70,6 +71,9 @@ func (c *Cache) advance(view *record.View) {
 	digests := digest(record.Packed(common))
 	for _, n := range node.ControlPlanes(view.SortedNodes(), func(*hkctlv1.NodeRecord) bool { return true }) {
 		digests += digest(n)
+	}
+	if digests != c.common {
+		c.shared = newShared(view)
 	}
 	c.view, c.common = view, digests
 }

@@ -2,6 +2,7 @@ package nodespec
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -43,6 +44,8 @@ RestartSec=5s
 WantedBy=multi-user.target
 `
 
+var k3sAgentUnitText = fmt.Sprintf(k3sUnitText, "agent", "")
+
 // k3s writes its passwords to this file at every start, and a changed agent-token
 // never to etcd. At the next start it would die of a file that is newer than etcd's copy.
 const forgetPasswords = "ExecStartPre=-/bin/rm -f " + layout.K3sDataDir + "/server/cred/passwd\n"
@@ -71,14 +74,14 @@ func (b builder) addK3s(state *hkctlv1.DesiredState) {
 		Url:   k3sversion.FileURL(b.view.GetEndpoints().GetK3SReleases(), release.GetVersion(), k3sversion.Binary(arch)),
 		Links: []string{"/usr/local/bin/kubectl", "/usr/local/bin/crictl"},
 	})
-	state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sConfig, Content: b.k3sConfig().yaml(), Mode: 0o600})
+	state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sConfig, Content: b.configYAML(b.k3sConfig()), Mode: 0o600})
 	// A control plane that is removed from etcd while it runs would restart and join again.
 	leaving := node.IsControlPlane(b.node) && node.IsLeaving(b.node)
 	if join := b.join(); join != nil && !leaving {
-		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sJoinDropIn, Content: join.yaml(), Mode: 0o600})
+		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sJoinDropIn, Content: join, Mode: 0o600})
 	}
-	if text := registries(b.settings.Registries); text != nil {
-		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sRegistries, Content: text, Mode: 0o600})
+	if b.registries != nil {
+		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sRegistries, Content: b.registries, Mode: 0o600})
 	}
 	// A reset of etcd must run with the recorded token.
 	if node.IsControlPlane(b.node) && node.HoldOf(b.node) == node.NoHold {
@@ -99,18 +102,23 @@ func (b builder) founds() bool {
 	return founding.GetFounder() == b.node.GetName() && founding.GetK3SCaHash() == ""
 }
 
-func (b builder) k3sConfig() config {
-	settings := startSettings(b.spec, b.pool)
+func (p *poolParts) sharedConfig(view *record.View, nodeGroup string) config {
+	settings := startSettings(p.spec, p.pool)
 	// Labels and taints follow the newest revision at once, so a restart must not bring old ones back.
-	if pool, ok := b.view.Spec.Pool(b.pool.Name); ok {
-		addRegistration(settings, b.view.Spec, pool, b.node.GetNodeGroup())
+	if pool, ok := view.Spec.Pool(p.pool.Name); ok {
+		addRegistration(settings, view.Spec, pool, nodeGroup)
 	} else {
-		addRegistration(settings, b.spec, b.pool, b.node.GetNodeGroup())
+		addRegistration(settings, p.spec, p.pool, nodeGroup)
 	}
-	if b.view.Quarantined() {
+	if view.Quarantined() {
 		settings.add("node-taint", record.RestoringTaint+"=true:NoSchedule")
 	}
 	keepJournal(settings)
+	return settings
+}
+
+func (b builder) k3sConfig() config {
+	settings := maps.Clone(b.poolConfig)
 	// Left to itself, k3s would use the address of the default route: the public one.
 	address := b.view.ClusterAddress(b.node)
 	settings.set("node-name", b.node.GetName())
@@ -125,23 +133,31 @@ func (b builder) k3sConfig() config {
 	return settings
 }
 
+// joinTarget is what a node joins with.
+type joinTarget struct{ address, token string }
+
 // join returns the drop-in that names a server to join, or nil if there is none.
-func (b builder) join() config {
+func (b builder) join() []byte {
 	token, via := b.view.K3sToken(b.node), b.view.JoinVia(b.node)
 	if token == "" || via == nil || node.IsDetached(b.node) {
 		return nil
 	}
+	target := joinTarget{b.view.ClusterAddress(via), token}
+	return b.shared.joins.get(target, target.yaml)
+}
+
+func (t joinTarget) yaml() []byte {
 	join := config{}
-	join.set("server", "https://"+net.JoinHostPort(b.view.ClusterAddress(via), strconv.Itoa(layout.APIPort)))
-	join.set("token", token)
-	return join
+	join.set("server", "https://"+net.JoinHostPort(t.address, strconv.Itoa(layout.APIPort)))
+	join.set("token", t.token)
+	return join.yaml()
 }
 
 func (b builder) k3sUnit() *hkctlv1.Unit {
-	unit := &hkctlv1.Unit{Name: K3sUnit(b.node), WaitingFor: b.waitingFor(), RestartKey: RecordedRestartKey(b.view, b.revision.GetNumber(), b.pool.Name)}
+	unit := &hkctlv1.Unit{Name: K3sUnit(b.node), WaitingFor: b.waitingFor(), RestartKey: b.restartKey}
 	unit.Running = unit.GetWaitingFor() == ""
 	if !node.IsControlPlane(b.node) {
-		unit.Content = fmt.Sprintf(k3sUnitText, "agent", "")
+		unit.Content = k3sAgentUnitText
 		return unit
 	}
 	// With none of these, k3s would silently start a new, empty cluster.

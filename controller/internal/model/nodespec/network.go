@@ -3,6 +3,7 @@ package nodespec
 import (
 	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 	"github.com/hkctl/hkctl/proto/layout"
@@ -23,7 +24,7 @@ func (b builder) network() *hkctlv1.Network {
 		network.DnsServers = append(network.DnsServers, address.String())
 	}
 	if !b.spec.Network.Private.On() {
-		network.Firewall = b.hostFirewall()
+		network.Firewall = b.shared.hostFirewall
 		return network
 	}
 	network.PrivateAddress, network.PrivateMac, network.PrivateMtu = server.GetPrivateIp(), server.GetPrivateMac(), privateMTU
@@ -38,15 +39,15 @@ func (b builder) network() *hkctlv1.Network {
 }
 
 // hostFirewall follows the newest revision, as Hetzner's firewall does.
-func (b builder) hostFirewall() *hkctlv1.HostFirewall {
-	guard := &hkctlv1.HostFirewall{Peers: b.view.GetPeers()}
-	for _, port := range firewall.ClusterPorts(b.view.Spec) {
+func hostFirewall(view *record.View) *hkctlv1.HostFirewall {
+	guard := &hkctlv1.HostFirewall{Peers: view.GetPeers()}
+	for _, port := range firewall.ClusterPorts(view.Spec) {
 		guarded := guardedPort(port)
 		if port.First == layout.APIPort {
-			for _, source := range b.view.Spec.Firewall.APISources {
+			for _, source := range view.Spec.Firewall.APISources {
 				guarded.Sources = append(guarded.Sources, source.String())
 			}
-			if balancer := b.view.GetInfrastructure().GetApiLoadBalancer().GetPublicIpv4(); balancer != "" && firewall.BalancerExposes(b.view.Spec, port.First) {
+			if balancer := view.GetInfrastructure().GetApiLoadBalancer().GetPublicIpv4(); balancer != "" && firewall.BalancerExposes(view.Spec, port.First) {
 				guarded.Sources = append(guarded.Sources, balancer+"/32")
 			}
 		}
@@ -61,7 +62,7 @@ func (b builder) sharedNetworkFirewall() *hkctlv1.HostFirewall {
 	if len(ports) == 0 || !node.RunsK3s(b.node) || b.node.GetServer().GetPrivateIp() == "" {
 		return nil
 	}
-	guard := &hkctlv1.HostFirewall{Peers: b.view.PeersInSharedNetwork(), OnPrivateInterface: true}
+	guard := &hkctlv1.HostFirewall{Peers: b.shared.sharedNetworkPeers, OnPrivateInterface: true}
 	for _, port := range ports {
 		guarded := guardedPort(port)
 		// With no tunnel, other nodes' pods, such as metrics-server, come from their own addresses.

@@ -26,26 +26,24 @@ const ManagedAnnotation = "hkctl/managed-v1"
 // builder has what one node's state is made from. The spec is that of the
 // node's own revision, which a rollout moves on; the view's is the newest.
 type builder struct {
-	view     *record.View
-	node     *hkctlv1.NodeRecord
-	revision *hkctlv1.Revision
-	spec     *spec.Cluster
-	pool     spec.Pool
-	settings spec.Node
+	view   *record.View
+	node   *hkctlv1.NodeRecord
+	shared *shared
+	*poolParts
 }
 
 // Build returns a node's desired state.
 func Build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
-	b := builder{view: view, node: n}
-	b.revision, b.spec = view.Revision(n.GetRevision())
-	b.pool, _ = b.spec.Pool(n.GetPool())
-	if node.RunsK3s(n) {
-		b.settings = b.spec.NodeSettings(b.pool)
-	}
+	return newShared(view).build(view, n)
+}
+
+func (s *shared) build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
+	key := poolKey{revision: n.GetRevision(), pool: n.GetPool(), nodeGroup: n.GetNodeGroup(), runsK3s: node.RunsK3s(n)}
+	b := builder{view: view, node: n, shared: s, poolParts: s.pools.get(key, func() *poolParts { return newPoolParts(view, key) })}
 	state := &hkctlv1.DesiredState{
 		NodeName:      n.GetName(),
 		Role:          n.GetRole(),
-		Controllers:   view.ControllersForAgents(),
+		Controllers:   s.controllers,
 		Network:       b.network(),
 		ExecAllowed:   view.Spec.Controller.Exec.On(),
 		CaCertificate: view.GetSecrets().GetCaCertificate(),
@@ -73,7 +71,7 @@ func Build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
 		addTools(state)
 	}
 	state.Operations = append(state.Operations, n.GetOperations()...)
-	state.Digest = digest(state)
+	state.Digest = b.stateDigest(state)
 	state.Generation = view.GetSequence()
 	return state
 }
@@ -110,8 +108,8 @@ func (b builder) addController(state *hkctlv1.DesiredState) {
 }
 
 func (b builder) addSystem(state *hkctlv1.DesiredState) {
-	needs := catalogue.HostNeeds(b.spec, b.pool)
-	state.KernelModules = needs.KernelModules
+	needs := b.needs
+	state.KernelModules = slices.Clip(needs.KernelModules)
 	for _, name := range needs.Units {
 		state.Units = append(state.Units, &hkctlv1.Unit{Name: name, Running: true})
 	}
@@ -139,11 +137,10 @@ func (b builder) addSystem(state *hkctlv1.DesiredState) {
 		state.Swap = &hkctlv1.Swap{FileBytes: uint64(b.settings.Swap), ZramBytes: uint64(b.settings.Zram)}
 	}
 	awaited := b.awaitedVolumes()
-	for _, file := range b.settings.Files {
-		if slices.ContainsFunc(awaited, func(v spec.Volume) bool { return layout.Within(file.Path, v.Mount) }) {
-			continue
+	for _, file := range b.userFiles {
+		if !slices.ContainsFunc(awaited, func(v spec.Volume) bool { return layout.Within(file.GetPath(), v.Mount) }) {
+			state.Files = append(state.Files, file)
 		}
-		state.Files = append(state.Files, &hkctlv1.File{Path: file.Path, Content: []byte(file.Text()), Mode: uint32(file.Mode)})
 	}
 	for _, volume := range b.pool.Volumes {
 		if attached := b.attached(volume.Name); attached.GetDevice() != "" {

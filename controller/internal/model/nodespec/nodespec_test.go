@@ -25,7 +25,7 @@ func twoPools() *spec.Cluster {
 }
 
 // fresh returns the record of a cluster whose servers exist and whose etcd does not.
-func fresh(t *testing.T, cluster *spec.Cluster) *hkctlv1.Record {
+func fresh(t testing.TB, cluster *spec.Cluster) *hkctlv1.Record {
 	t.Helper()
 	cluster.Defaults()
 	data, err := spec.Marshal(cluster)
@@ -54,7 +54,7 @@ func founded(r *hkctlv1.Record) *hkctlv1.Record {
 	return r
 }
 
-func viewOf(t *testing.T, r *hkctlv1.Record) *record.View {
+func viewOf(t testing.TB, r *hkctlv1.Record) *record.View {
 	t.Helper()
 	view, err := record.NewView(proto.CloneOf(r), nil)
 	if err != nil {
