@@ -35,7 +35,7 @@ func (a *app) endpoints() *hkctlv1.Endpoints {
 	get := func(name string) string { return strings.TrimSpace(a.getenv(name)) }
 	return &hkctlv1.Endpoints{
 		Hetzner: get("HCLOUD_ENDPOINT"), K3SReleases: get("HKCTL_K3S_RELEASES"),
-		K3SChannels: get("HKCTL_K3S_CHANNELS"), ChartMirror: get("HKCTL_CHART_MIRROR"),
+		K3SChannels: get("HKCTL_K3S_CHANNELS"), ChartMirror: get("HKCTL_CHART_MIRROR"), Robot: get("HKCTL_ROBOT_ENDPOINT"),
 	}
 }
 

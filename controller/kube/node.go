@@ -171,3 +171,9 @@ func (e *DrainError) Error() string {
 	}
 	return fmt.Sprintf("drain %s: %s", e.Node, strings.Join(causes, "; "))
 }
+
+// The prefixes of the provider IDs that Hetzner's CCM knows.
+const (
+	CloudProvider = "hcloud://"
+	RobotProvider = "hrobot://"
+)

@@ -226,7 +226,15 @@ func (c balancers) syncTargets(ctx context.Context, lb *hcloud.LoadBalancer, nod
 			missing = append(missing, id)
 		}
 	}
-	room := lb.LoadBalancerType.MaxTargets
+	dedicated, err := c.robotTargets(nodes, private)
+	if err != nil {
+		return err
+	}
+	missingIPs, err := c.dropIPTargets(ctx, lb, dedicated)
+	if err != nil {
+		return err
+	}
+	room := lb.LoadBalancerType.MaxTargets - len(dedicated) + len(missingIPs)
 	for _, target := range lb.Targets {
 		if target.Type != hcloud.LoadBalancerTargetTypeServer {
 			continue
@@ -243,6 +251,11 @@ func (c balancers) syncTargets(ctx context.Context, lb *hcloud.LoadBalancer, nod
 		if err := c.await(ctx)(c.client.LoadBalancer.AddServerTarget(ctx, lb, hcloud.LoadBalancerAddServerTargetOpts{
 			Server: &hcloud.Server{ID: id}, UsePrivateIP: &private,
 		})); err != nil {
+			return err
+		}
+	}
+	for _, ip := range missingIPs[:max(0, min(room-len(missing), len(missingIPs)))] {
+		if err := c.await(ctx)(c.client.LoadBalancer.AddIPTarget(ctx, lb, hcloud.LoadBalancerAddIPTargetOpts{IP: net.ParseIP(ip)})); err != nil {
 			return err
 		}
 	}

@@ -39,6 +39,7 @@ type Cloud struct {
 	lookupFailed func(error)
 	client       *hcloud.Client
 	servers      *serverCache
+	robot        *robotAccount          // Nil without Robot's credentials.
 	network      *hcloud.Network        // Nil without HCLOUD_NETWORK.
 	nodes        corelisters.NodeLister // Set by Run.
 }
@@ -51,6 +52,9 @@ func Connect(ctx context.Context, p Process) (_ *Cloud, err error) {
 		return nil, err
 	}
 	if err := c.checkVariables(); err != nil {
+		return nil, err
+	}
+	if err := c.connectRobot(p.Transport); err != nil {
 		return nil, err
 	}
 	c.client = hcloud.NewClient(
@@ -107,7 +111,7 @@ func (c *Cloud) checkVariables() error {
 		return fmt.Errorf("invalid value for %q, expect one of: ipv4,ipv6,dualstack", addressFamily)
 	}
 	for _, name := range []string{
-		routesEnabled, zoneLabelEnabled, "HCLOUD_NETWORK_DISABLE_ATTACHED_CHECK", "HCLOUD_METRICS_ENABLED", "HCLOUD_DEBUG",
+		routesEnabled, robotEnabled, zoneLabelEnabled, "HCLOUD_NETWORK_DISABLE_ATTACHED_CHECK", "HCLOUD_METRICS_ENABLED", "HCLOUD_DEBUG",
 		balancerPrefix + "ENABLED", balancerPrefix + "USE_PRIVATE_IP", balancerPrefix + "DISABLE_PRIVATE_INGRESS",
 		balancerPrefix + "DISABLE_IPV6", balancerPrefix + "DISABLE_PUBLIC_NETWORK", balancerPrefix + "USES_PROXYPROTOCOL",
 	} {

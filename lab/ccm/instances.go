@@ -2,6 +2,7 @@ package ccm
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,12 +10,14 @@ import (
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+	"github.com/syself/hrobot-go/models"
 	corev1 "k8s.io/api/core/v1"
 	cloudprovider "k8s.io/cloud-provider"
 )
 
 const (
 	providerPrefix   = "hcloud://"
+	providedBy       = "instance.hetzner.cloud/provided-by"
 	addressFamily    = "HCLOUD_INSTANCES_ADDRESS_FAMILY"
 	zoneLabelEnabled = "HCLOUD_INSTANCES_ZONE_LABEL_ENABLED"
 )
@@ -26,25 +29,39 @@ var legacyZones = map[string]string{
 // instances answers the node controller and the node lifecycle controller. Each question is a lookup of its own.
 type instances struct{ *Cloud }
 
+// instance is a cloud server, a dedicated one, or neither.
+type instance struct {
+	cloud *hcloud.Server
+	robot *models.Server
+}
+
 func (c instances) InstanceExists(ctx context.Context, node *corev1.Node) (bool, error) {
-	server, err := c.lookUp(ctx, "InstanceExists", node)
-	return server != nil, err
+	found, err := c.lookUp(ctx, "InstanceExists", node)
+	return found != instance{}, err
 }
 
 func (c instances) InstanceShutdown(ctx context.Context, node *corev1.Node) (bool, error) {
-	server, err := c.require(ctx, "InstanceShutdown", node)
-	return err == nil && server.Status == hcloud.ServerStatusOff, err
+	found, err := c.require(ctx, "InstanceShutdown", node)
+	if found.robot != nil {
+		reset, err := c.robot.api.ResetGet(found.robot.ServerNumber)
+		return err == nil && reset.OperatingStatus == "shut off", err
+	}
+	return err == nil && found.cloud.Status == hcloud.ServerStatusOff, err
 }
 
 func (c instances) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cloudprovider.InstanceMetadata, error) {
-	server, err := c.require(ctx, "InstanceMetadata", node)
+	found, err := c.require(ctx, "InstanceMetadata", node)
 	if err != nil {
 		return nil, err
 	}
+	if found.robot != nil {
+		return robotMetadata(found.robot, node), nil
+	}
+	server := found.cloud
 	metadata := &cloudprovider.InstanceMetadata{
 		ProviderID: providerPrefix + strconv.FormatInt(server.ID, 10), NodeAddresses: c.addresses(server),
 		InstanceType: server.ServerType.Name, Region: server.Location.Name,
-		AdditionalLabels: map[string]string{"instance.hetzner.cloud/provided-by": "cloud"},
+		AdditionalLabels: map[string]string{providedBy: "cloud"},
 	}
 	if c.enabled(zoneLabelEnabled) {
 		metadata.Zone = legacyZones[server.Location.Name]
@@ -52,23 +69,34 @@ func (c instances) InstanceMetadata(ctx context.Context, node *corev1.Node) (*cl
 	return metadata, nil
 }
 
-func (c instances) require(ctx context.Context, question string, node *corev1.Node) (*hcloud.Server, error) {
-	server, err := c.lookUp(ctx, question, node)
-	if err == nil && server == nil {
+func (c instances) require(ctx context.Context, question string, node *corev1.Node) (instance, error) {
+	found, err := c.lookUp(ctx, question, node)
+	if err == nil && found == (instance{}) {
 		err = fmt.Errorf("hcloud/instancesv2.%s: failed to get instance metadata: no matching server found for node '%s': server not found", question, node.Name)
 	}
-	return server, err
+	return found, err
 }
 
-func (c instances) lookUp(ctx context.Context, question string, node *corev1.Node) (*hcloud.Server, error) {
-	server, err := c.serverOf(ctx, node, c.servers.maxAge)
-	if err != nil {
-		err = fmt.Errorf("hcloud/instancesv2.%s: failed to get hcloud server %q: %w", question, node.Name, err)
-		if c.lookupFailed != nil && ctx.Err() == nil {
-			c.lookupFailed(err)
-		}
+// lookUp goes by the provider ID. An unknown prefix is an error that costs no request; with no ID, both APIs are asked for the name.
+func (c instances) lookUp(ctx context.Context, question string, node *corev1.Node) (found instance, err error) {
+	_, isRobot := robotNumber(node.Spec.ProviderID)
+	if !isRobot {
+		found.cloud, err = c.serverOf(ctx, node, c.servers.maxAge)
 	}
-	return server, err
+	if err == nil && (isRobot || node.Spec.ProviderID == "" && c.robot != nil) {
+		found.robot, err = c.robotServerOf(node)
+	}
+	if found.cloud != nil && found.robot != nil {
+		err = errors.New("found both a cloud & robot server for its name")
+	}
+	if err == nil {
+		return found, nil
+	}
+	err = fmt.Errorf("hcloud/instancesv2.%s: failed to get hcloud server %q: %w", question, node.Name, err)
+	if c.lookupFailed != nil && ctx.Err() == nil {
+		c.lookupFailed(err)
+	}
+	return instance{}, err
 }
 
 // serverOf finds a Node's server by its provider ID, or else by its name. It is nil if there is none.

@@ -45,6 +45,8 @@ type Options struct {
 	// SnapshotVersion is the hkctl/version label of the ready snapshots, if it
 	// is to differ from this build's.
 	SnapshotVersion string
+	// Dedicated reports whether an address is that of one of the account's dedicated servers. It may be nil.
+	Dedicated func(netip.Addr) bool
 	// Observer may be nil.
 	Observer Observer
 }

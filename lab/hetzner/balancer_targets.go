@@ -15,8 +15,9 @@ import (
 // healthInterval is far shorter than Hetzner's, so that rehearsals are quick.
 const healthInterval = time.Second
 
-// target is one server, or else every server that a selector matches.
+// target is one server, a dedicated server's address, or else every server that a selector matches.
 type target struct {
+	ip       netip.Addr
 	server   *server
 	selector selector
 	private  bool
@@ -26,6 +27,7 @@ type wireTarget struct {
 	Type          string                                  `json:"type"`
 	Server        *schema.LoadBalancerTargetServer        `json:"server,omitempty"`
 	LabelSelector *schema.LoadBalancerTargetLabelSelector `json:"label_selector,omitempty"`
+	IP            *schema.LoadBalancerTargetIP            `json:"ip,omitempty"`
 	UsePrivateIP  bool                                    `json:"use_private_ip"`
 	Health        []targetHealth                          `json:"health_status,omitempty"`
 	Targets       []wireTarget                            `json:"targets,omitempty"`
@@ -37,7 +39,7 @@ type targetHealth struct {
 }
 
 func (t target) covers(s *server) bool {
-	return t.server == s || t.server == nil && t.selector.matches(s.labels)
+	return t.server == s || t.server == nil && !t.ip.IsValid() && t.selector.matches(s.labels)
 }
 
 func (b *balancer) hasTarget(s *server) bool {
@@ -45,10 +47,14 @@ func (b *balancer) hasTarget(s *server) bool {
 }
 
 func (b *balancer) targetIndex(t target) int {
-	return slices.IndexFunc(b.targets, func(other target) bool { return other.server == t.server && other.selector.text == t.selector.text })
+	return slices.IndexFunc(b.targets, func(other target) bool {
+		return other.server == t.server && other.ip == t.ip && other.selector.text == t.selector.text
+	})
 }
 
-func (p *project) countTargets(b *balancer) int { return len(filter(p.servers.rows, b.hasTarget)) }
+func (p *project) countTargets(b *balancer) int {
+	return len(filter(p.servers.rows, b.hasTarget)) + len(filter(b.targets, func(t target) bool { return t.ip.IsValid() }))
+}
 
 func (p *project) parseTarget(w wireTarget) (t target, err error) {
 	t.private = w.UsePrivateIP
@@ -57,8 +63,10 @@ func (p *project) parseTarget(w wireTarget) (t target, err error) {
 		t.server, err = p.servers.get(w.Server.ID)
 	case w.Type == "label_selector" && w.LabelSelector != nil && w.LabelSelector.Selector != "":
 		t.selector, err = parseSelector(w.LabelSelector.Selector)
-	case w.Type == "ip":
-		err = fail("ip_not_owned", "only the owner's dedicated servers can be IP targets")
+	case w.Type == "ip" && w.IP != nil:
+		if t.ip, err = netip.ParseAddr(w.IP.IP); err != nil {
+			err = invalid("ip", "must be an IP address")
+		}
 	default:
 		err = invalid("type", "must be server, label_selector or ip, with its object")
 	}
@@ -78,8 +86,25 @@ func (b *balancer) addTarget(p *project, w wireTarget) error {
 		if err := b.checkServerTarget(p, t); err != nil {
 			return err
 		}
+	case t.ip.IsValid():
+		if err := b.checkIPTarget(p, t.ip); err != nil {
+			return err
+		}
 	}
 	b.targets = append(b.targets, t)
+	return nil
+}
+
+func (b *balancer) checkIPTarget(p *project, ip netip.Addr) error {
+	onVSwitch := b.private != nil && b.private.network.vSwitchSubnet().Contains(ip)
+	switch {
+	case !onVSwitch && (p.options.Dedicated == nil || !p.options.Dedicated(ip)):
+		return fail("ip_not_owned", "only the owner's dedicated servers can be IP targets")
+	case b.location.NetworkZone != "eu-central":
+		return invalid("ip", "only a Load Balancer in eu-central can have IP targets")
+	case p.countTargets(b) >= b.balancerType.MaxTargets:
+		return fail("max_targets_reached", "the Load Balancer has its %d targets", b.balancerType.MaxTargets)
+	}
 	return nil
 }
 
@@ -127,6 +152,9 @@ func (b *balancer) addressOfTarget(s *server, private bool) (netip.Addr, bool) {
 func (p *project) targetAddresses(b *balancer) []netip.Addr {
 	var all []netip.Addr
 	for _, t := range b.targets {
+		if t.ip.IsValid() {
+			all = append(all, t.ip)
+		}
 		for _, s := range filter(p.servers.rows, t.covers) {
 			if ip, ok := b.addressOfTarget(s, t.private); ok && len(all) < b.balancerType.MaxTargets && !slices.Contains(all, ip) {
 				all = append(all, ip)
@@ -137,6 +165,9 @@ func (p *project) targetAddresses(b *balancer) []netip.Addr {
 }
 
 func (p *project) renderTarget(b *balancer, t target) wireTarget {
+	if t.ip.IsValid() {
+		return wireTarget{Type: "ip", IP: &schema.LoadBalancerTargetIP{IP: t.ip.String()}, Health: b.healthOf(t.ip)}
+	}
 	if t.server == nil {
 		return wireTarget{
 			Type: "label_selector", UsePrivateIP: t.private, LabelSelector: &schema.LoadBalancerTargetLabelSelector{Selector: t.selector.text},
@@ -146,19 +177,20 @@ func (p *project) renderTarget(b *balancer, t target) wireTarget {
 		}
 	}
 	ip, _ := b.addressOfTarget(t.server, t.private)
-	return wireTarget{
-		Type: "server", UsePrivateIP: t.private, Server: &schema.LoadBalancerTargetServer{ID: t.server.id},
-		Health: collect(b.services, func(s service) targetHealth {
-			switch healthy, known := b.health[netip.AddrPortFrom(ip, s.HealthCheck.Port)]; {
-			case healthy:
-				return targetHealth{s.ListenPort, "healthy"}
-			case known:
-				return targetHealth{s.ListenPort, "unhealthy"}
-			default:
-				return targetHealth{s.ListenPort, "unknown"}
-			}
-		}),
-	}
+	return wireTarget{Type: "server", UsePrivateIP: t.private, Server: &schema.LoadBalancerTargetServer{ID: t.server.id}, Health: b.healthOf(ip)}
+}
+
+func (b *balancer) healthOf(ip netip.Addr) []targetHealth {
+	return collect(b.services, func(s service) targetHealth {
+		switch healthy, known := b.health[netip.AddrPortFrom(ip, s.HealthCheck.Port)]; {
+		case healthy:
+			return targetHealth{s.ListenPort, "healthy"}
+		case known:
+			return targetHealth{s.ListenPort, "unhealthy"}
+		default:
+			return targetHealth{s.ListenPort, "unknown"}
+		}
+	})
 }
 
 // watchHealth checks a load balancer's targets for as long as it exists.

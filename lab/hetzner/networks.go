@@ -30,6 +30,7 @@ type network struct {
 type subnet struct {
 	prefix     netip.Prefix
 	kind, zone string
+	vSwitch    int64
 }
 
 func (n *network) gateway() netip.Addr { return n.prefix.Addr().Next() }
@@ -57,9 +58,9 @@ func mountNetworks(r routes) {
 	mountNetworkChange(r, k, "change_ip_range", (*network).grow)
 }
 
-func mountNetworkChange[R any](r routes, k kind[*network, schema.Network], name string, change func(*network, *catalogue, R) error) {
+func mountNetworkChange[R any](r routes, k kind[*network, schema.Network], name string, change func(*network, *project, R) error) {
 	mountAction(r, k, name, func(c *call, n *network, req R) (reply, error) {
-		if err := change(n, c.catalogue, req); err != nil {
+		if err := change(n, c.project, req); err != nil {
 			return refuse(err)
 		}
 		return replyAction(c.start(job{command: name, locks: []resource{n}}))
@@ -75,7 +76,11 @@ func (*project) renderNetwork(n *network) schema.Network {
 		Protection: schema.NetworkProtection{Delete: n.protected}, ExposeRoutesToVSwitch: n.exposesRoutes,
 		Servers: ids("server"), LoadBalancers: ids("load_balancer"),
 		Subnets: collect(n.subnets, func(s subnet) schema.NetworkSubnet {
-			return schema.NetworkSubnet{Type: s.kind, IPRange: s.prefix.String(), NetworkZone: s.zone, Gateway: n.gateway().String()}
+			gateway := n.gateway()
+			if s.vSwitch != 0 {
+				gateway = s.prefix.Addr().Next()
+			}
+			return schema.NetworkSubnet{Type: s.kind, IPRange: s.prefix.String(), NetworkZone: s.zone, Gateway: gateway.String(), VSwitchID: s.vSwitch}
 		}),
 		Routes: collect(n.routes, func(r machine.Route) schema.NetworkRoute {
 			return schema.NetworkRoute{Destination: r.Destination.String(), Gateway: r.Gateway.String()}
@@ -90,12 +95,12 @@ func createNetwork(c *call, req schema.NetworkCreateRequest) (reply, error) {
 	}
 	n := &network{prefix: prefix, exposesRoutes: req.ExposeRoutesToVSwitch}
 	for _, s := range req.Subnets {
-		if err := n.addSubnet(c.catalogue, s); err != nil {
+		if err := n.addSubnet(c.project, s); err != nil {
 			return refuse(err)
 		}
 	}
 	for _, r := range req.Routes {
-		if err := n.addRoute(c.catalogue, r); err != nil {
+		if err := n.addRoute(c.project, r); err != nil {
 			return refuse(err)
 		}
 	}
@@ -157,7 +162,7 @@ func parseNetworkRange(text string) (netip.Prefix, error) {
 	return p, err
 }
 
-func (n *network) grow(_ *catalogue, req schema.NetworkActionChangeIPRangeRequest) error {
+func (n *network) grow(_ *project, req schema.NetworkActionChangeIPRangeRequest) error {
 	p, err := parseNetworkRange(req.IPRange)
 	if err != nil {
 		return err
@@ -169,12 +174,12 @@ func (n *network) grow(_ *catalogue, req schema.NetworkActionChangeIPRangeReques
 	return nil
 }
 
-func (n *network) addSubnet(c *catalogue, req schema.NetworkSubnet) error {
+func (n *network) addSubnet(c *project, req schema.NetworkSubnet) error {
 	if req.IPRange == "" {
 		req.IPRange = n.nextFreeSubnet().String()
 	}
 	p, err := parseRange("ip_range", req.IPRange)
-	_, zoneErr := c.firstIn(req.NetworkZone)
+	_, zoneErr := c.catalogue.firstIn(req.NetworkZone)
 	switch {
 	case err != nil || zoneErr != nil:
 		return firstOf(err, zoneErr)
@@ -189,8 +194,40 @@ func (n *network) addSubnet(c *catalogue, req schema.NetworkSubnet) error {
 	case len(n.subnets) >= maxSubnets:
 		return overLimit("subnets_per_network_limit")
 	}
-	n.subnets = append(n.subnets, subnet{p, req.Type, req.NetworkZone})
+	added := subnet{prefix: p, kind: req.Type, zone: req.NetworkZone}
+	if req.Type == "vswitch" {
+		if err := n.checkVSwitch(c, req); err != nil {
+			return err
+		}
+		added.vSwitch = req.VSwitchID
+	}
+	n.subnets = append(n.subnets, added)
 	return nil
+}
+
+// checkVSwitch takes any ID for one of the account's, so that a user's own file can be rehearsed.
+func (n *network) checkVSwitch(p *project, req schema.NetworkSubnet) error {
+	uses := func(other *network) bool {
+		return slices.ContainsFunc(other.subnets, func(s subnet) bool { return s.vSwitch == req.VSwitchID })
+	}
+	switch {
+	case req.VSwitchID < 1:
+		return invalid("vswitch_id", "is required for a subnet of type vswitch")
+	case req.NetworkZone != "eu-central":
+		return invalid("network_zone", "a vSwitch can be coupled only in eu-central")
+	case slices.ContainsFunc(p.networks.rows, uses):
+		return fail("vswitch_id_already_used", "the vSwitch is already registered in a network")
+	case n.vSwitchSubnet().IsValid():
+		return invalid("type", "a network can have only one subnet of type vswitch")
+	}
+	return nil
+}
+
+func (n *network) vSwitchSubnet() netip.Prefix {
+	if i := slices.IndexFunc(n.subnets, func(s subnet) bool { return s.vSwitch != 0 }); i >= 0 {
+		return n.subnets[i].prefix
+	}
+	return netip.Prefix{}
 }
 
 // inUse reports whether a subnet, or a route other than the default, overlaps p.
@@ -207,7 +244,7 @@ func (n *network) nextFreeSubnet() netip.Prefix {
 	return p
 }
 
-func (n *network) deleteSubnet(_ *catalogue, req schema.NetworkActionDeleteSubnetRequest) error {
+func (n *network) deleteSubnet(_ *project, req schema.NetworkActionDeleteSubnetRequest) error {
 	i := slices.IndexFunc(n.subnets, func(s subnet) bool { return s.prefix.String() == req.IPRange })
 	if i < 0 {
 		return fail("not_found", "subnet not found")
@@ -219,7 +256,7 @@ func (n *network) deleteSubnet(_ *catalogue, req schema.NetworkActionDeleteSubne
 	return nil
 }
 
-func (n *network) addRoute(_ *catalogue, req schema.NetworkRoute) error {
+func (n *network) addRoute(_ *project, req schema.NetworkRoute) error {
 	to, err := parseRange("destination", req.Destination)
 	via, _ := netip.ParseAddr(req.Gateway)
 	isDefault := req.Destination == "0.0.0.0/0"
@@ -240,7 +277,7 @@ func (n *network) addRoute(_ *catalogue, req schema.NetworkRoute) error {
 	return nil
 }
 
-func (n *network) deleteRoute(_ *catalogue, req schema.NetworkRoute) error {
+func (n *network) deleteRoute(_ *project, req schema.NetworkRoute) error {
 	i := slices.IndexFunc(n.routes, func(r machine.Route) bool {
 		return r.Destination.String() == req.Destination && r.Gateway.String() == req.Gateway
 	})

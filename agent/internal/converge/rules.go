@@ -130,11 +130,33 @@ func firewallRules(firewall *pb.HostFirewall) (string, error) {
 	if len(peers) > 0 {
 		fmt.Fprintf(&body, "\t\telements = { %s }\n", peers[len(", "):])
 	}
-	body.WriteString("\t}\n\tchain input {\n\t\ttype filter hook input priority -10; policy accept;\n")
-	body.WriteString("\t\tiifname != " + cardName + " accept\n\t\tip saddr @peers accept\n")
-	// Every exception comes before any drop, since ranges may overlap.
-	var drops strings.Builder
+	body.WriteString("\t}\n")
+	elsewhere := "iifname != " + cardName
+	if firewall.GetAlsoOnVlan() {
+		elsewhere += ` iifname != "hkctl.*"`
+	}
+	admit := "\t\t" + elsewhere + " accept\n\t\tip saddr @peers accept\n"
+	input, err := portRules(firewall, false)
+	if err != nil {
+		return "", err
+	}
+	body.WriteString("\tchain input {\n\t\ttype filter hook input priority -10; policy accept;\n" + admit + input + "\t}\n")
+	early, err := portRules(firewall, true)
+	if early != "" {
+		// After connection tracking and before DNAT. Masquerading can give a pod's connection any port, so replies pass.
+		body.WriteString("\tchain prerouting {\n\t\ttype filter hook prerouting priority -110; policy accept;\n" + admit +
+			"\t\tct state established,related accept\n" + early + "\t}\n")
+	}
+	return body.String(), err
+}
+
+// portRules puts every exception before any drop, since ranges may overlap.
+func portRules(firewall *pb.HostFirewall, beforeNAT bool) (string, error) {
+	var accepts, drops strings.Builder
 	for _, port := range firewall.GetPorts() {
+		if port.GetBeforeNat() != beforeNAT {
+			continue
+		}
 		match := fmt.Sprintf("tcp dport %d", port.GetFirst())
 		if port.GetUdp() {
 			match = fmt.Sprintf("udp dport %d", port.GetFirst())
@@ -151,9 +173,9 @@ func firewallRules(firewall *pb.HostFirewall) (string, error) {
 			if network.Addr().Is6() {
 				family = "ip6"
 			}
-			fmt.Fprintf(&body, "\t\t%s saddr %s %s accept\n", family, network.Masked(), match)
+			fmt.Fprintf(&accepts, "\t\t%s saddr %s %s accept\n", family, network.Masked(), match)
 		}
 		fmt.Fprintf(&drops, "\t\t%s drop\n", match)
 	}
-	return body.String() + drops.String() + "\t}\n", nil
+	return accepts.String() + drops.String(), nil
 }

@@ -4,6 +4,11 @@ args: {cloud-provider: hcloud}
 env:
   HCLOUD_TOKEN:
     valueFrom: {secretKeyRef: {name: hcloud, key: token}}
+  ROBOT_USER:
+    valueFrom: {secretKeyRef: {name: hcloud, key: robot-user, optional: true}}
+  ROBOT_PASSWORD:
+    valueFrom: {secretKeyRef: {name: hcloud, key: robot-password, optional: true}}
+robot: {enabled: false}
 networking:
   enabled: false
   clusterCIDR: 10.244.0.0/16
@@ -19,6 +24,7 @@ resources:
 {{- range $key, $source := .Values.env }}
 {{- $env = append $env (merge (dict "name" $key) $source) }}
 {{- end }}
+{{- if .Values.robot.enabled }}{{ $env = append $env (dict "name" "ROBOT_ENABLED" "value" "true") }}{{ end }}
 {{- $args := list }}
 {{- range $name, $value := .Values.args }}
 {{- if $value }}{{ $args = append $args (print "--" $name "=" $value) }}{{ end }}

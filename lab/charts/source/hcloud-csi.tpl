@@ -1,3 +1,4 @@
+global: {enableProvidedByTopology: false}
 controller:
   replicaCount: 1
   image: {hcloudCSIDriver: {}}
@@ -5,6 +6,13 @@ controller:
     existingSecret: {name: hcloud, key: token}
   extraEnvVars: []
 node:
+  affinity:
+    nodeAffinity:
+      requiredDuringSchedulingIgnoredDuringExecution:
+        nodeSelectorTerms:
+        - matchExpressions:
+          - {key: instance.hetzner.cloud/is-root-server, operator: NotIn, values: ["true"]}
+          - {key: instance.hetzner.cloud/provided-by, operator: NotIn, values: [robot]}
   tolerations:
   - {effect: NoExecute, operator: Exists}
   - {effect: NoSchedule, operator: Exists}
@@ -19,4 +27,7 @@ storageClasses:
 {{- include "lab.workload" (dict "name" "hcloud-csi-node" "v" .Values.node "daemon" true) }}
 {{- range .Values.storageClasses }}
 {{- include "lab.storageClass" (dict "name" .name "default" .defaultStorageClass "reclaimPolicy" .reclaimPolicy "provisioner" "csi.hetzner.cloud") }}
+{{- if $.Values.global.enableProvidedByTopology }}
+allowedTopologies: [{matchLabelExpressions: [{key: instance.hetzner.cloud/provided-by, values: [cloud]}]}]
+{{- end }}
 {{- end }}

@@ -41,6 +41,10 @@ func (cc *cloudController) start(ctx context.Context, run program) {
 			switch {
 			case name == "HCLOUD_TOKEN":
 				return string(run.secret["token"])
+			case name == "ROBOT_USER":
+				return string(run.secret["robot-user"])
+			case name == "ROBOT_PASSWORD":
+				return string(run.secret["robot-password"])
 			case name == "HCLOUD_NETWORK" && run.template.HostNetwork:
 				return string(run.secret["network"])
 			}

@@ -22,6 +22,7 @@ type settings struct {
 	AdditionalTolerations []toleration      `json:"additionalTolerations"`
 	ExtraTolerations      []toleration      `json:"extraTolerations"`
 	NodeSelector          map[string]string `json:"nodeSelector"`
+	Affinity              affinity          `json:"affinity"`
 	Image                 json.RawMessage   `json:"image"`
 	Service               struct {
 		Type        string            `json:"type"`
@@ -44,8 +45,9 @@ type ccmValues struct {
 		Enabled     bool   `json:"enabled"`
 		ClusterCIDR string `json:"clusterCIDR"`
 	} `json:"networking"`
-	Args map[string]json.RawMessage `json:"args"`
-	Env  map[string]struct {
+	Robot struct{ Enabled bool }     `json:"robot"`
+	Args  map[string]json.RawMessage `json:"args"`
+	Env   map[string]struct {
 		Value json.RawMessage `json:"value"`
 	} `json:"env"`
 }
@@ -75,6 +77,7 @@ func render(request kube.ReleaseRequest, foreign bool) (rendered, error) {
 		if s.NodeSelector != nil {
 			r.template.NodeSelector = s.NodeSelector
 		}
+		r.template.NodeTerms = append(r.template.NodeTerms, s.Affinity.Node.Required.Terms...)
 		r.template.setImage(s.Image)
 	}
 	if r.replicas < 0 {
@@ -135,6 +138,9 @@ func (t *podTemplate) asCCM(data []byte) error {
 	t.Role, t.Secret, t.HostNetwork, t.Env = roleCCM, "hcloud", v.Networking.Enabled, map[string]string{}
 	for name, variable := range v.Env {
 		t.Env[name] = scalar(variable.Value)
+	}
+	if v.Robot.Enabled {
+		t.Env["ROBOT_ENABLED"] = "true"
 	}
 	for _, name := range slices.Sorted(maps.Keys(v.Args)) {
 		if value := scalar(v.Args[name]); value != "" {

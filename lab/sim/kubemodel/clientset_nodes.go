@@ -31,7 +31,7 @@ func (c *Cluster) nodeObjects(known map[string]*corev1.Node) map[string]*corev1.
 	return all
 }
 
-// object has no pod range and no addresses, so the model's nodes get no routes.
+// object has no pod range, so the model's nodes get no routes.
 func (n *node) object() *corev1.Node {
 	ready := corev1.NodeCondition{Type: corev1.NodeReady, Status: corev1.ConditionFalse}
 	if n.Node.Ready {
@@ -48,6 +48,7 @@ func (n *node) object() *corev1.Node {
 	}
 	if n.IP != "" {
 		object.Annotations = map[string]string{cloudapi.AnnotationAlphaProvidedIPAddr: n.IP}
+		object.Status.Addresses = []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: n.IP}}
 	}
 	for _, t := range n.Node.Taints {
 		object.Spec.Taints = append(object.Spec.Taints, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})

@@ -56,6 +56,9 @@ func (c *Cluster) misfit(w *workload, n kube.Node) string {
 			return "node(s) didn't match Pod's node affinity/selector"
 		}
 	}
+	if !matchesAny(w.Template.NodeTerms, n.Labels) {
+		return "node(s) didn't match Pod's node affinity/selector"
+	}
 	if c.faults.Unschedulable[w.Object.Name] {
 		return "Insufficient memory"
 	}

@@ -21,6 +21,7 @@ type podTemplate struct {
 	NoSuchImage  bool
 	Tolerations  []toleration
 	NodeSelector map[string]string
+	NodeTerms    []nodeTerm
 	HostNetwork  bool
 	// Secret is the one in its namespace that it cannot start without.
 	Secret string

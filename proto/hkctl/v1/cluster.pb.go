@@ -1900,8 +1900,12 @@ func (x *AllowResetRequest) GetNode() string {
 }
 
 type AllowResetResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	ServerId      int64                  `protobuf:"varint,1,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	ServerId int64                  `protobuf:"varint,1,opt,name=server_id,json=serverId,proto3" json:"server_id,omitempty"`
+	// The controller has reset it through Robot, and there is no server for hkctl to reset.
+	Done bool `protobuf:"varint,170,opt,name=done,proto3" json:"done,omitempty"`
+	// With done: it was off, and is powered on.
+	WasOff        bool `protobuf:"varint,171,opt,name=was_off,json=wasOff,proto3" json:"was_off,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1941,6 +1945,20 @@ func (x *AllowResetResponse) GetServerId() int64 {
 		return x.ServerId
 	}
 	return 0
+}
+
+func (x *AllowResetResponse) GetDone() bool {
+	if x != nil {
+		return x.Done
+	}
+	return false
+}
+
+func (x *AllowResetResponse) GetWasOff() bool {
+	if x != nil {
+		return x.WasOff
+	}
+	return false
 }
 
 type QueueTasksRequest struct {
@@ -2256,9 +2274,11 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x15CancelRolloutResponse\x12(\n" +
 	"\adropped\x18\x01 \x03(\v2\x0e.hkctl.v1.TaskR\adropped\"'\n" +
 	"\x11AllowResetRequest\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\"1\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"`\n" +
 	"\x12AllowResetResponse\x12\x1b\n" +
-	"\tserver_id\x18\x01 \x01(\x03R\bserverId\"\x9c\x01\n" +
+	"\tserver_id\x18\x01 \x01(\x03R\bserverId\x12\x13\n" +
+	"\x04done\x18\xaa\x01 \x01(\bR\x04done\x12\x18\n" +
+	"\awas_off\x18\xab\x01 \x01(\bR\x06wasOff\"\x9c\x01\n" +
 	"\x11QueueTasksRequest\x12&\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x12.hkctl.v1.TaskKindR\x04kind\x12\x14\n" +
 	"\x05nodes\x18\x02 \x03(\tR\x05nodes\x12\x10\n" +

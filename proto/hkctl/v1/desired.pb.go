@@ -500,8 +500,10 @@ type HostFirewall struct {
 	Ports []*GuardedPort `protobuf:"bytes,2,rep,name=ports,proto3" json:"ports,omitempty"`
 	// Guard the private interface, in a network that others share, and not the public one.
 	OnPrivateInterface bool `protobuf:"varint,75,opt,name=on_private_interface,json=onPrivateInterface,proto3" json:"on_private_interface,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Guard the VLAN as well as the public interface.
+	AlsoOnVlan    bool `protobuf:"varint,170,opt,name=also_on_vlan,json=alsoOnVlan,proto3" json:"also_on_vlan,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *HostFirewall) Reset() {
@@ -555,13 +557,22 @@ func (x *HostFirewall) GetOnPrivateInterface() bool {
 	return false
 }
 
+func (x *HostFirewall) GetAlsoOnVlan() bool {
+	if x != nil {
+		return x.AlsoOnVlan
+	}
+	return false
+}
+
 type GuardedPort struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Udp   bool                   `protobuf:"varint,1,opt,name=udp,proto3" json:"udp,omitempty"`
 	First uint32                 `protobuf:"varint,2,opt,name=first,proto3" json:"first,omitempty"`
 	Last  uint32                 `protobuf:"varint,3,opt,name=last,proto3" json:"last,omitempty"`
 	// CIDRs that may reach it besides the peers.
-	Sources       []string `protobuf:"bytes,4,rep,name=sources,proto3" json:"sources,omitempty"`
+	Sources []string `protobuf:"bytes,4,rep,name=sources,proto3" json:"sources,omitempty"`
+	// Guard it before kube-proxy redirects the packet, as it does those for a NodePort.
+	BeforeNat     bool `protobuf:"varint,170,opt,name=before_nat,json=beforeNat,proto3" json:"before_nat,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -622,6 +633,13 @@ func (x *GuardedPort) GetSources() []string {
 		return x.Sources
 	}
 	return nil
+}
+
+func (x *GuardedPort) GetBeforeNat() bool {
+	if x != nil {
+		return x.BeforeNat
+	}
+	return false
 }
 
 type Sysctl struct {
@@ -1207,16 +1225,20 @@ const file_hkctl_v1_desired_proto_rawDesc = "" +
 	"\x04vlan\x18\x91\x01 \x01(\v2\x0e.hkctl.v1.VlanR\x04vlan\";\n" +
 	"\x04Vlan\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\rR\x02id\x12#\n" +
-	"\rprefix_length\x18\x02 \x01(\rR\fprefixLength\"\x83\x01\n" +
+	"\rprefix_length\x18\x02 \x01(\rR\fprefixLength\"\xa6\x01\n" +
 	"\fHostFirewall\x12\x14\n" +
 	"\x05peers\x18\x01 \x03(\aR\x05peers\x12+\n" +
 	"\x05ports\x18\x02 \x03(\v2\x15.hkctl.v1.GuardedPortR\x05ports\x120\n" +
-	"\x14on_private_interface\x18K \x01(\bR\x12onPrivateInterface\"c\n" +
+	"\x14on_private_interface\x18K \x01(\bR\x12onPrivateInterface\x12!\n" +
+	"\falso_on_vlan\x18\xaa\x01 \x01(\bR\n" +
+	"alsoOnVlan\"\x83\x01\n" +
 	"\vGuardedPort\x12\x10\n" +
 	"\x03udp\x18\x01 \x01(\bR\x03udp\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\rR\x05first\x12\x12\n" +
 	"\x04last\x18\x03 \x01(\rR\x04last\x12\x18\n" +
-	"\asources\x18\x04 \x03(\tR\asources\"0\n" +
+	"\asources\x18\x04 \x03(\tR\asources\x12\x1e\n" +
+	"\n" +
+	"before_nat\x18\xaa\x01 \x01(\bR\tbeforeNat\"0\n" +
 	"\x06Sysctl\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"D\n" +

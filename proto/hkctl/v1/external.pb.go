@@ -30,9 +30,11 @@ type Invitation struct {
 	Node string `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Pool string `protobuf:"bytes,2,opt,name=pool,proto3" json:"pool,omitempty"`
 	// SHA-256 of the join token. Unset outside the record.
-	TokenHash     []byte                 `protobuf:"bytes,3,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
-	ExpiresAt     *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	InvitedBy     string                 `protobuf:"bytes,5,opt,name=invited_by,json=invitedBy,proto3" json:"invited_by,omitempty"`
+	TokenHash []byte                 `protobuf:"bytes,3,opt,name=token_hash,json=tokenHash,proto3" json:"token_hash,omitempty"`
+	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
+	InvitedBy string                 `protobuf:"bytes,5,opt,name=invited_by,json=invitedBy,proto3" json:"invited_by,omitempty"`
+	// Set if Robot has a server of the node's name. Only that server may use the invitation.
+	Robot         *RobotServer `protobuf:"bytes,170,opt,name=robot,proto3" json:"robot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -102,6 +104,66 @@ func (x *Invitation) GetInvitedBy() string {
 	return ""
 }
 
+func (x *Invitation) GetRobot() *RobotServer {
+	if x != nil {
+		return x.Robot
+	}
+	return nil
+}
+
+// A dedicated server in Hetzner's Robot.
+type RobotServer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Number        int64                  `protobuf:"varint,1,opt,name=number,proto3" json:"number,omitempty"`
+	Ipv4          string                 `protobuf:"bytes,2,opt,name=ipv4,proto3" json:"ipv4,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RobotServer) Reset() {
+	*x = RobotServer{}
+	mi := &file_hkctl_v1_external_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RobotServer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RobotServer) ProtoMessage() {}
+
+func (x *RobotServer) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_external_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RobotServer.ProtoReflect.Descriptor instead.
+func (*RobotServer) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RobotServer) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+func (x *RobotServer) GetIpv4() string {
+	if x != nil {
+		return x.Ipv4
+	}
+	return ""
+}
+
 // What a machine that hkctl did not make says of itself.
 type MachineFacts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -119,7 +181,7 @@ type MachineFacts struct {
 
 func (x *MachineFacts) Reset() {
 	*x = MachineFacts{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[1]
+	mi := &file_hkctl_v1_external_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -131,7 +193,7 @@ func (x *MachineFacts) String() string {
 func (*MachineFacts) ProtoMessage() {}
 
 func (x *MachineFacts) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[1]
+	mi := &file_hkctl_v1_external_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -144,7 +206,7 @@ func (x *MachineFacts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MachineFacts.ProtoReflect.Descriptor instead.
 func (*MachineFacts) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{1}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *MachineFacts) GetArch() Arch {
@@ -186,16 +248,18 @@ func (x *MachineFacts) GetIpv6() string {
 type ExternalMachine struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Stands in for a server's ID in its certificate and its agent's calls. It is negative, so no server has it.
-	Id            int64         `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Facts         *MachineFacts `protobuf:"bytes,2,opt,name=facts,proto3" json:"facts,omitempty"`
-	InvitedBy     string        `protobuf:"bytes,3,opt,name=invited_by,json=invitedBy,proto3" json:"invited_by,omitempty"`
+	Id        int64         `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Facts     *MachineFacts `protobuf:"bytes,2,opt,name=facts,proto3" json:"facts,omitempty"`
+	InvitedBy string        `protobuf:"bytes,3,opt,name=invited_by,json=invitedBy,proto3" json:"invited_by,omitempty"`
+	// Its number in Robot, or 0.
+	RobotNumber   int64 `protobuf:"varint,170,opt,name=robot_number,json=robotNumber,proto3" json:"robot_number,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ExternalMachine) Reset() {
 	*x = ExternalMachine{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[2]
+	mi := &file_hkctl_v1_external_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -207,7 +271,7 @@ func (x *ExternalMachine) String() string {
 func (*ExternalMachine) ProtoMessage() {}
 
 func (x *ExternalMachine) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[2]
+	mi := &file_hkctl_v1_external_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -220,7 +284,7 @@ func (x *ExternalMachine) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExternalMachine.ProtoReflect.Descriptor instead.
 func (*ExternalMachine) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{2}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ExternalMachine) GetId() int64 {
@@ -244,6 +308,13 @@ func (x *ExternalMachine) GetInvitedBy() string {
 	return ""
 }
 
+func (x *ExternalMachine) GetRobotNumber() int64 {
+	if x != nil {
+		return x.RobotNumber
+	}
+	return 0
+}
+
 type InviteRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Pool  string                 `protobuf:"bytes,1,opt,name=pool,proto3" json:"pool,omitempty"`
@@ -256,7 +327,7 @@ type InviteRequest struct {
 
 func (x *InviteRequest) Reset() {
 	*x = InviteRequest{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[3]
+	mi := &file_hkctl_v1_external_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -268,7 +339,7 @@ func (x *InviteRequest) String() string {
 func (*InviteRequest) ProtoMessage() {}
 
 func (x *InviteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[3]
+	mi := &file_hkctl_v1_external_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -281,7 +352,7 @@ func (x *InviteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InviteRequest.ProtoReflect.Descriptor instead.
 func (*InviteRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{3}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *InviteRequest) GetPool() string {
@@ -314,14 +385,16 @@ type InviteResponse struct {
 	// PEM.
 	CaCertificate []byte `protobuf:"bytes,4,opt,name=ca_certificate,json=caCertificate,proto3" json:"ca_certificate,omitempty"`
 	// The agent, for each architecture that the controller has it for.
-	Agents        []*AgentBuild `protobuf:"bytes,5,rep,name=agents,proto3" json:"agents,omitempty"`
+	Agents []*AgentBuild `protobuf:"bytes,5,rep,name=agents,proto3" json:"agents,omitempty"`
+	// What the operator should know before the machine joins.
+	Notes         []string `protobuf:"bytes,170,rep,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InviteResponse) Reset() {
 	*x = InviteResponse{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[4]
+	mi := &file_hkctl_v1_external_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -333,7 +406,7 @@ func (x *InviteResponse) String() string {
 func (*InviteResponse) ProtoMessage() {}
 
 func (x *InviteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[4]
+	mi := &file_hkctl_v1_external_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -346,7 +419,7 @@ func (x *InviteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InviteResponse.ProtoReflect.Descriptor instead.
 func (*InviteResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *InviteResponse) GetInvitation() *Invitation {
@@ -384,6 +457,13 @@ func (x *InviteResponse) GetAgents() []*AgentBuild {
 	return nil
 }
 
+func (x *InviteResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
 type AgentBuild struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Arch          Arch                   `protobuf:"varint,1,opt,name=arch,proto3,enum=hkctl.v1.Arch" json:"arch,omitempty"`
@@ -394,7 +474,7 @@ type AgentBuild struct {
 
 func (x *AgentBuild) Reset() {
 	*x = AgentBuild{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[5]
+	mi := &file_hkctl_v1_external_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +486,7 @@ func (x *AgentBuild) String() string {
 func (*AgentBuild) ProtoMessage() {}
 
 func (x *AgentBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[5]
+	mi := &file_hkctl_v1_external_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +499,7 @@ func (x *AgentBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentBuild.ProtoReflect.Descriptor instead.
 func (*AgentBuild) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AgentBuild) GetArch() Arch {
@@ -445,7 +525,7 @@ type WithdrawInvitationRequest struct {
 
 func (x *WithdrawInvitationRequest) Reset() {
 	*x = WithdrawInvitationRequest{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[6]
+	mi := &file_hkctl_v1_external_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +537,7 @@ func (x *WithdrawInvitationRequest) String() string {
 func (*WithdrawInvitationRequest) ProtoMessage() {}
 
 func (x *WithdrawInvitationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[6]
+	mi := &file_hkctl_v1_external_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +550,7 @@ func (x *WithdrawInvitationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WithdrawInvitationRequest.ProtoReflect.Descriptor instead.
 func (*WithdrawInvitationRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{6}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *WithdrawInvitationRequest) GetNode() string {
@@ -488,7 +568,7 @@ type WithdrawInvitationResponse struct {
 
 func (x *WithdrawInvitationResponse) Reset() {
 	*x = WithdrawInvitationResponse{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[7]
+	mi := &file_hkctl_v1_external_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -500,7 +580,7 @@ func (x *WithdrawInvitationResponse) String() string {
 func (*WithdrawInvitationResponse) ProtoMessage() {}
 
 func (x *WithdrawInvitationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[7]
+	mi := &file_hkctl_v1_external_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -513,14 +593,14 @@ func (x *WithdrawInvitationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WithdrawInvitationResponse.ProtoReflect.Descriptor instead.
 func (*WithdrawInvitationResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{7}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{8}
 }
 
 var File_hkctl_v1_external_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_external_proto_rawDesc = "" +
 	"\n" +
-	"\x17hkctl/v1/external.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xad\x01\n" +
+	"\x17hkctl/v1/external.proto\x12\bhkctl.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/common.proto\"\xdb\x01\n" +
 	"\n" +
 	"Invitation\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x12\n" +
@@ -530,7 +610,11 @@ const file_hkctl_v1_external_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n" +
 	"\n" +
-	"invited_by\x18\x05 \x01(\tR\tinvitedBy\"\x99\x01\n" +
+	"invited_by\x18\x05 \x01(\tR\tinvitedBy\x12,\n" +
+	"\x05robot\x18\xaa\x01 \x01(\v2\x15.hkctl.v1.RobotServerR\x05robot\"9\n" +
+	"\vRobotServer\x12\x16\n" +
+	"\x06number\x18\x01 \x01(\x03R\x06number\x12\x12\n" +
+	"\x04ipv4\x18\x02 \x01(\tR\x04ipv4\"\x99\x01\n" +
 	"\fMachineFacts\x12\"\n" +
 	"\x04arch\x18\x01 \x01(\x0e2\x0e.hkctl.v1.ArchR\x04arch\x12\x13\n" +
 	"\x05os_id\x18\x02 \x01(\tR\x04osId\x12\x1d\n" +
@@ -538,16 +622,17 @@ const file_hkctl_v1_external_proto_rawDesc = "" +
 	"os_version\x18\x03 \x01(\tR\tosVersion\x12\x1d\n" +
 	"\n" +
 	"local_ipv4\x18\x04 \x01(\tR\tlocalIpv4\x12\x12\n" +
-	"\x04ipv6\x18\x05 \x01(\tR\x04ipv6\"n\n" +
+	"\x04ipv6\x18\x05 \x01(\tR\x04ipv6\"\x92\x01\n" +
 	"\x0fExternalMachine\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12,\n" +
 	"\x05facts\x18\x02 \x01(\v2\x16.hkctl.v1.MachineFactsR\x05facts\x12\x1d\n" +
 	"\n" +
-	"invited_by\x18\x03 \x01(\tR\tinvitedBy\"n\n" +
+	"invited_by\x18\x03 \x01(\tR\tinvitedBy\x12\"\n" +
+	"\frobot_number\x18\xaa\x01 \x01(\x03R\vrobotNumber\"n\n" +
 	"\rInviteRequest\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x125\n" +
-	"\blifetime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"\xd3\x01\n" +
+	"\blifetime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\blifetime\"\xea\x01\n" +
 	"\x0eInviteResponse\x124\n" +
 	"\n" +
 	"invitation\x18\x01 \x01(\v2\x14.hkctl.v1.InvitationR\n" +
@@ -555,7 +640,8 @@ const file_hkctl_v1_external_proto_rawDesc = "" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12 \n" +
 	"\vcontrollers\x18\x03 \x03(\tR\vcontrollers\x12%\n" +
 	"\x0eca_certificate\x18\x04 \x01(\fR\rcaCertificate\x12,\n" +
-	"\x06agents\x18\x05 \x03(\v2\x14.hkctl.v1.AgentBuildR\x06agents\"H\n" +
+	"\x06agents\x18\x05 \x03(\v2\x14.hkctl.v1.AgentBuildR\x06agents\x12\x15\n" +
+	"\x05notes\x18\xaa\x01 \x03(\tR\x05notes\"H\n" +
 	"\n" +
 	"AgentBuild\x12\"\n" +
 	"\x04arch\x18\x01 \x01(\x0e2\x0e.hkctl.v1.ArchR\x04arch\x12\x16\n" +
@@ -576,33 +662,35 @@ func file_hkctl_v1_external_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_external_proto_rawDescData
 }
 
-var file_hkctl_v1_external_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_hkctl_v1_external_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_hkctl_v1_external_proto_goTypes = []any{
 	(*Invitation)(nil),                 // 0: hkctl.v1.Invitation
-	(*MachineFacts)(nil),               // 1: hkctl.v1.MachineFacts
-	(*ExternalMachine)(nil),            // 2: hkctl.v1.ExternalMachine
-	(*InviteRequest)(nil),              // 3: hkctl.v1.InviteRequest
-	(*InviteResponse)(nil),             // 4: hkctl.v1.InviteResponse
-	(*AgentBuild)(nil),                 // 5: hkctl.v1.AgentBuild
-	(*WithdrawInvitationRequest)(nil),  // 6: hkctl.v1.WithdrawInvitationRequest
-	(*WithdrawInvitationResponse)(nil), // 7: hkctl.v1.WithdrawInvitationResponse
-	(*timestamppb.Timestamp)(nil),      // 8: google.protobuf.Timestamp
-	(Arch)(0),                          // 9: hkctl.v1.Arch
-	(*durationpb.Duration)(nil),        // 10: google.protobuf.Duration
+	(*RobotServer)(nil),                // 1: hkctl.v1.RobotServer
+	(*MachineFacts)(nil),               // 2: hkctl.v1.MachineFacts
+	(*ExternalMachine)(nil),            // 3: hkctl.v1.ExternalMachine
+	(*InviteRequest)(nil),              // 4: hkctl.v1.InviteRequest
+	(*InviteResponse)(nil),             // 5: hkctl.v1.InviteResponse
+	(*AgentBuild)(nil),                 // 6: hkctl.v1.AgentBuild
+	(*WithdrawInvitationRequest)(nil),  // 7: hkctl.v1.WithdrawInvitationRequest
+	(*WithdrawInvitationResponse)(nil), // 8: hkctl.v1.WithdrawInvitationResponse
+	(*timestamppb.Timestamp)(nil),      // 9: google.protobuf.Timestamp
+	(Arch)(0),                          // 10: hkctl.v1.Arch
+	(*durationpb.Duration)(nil),        // 11: google.protobuf.Duration
 }
 var file_hkctl_v1_external_proto_depIdxs = []int32{
-	8,  // 0: hkctl.v1.Invitation.expires_at:type_name -> google.protobuf.Timestamp
-	9,  // 1: hkctl.v1.MachineFacts.arch:type_name -> hkctl.v1.Arch
-	1,  // 2: hkctl.v1.ExternalMachine.facts:type_name -> hkctl.v1.MachineFacts
-	10, // 3: hkctl.v1.InviteRequest.lifetime:type_name -> google.protobuf.Duration
-	0,  // 4: hkctl.v1.InviteResponse.invitation:type_name -> hkctl.v1.Invitation
-	5,  // 5: hkctl.v1.InviteResponse.agents:type_name -> hkctl.v1.AgentBuild
-	9,  // 6: hkctl.v1.AgentBuild.arch:type_name -> hkctl.v1.Arch
-	7,  // [7:7] is the sub-list for method output_type
-	7,  // [7:7] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	9,  // 0: hkctl.v1.Invitation.expires_at:type_name -> google.protobuf.Timestamp
+	1,  // 1: hkctl.v1.Invitation.robot:type_name -> hkctl.v1.RobotServer
+	10, // 2: hkctl.v1.MachineFacts.arch:type_name -> hkctl.v1.Arch
+	2,  // 3: hkctl.v1.ExternalMachine.facts:type_name -> hkctl.v1.MachineFacts
+	11, // 4: hkctl.v1.InviteRequest.lifetime:type_name -> google.protobuf.Duration
+	0,  // 5: hkctl.v1.InviteResponse.invitation:type_name -> hkctl.v1.Invitation
+	6,  // 6: hkctl.v1.InviteResponse.agents:type_name -> hkctl.v1.AgentBuild
+	10, // 7: hkctl.v1.AgentBuild.arch:type_name -> hkctl.v1.Arch
+	8,  // [8:8] is the sub-list for method output_type
+	8,  // [8:8] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_external_proto_init() }
@@ -617,7 +705,7 @@ func file_hkctl_v1_external_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_external_proto_rawDesc), len(file_hkctl_v1_external_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

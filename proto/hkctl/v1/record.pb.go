@@ -1137,6 +1137,7 @@ type Endpoints struct {
 	K3SReleases   string                 `protobuf:"bytes,2,opt,name=k3s_releases,json=k3sReleases,proto3" json:"k3s_releases,omitempty"`
 	K3SChannels   string                 `protobuf:"bytes,3,opt,name=k3s_channels,json=k3sChannels,proto3" json:"k3s_channels,omitempty"`
 	ChartMirror   string                 `protobuf:"bytes,4,opt,name=chart_mirror,json=chartMirror,proto3" json:"chart_mirror,omitempty"`
+	Robot         string                 `protobuf:"bytes,170,opt,name=robot,proto3" json:"robot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1195,6 +1196,13 @@ func (x *Endpoints) GetK3SChannels() string {
 func (x *Endpoints) GetChartMirror() string {
 	if x != nil {
 		return x.ChartMirror
+	}
+	return ""
+}
+
+func (x *Endpoints) GetRobot() string {
+	if x != nil {
+		return x.Robot
 	}
 	return ""
 }
@@ -1518,9 +1526,11 @@ type Infrastructure struct {
 	// The network's members that are no nodes: load balancers, and other people's servers.
 	OtherMembers uint32 `protobuf:"varint,65,opt,name=other_members,json=otherMembers,proto3" json:"other_members,omitempty"`
 	// How many nodes the smallest load balancer of a Service can target; 0 if there is none.
-	MaxTargets    uint32 `protobuf:"varint,66,opt,name=max_targets,json=maxTargets,proto3" json:"max_targets,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	MaxTargets uint32 `protobuf:"varint,66,opt,name=max_targets,json=maxTargets,proto3" json:"max_targets,omitempty"`
+	// The public IPv4 addresses of the Services' load balancers, where they must pass a Robot server's host firewall.
+	ServiceBalancers []string `protobuf:"bytes,170,rep,name=service_balancers,json=serviceBalancers,proto3" json:"service_balancers,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Infrastructure) Reset() {
@@ -1607,6 +1617,13 @@ func (x *Infrastructure) GetMaxTargets() uint32 {
 		return x.MaxTargets
 	}
 	return 0
+}
+
+func (x *Infrastructure) GetServiceBalancers() []string {
+	if x != nil {
+		return x.ServiceBalancers
+	}
+	return nil
 }
 
 type LoadBalancer struct {
@@ -2611,12 +2628,13 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\fR\x04hash\x12;\n" +
 	"\vvalid_until\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"validUntil\"\x8e\x01\n" +
+	"validUntil\"\xa5\x01\n" +
 	"\tEndpoints\x12\x18\n" +
 	"\ahetzner\x18\x01 \x01(\tR\ahetzner\x12!\n" +
 	"\fk3s_releases\x18\x02 \x01(\tR\vk3sReleases\x12!\n" +
 	"\fk3s_channels\x18\x03 \x01(\tR\vk3sChannels\x12!\n" +
-	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\"\x89\x04\n" +
+	"\fchart_mirror\x18\x04 \x01(\tR\vchartMirror\x12\x15\n" +
+	"\x05robot\x18\xaa\x01 \x01(\tR\x05robot\"\x89\x04\n" +
 	"\bRevision\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12\x12\n" +
 	"\x04spec\x18\x02 \x01(\fR\x04spec\x12&\n" +
@@ -2648,7 +2666,7 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x04arch\x18\x02 \x01(\x0e2\x0e.hkctl.v1.ArchR\x04arch\x12\x0e\n" +
 	"\x02id\x18\x03 \x01(\x03R\x02id\x12\x14\n" +
 	"\x05stock\x18\x04 \x01(\bR\x05stock\x12\x18\n" +
-	"\aversion\x18\x05 \x01(\tR\aversion\"\xc6\x02\n" +
+	"\aversion\x18\x05 \x01(\tR\aversion\"\xf4\x02\n" +
 	"\x0eInfrastructure\x12\x1d\n" +
 	"\n" +
 	"network_id\x18\x01 \x01(\x03R\tnetworkId\x12#\n" +
@@ -2661,7 +2679,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x11api_load_balancer\x18\x06 \x01(\v2\x16.hkctl.v1.LoadBalancerR\x0fapiLoadBalancer\x12#\n" +
 	"\rother_members\x18A \x01(\rR\fotherMembers\x12\x1f\n" +
 	"\vmax_targets\x18B \x01(\rR\n" +
-	"maxTargets\"\x7f\n" +
+	"maxTargets\x12,\n" +
+	"\x11service_balancers\x18\xaa\x01 \x03(\tR\x10serviceBalancers\"\x7f\n" +
 	"\fLoadBalancer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12\x1f\n" +
 	"\vpublic_ipv4\x18\x02 \x01(\tR\n" +

@@ -34,6 +34,10 @@ func (p *pass) ensureNetwork(ctx context.Context, network *hcloud.Network, resul
 				network, err = p.createNetwork(ctx)
 				return err
 			}},
+			step{network != nil && hetznerdata.Grows(hetznerapi.Prefix(network.IPRange), p.cluster.Network.CIDR), "extend its range", func() error {
+				network.IPRange = hetznerapi.IPNet(p.cluster.Network.CIDR)
+				return p.client.Finish(ctx)(p.api.Network.ChangeIPRange(ctx, network, hcloud.NetworkChangeIPRangeOpts{IPRange: network.IPRange}))
+			}},
 			step{network != nil && len(network.Subnets) == 0, "add its subnet", func() error {
 				subnet, err := p.subnet(ctx)
 				if err != nil {
@@ -41,6 +45,9 @@ func (p *pass) ensureNetwork(ctx context.Context, network *hcloud.Network, resul
 				}
 				return p.client.Finish(ctx)(p.api.Network.AddSubnet(ctx, network, hcloud.NetworkAddSubnetOpts{Subnet: subnet}))
 			}})
+		if err == nil && network != nil {
+			err = p.ensureVSwitch(ctx, network)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -79,7 +86,7 @@ func (p *pass) subnet(ctx context.Context) (hcloud.NetworkSubnet, error) {
 	if !ok {
 		return hcloud.NetworkSubnet{}, finding.LocationUnknown.Errorf("Hetzner has no location %q", p.cluster.HomeLocation())
 	}
-	return hcloud.NetworkSubnet{Type: hcloud.NetworkSubnetTypeCloud, NetworkZone: hcloud.NetworkZone(zone), IPRange: hetznerapi.IPNet(p.cluster.Network.Subnet)}, nil
+	return hcloud.NetworkSubnet{Type: hcloud.NetworkSubnetTypeCloud, NetworkZone: hcloud.NetworkZone(zone), IPRange: hetznerapi.IPNet(p.cluster.Network.CloudSubnet())}, nil
 }
 
 // RemoveRoutes deletes a network's routes that lead to the given servers, which are about to be deleted.

@@ -21,6 +21,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
@@ -161,6 +162,9 @@ func (p *pass) ensure(ctx context.Context) (*hkctlv1.Infrastructure, error) {
 	for _, balancer := range balancers {
 		if most := uint32(balancer.LoadBalancerType.MaxTargets); !isAPIBalancer(balancer) {
 			result.MaxTargets = min(cmp.Or(result.MaxTargets, most), most)
+		}
+		if address := hetznerapi.Address(balancer.PublicNet.IPv4.IP); address != "" && !isAPIBalancer(balancer) && firewall.BalancersPassHosts(p.cluster) {
+			result.ServiceBalancers = append(result.ServiceBalancers, address)
 		}
 		if addon, isIngress := balancerOf(balancer).IngressOf(p.cluster.Name, p.id); isIngress {
 			if err := p.ensureIngressBalancer(ctx, balancer, addon, balancer.Labels[hetznerdata.LabelServiceUID]); err != nil {

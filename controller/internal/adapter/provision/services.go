@@ -120,23 +120,30 @@ func (p *pass) targets(ctx context.Context, balancer *hcloud.LoadBalancer, recor
 			_, err = p.ensure(ctx)
 		}
 	}
-	names := map[int64]string{}
+	names, atAddress := map[int64]string{}, map[string]string{}
 	for name, node := range record.GetNodes() {
-		names[node.GetServer().GetId()] = name
+		server := node.GetServer()
+		names[server.GetId()], atAddress[server.GetPublicIpv4()], atAddress[server.GetPrivateIp()] = name, name, name
 	}
 	targets := Targets{BalancerID: balancer.ID, Addresses: []string{balancerOf(balancer).Address}}
 	if ipv6 := hetznerapi.Address(balancer.PublicNet.IPv6.IP); balancer.PublicNet.Enabled && ipv6 != "" && p.cluster.Ingress.LoadBalancer.IPv6.On() {
 		targets.Addresses = append(targets.Addresses, ipv6)
 	}
 	for _, target := range balancer.Targets {
-		if target.Server == nil {
+		var name string
+		switch {
+		case target.Server != nil:
+			name = cmp.Or(names[target.Server.Server.ID], "server "+strconv.FormatInt(target.Server.Server.ID, 10))
+		case target.IP != nil:
+			name = cmp.Or(atAddress[target.IP.IP], target.IP.IP)
+		default:
 			continue
 		}
 		failing := func(h hcloud.LoadBalancerTargetHealthStatus) bool {
 			return h.Status != hcloud.LoadBalancerTargetHealthStatusStatusHealthy
 		}
-		if id := target.Server.Server.ID; len(target.HealthStatus) == 0 || slices.ContainsFunc(target.HealthStatus, failing) {
-			targets.Unhealthy = append(targets.Unhealthy, cmp.Or(names[id], "server "+strconv.FormatInt(id, 10)))
+		if len(target.HealthStatus) == 0 || slices.ContainsFunc(target.HealthStatus, failing) {
+			targets.Unhealthy = append(targets.Unhealthy, name)
 		} else {
 			targets.Healthy++
 		}

@@ -67,7 +67,7 @@ func entries() []entry {
 		{name: spec.AddonCSI, namespace: system, values: csiValues, secret: HetznerSecret, tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector"},
 		{name: spec.AddonMetricsServer, namespace: system, values: metricsServerValues, tolerations: "tolerations", nodeSelector: "nodeSelector"},
 		{
-			name: spec.AddonAutoscaler, namespace: system, values: autoscalerValues, complete: addQuotas, secret: AutoscalerSecret,
+			name: spec.AddonAutoscaler, namespace: system, values: func(t target) values { return t.onCloudServers(autoscalerValues(t)) }, complete: addQuotas, secret: AutoscalerSecret,
 			tolerations: "tolerations", nodeSelector: "nodeSelector",
 		},
 		{name: spec.AddonTraefik, namespace: "traefik", values: traefikValues, ingress: true, tolerations: "tolerations", nodeSelector: "nodeSelector"},

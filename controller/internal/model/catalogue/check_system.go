@@ -22,6 +22,8 @@ func (f *final) checkCCM() {
 	switch {
 	case f.Network.NativeRouting:
 		f.overrides(finding.FileConflict, variable("NETWORK_ROUTES_ENABLED"), "network.native_routing")
+	case routes && (f.hasExternal() || f.Robot != nil):
+		f.report(finding.FileConflict, variable("NETWORK_ROUTES_ENABLED"), "asks for routes, which it cannot make for external nodes", "Remove the value.")
 	case routes && (!f.Network.Private.On() || !holds(f.Network.CIDR, f.Network.PodCIDR)):
 		f.report(finding.FileConflict, variable("NETWORK_ROUTES_ENABLED"), "asks for routes, which Hetzner takes only for pods inside the network's range", "Remove the value, and set `network.native_routing`.")
 	}

@@ -1,6 +1,9 @@
 package catalogue
 
-import "github.com/hkctl/hkctl/controller/pins"
+import (
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/pins"
+)
 
 // Sizes in bytes.
 const (
@@ -10,8 +13,11 @@ const (
 	wireGuardOverhead = 60
 )
 
-// linkMTU is that of the interface that nodes reach each other over.
+// linkMTU is that of the narrowest link that nodes reach each other over.
 func (t target) linkMTU() int {
+	if _, has := t.VSwitchSubnet(); has {
+		return spec.VSwitchMTU
+	}
 	if t.Network.Private.On() {
 		return privateMTU
 	}
@@ -56,6 +62,9 @@ func calicoValues(t target) values {
 	address := values{"interface": "^(eth0|enp1s0)$"}
 	if t.Network.Private.On() {
 		address = values{"kubernetes": "NodeInternalIP"}
+	} else if t.hasExternal() {
+		// Their interfaces have any name. Calico only looks the route up, and sends nothing to this resolver of Hetzner's.
+		address = values{"canReach": "185.12.64.1"}
 	}
 	// No node is Ready without Typha, and the operator counts every node towards its replicas, each of which needs a node's port.
 	// Left alone, it would get controlPlaneTolerations and nothing more.

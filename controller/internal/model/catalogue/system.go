@@ -21,7 +21,7 @@ func ccmValues(t target) values {
 	if t.facts.HetznerEndpoint != "" {
 		env["HCLOUD_ENDPOINT"] = values{"value": t.facts.HetznerEndpoint}
 	}
-	return values{
+	return t.withRobot(t.onCloudServers(values{
 		"env": env,
 		// On even with no private network, where the Secret's "network" is empty:
 		// it is the chart's only way to the host's network, which needs no CNI.
@@ -30,7 +30,7 @@ func ccmValues(t target) values {
 		// The old pod holds the host's ports, so it must go first.
 		"strategy":              values{"type": "RollingUpdate", "rollingUpdate": values{"maxSurge": 0, "maxUnavailable": 1}},
 		"additionalTolerations": t.beforeNodesAreReady(),
-	}
+	}))
 }
 
 func envSwitch(on bool) values { return values{"value": strconv.FormatBool(on)} }
@@ -45,7 +45,7 @@ func csiValues(t target) values {
 	if t.facts.HetznerEndpoint != "" {
 		controller["extraEnvVars"] = []values{{"name": "HCLOUD_ENDPOINT", "value": t.facts.HetznerEndpoint}}
 	}
-	return values{"controller": controller, "node": values{"podSecurityContext": driverPodContext()}}
+	return t.withVolumeTopology(values{"controller": t.onCloudServers(controller), "node": values{"podSecurityContext": driverPodContext()}})
 }
 
 // driverPodContext is for a CSI driver's pod. Its sidecars share sockets with the kubelet

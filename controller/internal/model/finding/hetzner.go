@@ -112,8 +112,13 @@ var (
 	})
 	NetworkUnusable = define(Kind{
 		Code: "network-unusable", Area: AreaHetzner, Blocking: true,
-		Cause: "The existing network that the file names is missing, or its ranges or routes do not fit the cluster.",
+		Cause: "The existing network that the file names is missing, or a network's ranges, routes or vSwitch do not fit the cluster.",
 		Fix:   "Correct the network or the file's `network` section as the finding says.",
+	})
+	RobotRefused = define(Kind{
+		Code: "robot-refused", Area: AreaHetzner, Blocking: true,
+		Cause: "Hetzner's Robot did not answer, or refused a request about a dedicated server.",
+		Fix:   "Check the credentials under `robot`, and look at the server in Robot.",
 	})
 	SnapshotMissing = define(Kind{
 		Code: "snapshot-missing", Area: AreaHetzner, Blocking: true,

@@ -27,6 +27,8 @@ const (
 	LabelProtected = "hkctl/protected"
 	// LabelBackups marks a server whose backups hkctl switched on, and so may switch off.
 	LabelBackups = "hkctl/backups"
+	// LabelVSwitch, on a network, marks a vSwitch subnet that hkctl added, and so may remove.
+	LabelVSwitch = "hkctl/vswitch"
 	// LabelOS and LabelVersion describe a snapshot.
 	LabelOS      = "hkctl/os"
 	LabelVersion = "hkctl/version"

@@ -16,3 +16,6 @@ func ChoosesSubnet(c *spec.Cluster) bool {
 func InChosenSubnet(c *spec.Cluster, subnet netip.Prefix) bool {
 	return c.Network.Subnet.Contains(subnet.Addr()) && subnet.Bits() >= c.Network.Subnet.Bits()
 }
+
+// Grows reports whether one range extends another upwards, which is the only change that Hetzner makes to a network's.
+func Grows(from, to netip.Prefix) bool { return from.Addr() == to.Addr() && to.Bits() < from.Bits() }

@@ -83,6 +83,9 @@ func (b builder) addK3s(state *hkctlv1.DesiredState) {
 	if b.registries != nil {
 		state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sRegistries, Content: b.registries, Mode: 0o600})
 	}
+	if narrowsFlannel(b.spec) {
+		state.Files = append(state.Files, flannelFile(b.spec))
+	}
 	// A reset of etcd must run with the recorded token.
 	if node.IsControlPlane(b.node) && node.HoldOf(b.node) == node.NoHold {
 		state.OtherK3SToken = b.view.OtherK3sToken()
@@ -123,6 +126,7 @@ func (b builder) k3sConfig() config {
 	address := b.view.ClusterAddress(b.node)
 	settings.set("node-name", b.node.GetName())
 	settings.add("node-ip", address)
+	b.addProviderID(settings)
 	if node.IsControlPlane(b.node) {
 		balancer := b.view.GetInfrastructure().GetApiLoadBalancer()
 		settings.set("advertise-address", address)

@@ -74,10 +74,14 @@ func startSettings(c *spec.Cluster, pool spec.Pool) config {
 	external := c.AddonEnabled(spec.AddonCCM)
 	settings.setIf("selinux", c.NodeSettings(pool).SELinux.Enabled.On())
 	settings.add("kubelet-arg", "volume-plugin-dir="+volumePlugins)
-	if external {
+	// The flag makes a node wait for the CCM, which knows nothing of most external machines.
+	if external && !pool.External {
 		settings.add("kubelet-arg", "cloud-provider=external")
 	}
 	settings.add("kubelet-arg", c.KubeletArgs(pool)...)
+	if narrowsFlannel(c) {
+		settings.set("flannel-conf", flannelConfig)
+	}
 	if pool.Role == spec.RoleControlPlane {
 		settings.setIf("disable-cloud-controller", external)
 		addServerSettings(settings, c)

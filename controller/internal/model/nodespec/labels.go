@@ -4,6 +4,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
@@ -22,6 +23,9 @@ func Labels(c *spec.Cluster, pool spec.Pool, nodeGroup string) spec.Labels {
 		labels[ExcludedFromBalancers] = "true"
 	}
 	maps.Copy(labels, pool.Labels)
+	if pool.External {
+		labels[catalogue.ExternalLabel] = "true"
+	}
 	return labels
 }
 

@@ -23,6 +23,10 @@ func (b builder) network() *hkctlv1.Network {
 	for _, address := range b.settings.DNSServers {
 		network.DnsServers = append(network.DnsServers, address.String())
 	}
+	if node.IsExternal(b.node) {
+		b.connectExternal(network)
+		return network
+	}
 	if !b.spec.Network.Private.On() {
 		network.Firewall = b.shared.hostFirewall
 		return network

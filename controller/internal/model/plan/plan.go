@@ -178,13 +178,14 @@ func (p *planner) resources() {
 	name, rules := p.wanted.Name, firewall.Rules(p.wanted, nil)
 	if p.old == nil {
 		if hetznerdata.OwnsNetwork(p.wanted) {
-			p.add(create, "network", name, "%s", p.wanted.Network.CIDR)
+			p.add(create, "network", name, "%s, with servers in %s", p.wanted.Network.CIDR, p.wanted.Network.CloudSubnet())
 		}
 		p.add(create, "firewall", name, "%d rules", len(rules))
 		p.add(create, "ssh-key", name, "one that nobody holds, so that Hetzner sets no root password")
 	} else if diff := firewall.Diff(firewall.Rules(p.old, nil), rules); diff != "" {
 		p.add(live, "firewall", name, "%s", diff)
 	}
+	p.vSwitch()
 	p.balancers()
 	p.protections()
 }

@@ -27,6 +27,7 @@ func (p *planner) refuse() {
 		return
 	}
 	p.refuseFixed()
+	p.refuseStranding()
 	p.refuseVolumes()
 	p.refuseSoleHeir()
 	p.refuseVersion()
@@ -45,7 +46,7 @@ func (p *planner) refuseFixed() {
 	}
 	wanted := fixed(p.wanted)
 	for i, was := range fixed(p.old) {
-		if path, now := was[0], wanted[i][1]; now != was[1] {
+		if path, now := was[0], wanted[i][1]; now != was[1] && (path != "network.cidr" || !p.networkGrows()) {
 			p.object(path, finding.SettingFixed.Newf("%s cannot change from %q to %q in a running cluster", path, was[1], now))
 		}
 	}

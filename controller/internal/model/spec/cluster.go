@@ -31,6 +31,8 @@ type Cluster struct {
 	API API `json:"api,omitzero"`
 	// Address ranges and the pod network.
 	Network Network `json:"network,omitzero"`
+	// Credentials for Hetzner's Robot. With them, load balancers target the dedicated servers of external pools, and `hkctl node reset` works on those.
+	Robot *Robot `json:"robot,omitzero"`
 	// Hetzner's firewall, which filters the servers' public interfaces.
 	Firewall Firewall `json:"firewall,omitzero"`
 	// Settings shared by whichever ingress controller is enabled under `addons`.

@@ -86,6 +86,9 @@ func (n *Network) defaults(home string) {
 	if n.NAT != nil {
 		fill(&n.NAT.Location, home)
 	}
+	if n.VSwitch != nil {
+		fill(&n.VSwitch.Subnet, lastSubnet(n.CIDR))
+	}
 }
 
 func (f *Firewall) defaults() {

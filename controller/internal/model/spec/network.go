@@ -10,7 +10,7 @@ type Network struct {
 	Existing string `json:"existing,omitzero"`
 	// The range of the Hetzner network.
 	CIDR netip.Prefix `json:"cidr,omitzero"`
-	// The part of `cidr` that servers get their addresses from. Unless set, all of it. In an existing network it must hold one of the subnets.
+	// The part of `cidr` that servers get their addresses from. Unless set, all of it, of which a new network keeps the upper half free for a vSwitch. In an existing network it must hold one of the subnets.
 	Subnet netip.Prefix `json:"subnet,omitzero"`
 	// The range for pods. Each node takes a /24 of it.
 	PodCIDR netip.Prefix `json:"pod_cidr,omitzero"`
@@ -32,6 +32,8 @@ type Network struct {
 	NetworkPolicy Toggle `json:"network_policy,omitzero"`
 	// Servers through which nodes with no public IPv4 address reach the internet.
 	NAT *NAT `json:"nat,omitzero"`
+	// The vSwitch through which external pools reach the private network.
+	VSwitch *VSwitch `json:"vswitch,omitzero"`
 }
 
 // Encrypted reports whether pod traffic between nodes is encrypted.

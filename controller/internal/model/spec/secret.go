@@ -112,6 +112,9 @@ func (c *Cluster) MapSecrets(change func(path string, s Secret) Secret) {
 		c.Charts[i].Password = visit(path+".password", c.Charts[i].Password)
 		values(path, c.Charts[i].SecretValues)
 	}
+	if robot := c.Robot; robot != nil {
+		robot.User, robot.Password = visit("robot.user", robot.User), visit("robot.password", robot.Password)
+	}
 	if s3 := c.Backup.S3; s3 != nil {
 		s3.AccessKey = visit("backup.s3.access_key", s3.AccessKey)
 		s3.SecretKey = visit("backup.s3.secret_key", s3.SecretKey)

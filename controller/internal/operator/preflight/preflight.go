@@ -89,7 +89,7 @@ func (c *check) hetzner(ctx context.Context) (err error) {
 		c.types(pool)
 		c.capacity(pool)
 	}
-	for _, step := range []func(context.Context) error{c.resize, c.resolveImages, c.balancers, c.existingNetwork} {
+	for _, step := range []func(context.Context) error{c.resize, c.resolveImages, c.balancers, c.existingNetwork, c.vSwitch} {
 		if err := step(ctx); err != nil {
 			return err
 		}

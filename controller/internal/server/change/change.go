@@ -246,6 +246,7 @@ func commit(r *hkctlv1.Record, who Operator, request *hkctlv1.ApplyRequest, dele
 			K3SReleases: cmp.Or(given.GetK3SReleases(), kept.GetK3SReleases()),
 			K3SChannels: cmp.Or(given.GetK3SChannels(), kept.GetK3SChannels()),
 			ChartMirror: cmp.Or(given.GetChartMirror(), kept.GetChartMirror()),
+			Robot:       cmp.Or(given.GetRobot(), kept.GetRobot()),
 		}
 	}
 }

@@ -54,7 +54,8 @@ func balanced(node kube.Node) bool {
 	label, labelled := node.Labels["node.kubernetes.io/exclude-from-external-load-balancers"]
 	excluded, err := strconv.ParseBool(label)
 	leaving := slices.ContainsFunc(node.Taints, func(t kube.Taint) bool { return t.Key == "ToBeDeletedByClusterAutoscaler" })
-	return node.ProviderID != "" && !leaving && (!labelled || err == nil && !excluded)
+	known := strings.HasPrefix(node.ProviderID, kube.CloudProvider) || strings.HasPrefix(node.ProviderID, kube.RobotProvider)
+	return known && !leaving && (!labelled || err == nil && !excluded)
 }
 
 func (w *Workflow) watchNodes(ctx context.Context, cluster kube.Cluster) {

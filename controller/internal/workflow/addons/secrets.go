@@ -19,6 +19,9 @@ import (
 // once its consumers are restarted, so that a crash in between loses no restart.
 const restartAnnotation = "hkctl/restart-pending"
 
+// robotMark is a key beside Robot's credentials if they came from the cluster file, and so go when they leave it.
+const robotMark = "robot-set-by"
+
 // secret is one of hkctl's Secrets in kube-system as it should be.
 type secret struct {
 	name string
@@ -36,10 +39,11 @@ func hetznerSecretJob(in Inputs) job {
 		}
 		network = strconv.FormatInt(id, 10)
 	}
-	return secretJob(secret{
-		name: catalogue.HetznerSecret, shared: true,
-		data: map[string]string{"token": in.Record.GetSecrets().GetHetznerToken(), "network": network},
-	})
+	data := map[string]string{"token": in.Record.GetSecrets().GetHetznerToken(), "network": network}
+	if robot := in.Spec.Robot; robot != nil {
+		data[catalogue.RobotUserKey], data[catalogue.RobotPasswordKey], data[robotMark] = robot.User.Reveal(), robot.Password.Reveal(), "hkctl"
+	}
+	return secretJob(secret{name: catalogue.HetznerSecret, shared: true, data: data})
 }
 
 // autoscalerSecretJob goes by the pools and not by the add-on, so that an autoscaler which was handed over stays current.
@@ -97,6 +101,11 @@ func (r *run) writeSecret(ctx context.Context, want secret) error {
 	data := map[string][]byte{}
 	if want.shared {
 		maps.Copy(data, have.Data)
+	}
+	if data[robotMark] != nil {
+		for _, key := range []string{robotMark, catalogue.RobotUserKey, catalogue.RobotPasswordKey} {
+			delete(data, key)
+		}
 	}
 	for key, value := range want.data {
 		data[key] = []byte(value)

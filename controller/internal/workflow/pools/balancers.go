@@ -9,6 +9,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/taskqueue"
@@ -60,9 +61,12 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 		for _, service := range known {
 			if len(service.Addresses) > 0 {
 				// Its first addresses may still be those of ServiceLB.
-				jobs.Once(service.UID, fmt.Sprint(service.Addresses), func(ctx context.Context) error {
-					_, err := provision.ServiceTargets(ctx, f.Cloud.Client(), w.Spec, w.Record, service.UID)
-					return err
+				jobs.Once(service.UID, fmt.Sprint(service.Addresses, w.GetInfrastructure().GetServiceBalancers()), func(ctx context.Context) error {
+					targets, err := provision.ServiceTargets(ctx, f.Cloud.Client(), w.Spec, w.Record, service.UID)
+					if err != nil || len(targets.Addresses) == 0 {
+						return err
+					}
+					return f.admitToHosts(ctx, w, targets.Addresses[0])
 				})
 			} else if complaint := withoutBalancer(service); complaint != nil && w.Kubernetes.Up {
 				report.Findings = append(report.Findings, complaint)
@@ -78,6 +82,19 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 			return name == "list" || name == "api" || name == "claim" || slices.ContainsFunc(known, func(s kube.Service) bool { return s.UID == name })
 		})
 		return report
+	})
+}
+
+// admitToHosts lets a new load balancer through the dedicated servers' firewalls. The next apply drops those that are gone.
+func (f Workflow) admitToHosts(ctx context.Context, w clusterstate.World, address string) error {
+	if !firewall.BalancersPassHosts(w.Spec) || address == "" || slices.Contains(w.GetInfrastructure().GetServiceBalancers(), address) {
+		return nil
+	}
+	return f.Store.Update(ctx, func(next *hkctlv1.Record) error {
+		if known := next.GetInfrastructure(); known != nil && !slices.Contains(known.GetServiceBalancers(), address) {
+			known.ServiceBalancers = append(known.ServiceBalancers, address)
+		}
+		return nil
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -62,7 +63,7 @@ func (c *checker) metadata(path string, p *spec.Pool) {
 
 func labelOwner(key string) string {
 	switch key {
-	case hetznerdata.LabelPool, hetznerdata.LabelNodeGroup:
+	case hetznerdata.LabelPool, hetznerdata.LabelNodeGroup, catalogue.ExternalLabel:
 		return "hkctl"
 	case "kubernetes.io/arch", "kubernetes.io/os":
 		return "the kubelet"

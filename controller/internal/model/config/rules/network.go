@@ -133,7 +133,7 @@ func (c *checker) networkFeatures() {
 	c.hostname("network.cluster_domain", n.ClusterDomain)
 	c.hostname("reverse_dns_domain", c.ReverseDNSDomain)
 	if !n.Private.On() {
-		needsNetwork := map[string]bool{"existing": n.Existing != "", "nat": n.NAT != nil, "native_routing": n.NativeRouting}
+		needsNetwork := map[string]bool{"existing": n.Existing != "", "nat": n.NAT != nil, "native_routing": n.NativeRouting, "vswitch": n.VSwitch != nil}
 		for _, key := range sortedKeys(needsNetwork) {
 			if needsNetwork[key] {
 				c.report(finding.FileConflict, "network."+key, "network.%s needs a private network", key).fix("Remove it, or `private: false`.")

@@ -45,6 +45,11 @@ func (c *checker) hetzner(path, value, example string) {
 func (c *checker) pools() {
 	floatingIPs := map[netip.Addr]string{}
 	for path, p := range c.PoolsByPath() {
+		if p.External {
+			c.externalPool(path, p)
+			c.metadata(path, p)
+			continue
+		}
 		c.placements(path, p)
 		c.size(path, p)
 		c.volumes(path, p)

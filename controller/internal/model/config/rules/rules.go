@@ -37,6 +37,8 @@ func Check(cluster *spec.Cluster) []Problem {
 	c.k3s()
 	c.ranges()
 	c.networkFeatures()
+	c.vSwitch()
+	c.externalNetwork()
 	c.firewall()
 	c.api()
 	c.addons()

@@ -42,6 +42,7 @@ func (d *Draft) Finish() {
 		d.ScheduleOnControlPlanes = spec.Unset
 	}
 	d.fitNetwork()
+	d.fitExternal()
 	d.fitRestrictions()
 	d.fitValues()
 	d.hoistShared()

@@ -24,8 +24,8 @@ func (c *converter) pools() {
 }
 
 func (c *converter) pool(in setting.Value, role spec.Role) {
-	if in.Get("external").Given() {
-		in.Skip().Note(finding.ImportUnsupported, "unsupported: the pool at %s has external nodes, and hkctl manages cloud servers only", in.Path())
+	if role == spec.RoleWorker && in.Get("external").Given() {
+		c.externalPool(in)
 		return
 	}
 	var p spec.Pool
@@ -60,19 +60,39 @@ func (c *converter) pool(in setting.Value, role spec.Role) {
 	}
 	p.PublicIPv4 = draft.Off(!c.In.Get("networking.public_network.ipv4", "enable_public_net_ipv4").Bool(true))
 	p.PublicIPv6 = draft.Off(!c.In.Get("networking.public_network.ipv6", "enable_public_net_ipv6").Bool(true))
-	draft.Labels(in.Get("labels"), &p)
-	draft.Taints(in.Get("taints"), &p)
+	c.onNodes(in, &p)
+	c.Add(in, role, p)
+}
+
+func (c *converter) externalPool(in setting.Value) {
+	for _, key := range []string{"instance_type", "instance_count", "location"} {
+		in.Get(key).Skip() // They describe the list of nodes.
+	}
+	if external := in.Get("external"); external.Get("provider").Lower() == "robot" {
+		c.SetRobot(external.Get("robot_user"), external.Get("robot_password"))
+	}
+	if c.Network.Private != spec.Off {
+		in.Note(finding.ImportInvalid, "the pool at %s is external, which hetzner-k3s allows only with no private network", in.Path())
+	}
+	p := spec.Pool{Name: cmp.Or(in.Get("name").Word(), "external"), External: true}
+	c.onNodes(in, &p)
+	c.AddExternal(in, p)
+}
+
+// onNodes takes what a pool of any kind puts on its nodes.
+func (c *converter) onNodes(in setting.Value, p *spec.Pool) {
+	draft.Labels(in.Get("labels"), p)
+	draft.Taints(in.Get("taints"), p)
 
 	// A pool's list replaces the file's in hetzner-k3s, and is added to it in hkctl. So each pool gets its whole list.
 	own := func(keys ...string) setting.Value { return in.Get(keys...).Or(c.In.Get(keys...)) }
-	if packages := own("additional_packages"); c.OSOf(p).Stock() {
+	if packages := own("additional_packages"); p.External || c.OSOf(*p).Stock() {
 		p.Node.Packages = strings.Fields(strings.Join(packages.Words(), " "))
 	} else if packages.Set() {
 		packages.Skip().Note(finding.ImportUnsupported, "unsupported: %s on MicroOS (add them to the snapshot)", packages.Path())
 	}
 	p.Node.Hooks.BeforeK3s = commands(own("additional_pre_k3s_commands", "post_create_commands"))
 	p.Node.Hooks.AfterK3s = commands(own("additional_post_k3s_commands"))
-	c.Add(in, role, p)
 }
 
 var reboots = regexp.MustCompile(`^\s*(sudo +)?(reboot|systemctl reboot|shutdown -r\b.*)\s*$`)

@@ -13,6 +13,7 @@ func Table() setting.Table {
 			masters masters_pool worker_node_pools location pool.name pool.instance_type pool.instance_count pool.location pool.locations
 			pool.image pool.labels pool.taints pool.autoscaling.enabled pool.autoscaling.min_instances pool.autoscaling.max_instances
 			pool.additional_packages pool.additional_pre_k3s_commands pool.additional_post_k3s_commands pool.post_create_commands
+			pool.external.provider pool.external.robot_user pool.external.robot_password
 
 			api_allowed_networks enable_public_net_ipv4 enable_public_net_ipv6 enable_encryption existing_network private_network_subnet
 			cluster_cidr service_cidr cluster_dns disable_flannel
@@ -43,6 +44,7 @@ func Table() setting.Table {
 		setting.Needless("`hkctl kubeconfig` prints one", `kubeconfig_path`),
 		setting.Needless("hkctl uses no SSH", `networking.ssh networking.allowed_networks.ssh ssh_allowed_networks ssh_port ssh_key_path
 			public_ssh_key_path private_ssh_key_path use_ssh_agent verify_host_key`),
+		setting.Needless("a machine joins by `hkctl node invite`, with no SSH", `pool.external.nodes`),
 		setting.Needless(setting.FixedNames, `include_instance_type_in_instance_name pool.legacy_instance_type
 			pool.include_cluster_name_as_prefix`),
 		setting.Needless("hkctl sees to it by itself", `config_format_version grow_root_partition_automatically pool.grow_root_partition_automatically
@@ -57,7 +59,6 @@ func Table() setting.Table {
 			manifests.csi_driver_manifest_url manifests.cluster_autoscaler_manifest_url`),
 
 		setting.Lacking("hkctl always uses embedded etcd", `datastore.external_datastore_endpoint`),
-		setting.Lacking("hkctl manages cloud servers only", `pool.external`),
 		setting.Lacking("encryption is always WireGuard", `networking.cni.cilium.encryption_type`),
 	)
 }

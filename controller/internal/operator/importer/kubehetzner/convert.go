@@ -39,6 +39,7 @@ func Convert(call *terraform.Call) (*draft.Draft, error) {
 	}
 	c.network()
 	c.pools()
+	c.robot()
 	c.NoteStricterSELinux("kube-hetzner's SELinux policy allowed more than hkctl's")
 	c.firewall()
 	c.api()

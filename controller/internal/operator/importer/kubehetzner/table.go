@@ -16,6 +16,8 @@ func Table() setting.Table {
 			dns_servers firewall_kube_api_source extra_firewall_rules restrict_outbound_traffic block_icmp_ping_in allow_inbound_icmp
 			cni_plugin enable_wireguard enable_cni_wireguard_encryption flannel_backend disable_kube_proxy enable_kube_proxy
 			disable_network_policy enable_network_policy`),
+		setting.Carry(`robot_user robot_password enable_robot_ccm robot_ccm_enabled vswitch_id vswitch_subnet_index extra_robot_nodes
+			robot_node.vlan_id robot_node.labels robot_node.taints`),
 		setting.Carry(`load_balancer_location load_balancer_type load_balancer_disable_ipv6 load_balancer_enable_ipv6
 			load_balancer_disable_public_network load_balancer_enable_public_network load_balancer_algorithm_type
 			load_balancer_health_check_interval load_balancer_health_check_timeout load_balancer_health_check_retries
@@ -74,10 +76,12 @@ func Table() setting.Table {
 		setting.Needless("hkctl sees to it by itself", `enable_iscsid enable_secrets_encryption address_for_connectivity_test k3s_artifact_sha256
 			cluster_autoscaler_server_creation_timeout cluster_autoscaler_tolerations cluster_autoscaler_resource_limits
 			pool.join_endpoint_type pool.attached_volumes.automount pool.extra_write_files.owner`),
+		setting.Needless("a machine joins by `hkctl node invite`, with no SSH", `robot_node.host robot_node.ssh_user robot_node.ssh_port robot_node.ssh_private_key`),
+		setting.Needless("hkctl sets up the VLAN interface, and gives it an address", `robot_node.private_ipv4 robot_node.interface robot_node.mtu
+			robot_node.routes robot_node.flannel_iface`),
+		setting.Needless("pod traffic to external nodes goes through a tunnel", `expose_routes_to_vswitch`),
 
 		setting.Lacking("hkctl runs k3s only", `rke2_channel rke2_version rke2_artifact_sha256`),
-		setting.Lacking("hkctl manages cloud servers only", `robot_user robot_password enable_robot_ccm robot_ccm_enabled vswitch_id
-			vswitch_subnet_index expose_routes_to_vswitch extra_robot_nodes`),
 		setting.Lacking("a cluster has one network; for over 100 nodes set `network.private: false`", `extra_network_ids multinetwork_mode
 			enable_experimental_cilium_public_overlay multinetwork_transport_ip_family multinetwork_cilium_mtu
 			multinetwork_cilium_peer_ipv4_cidrs multinetwork_cilium_peer_ipv6_cidrs pool.network_id pool.network_scope`),
