@@ -117,6 +117,7 @@ func (s Server) Serve(ctx context.Context, listener net.Listener) error {
 func (s Server) newRPC(gate *gate, calls *agentCalls, messageBytes int) *grpc.Server {
 	rpc := grpc.NewServer(
 		grpc.Creds(handshaken{credentials.NewTLS(nil)}),
+		grpc.ForceServerCodecV2(newSharingCodec()),
 		grpc.UnaryInterceptor(gate.unary), grpc.StreamInterceptor(gate.stream),
 		grpc.MaxRecvMsgSize(messageBytes), grpc.MaxConcurrentStreams(maxStreamsPerConnection),
 		grpc.ReadBufferSize(readBufferBytes), grpc.WriteBufferSize(writeBufferBytes),
