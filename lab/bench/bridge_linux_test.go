@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"reflect"
 	"sync"
 	"sync/atomic"
@@ -21,6 +22,7 @@ type bridge struct {
 	controller.Options
 	settings childSettings
 	cluster  atomic.Pointer[kube.Cluster]
+	nodes    *httptest.Server
 	work     sync.WaitGroup
 }
 
@@ -31,9 +33,13 @@ func startBridge(ctx context.Context, options controller.Options, settings child
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	b := &bridge{Options: options, settings: settings}
+	b.nodes = httptest.NewUnstartedServer(http.HandlerFunc(b.serveNodes))
+	b.nodes.Config.BaseContext = func(net.Listener) context.Context { return ctx }
+	b.nodes.Start()
 	b.accept(ctx, listener, b.answer)
 	return func() {
 		cancel()
+		b.nodes.Close()
 		b.work.Wait()
 	}, nil
 }
@@ -81,12 +87,9 @@ func (b *bridge) answer(ctx context.Context, conn net.Conn) {
 	case opConnect:
 		cluster, err := b.Kube.Connect(ctx, []byte(in.Subject))
 		b.cluster.Store(&cluster)
-		_ = send(conn, replyOf(nil, err))
+		_ = send(conn, replyOf(b.nodes.URL, err))
 	case opKube:
 		_ = send(conn, replyOf(b.callKube(ctx, in)))
-	case opNodes:
-		_ = send(conn, replyOf(nil, nil))
-		b.watchNodes(ctx, conn)
 	}
 }
 
@@ -141,26 +144,4 @@ func (b *bridge) callKube(ctx context.Context, in request) (any, error) {
 	out := method.Call(args)
 	err, _ := out[len(out)-1].Interface().(error)
 	return out[0].Interface(), err
-}
-
-func (b *bridge) watchNodes(ctx context.Context, conn net.Conn) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var sent map[string]kube.Node
-	_ = (*b.cluster.Load()).WatchNodes(ctx, func(nodes []kube.Node) { // It ends only with the context.
-		var changes nodeChanges
-		now := make(map[string]kube.Node, len(nodes))
-		for _, node := range nodes {
-			if now[node.Name] = node; !reflect.DeepEqual(sent[node.Name], node) {
-				changes.Changed = append(changes.Changed, node)
-			}
-			delete(sent, node.Name)
-		}
-		for name := range sent {
-			changes.Gone = append(changes.Gone, name)
-		}
-		if sent = now; send(conn, changes) != nil {
-			cancel()
-		}
-	})
 }

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller"
+	"github.com/hkctl/hkctl/controller/daemon"
 )
 
 const (
@@ -31,13 +32,18 @@ type childSettings struct {
 	StateDir, Version string
 	// Bridge is the parent's socket, and Port the one that takes the connections to the controller's port.
 	Bridge, Port string
+	// Bare makes the process the sender of a bare broadcast, and no controller.
+	Bare bool
 }
 
-// runChild is controller.Run and nothing else, with its writes synced as on a server.
+// runChild is hk-controller, with its writes synced as on a server, and all else led to its sim machine.
 func runChild(text string) error {
 	var c childSettings
 	if err := json.Unmarshal([]byte(text), &c); err != nil {
 		return err
+	}
+	if c.Bare {
+		return c.serveBroadcasts()
 	}
 	debug.SetGCPercent(controller.GCPercent)
 	if dir := os.Getenv(profilesVariable); dir != "" {
@@ -47,11 +53,10 @@ func runChild(text string) error {
 		conn, _, err := c.open(ctx, request{Op: opHTTP, Subject: address})
 		return conn, err
 	}}
-	return controller.Run(context.Background(), controller.Options{
-		Root: c, StateDir: c.StateDir, Records: controller.RecordsIn(c.StateDir), Version: c.Version,
-		Listen: c.listen, Dial: c.dial, Transport: transport, TransportOver: controller.TransportOver, Kube: c,
-		Logger: slog.New(slog.NewJSONHandler(os.Stdout, nil)),
-	})
+	options := daemon.Options(slog.New(slog.NewJSONHandler(os.Stdout, nil)))
+	options.Root, options.StateDir, options.Records, options.Version = c, c.StateDir, controller.RecordsIn(c.StateDir), c.Version
+	options.Listen, options.Dial, options.Transport, options.Kube = c.listen, c.dial, transport, remoteConnector{c, options.Kube}
+	return controller.Run(context.Background(), options)
 }
 
 // profile writes CPU and heap profiles in slices, since the process ends by being killed.

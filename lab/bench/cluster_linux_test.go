@@ -1,22 +1,32 @@
 package bench
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/kube"
 )
 
-// remoteCluster is the model of Kubernetes, seen from a controller's process.
-type remoteCluster struct{ settings childSettings }
+// remoteCluster is the model of Kubernetes, seen from a controller's process. The watch of
+// Nodes, which is all of the shipped client that grows with them, goes through that client.
+type remoteCluster struct {
+	settings childSettings
+	shipped  kube.Cluster
+}
 
-func (c childSettings) Connect(ctx context.Context, kubeconfig []byte) (kube.Cluster, error) {
-	_, err := ask[struct{}](ctx, c, request{Op: opConnect, Subject: string(kubeconfig)})
-	return &remoteCluster{settings: c}, err
+type remoteConnector struct {
+	settings childSettings
+	shipped  kube.Connector
+}
+
+func (c remoteConnector) Connect(ctx context.Context, kubeconfig []byte) (kube.Cluster, error) {
+	url, err := ask[string](ctx, c.settings, request{Op: opConnect, Subject: string(kubeconfig)})
+	if err != nil {
+		return nil, err
+	}
+	shipped, err := c.shipped.Connect(ctx, nodesKubeconfig(url))
+	return &remoteCluster{c.settings, shipped}, err
 }
 
 func call[Value any](ctx context.Context, r *remoteCluster, method string, args ...any) (value Value, err error) {
@@ -30,27 +40,7 @@ func call[Value any](ctx context.Context, r *remoteCluster, method string, args 
 }
 
 func (r *remoteCluster) WatchNodes(ctx context.Context, changed func([]kube.Node)) error {
-	conn, _, err := r.settings.open(ctx, request{Op: opNodes})
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	for nodes := map[string]kube.Node{}; ; {
-		changes, err := receive[nodeChanges](conn)
-		if err != nil {
-			return err
-		}
-		for _, node := range changes.Changed {
-			nodes[node.Name] = node
-		}
-		for _, name := range changes.Gone {
-			delete(nodes, name)
-		}
-		all := slices.AppendSeq(make([]kube.Node, 0, len(nodes)), maps.Values(nodes))
-		slices.SortFunc(all, func(a, b kube.Node) int { return cmp.Compare(a.Name, b.Name) })
-		changed(all)
-	}
+	return r.shipped.WatchNodes(ctx, changed)
 }
 
 func (r *remoteCluster) IssueToken(ctx context.Context, account kube.Account, lifetime time.Duration) (string, error) {

@@ -26,6 +26,8 @@ type controllers struct {
 	commits commits
 	// disk holds their state. The simulation keeps its own in memory, where a sync costs nothing.
 	disk string
+	// bare runs the sender of a bare broadcast in a controller's place.
+	bare bool
 
 	mu sync.Mutex
 	// firstDir is the state folder of the first one to start, and latest the last process that had it.
@@ -49,7 +51,7 @@ func (c *controllers) run(ctx context.Context, options controller.Options) error
 	}
 	defer os.RemoveAll(sockets)
 	settings := childSettings{
-		StateDir: filepath.Join(c.disk, options.StateDir), Version: options.Version,
+		StateDir: filepath.Join(c.disk, options.StateDir), Version: options.Version, Bare: c.bare,
 		Bridge: filepath.Join(sockets, "bridge"), Port: filepath.Join(sockets, "port"),
 	}
 	options.Kube = notingConnector{options.Kube, &c.commits}

@@ -2,7 +2,9 @@ package bench
 
 import (
 	"errors"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -15,12 +17,19 @@ import (
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
+const (
+	// timedChanges is odd, so that the median is a run.
+	timedChanges = 5
+	changedText  = "changed"
+)
+
 // BenchmarkScale runs in real time with no delays, and each controller in a process of its own.
 func BenchmarkScale(b *testing.B) {
 	for range b.N {
-		least := startCluster(b, 4)
-		leastMemory := least.peakMemory()
-		must(b, least.Close())
+		var floors []float64
+		for _, reached := range timeBroadcasts(b, 1000, timedChanges) {
+			floors = append(floors, slowestMilliseconds(reached))
+		}
 
 		small := startCluster(b, 100)
 		smallMemory := small.peakMemory()
@@ -31,22 +40,25 @@ func BenchmarkScale(b *testing.B) {
 			large.took.Seconds(), small.took.Seconds(), large.cpu.Seconds(), small.cpu.Seconds())
 		largeMemory := large.peakMemory()
 		memoryGrowth.record(largeMemory/smallMemory, "%.0f MiB over %.0f MiB", largeMemory, smallMemory)
-		var percentiles []float64
-		for _, path := range []string{"/etc/bench-1", "/etc/bench-2", "/etc/bench-3"} {
-			reached := large.change(path)
-			percentiles = append(percentiles, reached[(len(reached)*99+99)/100-1].Seconds())
+		var changes []float64
+		for i := range timedChanges {
+			changes = append(changes, slowestMilliseconds(large.change("/etc/bench-"+strconv.Itoa(i))))
 		}
-		changeLatency.record(median(percentiles), "the median of %.2f s, each until a file is written", percentiles)
+		changeOverFloor.record(median(changes)/median(floors), "%.0f ms over %.0f ms, the medians of %.0f and of %.0f", median(changes), median(floors), changes, floors)
 		before := large.peakMemory()
 		requests := large.API.Stats().Requests + large.API.CCMRequests()
 		back, ready := large.restart()
 		reconnectTime.record(back.Seconds(), "from SIGKILL, with systemd's pause of 1 s")
 		reconnectRequests.record(float64(large.API.Stats().Requests+large.API.CCMRequests()-requests), "until status says ready, %.1f s after the kill", ready.Seconds())
 		after := large.peakMemory()
-		controllerMemory.record(max(before, after), "%.0f MiB through the apply and the changes, %.0f MiB after the restart; %.0f MiB with 4 agents",
-			before, after, leastMemory)
+		controllerMemory.record(max(before, after), "%.0f MiB through the apply and the changes, %.0f MiB after the restart", before, after)
 		must(b, large.Close())
 	}
+}
+
+// slowestMilliseconds is the 99th percentile of sorted times.
+func slowestMilliseconds(reached []time.Duration) float64 {
+	return 1000 * reached[(len(reached)*99+99)/100-1].Seconds()
 }
 
 // TestControllersRunApart keeps BenchmarkScale working between its runs.
@@ -101,8 +113,9 @@ func (c *cluster) peakMemory() float64 {
 
 // change times a new file from the commit of its revision until it is on each machine, soonest first.
 func (c *cluster) change(path string) (reached []time.Duration) {
+	runtime.GC() // As before a bare broadcast. No real agent waits for the garbage of a thousand machines.
 	began := time.Now()
-	c.Apply(largeClusterFile(len(c.machines))+"node: {files: [{path: "+path+", content: changed}]}\n", patience)
+	c.Apply(largeClusterFile(len(c.machines))+"node: {files: [{path: "+path+", content: "+changedText+"}]}\n", patience)
 	var written []time.Time
 	for _, m := range c.machines {
 		at := c.agentSaid(m, began, "subject="+path)

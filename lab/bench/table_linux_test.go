@@ -32,12 +32,12 @@ var (
 	applyRequests100 = target{3, "Hetzner requests to make 100 nodes", (1.5+ccmLookups)*100 + 100, "%.0f"}
 	applyRequests1k  = target{4, "Hetzner requests to make 1,000 nodes", (1.5+ccmLookups)*1000 + 100, "%.0f"}
 	idleRequests100  = target{5, "hkctl's Hetzner requests with 100 idle nodes", 120, "%.0f an hour"}
-	idleRequests1k   = target{6, "hkctl's Hetzner requests with 1,000 idle nodes", 300, "%.0f an hour"}
-	changeLatency    = target{7, "a change reaching 1,000 agents, 99th percentile", 1, "%.2f s"}
+	notReadyRequests = target{6, "Hetzner requests with 1,000 idle nodes and one NotReady, the CCM's included", 1500, "%.0f an hour"}
+	changeOverFloor  = target{7, "a change reaching 1,000 agents, 99th percentile, over a bare broadcast", 3, "%.1f times"}
 	reconnectTime    = target{8, "1,000 agents back after a controller restart", 30, "%.1f s"}
 	// One request for every ten agents is far from one for each.
 	reconnectRequests = target{9, "Hetzner requests meanwhile", 100, "%.0f"}
-	controllerMemory  = target{10, "the controller's peak memory with 1,000 agents", 250, "%.0f MiB"}
+	controllerMemory  = target{10, "the shipped controller's peak memory with 1,000 agents", 250, "%.0f MiB"}
 	agentSize         = target{11, "the agent on disk", 16, "%.1f MB"}
 	agentMemory       = target{12, "the agent's memory", 20, "%.1f MiB"}
 	agentCPU          = target{13, "the agent's share of a core, idle", 0.5, "%.2f%%"}

@@ -22,7 +22,6 @@ const (
 	opRead    operation = "read"
 	opConnect operation = "connect"
 	opKube    operation = "kube"
-	opNodes   operation = "nodes"
 )
 
 type request struct {
@@ -68,12 +67,6 @@ func (r reply) err() error {
 		}
 	}
 	return errors.New(r.Error)
-}
-
-// nodeChanges is one step of a watch. Like an API server, it sends only what changed.
-type nodeChanges struct {
-	Changed []kube.Node
-	Gone    []string
 }
 
 func send[Message any](w io.Writer, message Message) error {

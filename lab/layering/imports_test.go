@@ -68,6 +68,7 @@ const (
 
 	// controller is that one package, and nothing under it.
 	controller   layer = "controller"
+	daemon       layer = "controller/daemon"
 	hkController layer = "controller/cmd/hk-controller"
 	hkctl        layer = "controller/cmd/hkctl"
 )
@@ -108,7 +109,8 @@ var rules = map[layer]rule{
 	workflow:     {belowWorkflow, heavy},
 	server:       {append([]layer{workflow}, belowWorkflow...), heavy},
 	controller:   {append([]layer{server, workflow}, belowWorkflow...), heavy},
-	hkController: {append([]layer{controller, server, workflow}, belowWorkflow...), []string{cloudProvider}},
+	daemon:       {append([]layer{controller, server, workflow}, belowWorkflow...), []string{cloudProvider}},
+	hkController: {append([]layer{daemon, controller, server, workflow}, belowWorkflow...), []string{cloudProvider}},
 	operator:     {append([]layer{images}, belowWorkflow...), heavy},
 	cli:          {append([]layer{operator, images}, belowWorkflow...), heavy},
 	hkctl:        {append([]layer{cli, operator, images}, belowWorkflow...), heavy},

@@ -5,15 +5,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"syscall"
 
 	"github.com/hkctl/hkctl/controller"
-	"github.com/hkctl/hkctl/controller/internal/adapter/kubeclient"
+	"github.com/hkctl/hkctl/controller/daemon"
 	"github.com/hkctl/hkctl/proto/layout"
 	"github.com/hkctl/hkctl/proto/version"
 )
@@ -38,22 +36,7 @@ func run(logger *slog.Logger) error {
 	debug.SetGCPercent(controller.GCPercent)
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	return controller.Run(ctx, controller.Options{
-		Root:     os.DirFS("/"),
-		StateDir: layout.ControllerStateDir,
-		Records:  controller.RecordsIn(layout.ControllerStateDir),
-		Listen: func(ctx context.Context, address string) (net.Listener, error) {
-			return new(net.ListenConfig).Listen(ctx, "tcp", address)
-		},
-		Dial: func(ctx context.Context, address string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "tcp", address)
-		},
-		Transport:     http.DefaultTransport,
-		TransportOver: controller.TransportOver,
-		Kube:          kubeclient.Connector{},
-		Logger:        logger,
-		Version:       version.Current(),
-	})
+	return controller.Run(ctx, daemon.Options(logger))
 }
 
 // withoutTime leaves the time to the journal.
