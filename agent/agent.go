@@ -7,6 +7,7 @@ import (
 
 	"github.com/hkctl/hkctl/agent/internal/calls"
 	"github.com/hkctl/hkctl/agent/internal/converge"
+	"github.com/hkctl/hkctl/agent/internal/install"
 	"github.com/hkctl/hkctl/agent/internal/link"
 	"github.com/hkctl/hkctl/agent/internal/observe"
 	"github.com/hkctl/hkctl/agent/internal/state"
@@ -14,7 +15,7 @@ import (
 )
 
 // Run is the agent. No fault of the machine or the controller ends it: it
-// returns nil when ctx ends, or ErrUpdated.
+// returns nil when ctx ends or the machine has left its cluster, or ErrUpdated.
 func Run(ctx context.Context, options Options) error {
 	log, alive := options.Log, options.Alive
 	if log == nil {
@@ -29,10 +30,12 @@ func Run(ctx context.Context, options Options) error {
 	connection := &link.Link{Host: options.Host, Store: store, Status: collector, Log: log, Dial: options.Dial}
 	server := calls.Server{Host: options.Host, Log: log, Download: connection.Download, ExecAllowed: func() bool { return store.Desired().GetExecAllowed() }}
 	connection.Jobs = []link.Job{{Name: "calls", Run: server.Serve}, {Name: "journal", Run: server.PushJournal}, relayJob(store, options.Dial)}
-	engine := converge.New(ctx, converge.Config{
+	machine := install.Running(options.Host)
+	config := converge.Config{
 		Host: options.Host, Store: store, Status: collector, Log: log, Version: options.Version,
-		HTTP: options.HTTP, Download: connection.Download, Controllers: connection, DenialOf: observer.DenialOf, Alive: alive,
-	})
+		HTTP: options.HTTP, Download: connection.Download, Controllers: connection, DenialOf: observer.DenialOf, Alive: alive, MayLeave: machine.Invited,
+	}
+	engine := converge.New(ctx, config)
 	connection.OnJoin, connection.OnDesired = engine.Joined, engine.Answered
 
 	ctx, cancel := context.WithCancel(ctx)
@@ -41,8 +44,12 @@ func Run(ctx context.Context, options Options) error {
 	defer cancel()
 	loops.Go(func() { observer.Run(ctx) })
 	loops.Go(func() { connection.Run(ctx) })
-	if engine.Run(ctx) {
+	if !machine.Leaving() && engine.Run(ctx) {
 		return ErrUpdated
+	}
+	if ctx.Err() == nil {
+		loops.Go(func() { keepAlive(ctx, alive) })
+		departure{config, machine}.lead(ctx, connection)
 	}
 	return nil
 }

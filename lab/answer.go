@@ -92,6 +92,12 @@ func (l *Lab) answer(ctx context.Context, request Request, streams machine.Comma
 		names, err := l.Autoscale(ctx, request.Name, request.Size)
 		printLines(streams.Stdout, names...)
 		return 0, err
+	case VerbCreateMachine:
+		s, err := l.CreateMachine(ctx, request.Name)
+		if err == nil {
+			fmt.Fprintln(streams.Stdout, s.PublicIPv4)
+		}
+		return 0, err
 	case VerbListGroups:
 		groups, err := l.NodeGroups(ctx)
 		for _, g := range groups {

@@ -14,13 +14,14 @@ type Verb string
 
 // The verbs, one for each of hk-lab's inner commands.
 const (
-	VerbExec       Verb = "exec"
-	VerbUserData   Verb = "userdata"
-	VerbStats      Verb = "stats"
-	VerbFault      Verb = "fault"
-	VerbListFaults Verb = "list-faults"
-	VerbAutoscale  Verb = "autoscale"
-	VerbListGroups Verb = "list-groups"
+	VerbExec          Verb = "exec"
+	VerbUserData      Verb = "userdata"
+	VerbStats         Verb = "stats"
+	VerbFault         Verb = "fault"
+	VerbListFaults    Verb = "list-faults"
+	VerbAutoscale     Verb = "autoscale"
+	VerbListGroups    Verb = "list-groups"
+	VerbCreateMachine Verb = "create-machine"
 )
 
 // Request is what Ask sends to a running lab.

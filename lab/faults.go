@@ -45,6 +45,11 @@ func (l *Lab) Inject(ctx context.Context, name string, args ...string) (string, 
 		l.API.Heal()
 		return "", nil
 	}
+	if op, isPower := powerFaults[name]; isPower && len(args) == 1 {
+		if s, _ := l.find(args[0]); s.External {
+			return "", l.backend.Power(ctx, s.ID, op)
+		}
+	}
 	if said, err := l.API.Inject(name, args...); !errors.Is(err, hetzner.ErrUnknownFault) {
 		for _, arg := range args {
 			if s, isServer := l.API.Server(arg); isServer {
@@ -66,7 +71,7 @@ func (l *Lab) Inject(ctx context.Context, name string, args ...string) (string, 
 		l.Watch.Harm(id)
 		return fault.Inject(ctx, id, args[1:])
 	}
-	s, exists := l.API.Server(args[0])
+	s, exists := l.find(args[0])
 	if !exists {
 		s.Name = args[0]
 	}

@@ -95,6 +95,8 @@ type Lab struct {
 	dir     string
 	backend machine.Backend
 	waiting *waitingFaults
+	// externals are the machines that CreateMachine has made.
+	externals externals
 	// k3sBinaries has the files of Options.K3s by version.
 	k3sBinaries map[string]string
 	// address is the base URL of the API, the releases and the charts.

@@ -18,13 +18,13 @@ var ErrNoServer = errors.New("no such server")
 // namesShown bounds the servers that an error offers instead.
 const namesShown = 20
 
-// Server finds a server by name or ID.
+// Server finds a server by name or ID, or one of CreateMachine's by name.
 func (l *Lab) Server(name string) (machine.Server, error) {
-	if s, ok := l.API.Server(name); ok {
+	if s, ok := l.find(name); ok {
 		return s, nil
 	}
 	var names []string
-	for _, s := range l.API.Servers() {
+	for _, s := range append(l.Machines(), l.API.Servers()...) {
 		if names = append(names, s.Name); len(names) == namesShown {
 			break
 		}

@@ -32,6 +32,8 @@ type Seen struct {
 	Events  []*pb.Event
 	Journal []*pb.JournalEntry
 	Dropped uint64
+	// Machine is what an invited machine said of itself.
+	Machine *pb.MachineFacts
 	// Reports counts health reports, and Sessions the streams that carried them.
 	Enrolments, Renewals, Sessions, Reports int
 	Connected                               bool

@@ -85,6 +85,16 @@ func (e enrolment) Enrol(_ context.Context, request *pb.EnrolRequest) (*pb.Enrol
 	return &pb.EnrolResponse{Certificate: certificate}, err
 }
 
+func (e enrolment) CheckInvitation(_ context.Context, request *pb.CheckInvitationRequest) (*pb.CheckInvitationResponse, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if request.GetToken() != token || e.key != nil {
+		return nil, status.Error(codes.PermissionDenied, "the invitation is unknown or used")
+	}
+	e.seen.Machine = request.GetMachine()
+	return &pb.CheckInvitationResponse{Cluster: "test", Node: "metal-1", Pool: "metal"}, nil
+}
+
 func (e enrolment) Renew(_ context.Context, request *pb.RenewRequest) (*pb.RenewResponse, error) {
 	certificate, err := e.certify(request.GetCertificateRequest(), request.GetServerId() == serverID, &e.seen.Renewals)
 	return &pb.RenewResponse{Certificate: certificate}, err

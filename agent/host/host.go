@@ -184,6 +184,10 @@ type Network interface {
 	Interface(name string) (Interface, error)
 	// SetUp brings an interface up, and sets its MTU unless that is 0.
 	SetUp(name string, mtu int) error
+	// AddVLAN makes a tagged interface on a parent. It gives fs.ErrExist if the parent has that VLAN already.
+	AddVLAN(name, parent string, id int) error
+	// DeleteInterface removes a virtual interface, and accepts a missing one.
+	DeleteInterface(name string) error
 	AddAddress(name string, address netip.Prefix) error
 	RemoveAddress(name string, address netip.Prefix) error
 	// Routes lists the main table's IPv4 routes. Of two that tie, the kernel uses the first.
@@ -226,6 +230,8 @@ type OS interface {
 	Memory() (total, available uint64, err error)
 	// Disk measures the file system that holds a path.
 	Disk(path string) (total, free uint64, err error)
+	// Kill ends a process at once, and accepts one that has ended.
+	Kill(pid int) error
 	// Reboot asks for an orderly reboot, and returns.
 	Reboot(ctx context.Context) error
 }

@@ -77,7 +77,7 @@ func (l *Lab) For(t testing.TB) *Lab {
 }
 
 func (l *Lab) showJournals() {
-	servers := l.API.Servers()
+	servers := append(l.Machines(), l.API.Servers()...)
 	for _, s := range servers[:min(len(servers), journalsShown)] {
 		journal, err := l.Output(context.Background(), s.Name, "journalctl", "--no-pager")
 		lines := strings.SplitAfter(journal, "\n")

@@ -68,6 +68,9 @@ type Server struct {
 	Location string
 	Image    Image
 	UserData string
+	// External marks a machine that Hetzner's API does not know. Like a dedicated server, it has no
+	// cloud-init, and its own host name, interface name and gateway.
+	External bool
 
 	// PublicIPv4 is the zero address on a server without one.
 	PublicIPv4 netip.Addr
@@ -80,6 +83,31 @@ type Server struct {
 	Private     []Interface
 	Firewall    Firewall
 	Volumes     []Volume
+}
+
+// Hostname is the name that the machine's system gives itself.
+func (s Server) Hostname() string {
+	if s.External {
+		return "Debian-bookworm-latest-amd64-base"
+	}
+	return s.Name
+}
+
+// PublicInterface names the interface that has the public addresses.
+func (s Server) PublicInterface() string {
+	if s.External {
+		return "eno1"
+	}
+	return "eth0"
+}
+
+// PublicGateway is the next hop of the default route.
+func (s Server) PublicGateway() netip.Addr {
+	if s.External && s.PublicIPv4.Is4() {
+		own := s.PublicIPv4.As4()
+		return netip.AddrFrom4([4]byte{own[0], own[1], 0, 1})
+	}
+	return netip.AddrFrom4([4]byte{172, 31, 1, 1})
 }
 
 // Arch is a processor architecture under its Go name.

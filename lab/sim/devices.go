@@ -17,13 +17,11 @@ import (
 )
 
 const (
-	publicInterface = "eth0"
-	publicMTU       = 1500
-	privateMTU      = 1450
-	firstSlot       = 7
+	publicMTU  = 1500
+	privateMTU = 1450
+	firstSlot  = 7
 )
 
-func publicGateway() netip.Addr      { return netip.AddrFrom4([4]byte{172, 31, 1, 1}) }
 func everywhere() netip.Prefix       { return netip.PrefixFrom(netip.IPv4Unspecified(), 0) }
 func only(a netip.Addr) netip.Prefix { return netip.PrefixFrom(a, a.BitLen()) }
 
@@ -46,14 +44,14 @@ func (g *guest) configure(s machine.Server) {
 }
 
 func (g *guest) plugPublic() {
-	card := host.Interface{Name: publicInterface, MAC: g.spec.PublicMAC, Up: true, MTU: publicMTU}
+	card := host.Interface{Name: g.spec.PublicInterface(), MAC: g.spec.PublicMAC, Up: true, MTU: publicMTU}
 	if g.spec.PublicIPv4.IsValid() {
 		card.Addresses = append(card.Addresses, only(g.spec.PublicIPv4))
 	}
 	if v6 := g.spec.PublicIPv6; v6.IsValid() {
 		card.Addresses = append(card.Addresses, netip.PrefixFrom(v6.Addr().Next(), v6.Bits()))
 	}
-	if g.host.RemoveInterface(publicInterface); len(card.Addresses) > 0 {
+	if g.host.RemoveInterface(card.Name); len(card.Addresses) > 0 {
 		g.host.AddInterface(card)
 	}
 }
@@ -84,7 +82,7 @@ func (g *guest) addRoutes() {
 		_ = g.host.Host().Network.AddRoute(host.Route{To: to, Gateway: gateway, Interface: name})
 	}
 	if g.spec.PublicIPv4.IsValid() {
-		through(publicInterface, publicGateway(), everywhere())
+		through(g.spec.PublicInterface(), g.spec.PublicGateway(), everywhere())
 	}
 	for i, private := range g.spec.Private {
 		if network := g.backend.network.Private(private.NetworkID); network.Range.IsValid() {

@@ -17,15 +17,15 @@ import (
 
 // guest is one machine.
 type guest struct {
-	backend *Backend
-	name    string
-	arch    machine.Arch
-	dir     string
-	host    *memhost.Machine
-	disk    *watchedDisk
-	net     *vnet.Host
-	k3s     *k3smodel.Node
-	powered atomic.Bool
+	backend        *Backend
+	name, hostname string
+	arch           machine.Arch
+	dir            string
+	host           *memhost.Machine
+	disk           *watchedDisk
+	net            *vnet.Host
+	k3s            *k3smodel.Node
+	powered        atomic.Bool
 	// meddlers counts the lab's own faults and commands that are under way.
 	meddlers atomic.Int32
 	// work is the current boot, and whatever ends with it.
@@ -54,7 +54,7 @@ type boot struct {
 }
 
 func newGuest(b *Backend, s machine.Server, dir string) *guest {
-	g := &guest{backend: b, name: s.Name, arch: s.Arch, dir: dir, host: memhost.New(), kill: map[string]context.CancelCauseFunc{}}
+	g := &guest{backend: b, name: s.Name, hostname: s.Hostname(), arch: s.Arch, dir: dir, host: memhost.New(), kill: map[string]context.CancelCauseFunc{}}
 	g.disk = &watchedDisk{Files: g.host.Host().Files, machine: g.host, watch: b.options.Watch, on: watch.Machine{ServerID: s.ID, Name: s.Name}}
 	g.net = b.network.Add(g)
 	g.k3s = b.k3s.Install(k3smodel.Machine{
@@ -62,6 +62,10 @@ func newGuest(b *Backend, s machine.Server, dir string) *guest {
 	})
 	g.installImage(s.Image)
 	g.installTools()
+	if s.External {
+		g.host.Program("sh", g.shell)
+		g.host.Program(layout.AgentProgram, g.agentCommand)
+	}
 	g.serve(layout.K3sServerUnit, g.runK3s)
 	g.serve(layout.K3sAgentUnit, g.runK3s)
 	g.serve(layout.AgentUnit, g.runAgent)
@@ -132,7 +136,9 @@ func (g *guest) start(this *boot) {
 	config, err := parseCloudConfig(userData)
 	g.writeFiles(config)
 	g.host.Boot()
-	g.host.WriteFile("/proc/sys/kernel/hostname", []byte(g.name+"\n"), 0o644)
+	g.host.WriteFile("/proc/sys/kernel/hostname", []byte(g.hostname+"\n"), 0o644)
+	g.host.WriteFile("/sys/fs/cgroup/cgroup.controllers", []byte("cpuset cpu io memory hugetlb pids\n"), 0o444)
+	_ = g.host.Host().Files.MkdirAll("/run/systemd/system", 0o755) // It cannot fail in memory.
 	g.locked(func() {
 		g.addRoutes()
 		for _, f := range g.atBoot {

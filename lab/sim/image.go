@@ -78,7 +78,7 @@ func (g *guest) installImage(image machine.Image) {
 		g.host.Enable("ssh.service")
 	}
 	g.host.WriteFile("/etc/os-release", fmt.Appendf(nil, "ID=%s\nVERSION_ID=%q\nPRETTY_NAME=\"Simulated %s\"\n", id, release, image.OS), 0o644)
-	g.host.WriteFile("/etc/hostname", []byte(g.name+"\n"), 0o644)
+	g.host.WriteFile("/etc/hostname", []byte(g.hostname+"\n"), 0o644)
 	for _, dir := range []string{layout.UnitDir, filepath.Dir(layout.AgentBinary), "/var/lib", "/tmp"} {
 		_ = g.host.Host().Files.MkdirAll(dir, 0o755) // It cannot fail in memory.
 	}

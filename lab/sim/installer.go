@@ -56,10 +56,11 @@ func (g *guest) runInstaller(ctx context.Context, p *memhost.Process) int {
 
 func programPath(name string) string { return path.Join(path.Dir(layout.AgentBinary), name) }
 
-func (g *guest) downloadAgent(ctx context.Context, p *memhost.Process, join layout.Join) error {
-	config, err := identity.ClientTLS([]byte(join.CA), nil)
+// fetchAgent asks one controller for the agent.
+func (g *guest) fetchAgent(ctx context.Context, ca, controller string) ([]byte, error) {
+	config, err := identity.ClientTLS([]byte(ca), nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	config.NextProtos = []string{"http/1.1"}
 	client := &http.Client{Timeout: stallTimeout, Transport: &http.Transport{
@@ -70,9 +71,13 @@ func (g *guest) downloadAgent(ctx context.Context, p *memhost.Process, join layo
 			return g.dialController(ctx, address)
 		},
 	}}
+	return download(ctx, client, "https://"+controller+cloudinit.ProgramsPath+layout.AgentProgram+"/"+string(g.arch))
+}
+
+func (g *guest) downloadAgent(ctx context.Context, p *memhost.Process, join layout.Join) error {
 	for {
 		for _, address := range join.Controllers {
-			binary, err := download(ctx, client, "https://"+address+cloudinit.ProgramsPath+layout.AgentProgram+"/"+string(g.arch))
+			binary, err := g.fetchAgent(ctx, join.CA, address)
 			if err == nil {
 				g.host.WriteFile(layout.AgentBinary, binary, 0o755)
 				return nil

@@ -88,12 +88,18 @@ func withoutTime(_ []string, a slog.Attr) slog.Attr {
 	return a
 }
 
+func (g *guest) agentOptions() agent.Options {
+	return agent.Options{
+		Host: g.disk.Host(), StateDir: filepath.Join(g.dir, layout.AgentProgram), HTTP: downloads{g},
+		Dial: func(ctx context.Context, _, address string) (net.Conn, error) { return g.dialController(ctx, address) },
+	}
+}
+
 func (g *guest) runAgent(ctx context.Context, p *memhost.Process) int {
 	return g.runProgram(p, layout.AgentProgram, func(self process) error {
-		err := agent.Run(ctx, agent.Options{
-			Host: g.disk.Host(), StateDir: self.stateDir, Log: self.log, Version: self.version, HTTP: downloads{g},
-			Dial: func(ctx context.Context, _, address string) (net.Conn, error) { return g.dialController(ctx, address) },
-		})
+		options := g.agentOptions()
+		options.Log, options.Version = self.log, self.version
+		err := agent.Run(ctx, options)
 		if errors.Is(err, agent.ErrUpdated) {
 			return nil
 		}

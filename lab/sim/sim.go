@@ -270,7 +270,7 @@ func (b *Backend) Exec(ctx context.Context, id int64, c machine.Command) (int, e
 	if err != nil {
 		return 0, err
 	}
-	if !g.host.Running() {
+	if !g.awaitBoot(ctx) {
 		return 0, fmt.Errorf("%s is not running", g.name)
 	}
 	if c.Args[0] == "systemctl" {

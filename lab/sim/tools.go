@@ -45,7 +45,7 @@ func (g *guest) installTools() {
 		"ip":         g.ipRoute,
 		"btrfs":      func(context.Context, host.Command, []string) error { return nil },
 		"hostname": func(_ context.Context, c host.Command, _ []string) error {
-			_, err := fmt.Fprintln(c.Stdout, g.name)
+			_, err := fmt.Fprintln(c.Stdout, g.hostname)
 			return err
 		},
 		"rm": func(_ context.Context, _ host.Command, paths []string) error {

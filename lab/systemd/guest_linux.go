@@ -230,7 +230,7 @@ func (g *guest) assemble() (plan bootPlan, err error) {
 	return bootPlan{
 		Scratch: filepath.Join(g.lab.work.path, "mounts"), Layers: g.layers, ReadOnlyUsr: g.server.Image.Baked,
 		Disk: g.disk.number, Cgroups: g.cgroup, Volumes: g.boot.volumes,
-		Hostname: g.server.Name, InstanceID: fmt.Sprint(g.server.ID), UserData: g.server.UserData,
+		Hostname: g.server.Hostname(), InstanceID: fmt.Sprint(g.server.ID), UserData: g.server.UserData, NoCloudInit: g.server.External,
 	}, nil
 }
 

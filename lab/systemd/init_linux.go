@@ -24,6 +24,7 @@ type bootPlan struct {
 	Cgroups cgroup
 	// Hostname, InstanceID and UserData are what Hetzner's metadata service would give cloud-init.
 	Hostname, InstanceID, UserData string
+	NoCloudInit                    bool
 	Volumes                        []volumeDevice
 }
 

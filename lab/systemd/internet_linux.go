@@ -125,8 +125,9 @@ func (g *guest) wirePublic() error {
 
 func (g *guest) plugPublic() error {
 	s := g.server
+	card, gateway := s.PublicInterface(), s.PublicGateway()
 	if err := g.lab.internet.ns.ip(
-		addCable(g.key, g.boot.ns, "eth0", s.PublicMAC, 1500),
+		addCable(g.key, g.boot.ns, card, s.PublicMAC, 1500),
 		"link set "+g.key+" up",
 		fmt.Sprintf("route replace %s dev %s src %s", s.PublicIPv4, g.key, operatorAddress),
 	); err != nil {
@@ -134,10 +135,10 @@ func (g *guest) plugPublic() error {
 	}
 	g.boot.public.address = s.PublicIPv4
 	return g.boot.ns.ip(
-		fmt.Sprintf("address add %s/32 dev eth0", s.PublicIPv4),
-		"link set eth0 up",
-		"route add "+publicGateway+" dev eth0 scope link",
-		"route add default via "+publicGateway+" dev eth0",
+		fmt.Sprintf("address add %s/32 dev %s", s.PublicIPv4, card),
+		"link set "+card+" up",
+		fmt.Sprintf("route add %s dev %s scope link", gateway, card),
+		fmt.Sprintf("route add default via %s dev %s", gateway, card),
 	)
 }
 

@@ -84,6 +84,9 @@ func (m *mounter) root(plan bootPlan) {
 		for _, path := range removedAtFirstBoot {
 			m.try("remove "+path, func() error { return os.RemoveAll(path) })
 		}
+		if plan.NoCloudInit {
+			m.write("etc/cloud/cloud-init.disabled", "")
+		}
 	}
 	// containerd's overlay mounts cannot sit on another overlay.
 	for _, name := range []string{"rancher", "kubelet", "containerd"} {
@@ -100,6 +103,9 @@ func (m *mounter) root(plan bootPlan) {
 
 // seed gives cloud-init its data from memory, so that a machine with a full disk still boots.
 func (m *mounter) seed(plan bootPlan) {
+	if plan.NoCloudInit {
+		return
+	}
 	const dir = "var/lib/cloud/seed/nocloud"
 	m.mount("tmpfs", dir, "tmpfs", 0, "mode=700")
 	m.write(dir+"/meta-data", fmt.Sprintf("instance-id: %q\nlocal-hostname: %q\n", plan.InstanceID, plan.Hostname))

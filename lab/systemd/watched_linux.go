@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/lab/watch"
+	"github.com/hkctl/hkctl/proto/layout"
 )
 
 // Logs in a machine, which outlast a boot.
@@ -23,6 +24,9 @@ const (
 
 // watchedTrees are where a deleted file is noticed.
 var watchedTrees = []string{"/etc", "/home", "/root", "/srv", "/usr/local", "/var/lib/rancher/k3s/server/manifests", "/var/lib/rancher/k3s/storage"}
+
+// agentsFiles are the files that an agent makes on every worker, and that have no "hkctl" in their paths.
+var agentsFiles = []string{layout.K3sBinary, layout.K3sConfig, layout.K3sRegistries, layout.UnitDir + "/" + layout.K3sAgentUnit}
 
 // inspection is what the lab has read of a machine for the watch.
 type inspection struct {
@@ -152,7 +156,7 @@ func (g *guest) byTheTest() (done func()) {
 		}
 		g.missing(root)
 		for file := range filesUnder(root) {
-			if !before[file] && !strings.Contains(file, "hkctl") { // The agent may be writing too, by way of such names.
+			if !before[file] && !strings.Contains(file, "hkctl") && !slices.Contains(agentsFiles, file) { // The agent may be writing too.
 				g.seen.others[file] = true
 			}
 		}

@@ -60,6 +60,6 @@ func (w *Watch) Removed(on Machine, file string) {
 func IsHkctls(file string) bool {
 	return slices.ContainsFunc([]string{
 		"/etc/hkctl/", "/var/lib/hkctl/", "/usr/local/bin/hk-", layout.UnitDir + "/hk-", layout.K3sDatabaseDir + "/", layout.K3sDataDir + "/server/cred/",
-		layout.K3sDataDir + "/server/tls/", layout.K3sServerToken, layout.K3sKubeconfig, layout.K3sNodePassword,
+		layout.K3sDataDir + "/server/tls/", layout.K3sServerToken, layout.K3sKubeconfig, layout.K3sNodePassword, layout.K3sDataDir + "/agent/etc/k3s-",
 	}, func(prefix string) bool { return strings.HasPrefix(file, prefix) })
 }

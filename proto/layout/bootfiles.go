@@ -30,6 +30,8 @@ type Join struct {
 	Token string `json:"token"`
 	// Gateway is the default route of a server with no public address.
 	Gateway string `json:"gateway,omitempty"`
+	// Invited marks a machine that joined by invitation, and so can leave. Its token is spent, and not kept.
+	Invited bool `json:"invited,omitempty"`
 }
 
 // Claim lets the first controller prove itself to hkctl, and hkctl to it. All is PEM.

@@ -26,14 +26,24 @@ import (
 	"github.com/hkctl/hkctl/proto/version"
 )
 
+const usage = `usage: hk-agent version
+       hk-agent join CA_FILE CONTROLLER...   what the command from hkctl node invite runs; the token is on standard input
+       hk-agent leave                        removes k3s, the cluster's secrets and the agent from an invited machine
+With no arguments, systemd runs it on a cluster's servers, as %s.
+`
+
 func main() {
 	switch args := os.Args[1:]; {
 	case len(args) == 0:
 		os.Exit(serve())
 	case len(args) == 1 && (args[0] == "version" || args[0] == "--version"):
 		fmt.Println(layout.AgentProgram, version.Current())
+	case len(args) > 2 && args[0] == "join":
+		os.Exit(asRoot(func(ctx context.Context, options agent.Options) error { return join(ctx, options, args[1], args[2:]) }))
+	case len(args) == 1 && args[0] == "leave":
+		os.Exit(asRoot(func(ctx context.Context, options agent.Options) error { return agent.Leave(ctx, options, os.Stdout) }))
 	default:
-		fmt.Fprintf(os.Stderr, "usage: hk-agent [version]\nsystemd runs it on a cluster's servers, as %s.\n", layout.AgentUnit)
+		fmt.Fprintf(os.Stderr, usage, layout.AgentUnit)
 		os.Exit(2)
 	}
 }

@@ -2,6 +2,7 @@ package linux
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strconv"
 	"strings"
@@ -48,6 +49,13 @@ func (system) Disk(path string) (total, free uint64, err error) {
 	var fs unix.Statfs_t
 	err = unix.Statfs(path, &fs)
 	return fs.Blocks * uint64(fs.Bsize), fs.Bavail * uint64(fs.Bsize), err
+}
+
+func (system) Kill(pid int) error {
+	if err := unix.Kill(pid, unix.SIGKILL); !errors.Is(err, unix.ESRCH) {
+		return err
+	}
+	return nil
 }
 
 func (s system) Reboot(ctx context.Context) error { return s.manager.reboot(ctx) }

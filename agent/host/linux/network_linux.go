@@ -109,6 +109,21 @@ func (network) SetUp(name string, mtu int) error {
 	})
 }
 
+func (network) AddVLAN(name, parent string, id int) error {
+	return change(parent, nil, func(link netlink.Link) error {
+		attrs := netlink.NewLinkAttrs()
+		attrs.Name, attrs.ParentIndex = name, link.Attrs().Index
+		return netlink.LinkAdd(&netlink.Vlan{LinkAttrs: attrs, VlanId: id})
+	})
+}
+
+func (network) DeleteInterface(name string) error {
+	if err := change(name, unix.ENODEV, netlink.LinkDel); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
 func (network) AddAddress(name string, address netip.Prefix) error {
 	return change(name, unix.EEXIST, func(link netlink.Link) error { return netlink.AddrAdd(link, &netlink.Addr{IPNet: toIPNet(address)}) })
 }

@@ -10,13 +10,18 @@ import (
 )
 
 // nic is an interface as it is now, and as the OS configures it at boot.
-type nic struct{ now, atBoot host.Interface }
+type nic struct {
+	now, atBoot host.Interface
+	// parent and vlan are set for a VLAN, which a reboot removes.
+	parent string
+	vlan   int
+}
 
 // AddInterface plugs an interface in, in place of any of the same name. Give it
 // no address, and leave it down, for one that the OS does not configure.
 func (m *Machine) AddInterface(card host.Interface) {
 	m.RemoveInterface(card.Name)
-	m.locked(func() { m.interfaces = append(m.interfaces, &nic{card, card}) })
+	m.locked(func() { m.interfaces = append(m.interfaces, &nic{now: card, atBoot: card}) })
 }
 
 // RemoveInterface unplugs an interface.
@@ -27,7 +32,18 @@ func (m *Machine) RemoveInterface(name string) {
 	})
 }
 
+// VLAN returns the interface that has a VLAN's tag, if there is one.
+func (m *Machine) VLAN(id int) (found host.Interface, ok bool) {
+	m.locked(func() {
+		if i := slices.IndexFunc(m.interfaces, func(n *nic) bool { return n.parent != "" && n.vlan == id }); i >= 0 {
+			found, ok = m.interfaces[i].now, true
+		}
+	})
+	return found, ok
+}
+
 func (m *Machine) resetNetwork() {
+	m.interfaces = slices.DeleteFunc(m.interfaces, func(n *nic) bool { return n.parent != "" })
 	for _, card := range m.interfaces {
 		card.now = card.atBoot
 	}
@@ -74,6 +90,21 @@ func (m network) SetUp(name string, mtu int) error {
 		}
 		return nil
 	})
+}
+
+func (m network) AddVLAN(name, parent string, id int) error {
+	return m.change(parent, func(under *host.Interface) error {
+		if slices.ContainsFunc(m.interfaces, func(n *nic) bool { return n.now.Name == name || n.parent == parent && n.vlan == id }) {
+			return fmt.Errorf("configure %s: %w", parent, fs.ErrExist)
+		}
+		m.interfaces = append(m.interfaces, &nic{now: host.Interface{Name: name, MAC: under.MAC, MTU: under.MTU, Virtual: true}, parent: parent, vlan: id})
+		return nil
+	})
+}
+
+func (m network) DeleteInterface(name string) error {
+	m.RemoveInterface(name)
+	return nil
 }
 
 func (m network) AddAddress(name string, address netip.Prefix) error {

@@ -2,6 +2,7 @@ package memhost
 
 import (
 	"context"
+	"strconv"
 	"time"
 )
 
@@ -32,6 +33,12 @@ func (m system) Disk(string) (total, free uint64, err error) {
 		return diskBytes, 0, nil
 	}
 	return diskBytes, diskBytes * 3 / 4, nil
+}
+
+// Kill removes the process's folder, which a test may have put in /proc.
+func (m system) Kill(pid int) error {
+	m.RemoveAll("/proc/" + strconv.Itoa(pid))
+	return nil
 }
 
 func (m system) Reboot(context.Context) error {

@@ -50,6 +50,8 @@ type Config struct {
 	DenialOf func(ctx context.Context, path, label string) string
 	// Alive is called after every pass.
 	Alive func()
+	// MayLeave reports whether this is a machine that a controller may tell to leave.
+	MayLeave func() bool
 }
 
 // Engine converges one machine.
@@ -96,14 +98,18 @@ type Engine struct {
 	eagerUntil time.Time
 }
 
-// New returns an engine that has posted what it can tell without changing anything.
-func New(ctx context.Context, config Config) *Engine {
-	e := &Engine{
+func newEngine(config Config) *Engine {
+	return &Engine{
 		Config: config, disk: disk.Of(config.Host), boot: config.Host.OS.BootID(),
 		originals: originals.Store{Disk: disk.Of(config.Host)}, wake: pause.NewSignal(), ledger: config.Store.Ledger(),
 		tracks: map[state.Key]*itemHistory{}, hashes: map[string]knownHash{},
 		units: map[string]*unit{}, operations: map[string]*pb.Operation{},
 	}
+}
+
+// New returns an engine that has posted what it can tell without changing anything.
+func New(ctx context.Context, config Config) *Engine {
+	e := newEngine(config)
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	e.resumeTrial()
@@ -128,13 +134,13 @@ func (e *Engine) Answered() {
 	e.wake.Raise()
 }
 
-// Run returns when ctx ends or, with true, once it has replaced the agent's binary.
+// Run returns when ctx ends, when the machine is to leave or, with true, once it has replaced the agent's binary.
 func (e *Engine) Run(ctx context.Context) (replaced bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer e.background.Wait()
 	defer cancel()
 	e.life = ctx
-	for ctx.Err() == nil && !e.replaced {
+	for ctx.Err() == nil && !e.replaced && !e.toldToLeave() {
 		passCtx, endPass := context.WithTimeout(ctx, passLimit)
 		e.pass(passCtx)
 		endPass()

@@ -22,12 +22,19 @@ const lateAfter = 3 * time.Second
 func (e *Engine) networkItems() []*item {
 	want := e.desired.GetNetwork()
 	var items []*item
+	vlan := want.GetVlan()
+	if vlan != nil {
+		items = append(items, e.publicItem(want.GetPublicAddress()), e.vlanItem(vlan))
+	}
 	if want.GetPrivateAddress() != "" {
-		items = append(items, e.privateItem(want), e.metadataItem())
+		items = append(items, e.privateItem(want))
+	}
+	if want.GetPrivateAddress() != "" && !e.desired.GetExternal() {
+		items = append(items, e.metadataItem())
 	}
 	flannelOnPublic := want.GetFlannelInterface() && want.GetPrivateAddress() == ""
 	guardsPublic := want.GetFirewall() != nil && !want.GetFirewall().GetOnPrivateInterface()
-	if flannelOnPublic || guardsPublic || len(want.GetFloatingIps()) > 0 {
+	if vlan == nil && (flannelOnPublic || guardsPublic || len(want.GetFloatingIps()) > 0) {
 		items = append(items, e.publicItem(want.GetPublicAddress()))
 	}
 	if want.GetDefaultRouteViaGateway() {
@@ -73,6 +80,10 @@ func (e *Engine) findInterface(last string, tests ...func(host.Interface) bool) 
 	return host.Interface{}, false, nil
 }
 
+func hasMAC(mac string) func(host.Interface) bool {
+	return func(card host.Interface) bool { return card.MAC != "" && strings.EqualFold(card.MAC, mac) }
+}
+
 func hasAddress(address netip.Addr) func(host.Interface) bool {
 	return func(card host.Interface) bool {
 		return slices.ContainsFunc(card.Addresses, func(a netip.Prefix) bool { return a.Addr() == address })
@@ -87,6 +98,9 @@ func (e *Engine) privateItem(want *pb.Network) *item {
 		key: keyOf(kindNetwork, "private"), subject: "the private interface", perBoot: true,
 		want: fingerprint(want.GetPrivateAddress(), want.GetPrivateMac(), want.GetPrivateRange(), want.GetPrivateGateway(), strconv.Itoa(mtu)),
 	}
+	if vlan := want.GetVlan(); vlan != nil {
+		it.want = fingerprint(it.want, vlanName(vlan))
+	}
 	it.inspect = func(context.Context) (*drift, error) {
 		address, err := netip.ParseAddr(want.GetPrivateAddress())
 		if err != nil {
@@ -95,10 +109,7 @@ func (e *Engine) privateItem(want *pb.Network) *item {
 		// With no range or gateway there is no route to keep.
 		network, _ := netip.ParsePrefix(want.GetPrivateRange())
 		gateway, _ := netip.ParseAddr(want.GetPrivateGateway())
-		byMAC := func(card host.Interface) bool {
-			return card.MAC != "" && strings.EqualFold(card.MAC, want.GetPrivateMac())
-		}
-		card, found, err := e.findInterface(e.private, byMAC, hasAddress(address))
+		card, found, err := e.findPrivate(want, address)
 		if e.private = card.Name; err != nil {
 			return nil, err
 		}
@@ -115,7 +126,7 @@ func (e *Engine) privateItem(want *pb.Network) *item {
 		}
 		routed := !network.IsValid() || !gateway.IsValid() || reaches(card, routes, network)
 		d := &drift{fix: func(context.Context) error {
-			err := errors.Join(e.Host.Network.SetUp(card.Name, mtu), e.Host.Network.AddAddress(card.Name, hostPrefix(address)))
+			err := errors.Join(e.Host.Network.SetUp(card.Name, mtu), e.Host.Network.AddAddress(card.Name, privatePrefix(address, want.GetVlan())))
 			if err == nil && !routed {
 				err = e.addRoute(host.Route{To: network.Masked(), Gateway: gateway, Interface: card.Name})
 			}
@@ -161,6 +172,9 @@ func (e *Engine) publicItem(text string) *item {
 			return nil, fmt.Errorf("the node has no public address: %w", err)
 		}
 		card, found, err := e.findInterface(e.public, hasAddress(address))
+		if err == nil && !found && e.desired.GetExternal() {
+			card, found, err = e.defaultInterface() // Behind NAT, the public address is the router's.
+		}
 		if e.public = card.Name; err == nil && !found {
 			err = fmt.Errorf("no interface has the address %s", address)
 		}

@@ -96,7 +96,7 @@ func (e *Engine) runStage(stage pb.Stage, due, machineReady bool) outcome {
 		}
 	}
 	for _, op := range e.desired.GetOperations() {
-		if op.GetStage() != stage || op.GetFoundEtcd() != nil {
+		if op.GetStage() != stage || op.GetFoundEtcd() != nil || op.GetLeave() != nil {
 			continue
 		}
 		record, known := e.Store.Essentials().Operation(op.GetId())

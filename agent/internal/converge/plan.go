@@ -20,6 +20,7 @@ const (
 	kindState      kind = "state"
 	kindAgent      kind = "agent-update"
 	kindNetwork    kind = "network"
+	kindVLAN       kind = "vlan"
 	kindRoute      kind = "default-route"
 	kindFloatingIP kind = "floating-ip"
 	kindRules      kind = "firewall"

@@ -64,6 +64,8 @@ func (e *Engine) undo(k kind, name string, owned state.Owned) *drift {
 		d.fix = func(context.Context) error {
 			return errors.Join(e.disk.Delete(sparePath(name, current)), e.disk.Delete(sparePath(name, previous)))
 		}
+	case kindVLAN:
+		d.fix = func(context.Context) error { return e.Host.Network.DeleteInterface(name) }
 	case kindRoute:
 		d.fix = func(context.Context) error { return e.removeDefaultRoute(owned.Undo) }
 	case kindFloatingIP:

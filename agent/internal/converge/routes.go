@@ -71,3 +71,14 @@ func (e *Engine) joinRoute() *item {
 		return e.inspectDefaultRoute(card.Name, join.Gateway)
 	}}
 }
+
+// defaultInterface returns the interface that the kernel's default route leaves by.
+func (e *Engine) defaultInterface() (host.Interface, bool, error) {
+	routes, err := e.Host.Network.Routes()
+	defaults := slices.DeleteFunc(routes, func(r host.Route) bool { return !isDefault(r) })
+	if err != nil || len(defaults) == 0 {
+		return host.Interface{}, false, err
+	}
+	card, err := e.Host.Network.Interface(slices.MinFunc(defaults, func(a, b host.Route) int { return a.Metric - b.Metric }).Interface)
+	return card, err == nil, err
+}

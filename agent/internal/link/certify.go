@@ -83,6 +83,9 @@ func (l *Link) certify(ctx context.Context, to endpoint) error {
 		l.Log.Warn("the certificate is not saved", "err", err)
 	}
 	_ = l.Store.EditEssentials(func(e *state.Essentials) {
+		if l.facts != nil {
+			e.Contact = state.Contact{} // An earlier try may have been at another cluster.
+		}
 		e.Contact.CA, e.Contact.ServerID = cmp.Or(e.Contact.CA, to.ca), fresh.serverID
 		if len(e.Contact.Controllers) == 0 {
 			e.Contact.Controllers = l.join.Controllers
@@ -97,7 +100,7 @@ func (l *Link) ask(ctx context.Context, client pb.EnrolmentServiceClient, reques
 	if held := l.credential.Load(); held != nil {
 		serverID = held.serverID
 	}
-	if serverID != 0 {
+	if serverID != 0 && l.facts == nil {
 		renewed, err := client.Renew(ctx, &pb.RenewRequest{ServerId: serverID, CertificateRequest: request})
 		// A controller restored from a backup may never have heard of this key.
 		code := grpcstatus.Code(err)
@@ -105,7 +108,7 @@ func (l *Link) ask(ctx context.Context, client pb.EnrolmentServiceClient, reques
 			return renewed.GetCertificate(), err
 		}
 	}
-	enrolled, err := client.Enrol(ctx, &pb.EnrolRequest{Token: l.join.Token, CertificateRequest: request})
+	enrolled, err := client.Enrol(ctx, &pb.EnrolRequest{Token: l.join.Token, CertificateRequest: request, Machine: l.facts})
 	return enrolled.GetCertificate(), err
 }
 

@@ -41,6 +41,7 @@ func (l *Link) connect(ctx context.Context, to endpoint, certificate *tls.Certif
 	if err != nil {
 		return nil, nil, err
 	}
+	l.noteSource(socket.LocalAddr().String())
 	var used atomic.Bool
 	conn, err := grpc.NewClient("passthrough:///"+to.address,
 		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) {

@@ -38,7 +38,9 @@ type Link struct {
 	// Jobs run for as long as a session does, and again whenever they fail.
 	Jobs []Job
 
-	join       layout.Join
+	join layout.Join
+	// facts is set while a machine applies with an invitation.
+	facts      *pb.MachineFacts
 	credential atomic.Pointer[credential]
 
 	mu      sync.Mutex

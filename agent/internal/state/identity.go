@@ -20,9 +20,22 @@ const (
 	certificateFile = "certificate.pem"
 )
 
+var errErased = errors.New("the machine has left its cluster")
+
+// HasKey reports whether a key has been made.
+func (s *Store) HasKey() bool {
+	_, err := os.Stat(filepath.Join(s.dir, keyFile))
+	return err == nil
+}
+
 // Key returns the agent's key. A new one is on the disk before it is returned,
 // since a server may enrol only one.
 func (s *Store) Key() (*ecdsa.PrivateKey, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.erased {
+		return nil, errErased
+	}
 	data, err := os.ReadFile(filepath.Join(s.dir, keyFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -57,5 +70,10 @@ func (s *Store) Certificate() *tls.Certificate {
 
 // SaveCertificate keeps a certificate given in DER.
 func (s *Store) SaveCertificate(der []byte) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.erased {
+		return errErased
+	}
 	return s.writeFile(certificateFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 }

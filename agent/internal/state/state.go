@@ -43,6 +43,8 @@ type Store struct {
 	sequence   uint64
 	unsaved    map[part]bool
 	err        error
+	// erased keeps all that follows off the disk.
+	erased bool
 }
 
 // Open reads a folder's state. A database that it cannot use, or a file of a
@@ -77,6 +79,14 @@ func Open(dir string) *Store {
 // Dir returns the folder.
 func (s *Store) Dir() string { return s.dir }
 
+// Erase deletes the folder, key and all. From then on the store lives in memory.
+func (s *Store) Erase() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.erased, s.err = true, nil
+	return os.RemoveAll(s.dir)
+}
+
 // Flush writes what earlier failures left unsaved.
 func (s *Store) Flush() error { return s.change(func() {}) }
 
@@ -87,7 +97,7 @@ func (s *Store) change(edit func(), parts ...part) error {
 	for _, p := range parts {
 		s.unsaved[p] = true
 	}
-	if len(s.unsaved) > 0 {
+	if len(s.unsaved) > 0 && !s.erased {
 		if s.err = s.save(); s.err != nil {
 			s.err = fmt.Errorf("save the agent's state in %s: %w", s.dir, s.err)
 		}

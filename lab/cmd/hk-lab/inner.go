@@ -106,3 +106,22 @@ func autoscaleCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&list, "list", false, "list the node groups")
 	return cmd
 }
+
+func machineCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "machine create NAME",
+		Short: "Make machines that Hetzner's API does not know",
+		Args:  cobra.NoArgs,
+		RunE:  func(*cobra.Command, []string) error { return errors.New("say what to do") },
+	}
+	cmd.AddCommand(&cobra.Command{
+		Use:     "create NAME",
+		Short:   "Boot a stock machine that Hetzner's API does not know, and print its public address",
+		Example: "  hk-lab machine create metal-1\n  hkctl node invite metal metal-1 | hk-lab exec metal-1 -- sh",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			return ask(lab.Request{Verb: lab.VerbCreateMachine, Name: args[0]}, nil)
+		},
+	})
+	return cmd
+}

@@ -35,7 +35,7 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(runCommand(), execCommand(), userDataCommand(), statsCommand(), faultCommand(), autoscaleCommand())
+	root.AddCommand(runCommand(), execCommand(), userDataCommand(), statsCommand(), faultCommand(), autoscaleCommand(), machineCommand())
 	cmd, err := root.ExecuteC()
 	if err == nil {
 		return
