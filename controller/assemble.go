@@ -9,8 +9,10 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/externalmachines"
 	"github.com/hkctl/hkctl/controller/internal/adapter/history"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
+	"github.com/hkctl/hkctl/controller/internal/adapter/machines"
 	"github.com/hkctl/hkctl/controller/internal/adapter/peers"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
@@ -38,17 +40,19 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 	files, held, journals := hostfs.Files{Root: options.Root}, blobs.In(options.StateDir), history.NewJournals(options.StateDir)
 	paths := apipath.New(shared, apipath.Options{Transport: options.Transport, Dial: options.Dial, TransportOver: options.TransportOver})
 	others, cloud := peers.New(shared, options.Dial), cloudservers.New(shared, paths)
+	external := externalmachines.Machines{Shared: shared}
+	fleet := machines.Join(cloud, external)
 
 	election := leader.Election{Shared: shared, Peers: others, Blobs: held, Files: files}
 	backups := backup.New(shared, backup.Options{Files: files, Blobs: held, Peers: others, Transport: options.Transport})
 	recoveries := &recovery.Manager{
-		Shared: shared, Machines: cloud, Cloud: cloud, Backups: backups, Peers: others, Files: files, Blobs: held, RecordIsShared: election.RecordIsShared,
+		Shared: shared, Machines: fleet, Cloud: cloud, Backups: backups, Peers: others, Files: files, Blobs: held, RecordIsShared: election.RecordIsShared,
 		SweepAccounts: func(ctx context.Context) error { return access.Sweep(ctx, shared) },
 	}
-	servers := pools.Workflow{Shared: shared, Machines: cloud, Cloud: cloud}
-	planner := change.Planner{Shared: shared, Cloud: cloud, Version: options.Version}
+	servers := pools.Workflow{Shared: shared, Machines: fleet, Hetzner: cloud.Client, ObserveBalancers: cloud.ObserveBalancers}
+	planner := change.Planner{Shared: shared, Machines: fleet, Hetzner: cloud.Client, Servers: cloud.All, Version: options.Version}
 	engine := rollout.Engine{
-		Shared: shared, Machines: cloud, Transport: options.Transport, Answers: others.Answers, BackUp: backups.BeforeUpgrade, PlanRemoval: planner.PlanRemoval,
+		Shared: shared, Machines: fleet, Transport: options.Transport, Answers: others.Answers, BackUp: backups.BeforeUpgrade, PlanRemoval: planner.PlanRemoval,
 		CheckStock: cloud.CheckStock,
 		Prune: func(ctx context.Context, view *record.View) error {
 			return provision.Prune(ctx, cloud.Client(), view.Spec, view.GetClusterId(), loss.ApprovedIn(view.Record))
@@ -59,7 +63,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 		pools.BalancersSource: servers.WatchBalancers,
 		pools.KeptSource:      servers.WatchKept,
 		membership.Source:     func(ctx context.Context) { membership.Run(ctx, shared, files) },
-		egress.Source:         egress.Workflow{Shared: shared, Machines: cloud, Hetzner: cloud.Client, Reach: paths.Health}.Run,
+		egress.Source:         egress.Workflow{Shared: shared, Machines: fleet, Hetzner: cloud.Client, Reach: paths.Health}.Run,
 		rollout.Source:        engine.Run,
 		backup.Source:         backups.Run,
 		recovery.Source:       recoveries.AwaitLatecomers,
@@ -71,7 +75,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 
 	server := api.Server{
 		Shared: shared, Version: options.Version, Certificate: others.Certificate, Files: files, Blobs: held, Journals: journals, Redactor: redactor,
-		Paths: paths, Cloud: cloud, Planner: planner, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
+		Paths: paths, Machines: fleet, Cloud: cloud, External: external, Planner: planner, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
 		Connect: others.Connect, Dial: options.Dial,
 	}
 	return server, []func(context.Context){

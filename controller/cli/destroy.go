@@ -31,7 +31,7 @@ func (a *app) destroyCommand() *cobra.Command {
 		Short: "Delete the cluster, and list what still bills",
 		Long: `Delete the cluster's servers, load balancers, firewall and network, then list what still bills. Volumes are kept unless told.
 
-It first copies a backup to HKCTL_HOME, if the cluster can make one.
+It first copies a backup to HKCTL_HOME, if the cluster can make one. External machines are cleaned of k3s, and stay.
 It needs only the Hetzner token and the cluster's name, works on a dead cluster, and can be run again if it is cut short.`,
 		Example: "  hkctl destroy\n  hkctl destroy --name staging --volumes --yes",
 		Args:    cobra.NoArgs,
@@ -52,15 +52,6 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 	if err != nil {
 		return err
 	}
-	doomed := slices.DeleteFunc(slices.Clone(survey.Items), func(item destroy.Item) bool { return item.Kind == destroy.Volume && !options.Volumes })
-	if len(doomed) > 0 {
-		a.log.Tonef(display.Strong, "Destroying cluster %s deletes %s:", survey.Name, display.Count(len(doomed), "resource"))
-		printItems(a.log, doomed, survey.Currency)
-		if err := a.confirm(ctx, yes, fmt.Sprintf("Delete cluster %s and all data on its servers?", survey.Name)); err != nil {
-			return err
-		}
-	}
-
 	// Credentials only help here, so damaged ones are no obstacle.
 	saved, _ := a.savedClusters(survey.Name)
 	saved = where(saved, func(c *home.Cluster) bool { return slices.Contains(survey.ClusterIDs, c.ID) })
@@ -70,14 +61,28 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 			s.Close()
 		}
 	}()
-	backup := ""
 	for _, cluster := range saved {
 		s, err := a.activeSession(ctx, cluster, project)
 		if err != nil {
 			return err
 		} else if s != nil {
-			active, backup = append(active, s), a.backUp(ctx, s, archive.Destroy)
+			active = append(active, s)
 		}
+	}
+	doomed := slices.DeleteFunc(slices.Clone(survey.Items), func(item destroy.Item) bool { return item.Kind == destroy.Volume && !options.Volumes })
+	var left finding.List
+	if len(doomed) > 0 {
+		a.log.Tonef(display.Strong, "Destroying cluster %s deletes %s:", survey.Name, display.Count(len(doomed), "resource"))
+		printItems(a.log, doomed, survey.Currency)
+		left = a.showExternal(ctx, survey.Name, active)
+		if err := a.confirm(ctx, yes, fmt.Sprintf("Delete cluster %s and all data on its servers?", survey.Name)); err != nil {
+			return err
+		}
+	}
+
+	backup := ""
+	for _, s := range active {
+		backup = a.backUp(ctx, s, archive.Destroy)
 	}
 	if backup == "" && slices.ContainsFunc(doomed, func(item destroy.Item) bool { return item.Kind == destroy.Server }) {
 		if len(saved) == 0 {
@@ -93,6 +98,7 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 	defer stop()
 	for _, s := range active {
 		freeze(ctx, s)
+		left = append(left, releaseExternal(ctx, s, tracker)...)
 	}
 	options.Progress = func(line string) { tracker.Step("%s", line) }
 	receipt, err := destroy.Run(ctx, project.Client, survey, options)
@@ -100,7 +106,7 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 	if err == nil {
 		a.forget(saved)
 	}
-	return a.printReceipt(ctx, survey.Name, backup, receipt, err)
+	return a.printReceipt(ctx, survey.Name, backup, receipt, left, err)
 }
 
 // surveyForDestroy finds what the cluster has, and every reason not to delete it.
@@ -173,10 +179,9 @@ func (a *app) forget(clusters []*home.Cluster) {
 }
 
 // printReceipt prints what was deleted and what is left, even of a destroy that failed.
-func (a *app) printReceipt(ctx context.Context, name, backup string, receipt *destroy.Receipt, failure error) error {
-	var findings finding.List
+func (a *app) printReceipt(ctx context.Context, name, backup string, receipt *destroy.Receipt, findings finding.List, failure error) error {
 	if failure != nil {
-		findings = explain(ctx, failure)
+		findings = append(explain(ctx, failure), findings...)
 	}
 	document := struct {
 		Name   string `json:"name"`

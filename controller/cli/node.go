@@ -11,8 +11,8 @@ import (
 )
 
 func (a *app) nodeCommand() *cobra.Command {
-	cmd := parent("node", "Replace, remove, reboot, reset, restart, update or approve nodes",
-		a.nodeApproveCommand(), a.nodeRemoveCommand(), a.nodeResetCommand(),
+	cmd := parent("node", "Invite, replace, remove, reboot, reset, restart, update or approve nodes",
+		a.nodeApproveCommand(), a.nodeInviteCommand(), a.nodeUninviteCommand(), a.nodeRemoveCommand(), a.nodeResetCommand(),
 	)
 	for _, task := range nodeTasks {
 		cmd.AddCommand(a.nodeTaskCommand(task))
@@ -26,7 +26,8 @@ func (a *app) nodeApproveCommand() *cobra.Command {
 		Use:   "approve NODE",
 		Short: "Let a server enrol late, or again with a new key",
 		Long: `Let a server enrol although it is no longer young, or again after its disk lost the agent's key.
-It must still hold its join token, and dial from an address that Hetzner gives for it.`,
+It must still hold its join token, and dial from an address that Hetzner gives for it.
+After a restore onto new servers, it also takes an external node back.`,
 		Example:           "  hkctl node approve prod-general-4",
 		Args:              namedArgs("the node", 0),
 		ValidArgsFunction: a.completeNode,

@@ -25,7 +25,9 @@ func (a *app) nodeRemoveCommand() *cobra.Command {
 		Use:   "remove NODE...",
 		Short: "Drain a node, delete its server, and shrink its pool by one",
 		Long: `Drain a node and delete its server, with no replacement. Its volumes are kept, and used again when the pool grows.
-Afterwards, put the count that it names in the cluster file, or the next apply grows the pool again.`,
+Afterwards, put the count that it names in the cluster file, or the next apply grows the pool again.
+
+An external machine is drained, cleaned of k3s and the cluster's secrets, and revoked. The machine and its other data stay.`,
 		Example:           "  hkctl node remove prod-general-2",
 		ValidArgsFunction: a.completeNode,
 		Args: func(_ *cobra.Command, args []string) error {

@@ -21,7 +21,9 @@ type fault struct {
 	// onServer puts a server's name first: the active controller's, or else the one that server chooses.
 	onServer, onActive bool
 	server             int
-	crash              *crash
+	// onExternal puts the external machine's name first.
+	onExternal bool
+	crash      *crash
 }
 
 // crash kills a program at one of its writes.
@@ -47,6 +49,8 @@ func (f fault) String() string {
 	switch {
 	case f.crash != nil:
 		what = fmt.Sprintf("crash at write %d of %s, after its effect: %t", f.crash.skip+1, f.crash.at, f.crash.afterEffect)
+	case f.onExternal:
+		what += " on the external machine"
 	case f.onActive:
 		what += " on the active controller's server"
 	case f.onServer:
@@ -144,11 +148,14 @@ func (r *run) kubeNode(name string) (node kube.Node, exists bool) {
 }
 
 func (r *run) strike(f fault) {
-	if !f.onServer {
+	if !f.onServer && !f.onExternal {
 		r.inject(f.name, f.args...)
 		return
 	}
 	server, exists := r.choose(f.server, f.onActive)
+	if f.onExternal {
+		server, exists = r.externalMachine()
+	}
 	if !exists || f.name == "delete-server" && !r.survivesLossOf(server.Name) {
 		return
 	}

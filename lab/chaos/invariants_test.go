@@ -171,7 +171,9 @@ func (r *run) seeRecord(server string, next *hkctlv1.Record) {
 	}
 	for name, was := range previous.GetNodes() {
 		node := next.GetNodes()[name]
-		if was.GetServer() != nil && (node == nil || node.GetGone()) {
+		if was.GetExternal() != nil {
+			r.seeExternal(was, node)
+		} else if was.GetServer() != nil && (node == nil || node.GetGone()) {
 			if _, exists := r.API.Server(fmt.Sprint(was.GetServer().GetId())); exists {
 				r.breach(listingsProveNothing, "%s is taken for gone, and its server exists", name)
 			}

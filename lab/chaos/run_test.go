@@ -33,6 +33,8 @@ type run struct {
 	armed []*crash
 	// lostControlPlane is set once one has been deleted behind the cluster's back.
 	lostControlPlane bool
+	// machineJoined is set once an invitation has run to its end.
+	machineJoined bool
 	// filled are the volumes that have a file. Only the goroutine that plays the rounds uses it.
 	filled []machine.Volume
 	memory
@@ -97,6 +99,10 @@ func (r *run) perform(round round) {
 		r.blackout()
 		return
 	}
+	if round.verb == invite {
+		r.joinMachine(round)
+		return
+	}
 	if round.drainsBlocked {
 		r.blockDrains()
 	}
@@ -109,6 +115,8 @@ func (r *run) perform(round round) {
 		rival.Go(func() { r.apply("rival.yaml", round.rival, round) })
 		r.apply("cluster.yaml", round.file, round)
 		rival.Wait()
+	case round.verb == dismiss:
+		r.hkctl("node", "remove", ownMachine, "--yes", "--timeout", round.patience.String())
 	case exists:
 		r.hkctl("node", string(round.verb), server.Name, "--yes", "--timeout", round.patience.String())
 	}
@@ -162,6 +170,7 @@ func (r *run) blackout() {
 // converge does what an operator would after an outage: apply, and again if that is what hkctl advises.
 func (r *run) converge(wanted file) bool {
 	r.evictSquatter()
+	r.dropHalfJoined()
 	var last outcome
 	for tries := range 4 {
 		time.Sleep(time.Duration(tries) * 10 * time.Second)
@@ -205,8 +214,9 @@ func (r *run) checkConverged(wanted file) {
 			r.breach(converges, "%s is cordoned (%t), or has the wrong labels %v", node.Name, node.Unschedulable, node.Labels)
 		}
 	}
+	machines := slices.Concat(servers, r.externalNodes(status))
 	if len(controlPlanes) != wanted.controlPlanes || len(servers) != wanted.controlPlanes+wanted.workers+wanted.nats ||
-		!sameNames(servers, nodes) || !sameNames(slices.DeleteFunc(slices.Clone(servers), isNAT), kubeNodes) || !sameNames(controlPlanes, etcd.Members) {
+		!sameNames(machines, nodes) || !sameNames(slices.DeleteFunc(slices.Clone(machines), isNAT), kubeNodes) || !sameNames(controlPlanes, etcd.Members) {
 		r.breach(converges, "want %+v; Hetzner has %v, the status %v, Kubernetes %v and etcd %v", wanted, servers, nodes, kubeNodes, etcd.Members)
 	}
 	r.checkWayOut()
@@ -235,6 +245,7 @@ func (r *run) destroy(faults []fault) {
 	if !last.ok() {
 		last = r.hkctl("destroy", "--yes", "--volumes")
 	}
+	r.checkClean(last)
 	left := r.API.Resources()
 	for _, resource := range r.foreign {
 		if !slices.Contains(left, resource) {

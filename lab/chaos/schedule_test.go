@@ -46,6 +46,8 @@ const (
 	race     verb = "apply twice at once"
 	replace  verb = "replace"
 	reboot   verb = "reboot"
+	invite   verb = "join an external machine"
+	dismiss  verb = "remove the external machine"
 	blackout verb = "look while Kubernetes is down and the token revoked"
 )
 
@@ -59,6 +61,8 @@ type file struct {
 	// maxPods restarts k3s, and tier is a label, which does not.
 	maxPods, tier             int
 	volumes, balancer, public bool
+	// external adds a pool of that kind.
+	external bool
 	// k3s is a channel, and burst adds an autoscaled pool. Only stories set them.
 	k3s   string
 	burst bool
@@ -93,6 +97,9 @@ addons: {hcloud-csi: {enabled: false}, metrics-server: {enabled: false}, traefik
 `, name, f.controlPlaneType, f.controlPlanes, private, f.workerType, f.workers, private, f.tier, volumes, f.floatingIPs(), f.maxPods, f.balancer, !f.public, nat, registryPassword)
 	if f.burst {
 		text = strings.Replace(text, "workers:\n", "workers:\n  - {name: burst, type: cx23, location: fsn1, autoscale: {min: 0, max: 3}}\n", 1)
+	}
+	if f.external {
+		text = strings.Replace(text, "workers:\n", fmt.Sprintf("workers:\n  - {name: metal, external: true, labels: {tier: t%d}}\n", f.tier), 1)
 	}
 	if f.k3s != "" {
 		text = strings.Replace(text, "k3s: {", "k3s: {version: "+f.k3s+", ", 1)
@@ -148,6 +155,7 @@ func newSchedule(seed uint64) schedule {
 			}
 		}
 	}
+	s.addExternalMachine()
 	return s
 }
 
@@ -199,6 +207,8 @@ func (s schedule) String() string {
 			add(fmt.Sprintf("%s %+v and %+v, allow-delete %t, for %s", r.verb, r.file, r.rival, r.allowDelete, r.patience), r.faults)
 		case replace, reboot:
 			add(fmt.Sprintf("%s server #%d, for %s", r.verb, r.node, r.patience), r.faults)
+		case invite, dismiss:
+			add(string(r.verb), r.faults)
 		case blackout:
 			add(string(r.verb), nil)
 		}

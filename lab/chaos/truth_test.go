@@ -29,6 +29,9 @@ func (r *run) ills() (ills []string) {
 			ills = append(ills, server.Name+" is not Ready")
 		}
 	}
+	if node, exists := r.kubeNode(ownMachine); exists && !node.Ready {
+		ills = append(ills, ownMachine+" is not Ready")
+	}
 	if etcd := r.datastores(); len(etcd) == 0 || !etcd[0].Quorum {
 		ills = append(ills, "etcd has no quorum")
 	}

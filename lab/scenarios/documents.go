@@ -58,7 +58,7 @@ type Node struct {
 	AgentVersion                      string `json:"agent_version"`
 	PublicIP                          string `json:"public_ip"`
 	PrivateIP                         string `json:"private_ip"`
-	Connected, Ready                  bool
+	Connected, Ready, External        bool
 }
 
 // Addon is one add-on of a Status.

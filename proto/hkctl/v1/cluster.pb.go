@@ -2289,7 +2289,7 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\x12PlanRemovalRequest\x12\x14\n" +
 	"\x05nodes\x18\x01 \x03(\tR\x05nodes\"9\n" +
 	"\x13PlanRemovalResponse\x12\"\n" +
-	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\xc2\r\n" +
+	"\x04plan\x18\x01 \x01(\v2\x0e.hkctl.v1.PlanR\x04plan2\x9a\x0e\n" +
 	"\x0eClusterService\x125\n" +
 	"\x04Info\x12\x15.hkctl.v1.InfoRequest\x1a\x16.hkctl.v1.InfoResponse\x125\n" +
 	"\x04Plan\x12\x15.hkctl.v1.PlanRequest\x1a\x16.hkctl.v1.PlanResponse\x128\n" +
@@ -2319,7 +2319,8 @@ const file_hkctl_v1_cluster_proto_rawDesc = "" +
 	"\n" +
 	"PlanShrink\x12\x1b.hkctl.v1.PlanShrinkRequest\x1a\x1c.hkctl.v1.PlanShrinkResponse\x12;\n" +
 	"\x06Shrink\x12\x17.hkctl.v1.ShrinkRequest\x1a\x18.hkctl.v1.ShrinkResponse\x12;\n" +
-	"\x06Freeze\x12\x17.hkctl.v1.FreezeRequest\x1a\x18.hkctl.v1.FreezeResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\x06Freeze\x12\x17.hkctl.v1.FreezeRequest\x1a\x18.hkctl.v1.FreezeResponse\x12V\n" +
+	"\x0fReleaseMachines\x12 .hkctl.v1.ReleaseMachinesRequest\x1a!.hkctl.v1.ReleaseMachinesResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_cluster_proto_rawDescOnce sync.Once
@@ -2400,10 +2401,12 @@ var file_hkctl_v1_cluster_proto_goTypes = []any{
 	(*WithdrawInvitationRequest)(nil),  // 62: hkctl.v1.WithdrawInvitationRequest
 	(*PlanShrinkRequest)(nil),          // 63: hkctl.v1.PlanShrinkRequest
 	(*ShrinkRequest)(nil),              // 64: hkctl.v1.ShrinkRequest
-	(*InviteResponse)(nil),             // 65: hkctl.v1.InviteResponse
-	(*WithdrawInvitationResponse)(nil), // 66: hkctl.v1.WithdrawInvitationResponse
-	(*PlanShrinkResponse)(nil),         // 67: hkctl.v1.PlanShrinkResponse
-	(*ShrinkResponse)(nil),             // 68: hkctl.v1.ShrinkResponse
+	(*ReleaseMachinesRequest)(nil),     // 65: hkctl.v1.ReleaseMachinesRequest
+	(*InviteResponse)(nil),             // 66: hkctl.v1.InviteResponse
+	(*WithdrawInvitationResponse)(nil), // 67: hkctl.v1.WithdrawInvitationResponse
+	(*PlanShrinkResponse)(nil),         // 68: hkctl.v1.PlanShrinkResponse
+	(*ShrinkResponse)(nil),             // 69: hkctl.v1.ShrinkResponse
+	(*ReleaseMachinesResponse)(nil),    // 70: hkctl.v1.ReleaseMachinesResponse
 }
 var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	42, // 0: hkctl.v1.InfoResponse.access:type_name -> hkctl.v1.Access
@@ -2458,33 +2461,35 @@ var file_hkctl_v1_cluster_proto_depIdxs = []int32{
 	63, // 49: hkctl.v1.ClusterService.PlanShrink:input_type -> hkctl.v1.PlanShrinkRequest
 	64, // 50: hkctl.v1.ClusterService.Shrink:input_type -> hkctl.v1.ShrinkRequest
 	28, // 51: hkctl.v1.ClusterService.Freeze:input_type -> hkctl.v1.FreezeRequest
-	1,  // 52: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
-	3,  // 53: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
-	5,  // 54: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
-	7,  // 55: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
-	9,  // 56: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
-	11, // 57: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
-	13, // 58: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
-	15, // 59: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
-	17, // 60: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
-	19, // 61: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
-	21, // 62: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
-	23, // 63: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
-	25, // 64: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
-	27, // 65: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
-	65, // 66: hkctl.v1.ClusterService.Invite:output_type -> hkctl.v1.InviteResponse
-	66, // 67: hkctl.v1.ClusterService.WithdrawInvitation:output_type -> hkctl.v1.WithdrawInvitationResponse
-	31, // 68: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
-	33, // 69: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
-	35, // 70: hkctl.v1.ClusterService.CancelRollout:output_type -> hkctl.v1.CancelRolloutResponse
-	37, // 71: hkctl.v1.ClusterService.AllowReset:output_type -> hkctl.v1.AllowResetResponse
-	39, // 72: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
-	41, // 73: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
-	67, // 74: hkctl.v1.ClusterService.PlanShrink:output_type -> hkctl.v1.PlanShrinkResponse
-	68, // 75: hkctl.v1.ClusterService.Shrink:output_type -> hkctl.v1.ShrinkResponse
-	29, // 76: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
-	52, // [52:77] is the sub-list for method output_type
-	27, // [27:52] is the sub-list for method input_type
+	65, // 52: hkctl.v1.ClusterService.ReleaseMachines:input_type -> hkctl.v1.ReleaseMachinesRequest
+	1,  // 53: hkctl.v1.ClusterService.Info:output_type -> hkctl.v1.InfoResponse
+	3,  // 54: hkctl.v1.ClusterService.Plan:output_type -> hkctl.v1.PlanResponse
+	5,  // 55: hkctl.v1.ClusterService.Apply:output_type -> hkctl.v1.ApplyResponse
+	7,  // 56: hkctl.v1.ClusterService.Status:output_type -> hkctl.v1.StatusResponse
+	9,  // 57: hkctl.v1.ClusterService.Events:output_type -> hkctl.v1.EventsResponse
+	11, // 58: hkctl.v1.ClusterService.Logs:output_type -> hkctl.v1.LogsResponse
+	13, // 59: hkctl.v1.ClusterService.Exec:output_type -> hkctl.v1.ExecResponse
+	15, // 60: hkctl.v1.ClusterService.Kubeconfig:output_type -> hkctl.v1.KubeconfigResponse
+	17, // 61: hkctl.v1.ClusterService.Describe:output_type -> hkctl.v1.DescribeResponse
+	19, // 62: hkctl.v1.ClusterService.History:output_type -> hkctl.v1.HistoryResponse
+	21, // 63: hkctl.v1.ClusterService.Export:output_type -> hkctl.v1.ExportResponse
+	23, // 64: hkctl.v1.ClusterService.OfferPrograms:output_type -> hkctl.v1.OfferProgramsResponse
+	25, // 65: hkctl.v1.ClusterService.Upload:output_type -> hkctl.v1.UploadResponse
+	27, // 66: hkctl.v1.ClusterService.ApproveNode:output_type -> hkctl.v1.ApproveNodeResponse
+	66, // 67: hkctl.v1.ClusterService.Invite:output_type -> hkctl.v1.InviteResponse
+	67, // 68: hkctl.v1.ClusterService.WithdrawInvitation:output_type -> hkctl.v1.WithdrawInvitationResponse
+	31, // 69: hkctl.v1.ClusterService.RolloutStatus:output_type -> hkctl.v1.RolloutStatusResponse
+	33, // 70: hkctl.v1.ClusterService.PauseRollout:output_type -> hkctl.v1.PauseRolloutResponse
+	35, // 71: hkctl.v1.ClusterService.CancelRollout:output_type -> hkctl.v1.CancelRolloutResponse
+	37, // 72: hkctl.v1.ClusterService.AllowReset:output_type -> hkctl.v1.AllowResetResponse
+	39, // 73: hkctl.v1.ClusterService.QueueTasks:output_type -> hkctl.v1.QueueTasksResponse
+	41, // 74: hkctl.v1.ClusterService.PlanRemoval:output_type -> hkctl.v1.PlanRemovalResponse
+	68, // 75: hkctl.v1.ClusterService.PlanShrink:output_type -> hkctl.v1.PlanShrinkResponse
+	69, // 76: hkctl.v1.ClusterService.Shrink:output_type -> hkctl.v1.ShrinkResponse
+	29, // 77: hkctl.v1.ClusterService.Freeze:output_type -> hkctl.v1.FreezeResponse
+	70, // 78: hkctl.v1.ClusterService.ReleaseMachines:output_type -> hkctl.v1.ReleaseMachinesResponse
+	53, // [53:79] is the sub-list for method output_type
+	27, // [27:53] is the sub-list for method input_type
 	27, // [27:27] is the sub-list for extension type_name
 	27, // [27:27] is the sub-list for extension extendee
 	0,  // [0:27] is the sub-list for field type_name

@@ -44,6 +44,7 @@ const (
 	ClusterService_PlanShrink_FullMethodName         = "/hkctl.v1.ClusterService/PlanShrink"
 	ClusterService_Shrink_FullMethodName             = "/hkctl.v1.ClusterService/Shrink"
 	ClusterService_Freeze_FullMethodName             = "/hkctl.v1.ClusterService/Freeze"
+	ClusterService_ReleaseMachines_FullMethodName    = "/hkctl.v1.ClusterService/ReleaseMachines"
 )
 
 // ClusterServiceClient is the client API for ClusterService service.
@@ -103,6 +104,8 @@ type ClusterServiceClient interface {
 	Shrink(ctx context.Context, in *ShrinkRequest, opts ...grpc.CallOption) (*ShrinkResponse, error)
 	// Stops everything that creates resources, before a destroy.
 	Freeze(ctx context.Context, in *FreezeRequest, opts ...grpc.CallOption) (*FreezeResponse, error)
+	// Drains, cleans and revokes the external machines of a frozen cluster.
+	ReleaseMachines(ctx context.Context, in *ReleaseMachinesRequest, opts ...grpc.CallOption) (*ReleaseMachinesResponse, error)
 }
 
 type clusterServiceClient struct {
@@ -396,6 +399,16 @@ func (c *clusterServiceClient) Freeze(ctx context.Context, in *FreezeRequest, op
 	return out, nil
 }
 
+func (c *clusterServiceClient) ReleaseMachines(ctx context.Context, in *ReleaseMachinesRequest, opts ...grpc.CallOption) (*ReleaseMachinesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReleaseMachinesResponse)
+	err := c.cc.Invoke(ctx, ClusterService_ReleaseMachines_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // ClusterServiceServer is the server API for ClusterService service.
 // All implementations must embed UnimplementedClusterServiceServer
 // for forward compatibility.
@@ -453,6 +466,8 @@ type ClusterServiceServer interface {
 	Shrink(context.Context, *ShrinkRequest) (*ShrinkResponse, error)
 	// Stops everything that creates resources, before a destroy.
 	Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error)
+	// Drains, cleans and revokes the external machines of a frozen cluster.
+	ReleaseMachines(context.Context, *ReleaseMachinesRequest) (*ReleaseMachinesResponse, error)
 	mustEmbedUnimplementedClusterServiceServer()
 }
 
@@ -537,6 +552,9 @@ func (UnimplementedClusterServiceServer) Shrink(context.Context, *ShrinkRequest)
 }
 func (UnimplementedClusterServiceServer) Freeze(context.Context, *FreezeRequest) (*FreezeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Freeze not implemented")
+}
+func (UnimplementedClusterServiceServer) ReleaseMachines(context.Context, *ReleaseMachinesRequest) (*ReleaseMachinesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReleaseMachines not implemented")
 }
 func (UnimplementedClusterServiceServer) mustEmbedUnimplementedClusterServiceServer() {}
 func (UnimplementedClusterServiceServer) testEmbeddedByValue()                        {}
@@ -966,6 +984,24 @@ func _ClusterService_Freeze_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _ClusterService_ReleaseMachines_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReleaseMachinesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServiceServer).ReleaseMachines(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: ClusterService_ReleaseMachines_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServiceServer).ReleaseMachines(ctx, req.(*ReleaseMachinesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // ClusterService_ServiceDesc is the grpc.ServiceDesc for ClusterService service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -1052,6 +1088,10 @@ var ClusterService_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Freeze",
 			Handler:    _ClusterService_Freeze_Handler,
+		},
+		{
+			MethodName: "ReleaseMachines",
+			Handler:    _ClusterService_ReleaseMachines_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -197,22 +197,25 @@ const (
 	// The mount of the volume of that ID.
 	LossKind_LOSS_KIND_MOUNT      LossKind = 9
 	LossKind_LOSS_KIND_PRIMARY_IP LossKind = 65
+	// An external machine's place in the cluster, and all that k3s keeps on it.
+	LossKind_LOSS_KIND_EXTERNAL_NODE LossKind = 145
 )
 
 // Enum value maps for LossKind.
 var (
 	LossKind_name = map[int32]string{
-		0:  "LOSS_KIND_UNSPECIFIED",
-		1:  "LOSS_KIND_SERVER",
-		2:  "LOSS_KIND_FLOATING_IP",
-		3:  "LOSS_KIND_LOAD_BALANCER",
-		4:  "LOSS_KIND_BACKUPS",
-		5:  "LOSS_KIND_PROTECTION",
-		6:  "LOSS_KIND_ROUTE",
-		7:  "LOSS_KIND_OBJECT",
-		8:  "LOSS_KIND_RELEASE",
-		9:  "LOSS_KIND_MOUNT",
-		65: "LOSS_KIND_PRIMARY_IP",
+		0:   "LOSS_KIND_UNSPECIFIED",
+		1:   "LOSS_KIND_SERVER",
+		2:   "LOSS_KIND_FLOATING_IP",
+		3:   "LOSS_KIND_LOAD_BALANCER",
+		4:   "LOSS_KIND_BACKUPS",
+		5:   "LOSS_KIND_PROTECTION",
+		6:   "LOSS_KIND_ROUTE",
+		7:   "LOSS_KIND_OBJECT",
+		8:   "LOSS_KIND_RELEASE",
+		9:   "LOSS_KIND_MOUNT",
+		65:  "LOSS_KIND_PRIMARY_IP",
+		145: "LOSS_KIND_EXTERNAL_NODE",
 	}
 	LossKind_value = map[string]int32{
 		"LOSS_KIND_UNSPECIFIED":   0,
@@ -226,6 +229,7 @@ var (
 		"LOSS_KIND_RELEASE":       8,
 		"LOSS_KIND_MOUNT":         9,
 		"LOSS_KIND_PRIMARY_IP":    65,
+		"LOSS_KIND_EXTERNAL_NODE": 145,
 	}
 )
 
@@ -1068,7 +1072,7 @@ const file_hkctl_v1_common_proto_rawDesc = "" +
 	"\x14SEVERITY_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSEVERITY_INFO\x10\x01\x12\x14\n" +
 	"\x10SEVERITY_WARNING\x10\x02\x12\x12\n" +
-	"\x0eSEVERITY_ERROR\x10\x03*\x95\x02\n" +
+	"\x0eSEVERITY_ERROR\x10\x03*\xb3\x02\n" +
 	"\bLossKind\x12\x19\n" +
 	"\x15LOSS_KIND_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10LOSS_KIND_SERVER\x10\x01\x12\x19\n" +
@@ -1080,7 +1084,8 @@ const file_hkctl_v1_common_proto_rawDesc = "" +
 	"\x10LOSS_KIND_OBJECT\x10\a\x12\x15\n" +
 	"\x11LOSS_KIND_RELEASE\x10\b\x12\x13\n" +
 	"\x0fLOSS_KIND_MOUNT\x10\t\x12\x18\n" +
-	"\x14LOSS_KIND_PRIMARY_IP\x10AB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\x14LOSS_KIND_PRIMARY_IP\x10A\x12\x1c\n" +
+	"\x17LOSS_KIND_EXTERNAL_NODE\x10\x91\x01B/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_common_proto_rawDescOnce sync.Once

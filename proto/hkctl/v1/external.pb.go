@@ -251,6 +251,8 @@ type ExternalMachine struct {
 	Id        int64         `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
 	Facts     *MachineFacts `protobuf:"bytes,2,opt,name=facts,proto3" json:"facts,omitempty"`
 	InvitedBy string        `protobuf:"bytes,3,opt,name=invited_by,json=invitedBy,proto3" json:"invited_by,omitempty"`
+	// Its record came from a backup, and it may have been removed since. Its key counts again once an operator approves it.
+	Unconfirmed bool `protobuf:"varint,4,opt,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
 	// Its number in Robot, or 0.
 	RobotNumber   int64 `protobuf:"varint,170,opt,name=robot_number,json=robotNumber,proto3" json:"robot_number,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -308,11 +310,87 @@ func (x *ExternalMachine) GetInvitedBy() string {
 	return ""
 }
 
+func (x *ExternalMachine) GetUnconfirmed() bool {
+	if x != nil {
+		return x.Unconfirmed
+	}
+	return false
+}
+
 func (x *ExternalMachine) GetRobotNumber() int64 {
 	if x != nil {
 		return x.RobotNumber
 	}
 	return 0
+}
+
+// An external machine that was taken out of the cluster without confirming that it is clean.
+type Remnant struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	Address       string                 `protobuf:"bytes,2,opt,name=address,proto3" json:"address,omitempty"`
+	Reason        string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	Time          *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Remnant) Reset() {
+	*x = Remnant{}
+	mi := &file_hkctl_v1_external_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Remnant) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Remnant) ProtoMessage() {}
+
+func (x *Remnant) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_external_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Remnant.ProtoReflect.Descriptor instead.
+func (*Remnant) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Remnant) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
+func (x *Remnant) GetAddress() string {
+	if x != nil {
+		return x.Address
+	}
+	return ""
+}
+
+func (x *Remnant) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Remnant) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
 }
 
 type InviteRequest struct {
@@ -327,7 +405,7 @@ type InviteRequest struct {
 
 func (x *InviteRequest) Reset() {
 	*x = InviteRequest{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[4]
+	mi := &file_hkctl_v1_external_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -339,7 +417,7 @@ func (x *InviteRequest) String() string {
 func (*InviteRequest) ProtoMessage() {}
 
 func (x *InviteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[4]
+	mi := &file_hkctl_v1_external_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -352,7 +430,7 @@ func (x *InviteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InviteRequest.ProtoReflect.Descriptor instead.
 func (*InviteRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{4}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *InviteRequest) GetPool() string {
@@ -394,7 +472,7 @@ type InviteResponse struct {
 
 func (x *InviteResponse) Reset() {
 	*x = InviteResponse{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[5]
+	mi := &file_hkctl_v1_external_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +484,7 @@ func (x *InviteResponse) String() string {
 func (*InviteResponse) ProtoMessage() {}
 
 func (x *InviteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[5]
+	mi := &file_hkctl_v1_external_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +497,7 @@ func (x *InviteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InviteResponse.ProtoReflect.Descriptor instead.
 func (*InviteResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{5}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *InviteResponse) GetInvitation() *Invitation {
@@ -474,7 +552,7 @@ type AgentBuild struct {
 
 func (x *AgentBuild) Reset() {
 	*x = AgentBuild{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[6]
+	mi := &file_hkctl_v1_external_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -486,7 +564,7 @@ func (x *AgentBuild) String() string {
 func (*AgentBuild) ProtoMessage() {}
 
 func (x *AgentBuild) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[6]
+	mi := &file_hkctl_v1_external_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -499,7 +577,7 @@ func (x *AgentBuild) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AgentBuild.ProtoReflect.Descriptor instead.
 func (*AgentBuild) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{6}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AgentBuild) GetArch() Arch {
@@ -525,7 +603,7 @@ type WithdrawInvitationRequest struct {
 
 func (x *WithdrawInvitationRequest) Reset() {
 	*x = WithdrawInvitationRequest{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[7]
+	mi := &file_hkctl_v1_external_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -537,7 +615,7 @@ func (x *WithdrawInvitationRequest) String() string {
 func (*WithdrawInvitationRequest) ProtoMessage() {}
 
 func (x *WithdrawInvitationRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[7]
+	mi := &file_hkctl_v1_external_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -550,7 +628,7 @@ func (x *WithdrawInvitationRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WithdrawInvitationRequest.ProtoReflect.Descriptor instead.
 func (*WithdrawInvitationRequest) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{7}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *WithdrawInvitationRequest) GetNode() string {
@@ -568,7 +646,7 @@ type WithdrawInvitationResponse struct {
 
 func (x *WithdrawInvitationResponse) Reset() {
 	*x = WithdrawInvitationResponse{}
-	mi := &file_hkctl_v1_external_proto_msgTypes[8]
+	mi := &file_hkctl_v1_external_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -580,7 +658,7 @@ func (x *WithdrawInvitationResponse) String() string {
 func (*WithdrawInvitationResponse) ProtoMessage() {}
 
 func (x *WithdrawInvitationResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_hkctl_v1_external_proto_msgTypes[8]
+	mi := &file_hkctl_v1_external_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -593,7 +671,88 @@ func (x *WithdrawInvitationResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WithdrawInvitationResponse.ProtoReflect.Descriptor instead.
 func (*WithdrawInvitationResponse) Descriptor() ([]byte, []int) {
-	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{8}
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{9}
+}
+
+type ReleaseMachinesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseMachinesRequest) Reset() {
+	*x = ReleaseMachinesRequest{}
+	mi := &file_hkctl_v1_external_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseMachinesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseMachinesRequest) ProtoMessage() {}
+
+func (x *ReleaseMachinesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_external_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseMachinesRequest.ProtoReflect.Descriptor instead.
+func (*ReleaseMachinesRequest) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{10}
+}
+
+type ReleaseMachinesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Of this call and of earlier removals.
+	Remnants      []*Remnant `protobuf:"bytes,1,rep,name=remnants,proto3" json:"remnants,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReleaseMachinesResponse) Reset() {
+	*x = ReleaseMachinesResponse{}
+	mi := &file_hkctl_v1_external_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReleaseMachinesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReleaseMachinesResponse) ProtoMessage() {}
+
+func (x *ReleaseMachinesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_hkctl_v1_external_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReleaseMachinesResponse.ProtoReflect.Descriptor instead.
+func (*ReleaseMachinesResponse) Descriptor() ([]byte, []int) {
+	return file_hkctl_v1_external_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ReleaseMachinesResponse) GetRemnants() []*Remnant {
+	if x != nil {
+		return x.Remnants
+	}
+	return nil
 }
 
 var File_hkctl_v1_external_proto protoreflect.FileDescriptor
@@ -622,13 +781,19 @@ const file_hkctl_v1_external_proto_rawDesc = "" +
 	"os_version\x18\x03 \x01(\tR\tosVersion\x12\x1d\n" +
 	"\n" +
 	"local_ipv4\x18\x04 \x01(\tR\tlocalIpv4\x12\x12\n" +
-	"\x04ipv6\x18\x05 \x01(\tR\x04ipv6\"\x92\x01\n" +
+	"\x04ipv6\x18\x05 \x01(\tR\x04ipv6\"\xb4\x01\n" +
 	"\x0fExternalMachine\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x03R\x02id\x12,\n" +
 	"\x05facts\x18\x02 \x01(\v2\x16.hkctl.v1.MachineFactsR\x05facts\x12\x1d\n" +
 	"\n" +
-	"invited_by\x18\x03 \x01(\tR\tinvitedBy\x12\"\n" +
-	"\frobot_number\x18\xaa\x01 \x01(\x03R\vrobotNumber\"n\n" +
+	"invited_by\x18\x03 \x01(\tR\tinvitedBy\x12 \n" +
+	"\vunconfirmed\x18\x04 \x01(\bR\vunconfirmed\x12\"\n" +
+	"\frobot_number\x18\xaa\x01 \x01(\x03R\vrobotNumber\"\x7f\n" +
+	"\aRemnant\x12\x12\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\x12\x18\n" +
+	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\x12.\n" +
+	"\x04time\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"n\n" +
 	"\rInviteRequest\x12\x12\n" +
 	"\x04pool\x18\x01 \x01(\tR\x04pool\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x125\n" +
@@ -648,7 +813,10 @@ const file_hkctl_v1_external_proto_rawDesc = "" +
 	"\x06sha256\x18\x02 \x01(\tR\x06sha256\"/\n" +
 	"\x19WithdrawInvitationRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"\x1c\n" +
-	"\x1aWithdrawInvitationResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
+	"\x1aWithdrawInvitationResponse\"\x18\n" +
+	"\x16ReleaseMachinesRequest\"H\n" +
+	"\x17ReleaseMachinesResponse\x12-\n" +
+	"\bremnants\x18\x01 \x03(\v2\x11.hkctl.v1.RemnantR\bremnantsB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
 
 var (
 	file_hkctl_v1_external_proto_rawDescOnce sync.Once
@@ -662,35 +830,40 @@ func file_hkctl_v1_external_proto_rawDescGZIP() []byte {
 	return file_hkctl_v1_external_proto_rawDescData
 }
 
-var file_hkctl_v1_external_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_hkctl_v1_external_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_hkctl_v1_external_proto_goTypes = []any{
 	(*Invitation)(nil),                 // 0: hkctl.v1.Invitation
 	(*RobotServer)(nil),                // 1: hkctl.v1.RobotServer
 	(*MachineFacts)(nil),               // 2: hkctl.v1.MachineFacts
 	(*ExternalMachine)(nil),            // 3: hkctl.v1.ExternalMachine
-	(*InviteRequest)(nil),              // 4: hkctl.v1.InviteRequest
-	(*InviteResponse)(nil),             // 5: hkctl.v1.InviteResponse
-	(*AgentBuild)(nil),                 // 6: hkctl.v1.AgentBuild
-	(*WithdrawInvitationRequest)(nil),  // 7: hkctl.v1.WithdrawInvitationRequest
-	(*WithdrawInvitationResponse)(nil), // 8: hkctl.v1.WithdrawInvitationResponse
-	(*timestamppb.Timestamp)(nil),      // 9: google.protobuf.Timestamp
-	(Arch)(0),                          // 10: hkctl.v1.Arch
-	(*durationpb.Duration)(nil),        // 11: google.protobuf.Duration
+	(*Remnant)(nil),                    // 4: hkctl.v1.Remnant
+	(*InviteRequest)(nil),              // 5: hkctl.v1.InviteRequest
+	(*InviteResponse)(nil),             // 6: hkctl.v1.InviteResponse
+	(*AgentBuild)(nil),                 // 7: hkctl.v1.AgentBuild
+	(*WithdrawInvitationRequest)(nil),  // 8: hkctl.v1.WithdrawInvitationRequest
+	(*WithdrawInvitationResponse)(nil), // 9: hkctl.v1.WithdrawInvitationResponse
+	(*ReleaseMachinesRequest)(nil),     // 10: hkctl.v1.ReleaseMachinesRequest
+	(*ReleaseMachinesResponse)(nil),    // 11: hkctl.v1.ReleaseMachinesResponse
+	(*timestamppb.Timestamp)(nil),      // 12: google.protobuf.Timestamp
+	(Arch)(0),                          // 13: hkctl.v1.Arch
+	(*durationpb.Duration)(nil),        // 14: google.protobuf.Duration
 }
 var file_hkctl_v1_external_proto_depIdxs = []int32{
-	9,  // 0: hkctl.v1.Invitation.expires_at:type_name -> google.protobuf.Timestamp
+	12, // 0: hkctl.v1.Invitation.expires_at:type_name -> google.protobuf.Timestamp
 	1,  // 1: hkctl.v1.Invitation.robot:type_name -> hkctl.v1.RobotServer
-	10, // 2: hkctl.v1.MachineFacts.arch:type_name -> hkctl.v1.Arch
+	13, // 2: hkctl.v1.MachineFacts.arch:type_name -> hkctl.v1.Arch
 	2,  // 3: hkctl.v1.ExternalMachine.facts:type_name -> hkctl.v1.MachineFacts
-	11, // 4: hkctl.v1.InviteRequest.lifetime:type_name -> google.protobuf.Duration
-	0,  // 5: hkctl.v1.InviteResponse.invitation:type_name -> hkctl.v1.Invitation
-	6,  // 6: hkctl.v1.InviteResponse.agents:type_name -> hkctl.v1.AgentBuild
-	10, // 7: hkctl.v1.AgentBuild.arch:type_name -> hkctl.v1.Arch
-	8,  // [8:8] is the sub-list for method output_type
-	8,  // [8:8] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	12, // 4: hkctl.v1.Remnant.time:type_name -> google.protobuf.Timestamp
+	14, // 5: hkctl.v1.InviteRequest.lifetime:type_name -> google.protobuf.Duration
+	0,  // 6: hkctl.v1.InviteResponse.invitation:type_name -> hkctl.v1.Invitation
+	7,  // 7: hkctl.v1.InviteResponse.agents:type_name -> hkctl.v1.AgentBuild
+	13, // 8: hkctl.v1.AgentBuild.arch:type_name -> hkctl.v1.Arch
+	4,  // 9: hkctl.v1.ReleaseMachinesResponse.remnants:type_name -> hkctl.v1.Remnant
+	10, // [10:10] is the sub-list for method output_type
+	10, // [10:10] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_external_proto_init() }
@@ -705,7 +878,7 @@ func file_hkctl_v1_external_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_hkctl_v1_external_proto_rawDesc), len(file_hkctl_v1_external_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

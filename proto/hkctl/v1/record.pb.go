@@ -184,7 +184,9 @@ type Record struct {
 	// Public IPv4 addresses of nodes, present or past, that the user set to outlive their servers.
 	OutlivingIps []*SlotAddress `protobuf:"bytes,65,rep,name=outliving_ips,json=outlivingIps,proto3" json:"outliving_ips,omitempty"`
 	// Those that no machine has used yet.
-	Invitations   []*Invitation `protobuf:"bytes,145,rep,name=invitations,proto3" json:"invitations,omitempty"`
+	Invitations []*Invitation `protobuf:"bytes,145,rep,name=invitations,proto3" json:"invitations,omitempty"`
+	// The last few, oldest first, each until its name joins again.
+	Remnants      []*Remnant `protobuf:"bytes,146,rep,name=remnants,proto3" json:"remnants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -467,6 +469,13 @@ func (x *Record) GetOutlivingIps() []*SlotAddress {
 func (x *Record) GetInvitations() []*Invitation {
 	if x != nil {
 		return x.Invitations
+	}
+	return nil
+}
+
+func (x *Record) GetRemnants() []*Remnant {
+	if x != nil {
+		return x.Remnants
 	}
 	return nil
 }
@@ -2509,7 +2518,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xcf\x0f\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xff\x0f\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2554,7 +2563,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\brestored\x18P \x01(\bR\brestored\x121\n" +
 	"\x05slots\x18< \x03(\v2\x1b.hkctl.v1.Record.SlotsEntryR\x05slots\x12:\n" +
 	"\routliving_ips\x18A \x03(\v2\x15.hkctl.v1.SlotAddressR\foutlivingIps\x127\n" +
-	"\vinvitations\x18\x91\x01 \x03(\v2\x14.hkctl.v1.InvitationR\vinvitations\x1aN\n" +
+	"\vinvitations\x18\x91\x01 \x03(\v2\x14.hkctl.v1.InvitationR\vinvitations\x12.\n" +
+	"\bremnants\x18\x92\x01 \x03(\v2\x11.hkctl.v1.RemnantR\bremnants\x1aN\n" +
 	"\n" +
 	"NodesEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12*\n" +
@@ -2835,12 +2845,13 @@ var file_hkctl_v1_record_proto_goTypes = []any{
 	(*Backups)(nil),               // 33: hkctl.v1.Backups
 	(*Recovery)(nil),              // 34: hkctl.v1.Recovery
 	(*Invitation)(nil),            // 35: hkctl.v1.Invitation
-	(*EarlierCA)(nil),             // 36: hkctl.v1.EarlierCA
-	(*Loss)(nil),                  // 37: hkctl.v1.Loss
-	(Arch)(0),                     // 38: hkctl.v1.Arch
-	(Role)(0),                     // 39: hkctl.v1.Role
-	(*Operation)(nil),             // 40: hkctl.v1.Operation
-	(*ExternalMachine)(nil),       // 41: hkctl.v1.ExternalMachine
+	(*Remnant)(nil),               // 36: hkctl.v1.Remnant
+	(*EarlierCA)(nil),             // 37: hkctl.v1.EarlierCA
+	(*Loss)(nil),                  // 38: hkctl.v1.Loss
+	(Arch)(0),                     // 39: hkctl.v1.Arch
+	(Role)(0),                     // 40: hkctl.v1.Role
+	(*Operation)(nil),             // 41: hkctl.v1.Operation
+	(*ExternalMachine)(nil),       // 42: hkctl.v1.ExternalMachine
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
 	8,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
@@ -2867,49 +2878,50 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	29, // 21: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
 	4,  // 22: hkctl.v1.Record.outliving_ips:type_name -> hkctl.v1.SlotAddress
 	35, // 23: hkctl.v1.Record.invitations:type_name -> hkctl.v1.Invitation
-	19, // 24: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
-	4,  // 25: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
-	4,  // 26: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
-	4,  // 27: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
-	32, // 28: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	5,  // 29: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
-	9,  // 30: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	36, // 31: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
-	32, // 32: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	13, // 33: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	14, // 34: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	32, // 35: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	37, // 36: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	5,  // 37: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
-	38, // 38: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	16, // 39: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	39, // 40: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	18, // 41: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	20, // 42: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	32, // 43: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	32, // 44: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	32, // 45: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	40, // 46: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	32, // 47: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	32, // 48: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
-	0,  // 49: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
-	41, // 50: hkctl.v1.NodeRecord.external:type_name -> hkctl.v1.ExternalMachine
-	38, // 51: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	32, // 52: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	19, // 53: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	32, // 54: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	23, // 55: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	38, // 56: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	1,  // 57: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	32, // 58: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	32, // 59: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	17, // 60: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	3,  // 61: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
-	62, // [62:62] is the sub-list for method output_type
-	62, // [62:62] is the sub-list for method input_type
-	62, // [62:62] is the sub-list for extension type_name
-	62, // [62:62] is the sub-list for extension extendee
-	0,  // [0:62] is the sub-list for field type_name
+	36, // 24: hkctl.v1.Record.remnants:type_name -> hkctl.v1.Remnant
+	19, // 25: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
+	4,  // 26: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
+	4,  // 27: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
+	4,  // 28: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
+	32, // 29: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 30: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	9,  // 31: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	37, // 32: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
+	32, // 33: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	13, // 34: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	14, // 35: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	32, // 36: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	38, // 37: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	5,  // 38: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	39, // 39: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	16, // 40: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	40, // 41: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	18, // 42: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	20, // 43: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	32, // 44: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	32, // 45: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	32, // 46: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	41, // 47: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	32, // 48: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	32, // 49: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
+	0,  // 50: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
+	42, // 51: hkctl.v1.NodeRecord.external:type_name -> hkctl.v1.ExternalMachine
+	39, // 52: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	32, // 53: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	19, // 54: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	32, // 55: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	23, // 56: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	39, // 57: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	1,  // 58: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	32, // 59: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 60: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	17, // 61: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	3,  // 62: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
+	63, // [63:63] is the sub-list for method output_type
+	63, // [63:63] is the sub-list for method input_type
+	63, // [63:63] is the sub-list for extension type_name
+	63, // [63:63] is the sub-list for extension extendee
+	0,  // [0:63] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }

@@ -63,6 +63,9 @@ func (s *Servers) connection() (*hetznerapi.Client, *provision.Creator) {
 	return s.client, s.creator
 }
 
+// hasServer reports whether Hetzner Cloud should know a node's machine.
+func hasServer(n *hkctlv1.NodeRecord) bool { return node.HasMachine(n) && !node.IsExternal(n) }
+
 // Listed returns a node's server as it was last listed, or nil.
 func (s *Servers) Listed(n *hkctlv1.NodeRecord) *hetznerdata.Server {
 	s.mu.Lock()

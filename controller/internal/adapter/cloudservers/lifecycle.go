@@ -60,7 +60,8 @@ func (s *Servers) CheckStock(ctx context.Context, n *hkctlv1.NodeRecord) error {
 }
 
 // Withdraw forgets a node that is no longer wanted, unless an order made its server after all.
-func (s *Servers) Withdraw(ctx context.Context, name string) error {
+func (s *Servers) Withdraw(ctx context.Context, unwanted *hkctlv1.NodeRecord) error {
+	name := unwanted.GetName()
 	server, err := s.Client().ServerNamed(ctx, name)
 	if err != nil {
 		return err

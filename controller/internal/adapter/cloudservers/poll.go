@@ -15,7 +15,6 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/store"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
-	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -127,7 +126,7 @@ func (s *Servers) pause(w clusterstate.World) time.Duration {
 	pause := min(max(requests*idlePausePerRequest, minIdlePause), maxIdlePause)
 	for _, n := range w.SortedNodes() {
 		agent, server := w.Agents[n.GetName()], s.Listed(n)
-		if !node.HasMachine(n) || agent.Connected && server != nil && server.Status == hetznerdata.StatusRunning && !server.Busy {
+		if !hasServer(n) || agent.Connected && server != nil && server.Status == hetznerdata.StatusRunning && !server.Busy {
 			continue
 		}
 		since := n.GetRequestedAt().AsTime()
@@ -223,7 +222,7 @@ func (s *Servers) list(ctx context.Context, w clusterstate.World) (map[int64]*he
 	lookups := 0
 	for n := range maps.Values(w.GetNodes()) {
 		id := n.GetServer().GetId()
-		if !node.HasMachine(n) || listed[id] != nil {
+		if !hasServer(n) || listed[id] != nil {
 			continue
 		}
 		if lookups++; lookups > maxLookups {

@@ -64,8 +64,8 @@ func (s *Servers) Unpark(ctx context.Context, n *hkctlv1.NodeRecord) error {
 	return s.Start(ctx, n)
 }
 
-// PassesOnAddresses reports whether the public addresses of a node's server are to be its slot's.
-func PassesOnAddresses(view *record.View, n *hkctlv1.NodeRecord) bool {
+// passesOnAddresses reports whether the public addresses of a node's server are to be its slot's.
+func passesOnAddresses(view *record.View, n *hkctlv1.NodeRecord) bool {
 	if !node.HasEnrolled(n) || n.GetRole() == hkctlv1.Role_ROLE_WORKER || view.Holder(node.SlotIDOf(n)).GetName() != n.GetName() {
 		return false
 	}
@@ -92,7 +92,7 @@ func (s *Servers) KeepAddresses(ctx context.Context, n *hkctlv1.NodeRecord) erro
 // noteAddresses comes before a server's deletion, since someone may have changed whether its addresses outlive it.
 func (s *Servers) noteAddresses(ctx context.Context, n *hkctlv1.NodeRecord) error {
 	view := s.Store.View()
-	if PassesOnAddresses(view, n) {
+	if passesOnAddresses(view, n) {
 		return s.KeepAddresses(ctx, n)
 	}
 	if node.IsAutoscaled(n) || n.GetServer().GetPublicIpv4() == "" {

@@ -27,6 +27,7 @@ func ReplaceCA(r *hkctlv1.Record) error {
 	earlier := append(r.GetSecrets().GetEarlierCas(), &hkctlv1.EarlierCA{Certificate: old.Pair.Certificate, Successor: successor})
 	r.Secrets.EarlierCas = slices.Clone(earlier[max(len(earlier)-maxEarlierCAs, 0):])
 	r.Secrets.CaCertificate, r.Secrets.CaKey = next.Pair.Certificate, next.Pair.Key
+	r.Invitations = nil // Their commands trust the old CA alone.
 	return nil
 }
 

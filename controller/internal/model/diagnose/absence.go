@@ -36,7 +36,7 @@ func (s subject) absence() finding.List {
 	case server == nil:
 		return nil
 	case node.IsGone(s.node) || state == observed.StatusGone:
-		if !enrolled || node.IsAutoscaled(s.node) {
+		if !enrolled || !node.IsStatic(s.node) {
 			return nil // Its pool orders another, or the autoscaler meant it.
 		}
 		return one(finding.NodeGone.Newf("the server of %s (%d) no longer exists", s.name, server.GetId()))
@@ -48,6 +48,8 @@ func (s subject) absence() finding.List {
 		return one(finding.NodeOff.Newf("the server of %s is powered off", s.name), atHetzner)
 	case state == hetznerdata.StatusDeleting:
 		return nil
+	case node.IsUnconfirmed(s.node):
+		return one(finding.NodeUnconfirmed.Newf("%s is known only from the backup, and waits for your approval", s.name))
 	case s.agent.Refusal != "":
 		return one(finding.NodeRefused.Newf("the agent on %s was refused: %s", s.name, s.agent.Refusal), atHetzner)
 	// The first servers were ordered before there was a controller to dial.
@@ -65,6 +67,10 @@ func (s subject) absence() finding.List {
 
 // withConsole says how to look at a machine with no SSH and no agent.
 func (s subject) withConsole(findings finding.List) finding.List {
+	if node.IsExternal(s.node) {
+		findings[0].Fix = "Read its last lines with `hkctl logs NODE`. Check that the machine runs and reaches port 7443 of the control planes, and read `journalctl -u hk-agent` on it. If it is gone for good, run `hkctl node remove NODE`."
+		return findings
+	}
 	findings[0].Fix += " For its console, open the server at console.hetzner.cloud or run `hcloud server request-console NODE`; `hcloud server reset-password NODE` gives a root password."
 	return findings
 }

@@ -6,6 +6,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
@@ -70,6 +71,9 @@ func (s subject) label(findings finding.List) finding.List {
 	pending := s.node.GetRevision() != s.Current().GetNumber() || s.agent.Connected && s.agent.Health.GetHeldDigest() != s.Desired(s.name).GetDigest()
 	for _, f := range findings {
 		f.Node = s.name
+		if !node.IsReplaceable(s.node) {
+			f.Fix = strings.ReplaceAll(f.GetFix(), "`hkctl node replace NODE`", "`hkctl node remove NODE` and invite it again")
+		}
 		f.Fix = finding.Fill(f.GetFix(), s.name, nodespec.K3sUnit(s.node))
 		f.Blocking = f.GetBlocking() && (!pending || !s.agent.Connected) && !node.IsAutoscaled(s.node) && !slices.Contains(s.Current().GetDeletableNodes(), s.name)
 	}

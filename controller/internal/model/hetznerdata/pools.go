@@ -9,12 +9,12 @@ import (
 	"github.com/hkctl/hkctl/proto/layout"
 )
 
-// Pools lists the cluster's pools and, as one more, its NAT servers.
+// Pools lists the cluster's pools of Hetzner Cloud servers and, as one more, its NAT servers.
 func Pools(c *spec.Cluster) []spec.Pool {
 	if c.Network.NAT == nil {
-		return c.Pools()
+		return c.CloudPools()
 	}
-	return append(c.Pools(), natPool(c, spec.NATPool, c.Network.NAT.Servers()))
+	return append(c.CloudPools(), natPool(c, spec.NATPool, c.Network.NAT.Servers()))
 }
 
 func natPool(c *spec.Cluster, name string, count int) spec.Pool {
@@ -27,16 +27,15 @@ func natPool(c *spec.Cluster, name string, count int) spec.Pool {
 	return pool
 }
 
-// Pool finds one of Pools by name, or the pool of a temporary NAT server, which has no count.
+// Pool finds any pool that a node can be in. That of a temporary NAT server has no count.
 func Pool(c *spec.Cluster, name string) (spec.Pool, bool) {
 	if name == spec.TemporaryNATPool && c.Network.NAT != nil {
 		return natPool(c, name, 0), true
 	}
-	pools := Pools(c)
-	if i := slices.IndexFunc(pools, func(p spec.Pool) bool { return p.Name == name }); i >= 0 {
-		return pools[i], true
+	if pool, listed := c.Pool(name); listed || name != spec.NATPool || c.Network.NAT == nil {
+		return pool, listed
 	}
-	return spec.Pool{}, false
+	return natPool(c, name, c.Network.NAT.Servers()), true
 }
 
 // ImageName is the name under which a revision lists a pool's images.

@@ -31,6 +31,11 @@ func atHetzner(kind hkctlv1.LossKind, id int64) *hkctlv1.Loss {
 // Server is the deletion of a server.
 func Server(id int64) *hkctlv1.Loss { return atHetzner(hkctlv1.LossKind_LOSS_KIND_SERVER, id) }
 
+// ExternalNode is taking an external machine out of the cluster, with all that k3s keeps on it.
+func ExternalNode(id int64) *hkctlv1.Loss {
+	return &hkctlv1.Loss{Kind: hkctlv1.LossKind_LOSS_KIND_EXTERNAL_NODE, Id: strconv.FormatInt(id, 10)}
+}
+
 // FloatingIP is the deletion of a floating IP.
 func FloatingIP(id int64) *hkctlv1.Loss { return atHetzner(hkctlv1.LossKind_LOSS_KIND_FLOATING_IP, id) }
 

@@ -33,9 +33,11 @@ func Pin(n *hkctlv1.NodeRecord, revision uint64) {
 	}
 }
 
-// Approve lets a node enrol once more.
+// Approve lets a node enrol once more. An external one has no token to enrol with, and its recorded key counts again.
 func Approve(n *hkctlv1.NodeRecord, until time.Time) {
-	if n != nil {
+	if IsExternal(n) {
+		n.External.Unconfirmed = false
+	} else if n != nil {
 		n.ApprovedUntil = timestamppb.New(until)
 	}
 }

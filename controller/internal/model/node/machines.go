@@ -24,4 +24,23 @@ type Machines interface {
 	Resize(ctx context.Context, n *hkctlv1.NodeRecord, types []string) error
 	// Release gives up the node's machine, and returns once the record has it as gone.
 	Release(ctx context.Context, n *hkctlv1.NodeRecord, approval loss.Approval) error
+	// Withdraw forgets a node whose order is no longer wanted, unless that made its machine after all.
+	Withdraw(ctx context.Context, n *hkctlv1.NodeRecord) error
+	// Start starts a machine that a look found off.
+	Start(ctx context.Context, n *hkctlv1.NodeRecord) error
+	// WhyFailed returns the provider's reason for a machine that never came up, if it gives one.
+	WhyFailed(ctx context.Context, n *hkctlv1.NodeRecord) (evidence []string, err error)
+	// Upkeep returns what is due on the machines, and whether one lacks something that no chore gives it yet.
+	Upkeep() (chores []Chore, unfinished bool)
+}
+
+// Chore is work on a machine that its order could not do. It is done once for each version.
+type Chore struct {
+	Node    *hkctlv1.NodeRecord
+	Version string
+	Do      func(context.Context, *hkctlv1.NodeRecord) error
+	// Awaited is set if the machine is unfinished until this is done.
+	Awaited bool
+	// Aside is set if it may run beside other work on the machine.
+	Aside bool
 }

@@ -42,8 +42,8 @@ func RunsK3s(n *hkctlv1.NodeRecord) bool { return n.GetRole() != hkctlv1.Role_RO
 // IsAutoscaled reports whether the autoscaler made the node's machine.
 func IsAutoscaled(n *hkctlv1.NodeRecord) bool { return n.GetNodeGroup() != "" }
 
-// IsExternal reports whether a node's machine joined by invitation, and so is no server at Hetzner Cloud.
-func IsExternal(n *hkctlv1.NodeRecord) bool { return n.GetExternal() != nil }
+// IsStatic reports whether a node fills a slot of a pool that has a count.
+func IsStatic(n *hkctlv1.NodeRecord) bool { return !IsAutoscaled(n) && !IsExternal(n) }
 
 // RoleOf returns the role of a pool's nodes.
 func RoleOf(pool spec.Pool) hkctlv1.Role {

@@ -84,9 +84,9 @@ func IsLeaving(n *hkctlv1.NodeRecord) bool { return n.GetRetiring() }
 // HasEnrolled reports whether a node's key is recorded.
 func HasEnrolled(n *hkctlv1.NodeRecord) bool { return n.GetEnrolment() != nil }
 
-// HasKey reports whether a key, given by its hash, is the recorded one.
+// HasKey reports whether a key, given by its hash, is the recorded one, and counts.
 func HasKey(n *hkctlv1.NodeRecord, keyHash []byte) bool {
-	return HasEnrolled(n) && bytes.Equal(n.GetEnrolment().GetKeyHash(), keyHash)
+	return HasEnrolled(n) && !IsUnconfirmed(n) && bytes.Equal(n.GetEnrolment().GetKeyHash(), keyHash)
 }
 
 // AwaitsKey reports whether a node may have enrolled after the backup that the record came from.

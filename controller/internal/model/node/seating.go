@@ -16,7 +16,7 @@ type Seating struct {
 // SeatingOf takes the names of the nodes that go with no replacement of their own.
 func SeatingOf(r *hkctlv1.Record, cluster *spec.Cluster, removed map[string]bool) Seating {
 	s := Seating{Filled: map[SlotID]bool{}, Vacant: map[string][]SlotID{}}
-	stays := func(n *hkctlv1.NodeRecord) bool { return !IsLeaving(n) && !IsAutoscaled(n) && !removed[n.GetName()] }
+	stays := func(n *hkctlv1.NodeRecord) bool { return !IsLeaving(n) && IsStatic(n) && !removed[n.GetName()] }
 	have := map[string]int{}
 	for _, n := range r.GetNodes() {
 		if stays(n) {

@@ -30,7 +30,7 @@ func shortfalls(r *hkctlv1.Record, cluster *spec.Cluster, counts func(*hkctlv1.N
 	for _, n := range r.GetNodes() {
 		// A worker that a shrink takes must not stand in for the replacement of one that stays.
 		surplus := n.GetRole() == hkctlv1.Role_ROLE_WORKER && SlotOf(r, n).GetGivenUp()
-		if !IsLeaving(n) && !IsAutoscaled(n) && !surplus && counts(n) {
+		if !IsLeaving(n) && IsStatic(n) && !surplus && counts(n) {
 			have[n.GetPool()]++
 		}
 	}

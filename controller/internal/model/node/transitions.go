@@ -16,6 +16,7 @@ type transition string
 const (
 	order         transition = "order"
 	adopt         transition = "adopt"
+	admit         transition = "admit"
 	place         transition = "place"
 	enrol         transition = "enrol"
 	join          transition = "join"
@@ -37,6 +38,7 @@ type moves map[Phase][]Phase
 var legal = map[transition]moves{
 	order:         {Absent: {Ordered}},
 	adopt:         {Absent: {Booting}},
+	admit:         {Absent: {Joining}},
 	place:         {Ordered: {Booting}, Held: {Held}, Retiring: {Retiring}, Stopped: {Stopped}},
 	enrol:         {Booting: {Joining}, Joining: {Joining}, InService: {InService}, Held: {Held}, Retiring: {Retiring}, Stopped: {Stopped}},
 	join:          {Joining: {InService}, Retiring: {Retiring}},

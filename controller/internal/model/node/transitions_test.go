@@ -56,6 +56,10 @@ func TestTransitionsDoWhatTheTableSays(t *testing.T) {
 		adopt: func(r *hkctlv1.Record) bool {
 			return Adopt(r, OnServer(&hetznerdata.Server{Name: name, Server: &hkctlv1.Server{Id: 2}}, pool), 1)
 		},
+		admit: func(r *hkctlv1.Record) bool {
+			r.Revisions = []*hkctlv1.Revision{{Number: 1}}
+			return Admit(r, &hkctlv1.Invitation{Node: name, Pool: "p"}, &hkctlv1.ExternalMachine{Id: -1}, &hkctlv1.Server{}, []byte("key"), now)
+		},
 		place:         onNode(func(n *hkctlv1.NodeRecord) bool { return Place(n, &hkctlv1.Server{Id: 2}) }),
 		enrol:         onNode(func(n *hkctlv1.NodeRecord) bool { return Enrol(n, []byte("new"), now) }),
 		join:          onNode(func(n *hkctlv1.NodeRecord) bool { return Join(n, now) }),

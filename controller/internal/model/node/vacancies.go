@@ -66,7 +66,7 @@ func Unslotted(sorted []*hkctlv1.NodeRecord, deletable []string) (nodes []*hkctl
 	}
 	for _, n := range sorted {
 		switch id := SlotIDOf(n); {
-		case IsAutoscaled(n):
+		case !IsStatic(n):
 		case id.Number == 0:
 			nodes = append(nodes, n)
 		case IsLeaving(n) || IsGone(n) || goes[n.GetName()]:

@@ -48,6 +48,10 @@ func (s *shared) build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.Desire
 		ExecAllowed:   view.Spec.Controller.Exec.On(),
 		CaCertificate: view.GetSecrets().GetCaCertificate(),
 	}
+	if node.IsExternal(n) {
+		// It reaches the private network only once its agent has set that up, and until it leaves.
+		state.External, state.Controllers = true, view.ControllersForOperators()
+	}
 	if sum := record.Program(view.GetPrograms(), layout.AgentProgram, n.GetServer().GetArch()); sum != "" {
 		state.Agent = &hkctlv1.AgentUpdate{Version: view.GetPrograms().GetVersion(), Sha256: sum}
 	}

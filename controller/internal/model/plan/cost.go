@@ -22,7 +22,7 @@ func (p *planner) cost() *hkctlv1.Cost {
 	idleBefore, idleAfter := p.primaryIPsCost(lost)
 	before, after = before+idleBefore, after+idleAfter
 	recorded := map[int64]bool{}
-	for _, n := range p.nodes {
+	for _, n := range p.cloudNodes() {
 		if recorded[n.GetServer().GetId()] = true; node.HasMachine(n) {
 			before += p.serverPrice(n.GetServer(), p.hasBackups(n))
 		}

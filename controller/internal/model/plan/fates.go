@@ -27,7 +27,7 @@ type Fate struct {
 // and its spec, in the record's order.
 func Fates(view *record.View, wanted *hkctlv1.Revision, cluster *spec.Cluster, prefer Preferences) []Fate {
 	j := judge{view: view, wanted: wanted, cluster: cluster, prefer: prefer, pools: map[string]spec.Pool{}, groups: cluster.NodeGroups(view.GetClusterId()), fates: map[string]Fate{}}
-	for _, pool := range hetznerdata.Pools(cluster) {
+	for _, pool := range slices.Concat(hetznerdata.Pools(cluster), cluster.ExternalPools()) {
 		j.pools[pool.Name] = pool
 	}
 	members := map[string][]*hkctlv1.NodeRecord{}
@@ -78,10 +78,13 @@ func (j judge) member(n *hkctlv1.NodeRecord) bool {
 		j.decide(n, remove, "its pool was removed")
 	case node.RoleOf(pool) != n.GetRole():
 		j.decide(n, remove, "its pool has another role now")
+	case pool.External != node.IsExternal(n):
+		j.decide(n, remove, "its pool changes between servers at Hetzner Cloud and external machines")
 	case pool.Autoscaled() != autoscaled:
 		j.decide(n, remove, "its pool changes between a count and autoscaling")
 	case node.IsLeaving(n):
 		j.decide(n, remove, "its removal is under way")
+	case pool.External: // It has no count, and nothing in the file describes its machines.
 	case node.IsGone(n):
 		j.decide(n, replace, "its server no longer exists")
 		return true

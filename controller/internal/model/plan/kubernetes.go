@@ -92,7 +92,7 @@ func (l ObjectLoss) reason() string {
 }
 
 func mayLoseObjects(c *hkctlv1.Change) bool {
-	if c.GetKind() == KindServer {
+	if c.GetKind() == KindServer || c.GetKind() == KindNode {
 		return c.GetDestructive()
 	}
 	return slices.Contains([]string{kindAddon, "chart", "manifest"}, c.GetKind()) && c.GetDisruption() != create

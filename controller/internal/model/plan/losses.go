@@ -10,6 +10,9 @@ import (
 
 // loseWithNode plans the deletion of a node and of all that goes with it, or refuses it. It returns the node's own change.
 func (p *planner) loseWithNode(n *hkctlv1.NodeRecord, disruption hkctlv1.Disruption, why string) *hkctlv1.Change {
+	if node.IsExternal(n) {
+		return p.dismiss(n, why)
+	}
 	detail, server := why, n.GetServer()
 	if disruption == replace {
 		detail += p.withoutRoom(n)

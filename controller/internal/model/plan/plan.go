@@ -84,6 +84,7 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.osUpdates()
 	p.k3s()
 	p.servers()
+	p.externalPools()
 	p.relieveNAT()
 	p.resumedTasks()
 	p.mounts()
@@ -126,11 +127,11 @@ func newPlanner(in Input) (p *planner, err error) {
 	return p, err
 }
 
-// Deletable returns the nodes whose servers a plan deletes.
+// Deletable returns the nodes whose machines a plan gives up.
 func Deletable(plan *hkctlv1.Plan) []string {
 	var names []string
 	for _, change := range plan.GetChanges() {
-		if change.GetKind() == KindServer && (change.GetDisruption() == replace || change.GetDisruption() == remove) {
+		if change.GetKind() == KindNode || change.GetKind() == KindServer && (change.GetDisruption() == replace || change.GetDisruption() == remove) {
 			names = append(names, change.GetName())
 		}
 	}

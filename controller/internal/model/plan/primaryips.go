@@ -79,7 +79,7 @@ func (p *planner) primaryIPsCost(lost loss.Approval) (before, after hetznerdata.
 		return 0, 0
 	}
 	onServer, stays := map[int64]bool{}, map[int64]bool{}
-	for _, n := range p.nodes {
+	for _, n := range p.cloudNodes() {
 		fate, fated := p.fateOf(n)
 		onServer[n.GetServer().GetId()], stays[n.GetServer().GetId()] = node.HasMachine(n), node.HasMachine(n) && (!fated || fate.Disruption == reboot)
 	}

@@ -21,7 +21,7 @@ func (p *planner) staying(pool spec.Pool) []*hkctlv1.NodeRecord {
 	var nodes []*hkctlv1.NodeRecord
 	for _, n := range p.nodes {
 		fate, fated := p.fateOf(n)
-		if n.GetPool() == pool.Name && fate.Disruption != remove && (fated || !node.IsGone(n)) {
+		if n.GetPool() == pool.Name && !node.IsExternal(n) && fate.Disruption != remove && (fated || !node.IsGone(n)) {
 			nodes = append(nodes, n)
 		}
 	}

@@ -133,6 +133,12 @@ func (v *View) Predecessor(n *hkctlv1.NodeRecord) *hkctlv1.NodeRecord {
 	return nil
 }
 
+// LacksFloatingIP is true while a node's floating IP, such as one of the user's, has yet to come free.
+func (v *View) LacksFloatingIP(n *hkctlv1.NodeRecord) bool {
+	pool, _ := v.Spec.Pool(n.GetPool())
+	return pool.HasFloatingIP() && len(n.GetServer().GetFloatingIps()) == 0 && v.Predecessor(n) == nil
+}
+
 // ControlPlanes returns the control planes whose machines exist.
 func (v *View) ControlPlanes() []*hkctlv1.NodeRecord {
 	return node.ControlPlanes(v.sorted, node.HasMachine)

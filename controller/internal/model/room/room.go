@@ -32,16 +32,16 @@ func limitsOn(pool spec.Pool, r *hkctlv1.Record, c *spec.Cluster) []limit {
 	limits := []limit{{"the pod range " + network.PodCIDR.String(), 1 << max(c.NodeMaskBits()-network.PodCIDR.Bits(), 0), runsK3s}}
 	if network.Private.On() {
 		const reservedAddresses = 3 // The subnet's own, its gateway and its broadcast.
-		everyPool, balancers := func(spec.Pool) bool { return true }, hetznerdata.Balancers(c)
+		inCloud, balancers := func(p spec.Pool) bool { return !p.External }, hetznerdata.Balancers(c)
 		limits = append(limits,
-			limit{fmt.Sprintf("the network's limit of %d members", hetznerdata.NetworkLimit), hetznerdata.NetworkLimit - max(int(infrastructure.GetOtherMembers()), balancers), everyPool},
-			limit{"the subnet " + network.Subnet.String(), 1<<(32-network.Subnet.Bits()) - reservedAddresses - balancers, everyPool})
+			limit{fmt.Sprintf("the network's limit of %d members", hetznerdata.NetworkLimit), hetznerdata.NetworkLimit - max(int(infrastructure.GetOtherMembers()), balancers), inCloud},
+			limit{"the subnet " + network.Subnet.String(), 1<<(32-network.Subnet.Bits()) - reservedAddresses - balancers, inCloud})
 	}
 	if most := int(infrastructure.GetMaxTargets()); most > 0 && !c.ServiceLB() {
 		limits = append(limits, limit{fmt.Sprintf("a load balancer's limit of %d targets", most), most, func(p spec.Pool) bool { return runsK3s(p) && isBalanced(c, p) }})
 	}
 	// One more would get a group of its own, and might then share a host with the others for good.
-	if size := hetznerdata.GroupSize; pool.PlacementGroup.On() {
+	if size := hetznerdata.GroupSize; pool.PlacementGroup.On() && !pool.External {
 		limits = append(limits, limit{fmt.Sprintf("a placement group's limit of %d servers", size), (pool.Count + size - 1) / size * size, func(p spec.Pool) bool { return p.Name == pool.Name }})
 	}
 	return slices.DeleteFunc(limits, func(l limit) bool { return !l.takes(pool) })
@@ -56,7 +56,7 @@ func isBalanced(c *spec.Cluster, pool spec.Pool) bool {
 // usage counts the nodes under a limit: those that the record has, and those that there will be once the departing ones are gone.
 func (l limit) usage(r *hkctlv1.Record, c *spec.Cluster) (now, finally int) {
 	taken, departing := map[string]bool{}, map[string]bool{}
-	for _, pool := range hetznerdata.Pools(c) {
+	for _, pool := range slices.Concat(hetznerdata.Pools(c), c.ExternalPools()) {
 		if taken[pool.Name] = l.takes(pool); taken[pool.Name] && !pool.Autoscaled() {
 			finally += pool.Count
 		}
@@ -72,7 +72,7 @@ func (l limit) usage(r *hkctlv1.Record, c *spec.Cluster) (now, finally int) {
 		if !counts {
 			continue
 		}
-		if now++; node.IsAutoscaled(n) && !node.IsLeaving(n) && !departing[n.GetName()] {
+		if now++; !node.IsStatic(n) && !node.IsLeaving(n) && !departing[n.GetName()] {
 			finally++
 		}
 	}
@@ -81,7 +81,7 @@ func (l limit) usage(r *hkctlv1.Record, c *spec.Cluster) (now, finally int) {
 
 // removedPool stands for the pool of a node that the file no longer lists.
 func removedPool(n *hkctlv1.NodeRecord) spec.Pool {
-	pool := spec.Pool{Name: n.GetPool(), Role: spec.RoleWorker}
+	pool := spec.Pool{Name: n.GetPool(), Role: spec.RoleWorker, External: node.IsExternal(n)}
 	if node.IsControlPlane(n) {
 		pool.Role = spec.RoleControlPlane
 	} else if !node.RunsK3s(n) {
@@ -110,6 +110,16 @@ func Shortfalls(r *hkctlv1.Record, c *spec.Cluster) (fitting []node.Shortfall) {
 		}
 	}
 	return fitting
+}
+
+// Filled names a limit that leaves no room for a node beyond those of the record and of the spec's counts, or returns "".
+func Filled(pool spec.Pool, r *hkctlv1.Record, c *spec.Cluster) string {
+	for _, l := range limitsOn(pool, r, c) {
+		if now, finally := l.usage(r, c); max(now, finally) >= l.size {
+			return l.name
+		}
+	}
+	return ""
 }
 
 // Exhausted names a limit that a spec fills to the last place, so that no replacement in a pool can be made beforehand. It returns "" if there is none.

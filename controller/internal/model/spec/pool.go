@@ -243,8 +243,22 @@ func (c *Cluster) TaintsOf(p Pool) []Taint {
 	return taints
 }
 
-// OSOf is the operating system of a pool.
-func (c *Cluster) OSOf(p Pool) OS { return cmp.Or(p.OS, c.OS, MicroOS) }
+// OSOf is the operating system of a pool. An external pool's machines run any stock system, and all of those are treated alike.
+func (c *Cluster) OSOf(p Pool) OS {
+	if p.External {
+		return Debian13
+	}
+	return cmp.Or(p.OS, c.OS, MicroOS)
+}
+
+// Base is what no change can make a running machine into.
+type Base struct {
+	OS       OS
+	External bool
+}
+
+// BaseOf returns that of a pool's machines.
+func (c *Cluster) BaseOf(p Pool) Base { return Base{c.OSOf(p), p.External} }
 
 // HomeLocation is the location of the first control plane.
 func (c *Cluster) HomeLocation() string {

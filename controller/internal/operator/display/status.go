@@ -28,6 +28,8 @@ type Status struct {
 	Findings          []Finding `json:"findings"`
 	Nodes             []Node    `json:"nodes"`
 	Addons            []Addon   `json:"addons"`
+	// Invitations are those that are still open.
+	Invitations []Invitation `json:"invitations,omitempty"`
 }
 
 // Node is the JSON form of a node's status.
@@ -47,6 +49,7 @@ type Node struct {
 	PrivateIP      string       `json:"private_ip,omitempty"`
 	AgentVersion   string       `json:"agent_version,omitempty"`
 	Autoscaled     bool         `json:"autoscaled,omitempty"`
+	External       bool         `json:"external,omitempty"`
 	JournalDropped uint64       `json:"journal_dropped,omitempty"`
 	Timeline       []PhaseStart `json:"timeline,omitempty"`
 }
@@ -87,7 +90,7 @@ func StatusOf(s *hkctlv1.ClusterStatus) Status {
 		Name: s.GetName(), ClusterID: s.GetClusterId(), Ready: s.GetReady(), Verdict: VerdictOf(s), Revision: s.GetRevision(), K3sVersion: s.GetK3SVersion(),
 		Controller: s.GetController(), ControllerActive: s.GetControllerActive(), ControllerVersion: s.GetControllerVersion(),
 		WaitingFor: s.GetWaitingFor(), Endpoints: endpointsOf(s.GetEndpoints()), ActiveNAT: s.GetActiveNat(),
-		Findings: FindingsOf(s.GetFindings()), Nodes: each(s.GetNodes(), nodeOf),
+		Findings: FindingsOf(s.GetFindings()), Nodes: each(s.GetNodes(), nodeOf), Invitations: each(s.GetInvitations(), InvitationOf),
 		Addons: each(s.GetAddons(), func(a *hkctlv1.AddonStatus) Addon {
 			return Addon{Name: a.GetName(), Version: a.GetVersion(), Ready: a.GetReady(), Detail: a.GetDetail(), ReadyAt: timeOf(a.GetReadyAt())}
 		}),
@@ -99,7 +102,7 @@ func nodeOf(n *hkctlv1.NodeStatus) Node {
 		Name: n.GetName(), Pool: n.GetPool(), Role: Word(n.GetRole()), ServerID: n.GetServerId(),
 		Connected: n.GetConnected(), Ready: n.GetReady(), K3sVersion: n.GetK3SVersion(), Phase: Word(n.GetPhase()), Detail: n.GetDetail(),
 		ServerType: n.GetServerType(), Location: n.GetLocation(), PublicIP: n.GetPublicIp(), PrivateIP: n.GetPrivateIp(),
-		AgentVersion: n.GetAgentVersion(), Autoscaled: n.GetAutoscaled(), JournalDropped: n.GetJournalDropped(),
+		AgentVersion: n.GetAgentVersion(), Autoscaled: n.GetAutoscaled(), External: n.GetExternal(), JournalDropped: n.GetJournalDropped(),
 		Timeline: each(n.GetTimeline(), func(start *hkctlv1.PhaseStart) PhaseStart {
 			return PhaseStart{Phase: Word(start.GetPhase()), Time: timeOf(start.GetTime())}
 		}),
@@ -165,7 +168,7 @@ func (p *Printer) Status(s *hkctlv1.ClusterStatus) {
 	rows := [][]Cell{Row(Faint, "NODE", "ROLE", "PHASE", "K3S", "TYPE", "LOCATION", "ADDRESS")}
 	for _, n := range s.GetNodes() {
 		row := append(Row(Plain, n.GetName(), Word(n.GetRole())), PhaseCell(n.GetPhase()))
-		rows = append(rows, append(row, Row(Plain, cmp.Or(n.GetK3SVersion(), "-"), cmp.Or(n.GetServerType(), "-"),
+		rows = append(rows, append(row, Row(Plain, cmp.Or(n.GetK3SVersion(), "-"), typeOf(n),
 			cmp.Or(n.GetLocation(), "-"), cmp.Or(n.GetPublicIp(), n.GetPrivateIp(), "-"), n.GetDetail())...))
 	}
 	if len(s.GetNodes()) > 0 {
@@ -180,6 +183,7 @@ func (p *Printer) Status(s *hkctlv1.ClusterStatus) {
 		p.Blank()
 		p.Table("", rows)
 	}
+	p.invitations(s.GetInvitations())
 	p.Endpoints(s.GetEndpoints())
 	if nat := s.GetActiveNat(); nat != "" {
 		p.Linef("Outbound traffic of private-only nodes leaves by %s.", nat)

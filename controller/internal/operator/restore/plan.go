@@ -135,6 +135,15 @@ func (p planner) servers(view *record.View, survey Survey) error {
 	if survey.Moved {
 		p.Cost = made.GetCost()
 	}
+	for _, n := range view.SortedNodes() {
+		switch {
+		case !node.IsExternal(n) || node.IsGone(n):
+		case survey.Moved:
+			p.add(remove, plan.KindNode, n.GetName(), "an external machine is not carried over; to bring it, run `hk-agent leave` on it and invite it again")
+		default:
+			p.add(restart, plan.KindNode, n.GetName(), "it may have been removed since, so it is taken back only after `hkctl node approve %s`", n.GetName())
+		}
+	}
 	for _, server := range survey.Servers {
 		n := after.GetNodes()[server.Name]
 		_, described := view.Spec.Pool(n.GetPool())

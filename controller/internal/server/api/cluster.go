@@ -163,8 +163,12 @@ func (s *clusterService) Describe(ctx context.Context, in *hkctlv1.DescribeReque
 
 func (s *clusterService) ApproveNode(ctx context.Context, in *hkctlv1.ApproveNodeRequest) (*hkctlv1.ApproveNodeResponse, error) {
 	name, actor := in.GetNode(), callerOf(ctx).name
-	if _, err := s.node(name); err != nil {
+	n, err := s.node(name)
+	if err != nil {
 		return nil, err
+	}
+	if node.IsExternal(n) {
+		return &hkctlv1.ApproveNodeResponse{}, s.confirmExternal(ctx, n)
 	}
 	if s.Observed.Agent(name).Connected {
 		return nil, finding.NodeConnected.Errorf("the agent on %s is connected, so it needs no approval", name)

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
+	"github.com/hkctl/hkctl/controller/internal/model/invitation"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/server/enrol"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -22,6 +23,10 @@ func (s *enrolmentService) Enrol(ctx context.Context, in *hkctlv1.EnrolRequest) 
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
+	if in.GetMachine() != nil {
+		certificate, err := s.registrar.Admit(ctx, in.GetToken(), invitation.Guest{Source: callerOf(ctx).source, Facts: in.GetMachine()}, request)
+		return &hkctlv1.EnrolResponse{Certificate: certificate}, err
+	}
 	certificate, err := s.registrar.Enrol(ctx, callerOf(ctx).source, in.GetToken(), request)
 	return &hkctlv1.EnrolResponse{Certificate: certificate}, err
 }
@@ -33,4 +38,9 @@ func (s *enrolmentService) Renew(ctx context.Context, in *hkctlv1.RenewRequest) 
 	}
 	certificate, err := s.registrar.Renew(callerOf(ctx).source, node.IDOfServer(in.GetServerId()), request)
 	return &hkctlv1.RenewResponse{Certificate: certificate}, err
+}
+
+func (s *enrolmentService) CheckInvitation(ctx context.Context, in *hkctlv1.CheckInvitationRequest) (*hkctlv1.CheckInvitationResponse, error) {
+	open, err := s.registrar.CheckInvitation(in.GetToken(), invitation.Guest{Source: callerOf(ctx).source, Facts: in.GetMachine()})
+	return &hkctlv1.CheckInvitationResponse{Cluster: s.registrar.Store.View().GetName(), Node: open.GetNode(), Pool: open.GetPool()}, err
 }

@@ -44,6 +44,11 @@ var policy = map[string]rule{
 	hkctlv1.EnrolmentService_Enrol_FullMethodName: {anonymous, activeOnly},
 	hkctlv1.EnrolmentService_Renew_FullMethodName: {anonymous, always},
 
+	hkctlv1.EnrolmentService_CheckInvitation_FullMethodName:  {anonymous, activeOnly},
+	hkctlv1.ClusterService_Invite_FullMethodName:             {admin, activeOnly},
+	hkctlv1.ClusterService_WithdrawInvitation_FullMethodName: {admin, activeOnly},
+	hkctlv1.ClusterService_ReleaseMachines_FullMethodName:    {admin, activeOnly},
+
 	hkctlv1.NodeService_WatchDesired_FullMethodName: {nodeAgent, unlessRedirected},
 	hkctlv1.NodeService_Report_FullMethodName:       {nodeAgent, unlessRedirected},
 	hkctlv1.NodeService_PushJournal_FullMethodName:  {nodeAgent, unlessRedirected},

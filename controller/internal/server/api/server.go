@@ -20,8 +20,10 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/externalmachines"
 	"github.com/hkctl/hkctl/controller/internal/adapter/history"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
+	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/redact"
 	"github.com/hkctl/hkctl/controller/internal/server/change"
@@ -63,7 +65,9 @@ type Server struct {
 	Redactor *redact.Redactor
 	// Paths lead to Hetzner's API.
 	Paths    *apipath.Paths
+	Machines node.Machines
 	Cloud    *cloudservers.Servers
+	External externalmachines.Machines
 	Planner  change.Planner
 	Overview *overview.StatusBuilder
 	Backups  *backup.Manager
@@ -74,7 +78,7 @@ type Server struct {
 
 // Serve answers on the listener until the context ends, and closes it.
 func (s Server) Serve(ctx context.Context, listener net.Listener) error {
-	registrar := enrol.New(s.Shared, s.Cloud)
+	registrar := enrol.New(s.Shared, s.Machines)
 	gate := &gate{Shared: s.Shared, version: s.Version, claim: s.Claim, connect: s.Connect, registrar: registrar, streams: map[*guardedStream]struct{}{}}
 	calls := newAgentCalls()
 	s.Planner.AskFolder = calls.askFolder

@@ -12,10 +12,12 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/invitation"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/nodespec"
@@ -32,7 +34,10 @@ import (
 // Planner plans and commits operators' changes.
 type Planner struct {
 	*clusterstate.Shared
-	Cloud *cloudservers.Servers
+	Machines node.Machines
+	Hetzner  func() *hetznerapi.Client
+	// Servers returns Hetzner's last listing, for prices and drift.
+	Servers func() []*hetznerdata.Server
 	// Version is this controller's.
 	Version string
 	// Started is when this controller did.
@@ -63,10 +68,10 @@ func (p Planner) Plan(ctx context.Context, who Operator, wanted *hkctlv1.Revisio
 			return nil, 0, err
 		}
 	}
-	if err := p.Cloud.Observe(ctx); err != nil {
+	if err := p.Machines.Observe(ctx); err != nil {
 		return nil, 0, err
 	}
-	w, client := p.World(), p.Cloud.Client()
+	w, client := p.World(), p.Hetzner()
 	input, err := p.observe(ctx, w, who, wanted)
 	if err != nil {
 		return nil, 0, err
@@ -93,7 +98,7 @@ func (p Planner) observe(ctx context.Context, w clusterstate.World, who Operator
 	if input.VolumeFiles, err = p.askVolumes(ctx, w, wanted); err != nil {
 		return input, err
 	}
-	input.Holdings, err = provision.SlotHoldings(ctx, p.Cloud.Client(), w.Record)
+	input.Holdings, err = provision.SlotHoldings(ctx, p.Hetzner(), w.Record)
 	if err == nil {
 		err = p.observeKubernetes(ctx, w, &input)
 	}
@@ -109,7 +114,7 @@ func (p Planner) input(w clusterstate.World, who Operator, wanted *hkctlv1.Revis
 	// What a stopped rollout had begun to remove is open to choice again.
 	base := record.Clone(w.Record)
 	taskqueue.CancelRemovals(base, nil)
-	input := plan.Input{Record: base, Wanted: wanted, Servers: p.Cloud.All(), Unhealthy: unhealthy, Chosen: p.chosen, Operator: who.Address, Viewer: who.Viewer, Restarts: nodespec.Restarts}
+	input := plan.Input{Record: base, Wanted: wanted, Servers: p.Servers(), Unhealthy: unhealthy, Chosen: p.chosen, Operator: who.Address, Viewer: who.Viewer, Restarts: nodespec.Restarts}
 	if w.Current().GetPlannedBy() != p.Version {
 		input.Inherited = &plan.Inherited{Addons: w.Reports[observed.AddonsSource].Addons}
 	}
@@ -162,6 +167,7 @@ func (p Planner) Apply(ctx context.Context, who Operator, request *hkctlv1.Apply
 		planResizes(r, made)
 		commit(r, who, request, plan.Deletable(made))
 		plan.Seat(r, wanted, made)
+		invitation.Withdraw(r, invitation.Orphaned(wanted))
 		record.Current(r).ApprovedLosses = loss.In(made.GetChanges())
 		// Every controller is now known to read this version's format.
 		r.Format, record.Current(r).PlannedBy = record.Format, p.Version

@@ -43,7 +43,7 @@ func (p Planner) observeKubernetes(ctx context.Context, w clusterstate.World, in
 	// A load balancer that the CCM has only just made lacks the cluster's label.
 	for _, l := range input.Kubernetes.Losses {
 		if _, listed := input.Holdings.OfService(l.UID); l.IsService() && !listed {
-			balancers, err := provision.ServiceBalancers(ctx, p.Cloud.Client(), l.UID)
+			balancers, err := provision.ServiceBalancers(ctx, p.Hetzner(), l.UID)
 			if err != nil {
 				return err
 			}

@@ -11,7 +11,7 @@ import (
 
 // PlanRemoval returns what removing nodes under the current revision would lose. What it refuses is among the plan's findings.
 func (p Planner) PlanRemoval(ctx context.Context, names ...string) (*hkctlv1.Plan, error) {
-	if err := p.Cloud.Observe(ctx); err != nil {
+	if err := p.Machines.Observe(ctx); err != nil {
 		return nil, err
 	}
 	w := p.World()

@@ -51,7 +51,7 @@ func (p Planner) serverTypes(ctx context.Context, w clusterstate.World, wanted *
 	if needed, err := plan.NeedsTypes(w.View, wanted); err != nil || !needed {
 		return nil, err
 	}
-	catalogue, err := p.Cloud.Client().Catalogue(ctx)
+	catalogue, err := p.Hetzner().Catalogue(ctx)
 	if err != nil {
 		return nil, err
 	}

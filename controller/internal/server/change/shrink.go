@@ -61,7 +61,7 @@ func shrunk(view *record.View, nodes []*hkctlv1.NodeRecord) (*hkctlv1.Revision, 
 	for _, pool := range cluster.PoolsByPath() {
 		dropped := map[node.SlotID]bool{}
 		for _, n := range nodes {
-			if n.GetPool() != pool.Name || node.IsAutoscaled(n) || pool.Autoscaled() {
+			if n.GetPool() != pool.Name || !node.IsStatic(n) || pool.Autoscaled() || pool.External {
 				continue
 			}
 			// An earlier shrink that has yet to finish has lowered the count already.

@@ -100,6 +100,8 @@ func (r *Registrar) Renew(source netip.Addr, id node.ID, request pki.Request) ([
 		return r.certify(n, request)
 	case r.refusals.exhausted(source, time.Now()):
 		return nil, errTooMany
+	case node.IsUnconfirmed(n):
+		return nil, r.refuse(caller, n, errUnconfirmed)
 	default:
 		return nil, r.refuse(caller, n, errNotRecorded)
 	}

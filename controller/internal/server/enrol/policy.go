@@ -33,6 +33,7 @@ var (
 	errUnknownToken = errors.New("the join token is not one of this cluster's")
 	errSecondKey    = errors.New("this server has already enrolled with another key")
 	errTooLate      = fmt.Errorf("this server is more than %s old and has never enrolled", Window)
+	errUnconfirmed  = errors.New("the cluster was restored from a backup, and takes this machine back after `hkctl node approve`")
 	errNotRecorded  = errors.New("this server's key is not the recorded one")
 )
 

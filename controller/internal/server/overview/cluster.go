@@ -8,6 +8,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/model/diagnose"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/invitation"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/observed"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -27,7 +28,7 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 
 		ChangedInAttempt: w.GetLastChange().GetAttempt(), ChangedToRevision: w.GetLastChange().GetRevision(), ChangedBy: w.GetLastChange().GetAuthor(),
 	}
-	status.Cancellation = w.GetRollout().GetCancellation()
+	status.Cancellation, status.Invitations = w.GetRollout().GetCancellation(), invitation.Open(w.Record, w.Now)
 	busy, queued := map[string]string{}, map[string]string{}
 	var reported finding.List
 	var waits []string
@@ -61,7 +62,7 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 
 	evidence := w.Evidence()
 	for _, n := range w.SortedNodes() {
-		status.Changing = status.GetChanging() || !node.HasJoined(n) && !node.IsAutoscaled(n)
+		status.Changing = status.GetChanging() || !node.HasJoined(n) && node.IsStatic(n)
 		status.Nodes = append(status.Nodes, b.describe(w, evidence, n, busy, queued[n.GetName()]))
 	}
 	maps.DeleteFunc(b.timelines, func(name string, _ []*hkctlv1.PhaseStart) bool { return w.Node(name) == nil })

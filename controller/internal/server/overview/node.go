@@ -18,7 +18,7 @@ func (b *StatusBuilder) describe(w clusterstate.World, evidence *diagnose.Eviden
 	name, server := n.GetName(), n.GetServer()
 	agent := w.Agents[name]
 	status := &hkctlv1.NodeStatus{
-		Name: name, Pool: n.GetPool(), Role: n.GetRole(), ServerId: server.GetId(), Autoscaled: node.IsAutoscaled(n),
+		Name: name, Pool: n.GetPool(), Role: n.GetRole(), ServerId: server.GetId(), Autoscaled: node.IsAutoscaled(n), External: node.IsExternal(n),
 		ServerType: server.GetType(), Location: server.GetLocation(), PublicIp: server.GetPublicIpv4(), PrivateIp: server.GetPrivateIp(),
 		Connected: agent.Connected, AgentVersion: agent.Health.GetAgentVersion(), JournalDropped: agent.Dropped,
 		K3SVersion: w.Kubernetes.Nodes[name].KubeletVersion,

@@ -116,6 +116,10 @@ func merge(view *record.View, offered *hkctlv1.Programs, upgrade bool, next *hkc
 
 // needed reports whether any server may lack the program in that release.
 func needed(p *hkctlv1.Program, view *record.View, next *hkctlv1.Revision, cluster *spec.Cluster, release string, upgrade bool) bool {
+	// The architecture of an external machine is known only when it joins.
+	if p.GetName() == layout.AgentProgram && len(cluster.ExternalPools()) > 0 {
+		return true
+	}
 	holders := view.SortedNodes()
 	if p.GetName() == layout.ControllerProgram {
 		holders = view.ControlPlanes()

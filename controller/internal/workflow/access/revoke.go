@@ -9,6 +9,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
+	"github.com/hkctl/hkctl/controller/internal/model/invitation"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -23,6 +24,7 @@ func Revoke(ctx context.Context, shared *clusterstate.Shared, actor, name string
 	err = shared.Store.Update(ctx, func(r *hkctlv1.Record) (err error) {
 		if revoked, err = remove(r, name, time.Now()); isAdmin(revoked) {
 			record.ReplaceBackupKey(r, backupKey)
+			invitation.Withdraw(r, func(open *hkctlv1.Invitation) bool { return open.GetInvitedBy() == name })
 			if r.GetRotation().GetAll() {
 				r.Rotation.All = false // The holder may have read what it has replaced so far.
 			}

@@ -72,8 +72,9 @@ func (m *Manager) Lends(worker, sum string) bool {
 	return current != nil && current.worker == worker && slices.ContainsFunc(current.backups, func(b *hkctlv1.Backup) bool { return b.GetSha256() == sum })
 }
 
+// isWorker tells the nodes that a restore onto a new server could fetch a backup from.
 func isWorker(n *hkctlv1.NodeRecord) bool {
-	return n.GetRole() == hkctlv1.Role_ROLE_WORKER && node.HasMachine(n)
+	return n.GetRole() == hkctlv1.Role_ROLE_WORKER && node.HasMachine(n) && node.ReturnsUnasked(n)
 }
 
 // answering returns the workers that can be asked now. An agent that awaits its update may not know the call.

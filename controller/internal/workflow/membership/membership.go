@@ -28,6 +28,8 @@ func Run(ctx context.Context, shared *clusterstate.Shared, files hostfs.Files) {
 	defer labels.jobs.Wait()
 	reports := shared.NewJobs(ctx, finding.NodeUpdateFailing)
 	defer reports.Wait()
+	remnants := shared.NewJobs(ctx, finding.NodeUpdateFailing)
+	defer remnants.Wait()
 	var missed missedSince
 	shared.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report {
 		report := observed.Report{Attempt: w.GetAttempt()}
@@ -45,7 +47,7 @@ func Run(ctx context.Context, shared *clusterstate.Shared, files hostfs.Files) {
 		}
 		requestReports(reports, w)
 		report.WaitingFor = labels.pass(w)
-		report.Findings = slices.Concat(finding.Explain(err, finding.RecordUnsaved), labels.jobs.Findings())
+		report.Findings = slices.Concat(finding.Explain(err, finding.RecordUnsaved), labels.jobs.Findings(), keepRemnantsOut(remnants, w))
 		return report
 	})
 }

@@ -49,7 +49,7 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 		}
 		if w.Spec.API.LoadBalancer.Enabled {
 			jobs.Once("api", fmt.Sprint(w.Now.Truncate(apiBalancerEvery).Unix()), func(ctx context.Context) error {
-				f.Cloud.ObserveBalancers(ctx)
+				f.ObserveBalancers(ctx)
 				return nil
 			})
 		}
@@ -62,7 +62,7 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 			if len(service.Addresses) > 0 {
 				// Its first addresses may still be those of ServiceLB.
 				jobs.Once(service.UID, fmt.Sprint(service.Addresses, w.GetInfrastructure().GetServiceBalancers()), func(ctx context.Context) error {
-					targets, err := provision.ServiceTargets(ctx, f.Cloud.Client(), w.Spec, w.Record, service.UID)
+					targets, err := provision.ServiceTargets(ctx, f.Hetzner(), w.Spec, w.Record, service.UID)
 					if err != nil || len(targets.Addresses) == 0 {
 						return err
 					}
@@ -75,7 +75,7 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 		// The CCM creates a load balancer first, and may then fail for good. Each of its attempts leaves an event.
 		if uids, events := withoutAddress(known); len(uids) > 0 && w.Kubernetes.Up {
 			jobs.Once("claim", fmt.Sprint(uids, events, w.Now.Truncate(claimEvery).Unix()), func(ctx context.Context) error {
-				return provision.ClaimBalancers(ctx, f.Cloud.Client(), w.Spec, w.Record, uids)
+				return provision.ClaimBalancers(ctx, f.Hetzner(), w.Spec, w.Record, uids)
 			})
 		}
 		jobs.Keep(func(name string) bool {

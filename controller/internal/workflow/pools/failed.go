@@ -23,7 +23,7 @@ func (r *reconciler) forgetFailedServer(n *hkctlv1.NodeRecord) {
 		r.failed[pool] = append(r.failed[pool], name)
 	}
 	r.jobs.Once(serverJob(n), "forget", func(ctx context.Context) error {
-		evidence, err := r.Cloud.WhyFailed(ctx, n)
+		evidence, err := r.Machines.WhyFailed(ctx, n)
 		if err != nil {
 			return err
 		}

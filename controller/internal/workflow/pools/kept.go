@@ -108,7 +108,7 @@ func idleIn(w clusterstate.World, use slots.Use) string {
 }
 
 func (f Workflow) tidyKept(ctx context.Context, prices *hetznerdata.Prices) (*kept, error) {
-	client := f.Cloud.Client()
+	client := f.Hetzner()
 	held, err := provision.SlotHoldings(ctx, client, f.Store.View().Record)
 	if err != nil {
 		return nil, err

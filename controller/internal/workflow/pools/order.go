@@ -33,7 +33,7 @@ func (r *reconciler) orderMachines(w clusterstate.World) (waits []string) {
 		pool, wanted := hetznerdata.Pool(w.Spec, n.GetPool())
 		switch {
 		case !wanted || node.IsLeaving(n) || slices.Contains(w.Current().GetDeletableNodes(), n.GetName()):
-			r.jobs.Once(serverJob(n), "withdraw", func(ctx context.Context) error { return r.Cloud.Withdraw(ctx, n.GetName()) })
+			r.jobs.Once(serverJob(n), "withdraw", func(ctx context.Context) error { return r.Machines.Withdraw(ctx, n) })
 		case !pool.PublicIPv4.On() && w.Spec.Network.NAT != nil && !node.HasMachine(w.Node(w.GetActiveNat())):
 			waits = []string{"the NAT server, which private-only servers need"}
 		case !quotaMet:

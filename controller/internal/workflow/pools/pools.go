@@ -8,8 +8,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hkctl/hkctl/controller/internal/adapter/cloudservers"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
+	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/provision"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
@@ -27,8 +27,10 @@ const Source observed.Source = "pools"
 type Workflow struct {
 	*clusterstate.Shared
 	Machines node.Machines
-	// Cloud is for what only Hetzner Cloud has.
-	Cloud *cloudservers.Servers
+	// Hetzner returns the client for what is no machine: the network, the firewall, volumes, addresses and load balancers.
+	Hetzner func() *hetznerapi.Client
+	// ObserveBalancers looks at the cluster's own load balancers.
+	ObserveBalancers func(context.Context)
 }
 
 // reconciler is the state of one Run.
@@ -73,13 +75,13 @@ func (r *reconciler) pass(ctx context.Context, w clusterstate.World) observed.Re
 	}
 	report.Findings = finding.Explain(r.recordIntents(ctx, r.World()), finding.RecordUnsaved)
 	w = r.World()
-	report.WaitingFor = slices.Concat(r.orderMachines(w), r.finishServers(w))
+	report.WaitingFor = slices.Concat(r.orderMachines(w), r.finishMachines(w))
 	for _, short := range w.Shortfalls() {
 		report.WaitingFor, report.Changing = append(report.WaitingFor, "the servers of the pool "+short.Pool.Name+" to be ordered"), true
 	}
 	// A replacement is not done until its slot's address has followed it.
 	report.Changing = report.Changing || !r.jobs.Findings().HasError() && slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool {
-		return lacksFloatingIP(w, n) && w.Holder(node.SlotIDOf(n)) == n && w.UpWithAgent(n) && !node.IsLeaving(n)
+		return w.LacksFloatingIP(n) && w.Holder(node.SlotIDOf(n)) == n && w.UpWithAgent(n) && !node.IsLeaving(n)
 	})
 	report.Findings = slices.Concat(report.Findings, r.jobs.Findings(), r.failingPools())
 	return report
@@ -109,9 +111,9 @@ func (r *reconciler) checkHetzner(ctx context.Context, w clusterstate.World) err
 
 func (r *reconciler) ensure(ctx context.Context, w clusterstate.World) (*hkctlv1.Infrastructure, error) {
 	if w.GetRestored() {
-		return provision.EnsureMissing(ctx, r.Cloud.Client(), w.Spec, w.GetClusterId())
+		return provision.EnsureMissing(ctx, r.Hetzner(), w.Spec, w.GetClusterId())
 	}
-	return provision.Ensure(ctx, r.Cloud.Client(), w.Spec, w.GetClusterId(), loss.ApprovedIn(w.Record))
+	return provision.Ensure(ctx, r.Hetzner(), w.Spec, w.GetClusterId(), loss.ApprovedIn(w.Record))
 }
 
 // powerOnStopped undoes a power-off from outside hkctl, but only when an operator has applied.
@@ -124,7 +126,7 @@ func (r *reconciler) powerOnStopped(ctx context.Context, w clusterstate.World) e
 		if w.Listing.Machines[n.GetName()].Status != hetznerdata.StatusOff || node.IsLeaving(n) || node.PhaseOf(n) == node.Held || node.IsParked(n) || taskqueue.Resizing(w.Record, n.GetName()) {
 			continue
 		}
-		if err := r.Cloud.Start(ctx, n); err != nil {
+		if err := r.Machines.Start(ctx, n); err != nil {
 			return err
 		}
 		started = true

@@ -69,7 +69,7 @@ func (r *run) awaitSurvivors(ctx context.Context) error {
 	}
 	_, err := r.await(ctx, reconnectLimit, func(w clusterstate.World) bool {
 		return !slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool {
-			return node.HasMachine(n) && !w.IsOff(n) && !w.Agents[n.GetName()].Connected
+			return node.HasMachine(n) && node.ReturnsUnasked(n) && !w.IsOff(n) && !w.Agents[n.GetName()].Connected
 		})
 	})
 	return err

@@ -70,6 +70,7 @@ func standIn(r *hkctlv1.Record, own *hkctlv1.NodeRecord, present *hkctlv1.Record
 		}
 	}
 	node.ForgetAbsent(r, func(n *hkctlv1.NodeRecord) bool { return !origin.GetMoved() && n.GetServer() != nil })
+	node.Distrust(r)
 	node.StandIn(r, own, record.Current(r).GetNumber())
 	r.Credentials, r.Endpoints, r.Infrastructure, r.Programs = present.GetCredentials(), present.GetEndpoints(), present.GetInfrastructure(), present.GetPrograms()
 	r.Secrets.HetznerToken = present.GetSecrets().GetHetznerToken()

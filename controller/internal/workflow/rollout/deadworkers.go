@@ -22,7 +22,7 @@ const foundTogether = 10 * time.Second
 // staticWorkers returns the workers that replace_dead_workers looks after.
 func staticWorkers(w clusterstate.World) []*hkctlv1.NodeRecord {
 	return slices.DeleteFunc(slices.Clone(w.SortedNodes()), func(n *hkctlv1.NodeRecord) bool {
-		return n.GetRole() != hkctlv1.Role_ROLE_WORKER || node.IsAutoscaled(n) || !node.HasJoined(n) || node.IsLeaving(n) || taskqueue.Resizing(w.Record, n.GetName())
+		return n.GetRole() != hkctlv1.Role_ROLE_WORKER || !node.IsStatic(n) || !node.HasJoined(n) || node.IsLeaving(n) || taskqueue.Resizing(w.Record, n.GetName())
 	})
 }
 

@@ -164,7 +164,7 @@ func (r *run) advance(ctx context.Context, w clusterstate.World) error {
 func (r *run) prune(w clusterstate.World) bool {
 	// A server that is yet to be created may have been given a group that looks empty.
 	if w.GetAttempt() == 1 || len(w.Shortfalls()) > 0 ||
-		slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool { return !node.HasJoined(n) && !node.IsAutoscaled(n) }) {
+		slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool { return !node.HasJoined(n) && node.IsStatic(n) }) {
 		return true
 	}
 	return r.jobs.Once("prune", fmt.Sprint(w.GetAttempt()), func(ctx context.Context) error { return r.Prune(ctx, w.View) })

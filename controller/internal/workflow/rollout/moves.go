@@ -50,7 +50,7 @@ func (m mover) of(n *hkctlv1.NodeRecord) movement {
 		was, _ := hetznerdata.Pool(fromSpec, n.GetPool())
 		pool, kept := hetznerdata.Pool(m.Spec, n.GetPool())
 		switch {
-		case !kept || fromSpec.OSOf(was) != m.Spec.OSOf(pool):
+		case !kept || fromSpec.BaseOf(was) != m.Spec.BaseOf(pool):
 			move = stays // It is replaced instead.
 		case nodespec.RecordedRestartKey(m.View, from.GetNumber(), pool.Name) != nodespec.RecordedRestartKey(m.View, m.Current().GetNumber(), pool.Name):
 			move = movesByRestart

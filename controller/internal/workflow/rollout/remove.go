@@ -56,13 +56,13 @@ func (w work) checkDeletable(ctx context.Context) error {
 	case world.Listing.Machines[w.name].Protected:
 		return finding.ResourceProtected.Errorf("the server of %s has delete protection", w.name)
 	default:
-		return loss.ApprovedIn(world.Record).Check(loss.Server(n.GetServer().GetId()), "delete the server of "+w.name)
+		return node.CheckRelease(n, loss.ApprovedIn(world.Record))
 	}
 }
 
 // missingReplacement names what must be up before a node that may still serve is removed, or returns "".
 func missingReplacement(w clusterstate.World, n *hkctlv1.NodeRecord) string {
-	if !node.HasJoined(n) || w.Health(n) == node.Down {
+	if !node.HasJoined(n) || w.Health(n) == node.Down || !node.IsReplaceable(n) {
 		return ""
 	}
 	if obstacle := w.NATObstacle(n); obstacle != "" {
@@ -70,7 +70,7 @@ func missingReplacement(w clusterstate.World, n *hkctlv1.NodeRecord) string {
 	}
 	for _, other := range w.SortedNodes() {
 		name := other.GetName()
-		if other.GetRole() != n.GetRole() || node.HasJoined(other) || node.IsLeaving(other) || node.IsAutoscaled(other) || slices.Contains(w.Current().GetDeletableNodes(), name) {
+		if other.GetRole() != n.GetRole() || node.HasJoined(other) || node.IsLeaving(other) || !node.IsStatic(other) || slices.Contains(w.Current().GetDeletableNodes(), name) {
 			continue
 		}
 		if node.IsSecured(other) && w.Predecessor(other) != nil {
@@ -98,7 +98,7 @@ func (w work) removeNode(ctx context.Context) error {
 			return err
 		}
 	}
-	w.say(w.name, "deleting its server")
+	w.say(w.name, "giving up its machine")
 	if err := w.Machines.Release(ctx, n, loss.ApprovedIn(w.Store.View().Record)); err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -88,6 +89,10 @@ func refuse(view *record.View, kind hkctlv1.TaskKind, n *hkctlv1.NodeRecord) *hk
 	case n.GetServer() == nil:
 		f := finding.TaskRefused.Newf("%s has no server yet", name)
 		f.Fix = "Run `hkctl apply`."
+		return f
+	case kind == remove && !node.IsReplaceable(n):
+		f := finding.TaskRefused.Newf("%s is an external machine, and hkctl never orders or reinstalls one", name)
+		f.Fix = fmt.Sprintf("Let another join with `hkctl node invite %s NAME`, and then run `hkctl node remove %s`.", n.GetPool(), name)
 		return f
 	case kind == remove && node.HasOnlyCopy(view.SortedNodes(), n):
 		return finding.TaskRefused.Newf("%s is the only control plane, and has the only copy of etcd", name)
