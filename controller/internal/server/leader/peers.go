@@ -3,6 +3,7 @@ package leader
 import (
 	"bytes"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -18,6 +19,8 @@ import (
 const (
 	peerTimeout = 2 * time.Second
 	mirrorPause = 3 * time.Second
+	// programsTimeout is ample for some 200 MB within a network zone.
+	programsTimeout = 30 * time.Second
 )
 
 // activePeer asks the other controllers, and returns the addresses of one that says it is active.
@@ -97,15 +100,20 @@ func (m *mirror) stop() {
 	m.source, m.cancel = nil, nil
 }
 
-// catchUp copies the events of the last active controller, if this one joined too lately to have followed it.
+// catchUp copies the events and programs that this controller has not followed the last active one for long enough to have.
+// That one may be dead, and the cluster needs an active one regardless.
 func (m *mirror) catchUp(ctx context.Context) {
 	view := m.Store.View()
 	addresses := record.ControllerAddresses(view.Node(view.GetActive()))
-	if m.Events.MirroredUntil() > 0 || view.GetActive() == m.Self() || len(addresses) == 0 {
+	if view.GetActive() == m.Self() || len(addresses) == 0 {
 		return
 	}
-	// That controller may be dead, and the cluster needs an active one regardless.
-	_ = m.Peers.Call(ctx, addresses[0], callTimeout, func(ctx context.Context, conn *grpc.ClientConn) error { return m.copyEvents(ctx, conn, false) })
+	if m.Events.MirroredUntil() == 0 {
+		_ = m.Peers.Call(ctx, addresses[0], callTimeout, func(ctx context.Context, conn *grpc.ClientConn) error { return m.copyEvents(ctx, conn, false) })
+	}
+	if len(m.missingPrograms()) > 0 && peerInfo(ctx, m.Peers, addresses[0]) != nil {
+		_ = m.Peers.Call(ctx, addresses[0], programsTimeout, m.programs)
+	}
 }
 
 func (m *mirror) events(ctx context.Context, conn *grpc.ClientConn) error {
@@ -123,13 +131,14 @@ func (m *mirror) copyEvents(ctx context.Context, conn *grpc.ClientConn, follow b
 }
 
 func (m *mirror) programs(ctx context.Context, conn *grpc.ClientConn) error {
-	for _, program := range m.Store.View().GetPrograms().GetPrograms() {
-		if m.Blobs.Has(program.GetSha256()) {
-			continue
-		}
-		if err := peers.CopyBlob(ctx, conn, m.Blobs, program.GetSha256()); err != nil {
-			return err
-		}
+	var failed error
+	for _, program := range m.missingPrograms() {
+		failed = errors.Join(failed, peers.CopyBlob(ctx, conn, m.Blobs, program.GetSha256()))
 	}
-	return nil
+	return failed
+}
+
+func (m *mirror) missingPrograms() []*hkctlv1.Program {
+	all := slices.Clone(m.Store.View().GetPrograms().GetPrograms())
+	return slices.DeleteFunc(all, func(p *hkctlv1.Program) bool { return m.Blobs.Has(p.GetSha256()) })
 }
