@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -28,13 +29,22 @@ func (r *applying) commit(ctx context.Context) (attempt uint64, err error) {
 	r.progress.Await("handing the change to the controller")
 	sent := time.Now()
 	id := rand.Text() // With it, repeating the request is safe.
-	err = reconnectWithProgress(r.progress).Run(ctx, func(func()) error {
+	hand := func(func()) error {
 		reply, err := r.session.Apply(ctx, &hkctlv1.ApplyRequest{
 			Id: id, Revision: r.revision, BaseRevision: r.base, AllowDelete: r.allowDelete, Approved: r.plan, Endpoints: r.endpoints(),
 		})
 		attempt = reply.GetAttempt()
 		return err
-	})
+	}
+	// A controller that was just given its program begins a trial.
+	for {
+		if err = reconnectWithProgress(r.progress).Run(ctx, hand); !finding.In(err).Has(finding.UpdateUnfinished) {
+			break
+		}
+		if err := r.awaitControllers(ctx); err != nil {
+			return 0, err
+		}
+	}
 	if err != nil {
 		return 0, r.overtaken(err)
 	}
