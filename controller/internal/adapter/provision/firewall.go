@@ -11,6 +11,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/firewall"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
 
@@ -42,7 +43,9 @@ func (p *pass) findFirewall(ctx context.Context) (*hcloud.Firewall, error) {
 func (p *pass) ensureFirewall(ctx context.Context, wall *hcloud.Firewall, balancers []*hcloud.LoadBalancer) (int64, error) {
 	var sources []netip.Prefix
 	for _, balancer := range balancers {
-		if address, err := netip.ParseAddr(hetznerapi.Address(balancer.PublicNet.IPv4.IP)); err == nil && !isAPIBalancer(balancer) {
+		// The CCM deletes one after this pass, and Hetzner then gives its address to a stranger.
+		leaves := p.approval.Allows(loss.LoadBalancer(balancer.ID))
+		if address, err := netip.ParseAddr(hetznerapi.Address(balancer.PublicNet.IPv4.IP)); err == nil && !isAPIBalancer(balancer) && !leaves {
 			sources = append(sources, netip.PrefixFrom(address, address.BitLen()))
 		}
 	}

@@ -69,7 +69,7 @@ func ServiceTargets(ctx context.Context, client *hetznerapi.Client, cluster *spe
 	if err != nil || len(balancers) == 0 {
 		return Targets{}, err
 	}
-	return newPass(client, cluster, record.GetClusterId()).targets(ctx, balancers[0], record)
+	return newPass(client, cluster, record.GetClusterId()).approving(loss.ApprovedIn(record)).targets(ctx, balancers[0], record)
 }
 
 // IngressTargets is ServiceTargets for an ingress controller's Service that has an address.
