@@ -36,6 +36,10 @@ func (w *Watch) covers(a approval, l Loss) bool {
 	if deletion && a.byName && a.is("node") { // It printed no plan, but the operator named the nodes.
 		return slices.ContainsFunc(h.names, func(name string) bool { return slices.Contains(a.words, name) })
 	}
+	// A plan can name a load balancer that is yet to be made only by its Service.
+	if deletion && h.made.at.After(a.began) && slices.ContainsFunc(a.shown, func(s shown) bool { return s.loss == "object "+h.labels["hcloud-ccm/service-uid"] }) {
+		return true
+	}
 	return slices.ContainsFunc(a.shown, func(s shown) bool { return s.is(l) || deletion && (a.byName || s.unnamed) && s.deletes(h) })
 }
 

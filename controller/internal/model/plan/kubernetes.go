@@ -47,6 +47,8 @@ func (p *planner) kubernetes() {
 			p.refuseInhabited(l)
 		} else if balancer, exists := p.Holdings.OfService(l.UID); exists {
 			p.loseBalancer(balancer, l.reason())
+		} else if p.old.ServiceLB() && !p.wanted.ServiceLB() {
+			p.loseObject(l.UID, l.String(), l.reason()+"; the CCM may first give it a load balancer, which then goes", nil)
 		}
 	}
 	for _, name := range p.Kubernetes.Unrendered {

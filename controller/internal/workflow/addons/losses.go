@@ -26,7 +26,7 @@ func (r *run) approve(ctx context.Context, doing string, losses []kube.Loss) (ap
 	var refused []string
 	for _, l := range losses {
 		lost, what := loss.Object(l.UID), l.String()
-		if l.IsService() {
+		if l.IsService() && !agreed.Allows(lost) {
 			if lost, err = r.balancerOf(ctx, l); err != nil {
 				return nil, err
 			}
