@@ -25,6 +25,8 @@ const Source observed.Source = "backup"
 
 const (
 	retryAfter = 5 * time.Minute
+	// A copy is tried again sooner at first. Just after a takeover, it fails on an agent that is still connecting.
+	firstCopyRetry = 5 * time.Second
 	// rolloutGrace is how long a backup waits for a rollout, so that no drained node's cordon is in it.
 	rolloutGrace = time.Hour
 )
@@ -52,6 +54,7 @@ func (m *Manager) work(ctx context.Context, failure *atomic.Pointer[hkctlv1.Find
 	var retryAt time.Time
 	var seen occasion
 	var unmade error
+	var pause time.Duration
 	m.Loop(ctx, func(w clusterstate.World) {
 		// A bucket that fails does not hold the schedule up.
 		wanted := occasionOf(w) != seen || failure.Load() != nil && w.Now.After(retryAt) || unmade == nil && due(w)
@@ -61,7 +64,15 @@ func (m *Manager) work(ctx context.Context, failure *atomic.Pointer[hkctlv1.Find
 		unmade = m.makeIfDue(ctx, w)
 		seen = occasionOf(m.World())
 		failure.Store(overdue(errors.Join(unmade, m.copyAndExpire(ctx), m.CopyToWorkers(ctx))))
-		retryAt = time.Now().Add(retryAfter)
+		switch {
+		case failure.Load() == nil:
+			pause = 0
+		case unmade != nil:
+			pause = retryAfter
+		default:
+			pause = min(max(2*pause, firstCopyRetry), retryAfter)
+		}
+		retryAt = time.Now().Add(pause)
 		m.Observed.Wake()
 	})
 }
