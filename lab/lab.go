@@ -62,6 +62,8 @@ type Options struct {
 	SimReleases []string
 	// Images lists archives of container images that every systemd machine gets.
 	Images []string
+	// Expose lists ports of this host's loopback that machines reach as services.lab.test:PORT. It needs real time.
+	Expose []uint16
 	// Path lists folders to put first on the PATH of commands.
 	Path []string
 	// Progress is told of slow set-up. It may be nil.
@@ -112,7 +114,7 @@ func Start(ctx context.Context, options Options) (*Lab, error) {
 	}
 	l := &Lab{options: options, Watch: &watch.Watch{}}
 	for _, step := range []func(context.Context) error{
-		l.checkOptions, l.checkK3s, l.checkImages, l.makeFolders, l.startMachines, l.startServices, l.startControl,
+		l.checkOptions, l.checkK3s, l.checkImages, l.makeFolders, l.startMachines, l.exposePorts, l.startServices, l.startControl,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, errors.Join(err, l.Close())

@@ -8,6 +8,9 @@ import (
 	"os/exec"
 )
 
+// ServicesName is the one name that machines can resolve. It leads to the lab's services.
+const ServicesName = "services.lab.test"
+
 // Backend is a kind of machine, together with the network that joins its
 // machines to the lab's services and to the user's command.
 type Backend interface {
@@ -20,6 +23,8 @@ type Backend interface {
 	// Listen opens a TCP port for one of the lab's HTTP services. Machines and
 	// the user's command both reach it at the listener's Addr.
 	Listen() (net.Listener, error)
+	// ListenAsService opens a port that machines reach as ServicesName:port.
+	ListenAsService(port uint16) (net.Listener, error)
 	// Dial connects from where the user's command runs.
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
 	// Start starts cmd where it reaches the services and the machines' public

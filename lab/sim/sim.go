@@ -246,6 +246,11 @@ func (b *Backend) PublicRange() netip.Prefix { return b.public }
 // Listen implements machine.Backend.
 func (b *Backend) Listen() (net.Listener, error) { return b.network.ListenForServices() }
 
+// ListenAsService implements machine.Backend. It opens no socket.
+func (b *Backend) ListenAsService(port uint16) (net.Listener, error) {
+	return b.network.Services.Listen(port)
+}
+
 // Dial implements machine.Backend. It opens no socket.
 func (b *Backend) Dial(ctx context.Context, _, address string) (net.Conn, error) {
 	return b.network.Operator.Dial(ctx, address)

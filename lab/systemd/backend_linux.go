@@ -87,6 +87,25 @@ func (b *Backend) Listen() (net.Listener, error) {
 	return b.internet.ns.listen(servicesAddress + ":0")
 }
 
+// ListenAsService implements [machine.Backend]. The user's command shares the services' namespace, and may want
+// the same port on every address. So the listener has another, and what machines send is redirected after their firewalls.
+func (b *Backend) ListenAsService(port uint16) (net.Listener, error) {
+	listener, err := b.Listen()
+	if err != nil {
+		return nil, err
+	}
+	if err := b.internet.ns.nft(fmt.Sprintf(`table ip services {
+	chain exposed {
+		type nat hook prerouting priority 10
+		ip daddr %s tcp dport %d dnat to %s
+	}
+}
+`, servicesAddress, port, listener.Addr())); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
 // Dial implements [machine.Backend].
 func (b *Backend) Dial(ctx context.Context, network, address string) (net.Conn, error) {
 	return b.internet.ns.dial(ctx, nil, network, address)

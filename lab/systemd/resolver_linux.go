@@ -6,10 +6,9 @@ import (
 	"strings"
 
 	"golang.org/x/net/dns/dnsmessage"
-)
 
-// servicesName is the one name that machines can resolve. It leads to the lab's services.
-const servicesName = "services.lab.test."
+	"github.com/hkctl/hkctl/lab/machine"
+)
 
 // serveDNS answers queries until conn is closed.
 func serveDNS(conn net.PacketConn) {
@@ -24,7 +23,7 @@ func serveDNS(conn net.PacketConn) {
 			continue
 		}
 		m.Response, m.RecursionAvailable, m.Additionals = true, true, nil
-		if q := m.Questions[0]; !strings.EqualFold(q.Name.String(), servicesName) {
+		if q := m.Questions[0]; !strings.EqualFold(q.Name.String(), machine.ServicesName+".") {
 			m.RCode = dnsmessage.RCodeNameError
 		} else if q.Type == dnsmessage.TypeA {
 			m.Answers = []dnsmessage.Resource{{

@@ -78,6 +78,7 @@ func TestCommandLine(t *testing.T) {
 		{[]string{"run", "--proxy", "--", "sh", "-c", `echo "${HKCTL_PROXY%:*} ${HCLOUD_ENDPOINT%:*}"`}, 0, "http://127.0.0.1 http://127.0.0.1"},
 		// Or hkctl would seek a machine's private address on the host's network.
 		{inLab(`echo "${HKCTL_PROXY%%.*}"`), 0, "http://127"},
+		{[]string{"run", "--expose", "70000", "--", "true"}, 2, "give a port from 1 to 65535"},
 		{[]string{"run"}, 2, "usage: hk-lab run"},
 		{[]string{"stats"}, 2, "only inside a lab"},
 		{[]string{"fault", "--list"}, 0, "sold-out TYPE"},

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -23,6 +24,7 @@ const killAfter = 10 * time.Second
 
 func runCommand() *cobra.Command {
 	var options lab.Options
+	var exposed []string
 	cmd := &cobra.Command{
 		Use:     "run [flags] -- COMMAND...",
 		Short:   "Start a fresh lab, run a command in it, and remove everything",
@@ -39,6 +41,13 @@ func runCommand() *cobra.Command {
 			if kind := options.Machines; kind != "" && kind != lab.Sim && kind != lab.Systemd {
 				return fmt.Errorf("--machines is %q; use sim or systemd", kind)
 			}
+			for _, text := range exposed {
+				port, err := strconv.ParseUint(text, 10, 16)
+				if err != nil || port == 0 {
+					return fmt.Errorf("--expose is %q; give a port from 1 to 65535", text)
+				}
+				options.Expose = append(options.Expose, uint16(port))
+			}
 			return nil
 		},
 	}
@@ -47,6 +56,7 @@ func runCommand() *cobra.Command {
 	flags.StringVar((*string)(&options.Machines), "machines", "", "sim or systemd (default: systemd where this host can run it)")
 	flags.StringArrayVar(&options.K3s, "k3s", nil, "run this real k3s `binary` in place of the stand-in; repeat for more releases (default: $"+lab.K3sVariable+")")
 	flags.StringArrayVar(&options.Images, "images", nil, "give every machine this image `archive`, such as k3s's air-gap one; repeatable (default: $"+lab.ImagesVariable+")")
+	flags.StringSliceVar(&exposed, "expose", nil, "let machines reach this `port` of your loopback as services.lab.test:PORT; repeatable")
 	flags.BoolVar(&options.NoSnapshots, "no-snapshots", false, "start the project with stock images only")
 	flags.BoolVar(&options.Proxy, "proxy", false, "listen only on 127.0.0.1, as on macOS; implies sim machines")
 	flags.IntVar(&options.RateLimit, "rate-limit", 3600, "API `requests` an hour; -1 for no limit")

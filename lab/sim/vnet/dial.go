@@ -6,11 +6,13 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
 
 	"github.com/hkctl/hkctl/lab/internal/broadcast"
+	"github.com/hkctl/hkctl/lab/machine"
 )
 
 const (
@@ -21,8 +23,11 @@ const (
 	backlog    = 4096
 )
 
-// Dial opens a TCP connection to IP:port. No host name resolves.
+// Dial opens a TCP connection to IP:port. The only name that resolves is that of the lab's services.
 func (h *Host) Dial(ctx context.Context, address string) (net.Conn, error) {
+	if port, named := strings.CutPrefix(strings.ToLower(address), machine.ServicesName+":"); named {
+		address = net.JoinHostPort(h.network.Services.spec.Load().PublicIPv4.String(), port)
+	}
 	to, err := netip.ParseAddrPort(address)
 	if err != nil {
 		name, _, _ := net.SplitHostPort(address)
