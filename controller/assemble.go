@@ -26,6 +26,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/server/metrics"
 	"github.com/hkctl/hkctl/controller/internal/server/overview"
 	"github.com/hkctl/hkctl/controller/internal/workflow/access"
+	"github.com/hkctl/hkctl/controller/internal/workflow/alerts"
 	"github.com/hkctl/hkctl/controller/internal/workflow/backup"
 	"github.com/hkctl/hkctl/controller/internal/workflow/egress"
 	"github.com/hkctl/hkctl/controller/internal/workflow/membership"
@@ -72,6 +73,9 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 		observed.AddonsSource: func(ctx context.Context) { runAddons(ctx, shared, options.Version, redactor, cloud.Client) },
 	}}
 	builder := overview.New(shared, overview.Options{Version: options.Version, Redactor: redactor, Hetzner: cloud.Client, Workflows: slices.Collect(maps.Keys(work.usual))})
+	// It comes after the builder's list of workflows, so that no apply waits for it.
+	alerting := alerts.Workflow{Shared: shared, Transport: options.Transport, Version: options.Version, Redactor: redactor, Status: builder.Whole, Pending: rollout.Pending}
+	work.usual[alerts.Source] = alerting.Run
 
 	server := api.Server{
 		Shared: shared, Version: options.Version, Certificate: others.Certificate, Files: files, Blobs: held, Journals: journals, Redactor: redactor,
@@ -83,6 +87,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 		cloud.Watch,
 		builder.Run,
 		backups.Mirror,
+		alerting.WatchLeader,
 		metrics.Server{Shared: shared, Listen: options.Listen, Status: builder.Latest, Hetzner: cloud.Client}.Run,
 		func(ctx context.Context) { kubewatch.Run(ctx, shared, files, options.Kube) },
 		func(ctx context.Context) { election.Run(ctx, work.run) },

@@ -71,6 +71,7 @@ var samples = map[string][]string{
 	"rules.[].port": words("8080 30000-32767"), "metrics.port": {"9500"},
 	"health_check.interval": words("20s 30s"), "health_check.timeout": words("5s"), "rollout.soak": words("1s 5s"),
 	"window.start": words("22:00"), "window.end": words("04:00"), "window.timezone": words("Europe/Berlin"),
+	"notify.[].webhook": words("https://hooks.example.test/a https://hooks.example.test/b"), "heartbeat.url": words("https://monitor.example.test/beat"),
 	"backup.schedule": words("@daily"), "recipients.[]": words("age1ql3z7hjy54pw3hyww5ayyfg7zqgvc7w3j2elw8zmrj2kg5sfn9aqmcac8p"),
 
 	// With other values, nothing in the lab would make the cluster ready, or hkctl would be locked out.

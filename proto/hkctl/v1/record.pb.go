@@ -165,6 +165,7 @@ type Record struct {
 	RetiredPoolTokens []*RetiredToken        `protobuf:"bytes,25,rep,name=retired_pool_tokens,json=retiredPoolTokens,proto3" json:"retired_pool_tokens,omitempty"`
 	Backups           *Backups               `protobuf:"bytes,30,opt,name=backups,proto3" json:"backups,omitempty"`
 	Recovery          *Recovery              `protobuf:"bytes,31,opt,name=recovery,proto3" json:"recovery,omitempty"`
+	Alerts            *Alerts                `protobuf:"bytes,180,opt,name=alerts,proto3" json:"alerts,omitempty"`
 	// The NAT server that the network's default route was last made to lead to.
 	ActiveNat string `protobuf:"bytes,70,opt,name=active_nat,json=activeNat,proto3" json:"active_nat,omitempty"`
 	// The last few, oldest first.
@@ -399,6 +400,13 @@ func (x *Record) GetBackups() *Backups {
 func (x *Record) GetRecovery() *Recovery {
 	if x != nil {
 		return x.Recovery
+	}
+	return nil
+}
+
+func (x *Record) GetAlerts() *Alerts {
+	if x != nil {
+		return x.Alerts
 	}
 	return nil
 }
@@ -2518,7 +2526,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xff\x0f\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/alerts.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xaa\x10\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2551,7 +2559,8 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\x12k3s_cas_rotated_at\x18V \x01(\v2\x1a.google.protobuf.TimestampR\x0fk3sCasRotatedAt\x12F\n" +
 	"\x13retired_pool_tokens\x18\x19 \x03(\v2\x16.hkctl.v1.RetiredTokenR\x11retiredPoolTokens\x12+\n" +
 	"\abackups\x18\x1e \x01(\v2\x11.hkctl.v1.BackupsR\abackups\x12.\n" +
-	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x12\x1d\n" +
+	"\brecovery\x18\x1f \x01(\v2\x12.hkctl.v1.RecoveryR\brecovery\x12)\n" +
+	"\x06alerts\x18\xb4\x01 \x01(\v2\x10.hkctl.v1.AlertsR\x06alerts\x12\x1d\n" +
 	"\n" +
 	"active_nat\x18F \x01(\tR\tactiveNat\x12+\n" +
 	"\aapplied\x18  \x03(\v2\x11.hkctl.v1.AppliedR\aapplied\x122\n" +
@@ -2844,14 +2853,15 @@ var file_hkctl_v1_record_proto_goTypes = []any{
 	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
 	(*Backups)(nil),               // 33: hkctl.v1.Backups
 	(*Recovery)(nil),              // 34: hkctl.v1.Recovery
-	(*Invitation)(nil),            // 35: hkctl.v1.Invitation
-	(*Remnant)(nil),               // 36: hkctl.v1.Remnant
-	(*EarlierCA)(nil),             // 37: hkctl.v1.EarlierCA
-	(*Loss)(nil),                  // 38: hkctl.v1.Loss
-	(Arch)(0),                     // 39: hkctl.v1.Arch
-	(Role)(0),                     // 40: hkctl.v1.Role
-	(*Operation)(nil),             // 41: hkctl.v1.Operation
-	(*ExternalMachine)(nil),       // 42: hkctl.v1.ExternalMachine
+	(*Alerts)(nil),                // 35: hkctl.v1.Alerts
+	(*Invitation)(nil),            // 36: hkctl.v1.Invitation
+	(*Remnant)(nil),               // 37: hkctl.v1.Remnant
+	(*EarlierCA)(nil),             // 38: hkctl.v1.EarlierCA
+	(*Loss)(nil),                  // 39: hkctl.v1.Loss
+	(Arch)(0),                     // 40: hkctl.v1.Arch
+	(Role)(0),                     // 41: hkctl.v1.Role
+	(*Operation)(nil),             // 42: hkctl.v1.Operation
+	(*ExternalMachine)(nil),       // 43: hkctl.v1.ExternalMachine
 }
 var file_hkctl_v1_record_proto_depIdxs = []int32{
 	8,  // 0: hkctl.v1.Record.secrets:type_name -> hkctl.v1.Secrets
@@ -2870,58 +2880,59 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	10, // 13: hkctl.v1.Record.retired_pool_tokens:type_name -> hkctl.v1.RetiredToken
 	33, // 14: hkctl.v1.Record.backups:type_name -> hkctl.v1.Backups
 	34, // 15: hkctl.v1.Record.recovery:type_name -> hkctl.v1.Recovery
-	7,  // 16: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
-	7,  // 17: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
-	32, // 18: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
-	6,  // 19: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
-	28, // 20: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
-	29, // 21: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
-	4,  // 22: hkctl.v1.Record.outliving_ips:type_name -> hkctl.v1.SlotAddress
-	35, // 23: hkctl.v1.Record.invitations:type_name -> hkctl.v1.Invitation
-	36, // 24: hkctl.v1.Record.remnants:type_name -> hkctl.v1.Remnant
-	19, // 25: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
-	4,  // 26: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
-	4,  // 27: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
-	4,  // 28: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
-	32, // 29: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	5,  // 30: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
-	9,  // 31: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	37, // 32: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
-	32, // 33: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	13, // 34: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	14, // 35: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	32, // 36: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	38, // 37: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	5,  // 38: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
-	39, // 39: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	16, // 40: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	40, // 41: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	18, // 42: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	20, // 43: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	32, // 44: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	32, // 45: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	32, // 46: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	41, // 47: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	32, // 48: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	32, // 49: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
-	0,  // 50: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
-	42, // 51: hkctl.v1.NodeRecord.external:type_name -> hkctl.v1.ExternalMachine
-	39, // 52: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	32, // 53: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	19, // 54: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	32, // 55: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	23, // 56: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	39, // 57: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	1,  // 58: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	32, // 59: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	32, // 60: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	17, // 61: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	3,  // 62: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
-	63, // [63:63] is the sub-list for method output_type
-	63, // [63:63] is the sub-list for method input_type
-	63, // [63:63] is the sub-list for extension type_name
-	63, // [63:63] is the sub-list for extension extendee
-	0,  // [0:63] is the sub-list for field type_name
+	35, // 16: hkctl.v1.Record.alerts:type_name -> hkctl.v1.Alerts
+	7,  // 17: hkctl.v1.Record.applied:type_name -> hkctl.v1.Applied
+	7,  // 18: hkctl.v1.Record.last_change:type_name -> hkctl.v1.Applied
+	32, // 19: hkctl.v1.Record.resize_began_at:type_name -> google.protobuf.Timestamp
+	6,  // 20: hkctl.v1.Record.history:type_name -> hkctl.v1.HistoryEntry
+	28, // 21: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
+	29, // 22: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
+	4,  // 23: hkctl.v1.Record.outliving_ips:type_name -> hkctl.v1.SlotAddress
+	36, // 24: hkctl.v1.Record.invitations:type_name -> hkctl.v1.Invitation
+	37, // 25: hkctl.v1.Record.remnants:type_name -> hkctl.v1.Remnant
+	19, // 26: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
+	4,  // 27: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
+	4,  // 28: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
+	4,  // 29: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
+	32, // 30: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 31: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	9,  // 32: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	38, // 33: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
+	32, // 34: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	13, // 35: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	14, // 36: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	32, // 37: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	39, // 38: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	5,  // 39: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	40, // 40: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	16, // 41: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	41, // 42: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	18, // 43: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	20, // 44: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	32, // 45: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	32, // 46: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	32, // 47: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	42, // 48: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	32, // 49: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	32, // 50: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
+	0,  // 51: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
+	43, // 52: hkctl.v1.NodeRecord.external:type_name -> hkctl.v1.ExternalMachine
+	40, // 53: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	32, // 54: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	19, // 55: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	32, // 56: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	23, // 57: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	40, // 58: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	1,  // 59: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	32, // 60: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 61: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	17, // 62: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	3,  // 63: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
+	64, // [64:64] is the sub-list for method output_type
+	64, // [64:64] is the sub-list for method input_type
+	64, // [64:64] is the sub-list for extension type_name
+	64, // [64:64] is the sub-list for extension extendee
+	0,  // [0:64] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }
@@ -2929,6 +2940,7 @@ func file_hkctl_v1_record_proto_init() {
 	if File_hkctl_v1_record_proto != nil {
 		return
 	}
+	file_hkctl_v1_alerts_proto_init()
 	file_hkctl_v1_backup_proto_init()
 	file_hkctl_v1_common_proto_init()
 	file_hkctl_v1_external_proto_init()

@@ -43,7 +43,7 @@ func Resolve(c *spec.Cluster, path string, lookupEnv func(string) (string, bool)
 		return s.WithValue(value)
 	})
 	if len(found) == 0 { // Secret files count too.
-		for _, p := range checkSizes(c) {
+		for _, p := range append(checkSizes(c), rules.CheckAlertURLs(c)...) {
 			found = append(found, p.Finding)
 		}
 	}

@@ -36,6 +36,7 @@ func (p *planner) addons() {
 	}
 	p.charts(old.Charts, before, after)
 	p.manifests(old.Manifests)
+	p.metricsService()
 }
 
 func (p *planner) addon(addon spec.AddonName, before, after installed) {

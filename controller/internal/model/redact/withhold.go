@@ -51,9 +51,9 @@ func Withhold[M proto.Message](w Withholder, message M) M {
 func (w Withholder) value(value protoreflect.Value) protoreflect.Value {
 	switch content := value.Interface().(type) {
 	case string:
-		return protoreflect.ValueOfString(w.text(content))
+		return protoreflect.ValueOfString(w.Text(content))
 	case []byte:
-		return protoreflect.ValueOfBytes([]byte(w.text(string(content))))
+		return protoreflect.ValueOfBytes([]byte(w.Text(string(content))))
 	case protoreflect.List:
 		for i := range content.Len() {
 			content.Set(i, w.value(content.Get(i)))
@@ -62,7 +62,8 @@ func (w Withholder) value(value protoreflect.Value) protoreflect.Value {
 	return value
 }
 
-func (w Withholder) text(text string) string {
+// Text hides the free text in one line.
+func (w Withholder) Text(text string) string {
 	return w.texts.Replace(storedArguments.ReplaceAllString(text, "$1$2"))
 }
 

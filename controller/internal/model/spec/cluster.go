@@ -49,6 +49,10 @@ type Cluster struct {
 	Rollout Rollout `json:"rollout,omitzero"`
 	// Backups of etcd and the cluster record.
 	Backup Backup `json:"backup,omitzero"`
+	// Webhooks that are told of findings as they appear and clear, and of rollouts that finish or stop.
+	Notify []Notify `json:"notify,omitzero"`
+	// A URL that is called regularly, and only while the cluster is well.
+	Heartbeat *Heartbeat `json:"heartbeat,omitzero"`
 	// Settings for hk-controller.
 	Controller Controller `json:"controller,omitzero"`
 	// Guards against deletion. For servers, see a pool's `delete_protection`.
@@ -123,7 +127,7 @@ type Controller struct {
 
 // Metrics says whether and where the controller serves Prometheus metrics.
 type Metrics struct {
-	// Whether each control plane serves /metrics over HTTP. Unless set, true if this section is written. The firewall does not open the port.
+	// Whether each control plane serves /metrics over HTTP, behind the Service kube-system/hkctl-metrics. Unless set, true if this section is written. The firewall does not open the port.
 	Enabled bool `json:"enabled,omitzero"`
 	// The port to serve them on.
 	Port int `json:"port,omitzero"`

@@ -39,6 +39,12 @@ func (c *Cluster) Defaults() {
 	fill(&c.Backup.Enabled, On)
 	fill(&c.Backup.Schedule, "0 */12 * * *")
 	fill(&c.Backup.Retention, 10)
+	for i := range c.Notify {
+		fill(&c.Notify[i].Severity, SeverityInfo)
+	}
+	if c.Heartbeat != nil {
+		fill(&c.Heartbeat.Interval, Duration(time.Minute))
+	}
 	fill(&c.Controller.Exec, On)
 	fill(&c.Controller.NodeCertificateLifetime, Duration(30*day))
 	fill(&c.Controller.BootTimeout, Duration(5*time.Minute))

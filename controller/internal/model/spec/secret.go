@@ -115,6 +115,12 @@ func (c *Cluster) MapSecrets(change func(path string, s Secret) Secret) {
 	if robot := c.Robot; robot != nil {
 		robot.User, robot.Password = visit("robot.user", robot.User), visit("robot.password", robot.Password)
 	}
+	for i := range c.Notify {
+		c.Notify[i].Webhook = visit(fmt.Sprintf("notify[%d].webhook", i), c.Notify[i].Webhook)
+	}
+	if c.Heartbeat != nil {
+		c.Heartbeat.URL = visit("heartbeat.url", c.Heartbeat.URL)
+	}
 	if s3 := c.Backup.S3; s3 != nil {
 		s3.AccessKey = visit("backup.s3.access_key", s3.AccessKey)
 		s3.SecretKey = visit("backup.s3.secret_key", s3.SecretKey)

@@ -52,6 +52,8 @@ func specOfCopy(text []byte, name string) ([]byte, error) {
 		return nil, err
 	}
 	c.Name, c.API.Hostname, c.Ingress.LoadBalancer.Hostname, c.Network.Existing = name, "", "", ""
+	// A drill must page nobody, and its heartbeat would hide the first cluster's death.
+	c.Notify, c.Heartbeat = nil, nil
 	// k3s prunes the whole folder that it uploads its own snapshots to.
 	uploads := func(key string, _ spec.K3sValue) bool { return strings.HasPrefix(key, "etcd-s3") }
 	maps.DeleteFunc(c.K3s.ServerConfig, uploads)

@@ -75,6 +75,7 @@ func OntoNewServers(view *record.View, survey Survey, backup string, own []byte)
 	data.Lines = append(data.Lines, missing(view.Record, survey.Holdings)...)
 	if view.GetRecovery().GetCopy() {
 		data.Lines = append(data.Lines, "each claim on a Hetzner volume gets a new, empty one", "k3s's tokens and CAs are then rotated",
+			"`notify` and `heartbeat` are left out, so it alerts nobody",
 			"its pods run with the first cluster's Secrets, so they reach whatever outside service those open")
 	}
 	for _, c := range view.GetCredentials() {

@@ -62,6 +62,8 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	out.nodes(status.GetNodes())
 	out.findings(status.GetFindings())
+	out.backupAge(w)
+	out.expiries(w)
 	for _, addon := range status.GetAddons() {
 		out.gauge("addon_ready", "Whether the add-on is available.", flag(addon.GetReady()), prometheus.Labels{"addon": addon.GetName()})
 	}

@@ -17,7 +17,8 @@ import (
 // maxFindings keeps the status within one message when a thousand nodes share a fault.
 const maxFindings = 200
 
-func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
+// compose returns the status, and all of its findings.
+func (b *StatusBuilder) compose(w clusterstate.World) (*hkctlv1.ClusterStatus, finding.List) {
 	status := &hkctlv1.ClusterStatus{
 		Name: w.GetName(), ClusterId: w.GetClusterId(), Revision: w.Current().GetNumber(), Attempt: w.GetAttempt(),
 		K3SVersion: w.Current().GetK3S().GetVersion(), ControllerVersion: b.Version,
@@ -71,8 +72,9 @@ func (b *StatusBuilder) compose(w clusterstate.World) *hkctlv1.ClusterStatus {
 		Findings: reported, WaitingFor: waits, Busy: busy, Nodes: status.GetNodes(), Addons: status.GetAddons(), Attempt: status.GetAttempt(),
 	})
 	status.Verdict, status.Ready, status.WaitingFor = verdict.Outcome, verdict.Outcome == hkctlv1.Verdict_VERDICT_READY, verdict.WaitingFor
-	status.Findings = capped(b.redacted(verdict.Findings))
-	return status
+	all := b.redacted(verdict.Findings)
+	status.Findings = capped(all)
+	return status, all
 }
 
 // capped keeps the first findings, and says how many it left out.

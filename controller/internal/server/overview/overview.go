@@ -36,6 +36,7 @@ type StatusBuilder struct {
 	Options
 
 	latest  atomic.Pointer[hkctlv1.ClusterStatus]
+	whole   atomic.Pointer[wholeStatus]
 	changed notify.Signal
 	passed  notify.Signal
 
@@ -53,7 +54,8 @@ func New(shared *clusterstate.Shared, options Options) *StatusBuilder {
 func (b *StatusBuilder) Run(ctx context.Context) {
 	var told []byte
 	b.Loop(ctx, func(w clusterstate.World) {
-		status := b.compose(w)
+		status, all := b.compose(w)
+		b.whole.Store(&wholeStatus{status, all})
 		if w.Standing.Active {
 			b.announce(status.GetFindings())
 		}
@@ -70,6 +72,19 @@ func (b *StatusBuilder) Run(ctx context.Context) {
 
 // Latest returns the status, which must not be changed; nil before the first pass.
 func (b *StatusBuilder) Latest() *hkctlv1.ClusterStatus { return b.latest.Load() }
+
+type wholeStatus struct {
+	status   *hkctlv1.ClusterStatus
+	findings finding.List
+}
+
+// Whole is Latest, with all findings, of which the status has only the first.
+func (b *StatusBuilder) Whole() (*hkctlv1.ClusterStatus, finding.List) {
+	if whole := b.whole.Load(); whole != nil {
+		return whole.status, whole.findings
+	}
+	return nil, nil
+}
 
 // Changed returns a channel that the next change of the status closes.
 func (b *StatusBuilder) Changed() <-chan struct{} { return b.changed.Next() }

@@ -81,6 +81,7 @@ func (w *Workflow) plan(in Inputs) []job {
 		}
 		jobs = append(jobs, next)
 	}
+	jobs = append(jobs, metricsJobs(in, revision)...)
 	if in.Spec.AddonEnabled(spec.AddonAutoscaler) {
 		jobs = append(jobs, minimumJob(in))
 	}

@@ -25,6 +25,8 @@ const (
 	claimEvery    = time.Minute
 	// The add-ons look at the ingress's load balancer, and only this at the API's.
 	apiBalancerEvery = 2 * time.Minute
+	// An edit of the ingress's shows only in such a look. Unless something monitors the cluster, it waits for a question.
+	ingressBalancerEvery = 3 * time.Minute
 )
 
 // WatchBalancers looks after the load balancers that the CCM makes for the user's own Services.
@@ -47,8 +49,8 @@ func (f Workflow) WatchBalancers(ctx context.Context) {
 				return nil
 			})
 		}
-		if w.Spec.API.LoadBalancer.Enabled {
-			jobs.Once("api", fmt.Sprint(w.Now.Truncate(apiBalancerEvery).Unix()), func(ctx context.Context) error {
+		if every := balancersEvery(w); every > 0 {
+			jobs.Once("api", fmt.Sprint(w.Now.Truncate(every).Unix()), func(ctx context.Context) error {
 				f.ObserveBalancers(ctx)
 				return nil
 			})
@@ -96,6 +98,17 @@ func (f Workflow) admitToHosts(ctx context.Context, w clusterstate.World, addres
 		}
 		return nil
 	})
+}
+
+// balancersEvery is how often the load balancers are looked at unasked, or zero.
+func balancersEvery(w clusterstate.World) time.Duration {
+	switch {
+	case w.Spec.API.LoadBalancer.Enabled:
+		return apiBalancerEvery
+	case w.Spec.Monitored():
+		return ingressBalancerEvery
+	}
+	return 0
 }
 
 // withoutAddress returns the UIDs of the Services that have no address, and how many events they have had.

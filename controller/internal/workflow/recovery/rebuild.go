@@ -62,6 +62,7 @@ func standIn(r *hkctlv1.Record, own *hkctlv1.NodeRecord, present *hkctlv1.Record
 		revision.ApprovedLosses, revision.DeletableNodes = nil, nil
 	}
 	taskqueue.DropAll(r)
+	r.Alerts = nil // Those of the backup's time have been sent since.
 	for _, n := range r.GetNodes() {
 		node.DropOperations(n, "") // All of them.
 		node.CancelRemoval(n)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/model/catalogue"
 	"github.com/hkctl/hkctl/controller/internal/model/config/manifests"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
@@ -128,6 +129,8 @@ func (c *checker) manifests() {
 		switch {
 		case countTrue(m.Path != "", m.Content != "") != 1 || m.Name == "":
 			c.report(finding.FileValue, at, "%s needs a path, or a name and content", at).fix("Give one of the two.").uses(at+".path", at+".content", at+".name")
+		case m.Name == catalogue.MetricsService && c.Controller.Metrics.Enabled:
+			c.report(finding.FileName, at, "manifest %s has the name of hkctl's own for `controller.metrics`", quote(m.Name)).fix("Give it another name.")
 		case seen[m.Name]:
 			c.report(finding.FileName, at, "manifest %s is listed twice", quote(m.Name)).fix("Keep one of the two.")
 		case m.Content != "" && m.Content != spec.Hidden:

@@ -45,6 +45,7 @@ func Check(cluster *spec.Cluster) []Problem {
 	c.charts()
 	c.manifests()
 	c.operations()
+	c.notify()
 	c.secrets()
 	c.redacted()
 	c.node("node", &c.Node, c.Pools())

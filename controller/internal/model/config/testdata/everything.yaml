@@ -124,3 +124,6 @@ backup:
 controller: {exec: false, node_certificate_lifetime: 7d, metrics: {enabled: true, port: 9500}}
 delete_protection: {cluster: true, volumes: true}
 reverse_dns_domain: nodes.example.com
+notify:
+  - {webhook: {env: ALERT_URL}, format: slack, severity: error}
+heartbeat: {url: {env: HEARTBEAT_URL}, interval: 5m}

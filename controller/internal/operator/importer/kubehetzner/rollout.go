@@ -22,6 +22,7 @@ func (c *converter) rollout() {
 	r.Drain = draft.Off(!c.In.Get("system_upgrade_use_drain").Bool(true))
 
 	kured, upgrade := c.In.Get("kured_options"), c.In.Get("system_upgrade_schedule_window")
+	c.notify(kured)
 	r.MaxUnavailable = kured.Get("concurrency").Int(0)
 	if timeout := kured.Get("drain-timeout"); timeout.Word() != "0" {
 		timeout.Parse(&r.DrainTimeout)
