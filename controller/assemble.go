@@ -80,7 +80,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 	server := api.Server{
 		Shared: shared, Version: options.Version, Certificate: others.Certificate, Files: files, Blobs: held, Journals: journals, Redactor: redactor,
 		Paths: paths, Machines: fleet, Cloud: cloud, External: external, Planner: planner, Overview: builder, Backups: backups, Recovery: recoveries, AwaitWorkflowsStopped: work.awaitStopped,
-		Connect: others.Connect, Dial: options.Dial,
+		Connect: others.Connect, Dial: options.Dial, Transport: options.Transport,
 	}
 	return server, []func(context.Context){
 		paths.Watch,

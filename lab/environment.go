@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/hkctl/hkctl/lab/releases"
+	"github.com/hkctl/hkctl/lab/robot"
 )
 
 // Variables that a lab sets beyond hkctl's own.
@@ -34,6 +35,9 @@ func (l *Lab) Variables() []string {
 		"HKCTL_K3S_RELEASES=" + l.address + releases.DownloadsPath,
 		"HKCTL_K3S_CHANNELS=" + l.address + releases.ChannelsPath,
 		"HKCTL_CHART_MIRROR=" + l.address + chartsPath,
+		"HKCTL_ROBOT_ENDPOINT=" + l.address + robot.Path,
+		"ROBOT_USER=" + l.Robot.User,
+		"ROBOT_PASSWORD=" + l.Robot.Password,
 		MachinesVariable + "=" + string(l.options.Machines),
 		ControlVariable + "=" + l.controlSocket(),
 	}, l.backend.Environment().Variables...)

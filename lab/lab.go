@@ -20,6 +20,7 @@ import (
 	"github.com/hkctl/hkctl/lab/hetzner"
 	"github.com/hkctl/hkctl/lab/machine"
 	"github.com/hkctl/hkctl/lab/releases"
+	"github.com/hkctl/hkctl/lab/robot"
 	"github.com/hkctl/hkctl/lab/systemd"
 	"github.com/hkctl/hkctl/lab/watch"
 )
@@ -88,6 +89,8 @@ type Delays struct {
 type Lab struct {
 	// API is the Hetzner project, for inspection and faults.
 	API *hetzner.API
+	// Robot lists the machines that CreateMachine has made, as dedicated servers.
+	Robot *robot.API
 	// Releases serves k3s.
 	Releases *releases.Server
 	// Watch sees every loss.
@@ -178,9 +181,10 @@ func (l *Lab) startMachines(ctx context.Context) (err error) {
 
 func (l *Lab) startServices(context.Context) error {
 	l.waiting = newWaitingFaults(l.backend)
+	l.Robot = robot.New(dedicated{l})
 	l.API = hetzner.New(hetzner.Options{
 		Machines: l.waiting, PublicRange: l.backend.PublicRange(), RateLimit: l.options.RateLimit, NoSnapshots: l.options.NoSnapshots,
-		SnapshotVersion: l.options.SnapshotVersion, Observer: l.Watch,
+		SnapshotVersion: l.options.SnapshotVersion, Observer: l.Watch, Dedicated: l.Robot.Owns,
 		Delays: hetzner.Delays{Request: l.options.Delays.Request, Create: l.options.Delays.Create, Action: l.options.Delays.Action, Seed: l.options.Delays.Seed},
 	})
 	l.onClose(func() error { l.API.Close(); return nil })
@@ -196,6 +200,7 @@ func (l *Lab) startServices(context.Context) error {
 
 	mux := http.NewServeMux()
 	mux.Handle("/", l.API)
+	mux.Handle(robot.Path+"/", l.Robot)
 	mux.Handle(chartsPath+"/", http.StripPrefix(chartsPath, repository))
 	l.Releases = releases.Handler(l.k3sVersions(), l.k3s)
 	mux.Handle("/k3s/", l.Releases)

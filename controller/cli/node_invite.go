@@ -65,6 +65,9 @@ func (a *app) printInvitation(reply *hkctlv1.InviteResponse) error {
 		return err
 	}
 	a.log.Linef("Run that as root on the machine before %s. It is a secret, and admits one machine as %s. Follow it with `hkctl status --watch`.", document.Expiry(), document.Node)
+	for _, note := range reply.GetNotes() {
+		a.log.Linef("%s", note)
+	}
 	return nil
 }
 

@@ -21,7 +21,8 @@ func (a *app) nodeResetCommand() *cobra.Command {
 		Use:   "reset NODE",
 		Short: "Reset a hung server through Hetzner, with no drain",
 		Long: `Cut a server's power and start it again, through Hetzner's API. Its pods are not drained, and what it had not written to disk is lost.
-It needs the Hetzner token, and works when no controller answers. For a node that works, use "hkctl node reboot".`,
+It needs the Hetzner token, and works when no controller answers. For a node that works, use "hkctl node reboot".
+A dedicated server is reset by the controller, through Robot.`,
 		Example:           "  hkctl node reset prod-general-2",
 		Args:              namedArgs("the node", 0),
 		ValidArgsFunction: a.completeNode,
@@ -57,6 +58,8 @@ It needs the Hetzner token, and works when no controller answers. For a node tha
 func (s *session) reset(ctx context.Context, name string) (wasOff bool, err error) {
 	var server *hetznerapi.Server
 	switch reply, allowErr := s.AllowReset(ctx, &hkctlv1.AllowResetRequest{Node: name}); {
+	case reply.GetDone():
+		return reply.GetWasOff(), nil
 	case allowErr == nil:
 		server, err = s.hetzner.Server(ctx, reply.GetServerId())
 	case client.Lost(allowErr): // The hung server may be the only control plane.

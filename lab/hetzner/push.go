@@ -53,7 +53,7 @@ func (p *project) pushSoon(servers ...*server) {
 func (p *project) pushNetworks(ctx context.Context) error {
 	return pushChanged(ctx, p, func() (changed []machine.Network) {
 		for _, n := range p.networks.rows {
-			if want := (machine.Network{ID: n.id, Range: n.prefix, Routes: slices.Clone(n.routes)}); !reflect.DeepEqual(n.pushed, want) {
+			if want := (machine.Network{ID: n.id, Range: n.prefix, Routes: slices.Clone(n.routes), VSwitch: n.vSwitchSubnet()}); !reflect.DeepEqual(n.pushed, want) {
 				n.pushed, changed = want, append(changed, want)
 			}
 		}

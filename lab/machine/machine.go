@@ -152,6 +152,8 @@ type Network struct {
 	ID     int64
 	Range  netip.Prefix
 	Routes []Route
+	// VSwitch is the subnet that external machines reach it through, or the zero one.
+	VSwitch netip.Prefix
 }
 
 // Gateway returns the address that guests route the network's traffic through.

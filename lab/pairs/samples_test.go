@@ -68,6 +68,7 @@ var samples = map[string][]string{
 	"packages.[]": words("htop jq"), "before_k3s.[]": words("true"), "after_k3s.[]": words("true"),
 	"network.existing": texts(existingNetwork), "network.cidr": words("10.0.0.0/8 10.0.0.0/16"), "network.subnet": words("10.0.0.0/16 10.0.1.0/24"),
 	"network.pod_cidr": words("10.128.0.0/16"), "network.service_cidr": words("10.96.0.0/16"), "network.cluster_dns": words("10.43.0.53"),
+	"vswitch.id": {"43210", "43211"}, "vswitch.vlan": {"4000", "4001"}, "vswitch.subnet": words("10.0.200.0/24"),
 	"rules.[].port": words("8080 30000-32767"), "metrics.port": {"9500"},
 	"health_check.interval": words("20s 30s"), "health_check.timeout": words("5s"), "rollout.soak": words("1s 5s"),
 	"window.start": words("22:00"), "window.end": words("04:00"), "window.timezone": words("Europe/Berlin"),

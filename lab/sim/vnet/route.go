@@ -64,11 +64,11 @@ func (h *Host) reach(to netip.AddrPort) (Path, error) {
 	if ip == localhost() || ip == spec.PublicIPv4 {
 		return path, nil
 	}
-	for _, card := range spec.Private {
+	for _, card := range h.privateCards() {
 		if !h.network.Private(card.NetworkID).Range.Contains(ip) || !h.guest.Holds(card.IP) {
 			continue
 		}
-		path.Source, path.To = card.IP, h.network.hostAt(endpoint{card.NetworkID, ip})
+		path.Source, path.To = card.IP, h.network.memberAt(card.NetworkID, ip)
 		if path.To == nil || !path.To.guest.Holds(ip) {
 			return path, ErrDropped
 		}

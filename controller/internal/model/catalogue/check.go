@@ -83,6 +83,10 @@ func (t target) checkPlacement(name string, pod placement) *hkctlv1.Finding {
 	var reasons []string
 	path := "addons." + name
 	for at, pool := range t.poolsWithServers() {
+		// An external pool starts empty, so it counts only for a pod that was sent there.
+		if pool.External && len(pod.selector) == 0 {
+			continue
+		}
 		if taint, repelled := untoleratedTaint(t.TaintsOf(pool), pod.tolerations); repelled {
 			reasons = append(reasons, fmt.Sprintf("pool %s has the taint %s", pool.Name, taint))
 			if len(pool.Taints) > 0 {
@@ -107,7 +111,7 @@ func (t target) poolsWithServers() iter.Seq2[string, spec.Pool] {
 	return func(yield func(string, spec.Pool) bool) {
 		pools := t.Pools()
 		for at := range t.PoolsByPath() {
-			if pools[0].MaxCount() > 0 && !yield(at, pools[0]) {
+			if (pools[0].MaxCount() > 0 || pools[0].External) && !yield(at, pools[0]) {
 				return
 			}
 			pools = pools[1:]

@@ -37,7 +37,7 @@ func (f *final) checkLonghorn() {
 		return // Values of another shape are the chart's to refuse.
 	}
 	dataPath := LonghornFolder(f.Cluster)
-	withDisks := 0
+	withDisks, open := 0, false // An external pool may have any number of nodes.
 	for at, pool := range f.poolsWithServers() {
 		taint, repelled := untoleratedTaint(f.TaintsOf(pool), manager.tolerations)
 		label, lacking := lacks(pool, manager.selector)
@@ -56,12 +56,12 @@ func (f *final) checkLonghorn() {
 				f.reportAt(finding.FileRisk, at+".labels", unused("it makes disks only on labelled nodes"), "Give the pool the label `"+longhornDiskLabel+": \"true\"`.")
 			}
 		default:
-			withDisks += pool.MaxCount()
+			withDisks, open = withDisks+pool.MaxCount(), open || pool.External
 			f.checkLonghornDisks(at, pool, dataPath)
 		}
 	}
 	const replicas = "persistence.defaultClassReplicaCount"
-	if len(f.found) == 0 && f.number(replicas) > withDisks && (withDisks == 0 || !f.on("defaultSettings.replicaSoftAntiAffinity")) {
+	if len(f.found) == 0 && !open && f.number(replicas) > withDisks && (withDisks == 0 || !f.on("defaultSettings.replicaSoftAntiAffinity")) {
 		f.report(finding.FileRisk, replicas, fmt.Sprintf("is over the number of nodes with a disk for it, %d, so its volumes would lack replicas", withDisks), "Lower it, or add nodes that Longhorn may use.")
 	}
 	if f.on("persistence.defaultClass") && f.AddonEnabled(spec.AddonCSI) && f.Addons[spec.AddonCSI].Values["storageClasses"] == nil {

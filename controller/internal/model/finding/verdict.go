@@ -27,7 +27,7 @@ var (
 		Cause: "`hkctl rollout cancel` stopped a change of the cluster file before it reached every node.",
 		Fix:   "Run `hkctl apply`: with this file to go on, or with the earlier one to take the change back."})
 	ResetRefused = define(Kind{Code: "node-reset-refused", Area: AreaController, Blocking: true,
-		Cause: "The control plane works, and etcd would lose its quorum without it; or the node has no server.",
+		Cause: "The control plane works, and etcd would lose its quorum without it; or the node has no server at Hetzner Cloud or in Robot.",
 		Fix:   "Reset the control planes that are down instead."})
 )
 

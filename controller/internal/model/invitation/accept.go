@@ -42,7 +42,7 @@ func Accept(r *hkctlv1.Record, cluster *spec.Cluster, invitation *hkctlv1.Invita
 	if address, err := netip.ParseAddr(guest.Facts.GetIpv6()); err == nil && address.Is6() && address.Zone() == "" {
 		facts.Ipv6, server.PublicIpv6 = address.String(), netip.PrefixFrom(address, 64).Masked().String()
 	}
-	node.Admit(r, invitation, &hkctlv1.ExternalMachine{Id: newID(), Facts: facts, InvitedBy: invitation.GetInvitedBy()}, server, guest.KeyHash, now)
+	node.Admit(r, invitation, &hkctlv1.ExternalMachine{Id: newID(), Facts: facts, InvitedBy: invitation.GetInvitedBy(), RobotNumber: invitation.GetRobot().GetNumber()}, server, guest.KeyHash, now)
 	Withdraw(r, func(other *hkctlv1.Invitation) bool { return other.GetNode() == invitation.GetNode() })
 	return nil
 }
@@ -65,6 +65,8 @@ func Seat(r *hkctlv1.Record, cluster *spec.Cluster, invitation *hkctlv1.Invitati
 		return nil, errors.New("the machine does not say that it is amd64 or arm64")
 	case !guest.Source.Is4():
 		return nil, fmt.Errorf("the machine dials from %s, and a node needs a public IPv4 address", guest.Source)
+	case invitation.GetRobot() != nil && invitation.GetRobot().GetIpv4() != guest.Source.String():
+		return nil, fmt.Errorf("the invitation is for Robot's server %d at %s, and this machine has %s", invitation.GetRobot().GetNumber(), invitation.GetRobot().GetIpv4(), guest.Source)
 	case local != guest.Source:
 		return nil, fmt.Errorf("the machine's own address is %s and its connection comes from %s, so it is behind NAT or a proxy; other nodes could not reach it", local, guest.Source)
 	}

@@ -27,6 +27,8 @@ var cases = map[string]string{
 	"kh-untidy":            "control-fsn1=3 agent-small=1 egress=2 egress-20=1 egress-2=0..5",
 	"kh-v3-single":         "cp=1",
 	"kh-no-static-workers": "cp-fsn1=1 cp-nbg1=1 cp-hel1=1 auto=1..4",
+	"kh-robot":             "cp=3 web=1 robot=0 robot-2=0",
+	"hk-external":          "masters=3 db=0 gpu=0",
 	"kh-wrapper":           "",
 	"hk-v0":                "masters=3 small=4 gpu=1",
 	"hk-v1-indented":       "masters=1 static=2 auto=0..3",

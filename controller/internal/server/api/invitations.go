@@ -48,7 +48,11 @@ func (s *clusterService) Invite(ctx context.Context, in *hkctlv1.InviteRequest) 
 	case registered:
 		return nil, refuseAs(finding.InvitationRefused, "Choose another name, or delete that Node first.", "Kubernetes already has a Node named %s", in.GetNode())
 	}
-	err := s.Store.Update(ctx, func(r *hkctlv1.Record) error {
+	var err error
+	if reply.Notes, err = s.placeGuest(ctx, w, made); err != nil {
+		return nil, err
+	}
+	err = s.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		reply.CaCertificate = r.GetSecrets().GetCaCertificate()
 		return invitation.Add(r, s.Store.View().Spec, made, time.Now())
 	})

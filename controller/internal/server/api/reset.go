@@ -20,6 +20,8 @@ func (s *clusterService) AllowReset(ctx context.Context, in *hkctlv1.AllowResetR
 		f := finding.ResetRefused.Newf("%s has no server", name)
 		f.Fix = "Run `hkctl apply`."
 		return nil, finding.Refusal(f)
+	case node.IsExternal(n):
+		return s.resetExternal(ctx, w, n)
 	case node.PhaseOf(n) == node.Held && w.IsOff(n):
 		f := finding.ResetRefused.Newf("a recovery keeps %s powered off", name)
 		f.Fix = "Let the recovery finish; it powers the server on."

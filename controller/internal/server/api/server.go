@@ -57,12 +57,14 @@ type Server struct {
 	Claim       *layout.Claim
 	Certificate func() (*tls.Certificate, error)
 	// Connect reaches another controller, and Dial this node's API server.
-	Connect  func(address string) (*grpc.ClientConn, error)
-	Dial     func(ctx context.Context, address string) (net.Conn, error)
-	Files    hostfs.Files
-	Blobs    blobs.Store
-	Journals *history.Journals
-	Redactor *redact.Redactor
+	Connect func(address string) (*grpc.ClientConn, error)
+	Dial    func(ctx context.Context, address string) (net.Conn, error)
+	// Transport leads to Robot.
+	Transport http.RoundTripper
+	Files     hostfs.Files
+	Blobs     blobs.Store
+	Journals  *history.Journals
+	Redactor  *redact.Redactor
 	// Paths lead to Hetzner's API.
 	Paths    *apipath.Paths
 	Machines node.Machines

@@ -56,10 +56,6 @@ func (c *checker) externalPool(path string, p *spec.Pool) {
 func (c *checker) externalNetwork() {
 	i := slices.IndexFunc(c.Workers, func(p spec.Pool) bool { return p.External })
 	if i < 0 {
-		if c.Robot != nil {
-			c.report(finding.FileRisk, "robot", "no pool is external, so Robot's credentials are stored in the cluster for nothing").
-				fix("Remove `robot`, or add a worker pool with `external: true`.")
-		}
 		return
 	}
 	at, name, n := index("workers", i)+".external", quote(c.Workers[i].Name), c.Network
@@ -81,6 +77,18 @@ func (c *checker) externalNetwork() {
 	if firewall.RestrictsOutbound(c.Cluster) {
 		c.report(finding.FileRisk, "firewall.restrict_outbound", "outbound traffic of pool %s is not restricted, since Hetzner's cloud firewall covers only cloud servers", name).
 			fix("Restrict it in the machines' own firewall, such as Robot's.")
+	}
+}
+
+func (c *checker) robot() {
+	if c.Robot == nil {
+		return
+	}
+	if c.Robot.User.IsZero() || c.Robot.Password.IsZero() {
+		c.report(finding.FileValue, "robot", "robot needs both a user and a password").fix("Write `user: {env: ROBOT_USER}` and `password: {env: ROBOT_PASSWORD}`.").uses("robot.user", "robot.password")
+	} else if len(c.ExternalPools()) == 0 {
+		c.report(finding.FileRisk, "robot", "no pool is external, so Robot's credentials are stored in the cluster for nothing").
+			fix("Remove `robot`, or add a worker pool with `external: true`.")
 	}
 }
 

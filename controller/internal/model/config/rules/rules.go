@@ -38,6 +38,7 @@ func Check(cluster *spec.Cluster) []Problem {
 	c.ranges()
 	c.networkFeatures()
 	c.vSwitch()
+	c.robot()
 	c.externalNetwork()
 	c.firewall()
 	c.api()

@@ -146,11 +146,12 @@ const excludedLabel = "node.kubernetes.io/exclude-from-external-load-balancers"
 
 // isTarget follows Kubernetes' service controller, for which any value but false excludes a node.
 func (c *checker) isTarget(p spec.Pool) bool {
+	reachable := p.MaxCount() > 0 || p.External && c.Robot != nil
 	if value, set := p.Labels[excludedLabel]; set {
 		excluded, err := strconv.ParseBool(value)
-		return p.MaxCount() > 0 && err == nil && !excluded
+		return reachable && err == nil && !excluded
 	}
-	return p.MaxCount() > 0 && (p.Role == spec.RoleWorker || !c.ControlPlanesTainted())
+	return reachable && (p.Role == spec.RoleWorker || !c.ControlPlanesTainted())
 }
 
 func (c *checker) balancerTargets(first catalogue.BalancedService) {

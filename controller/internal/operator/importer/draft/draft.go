@@ -32,7 +32,7 @@ func (d *Draft) Finish() {
 	if d.ControlPlaneCount() == 0 && !d.Source.Found.HasError() {
 		d.In.Note(finding.ImportInvalid, "the configuration has no control plane")
 	}
-	if len(d.Workers) == 0 && d.ScheduleOnControlPlanes == spec.Off {
+	if len(d.Workers) == len(d.ExternalPools()) && d.ScheduleOnControlPlanes == spec.Off {
 		d.ScheduleOnControlPlanes = spec.Unset
 		if d.ControlPlaneCount() > 1 {
 			d.In.Note(finding.ImportMended, "there are no workers, so workloads and add-ons run on the control planes")

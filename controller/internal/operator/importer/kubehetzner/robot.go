@@ -37,8 +37,12 @@ func (c *converter) robot() {
 	c.Network.VSwitch = &spec.VSwitch{ID: id.Int(0), Subnet: c.vSwitchSubnet()}
 	pools := c.robotPools(nodes)
 	if c.Network.VSwitch.VLAN == 0 {
-		c.Network.VSwitch.VLAN, pools = defaultVLAN, []spec.Pool{{Name: "robot"}}
+		c.Network.VSwitch.VLAN = defaultVLAN
 		id.Note(finding.ImportChoose, "the configuration does not name the vSwitch's VLAN, so network.vswitch.vlan is %d", defaultVLAN).Fix = "Check it on the vSwitch's page in Robot."
+	}
+	// A vSwitch alone may lead to servers that are no nodes.
+	if len(pools) == 0 && c.Robot != nil {
+		pools = []spec.Pool{{Name: "robot"}}
 	}
 	for _, p := range pools {
 		c.AddExternal(id, p)

@@ -44,6 +44,7 @@ network:
   cni: cilium
   native_routing: true
   kube_proxy: false
+  vswitch: {id: 4000, vlan: 4000, subnet: 10.201.0.0/16}
 firewall: {icmp: false, restrict_outbound: true}
 addons:
   cert-manager: {enabled: true}
@@ -57,4 +58,4 @@ addons:
   local-storage: {enabled: true}
 rollout: {os_updates: true}
 # kube.tf:22 import-mended: haproxy_version is "*", which could change by itself; hkctl pins a version of haproxy.
-# kube.tf:23 import-unsupported: unsupported: vswitch_id (hkctl manages cloud servers only). Check that the new cluster can do without it.
+# kube.tf:23 import-choose: the configuration does not name the vSwitch's VLAN, so network.vswitch.vlan is 4000. Check it on the vSwitch's page in Robot.

@@ -12,8 +12,8 @@ worker_node_pools:
   additional_packages: [nvme-cli]
   external:
     provider: robot
-    robot_user: "#ws+aBcDeFgH"
-    robot_password: correct-horse-battery
+    robot_user: "SECRET-robot-user"
+    robot_password: SECRET-robot-password
     nodes:
     - {host: 203.0.113.10, ssh_user: root, ssh_private_key_path: ~/.ssh/id_ed25519, index: 1, robot_server_number: 321}
 - name: gpu

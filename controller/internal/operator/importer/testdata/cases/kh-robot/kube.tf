@@ -7,8 +7,8 @@ module "kube-hetzner" {
   agent_nodepools         = [{ name = "web", server_type = "cx23", location = "fsn1", labels = [], taints = [], count = 1 }]
 
   enable_robot_ccm         = true
-  robot_user               = "#ws+aBcDeFgH"
-  robot_password           = "correct-horse-battery"
+  robot_user               = "SECRET-robot-user"
+  robot_password           = "SECRET-robot-password"
   vswitch_id               = 43210
   vswitch_subnet_index     = 200
   expose_routes_to_vswitch = true
