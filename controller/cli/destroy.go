@@ -70,11 +70,12 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 		}
 	}
 	doomed := slices.DeleteFunc(slices.Clone(survey.Items), func(item destroy.Item) bool { return item.Kind == destroy.Volume && !options.Volumes })
+	var external map[*session][]*hkctlv1.NodeStatus
 	var left finding.List
 	if len(doomed) > 0 {
 		a.log.Tonef(display.Strong, "Destroying cluster %s deletes %s:", survey.Name, display.Count(len(doomed), "resource"))
 		printItems(a.log, doomed, survey.Currency)
-		left = a.showExternal(ctx, survey.Name, active)
+		external, left = a.showExternal(ctx, survey.Name, active)
 		if err := a.confirm(ctx, yes, fmt.Sprintf("Delete cluster %s and all data on its servers?", survey.Name)); err != nil {
 			return err
 		}
@@ -98,7 +99,7 @@ func (a *app) destroy(ctx context.Context, options destroy.Options, yes bool) er
 	defer stop()
 	for _, s := range active {
 		freeze(ctx, s)
-		left = append(left, releaseExternal(ctx, s, tracker)...)
+		left = append(left, releaseExternal(ctx, s, external[s], tracker)...)
 	}
 	options.Progress = func(line string) { tracker.Step("%s", line) }
 	receipt, err := destroy.Run(ctx, project.Client, survey, options)

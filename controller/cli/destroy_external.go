@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/config"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/operator/display"
@@ -12,8 +13,11 @@ import (
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
-// releaseLimit outlasts the controller's own limits for a drain and a cleaning.
-const releaseLimit = 7 * time.Minute
+const (
+	// releaseLimit outlasts the controller's own limits for a drain and a cleaning.
+	releaseLimit = 7 * time.Minute
+	releaseTries = 5
+)
 
 // cleanByHand is all that is left to do once the cluster is gone, whose own secrets then open nothing.
 const cleanByHand = "Run `hk-agent leave` on it as root."
@@ -27,12 +31,15 @@ func externalNodes(ctx context.Context, s *session) (nodes []*hkctlv1.NodeStatus
 }
 
 // showExternal says what a destroy does to external machines, which Hetzner does not list.
-// It returns the warnings about those that no controller can be asked to clean.
-func (a *app) showExternal(ctx context.Context, name string, active []*session) (left finding.List) {
-	asked := false
+// It returns them, and warnings about those that no controller can be asked to clean.
+func (a *app) showExternal(ctx context.Context, name string, active []*session) (shown map[*session][]*hkctlv1.NodeStatus, left finding.List) {
+	shown = map[*session][]*hkctlv1.NodeStatus{}
 	for _, s := range active {
 		nodes, known := externalNodes(ctx, s)
-		if asked = asked || known; len(nodes) == 0 {
+		if known {
+			shown[s] = nodes
+		}
+		if len(nodes) == 0 {
 			continue
 		}
 		a.log.Tonef(display.Strong, "It removes k3s, its data and the cluster's secrets from %s, and leaves all else there:", display.Count(len(nodes), "external machine"))
@@ -43,30 +50,32 @@ func (a *app) showExternal(ctx context.Context, name string, active []*session) 
 		a.log.Table("  ", rows)
 	}
 	file, err := config.Lenient(a.path(a.file))
-	if asked || err != nil || file.Name != name {
-		return nil
+	if len(shown) > 0 || err != nil || file.Name != name {
+		return shown, nil
 	}
 	for _, pool := range file.ExternalPools() {
-		f := finding.MachineNotClean.Newf("no controller answers, so each machine of the external pool %s keeps k3s, its pods and their data, the cluster's secrets and the agent", pool.Name)
+		f := finding.MachineNotClean.Newf("no controller answers, so each machine of the external pool %s may still have k3s, its pods and their data, the cluster's secrets and the agent", pool.Name)
 		f.Fix, left = "Run `hk-agent leave` on each as root.", append(left, f)
 	}
 	a.log.Findings(left)
-	return left
+	return shown, left
 }
 
 // releaseExternal has a frozen cluster's controller clean its external machines, and returns what may be left on them.
-func releaseExternal(ctx context.Context, s *session, tracker *progress.Tracker) (left finding.List) {
-	nodes, _ := externalNodes(ctx, s)
+func releaseExternal(ctx context.Context, s *session, nodes []*hkctlv1.NodeStatus, tracker *progress.Tracker) (left finding.List) {
+	limit := answerLimit // With no node, it only names the machines that earlier removals could not clean.
 	if len(nodes) > 0 {
-		tracker.Step("draining and cleaning %s, for at most %s", display.Count(len(nodes), "external machine"), display.Duration(releaseLimit))
-	}
-	limit := releaseLimit
-	if len(nodes) == 0 {
-		limit = answerLimit // It only names the machines that earlier removals could not clean.
+		limit = releaseLimit
+		tracker.Step("draining and cleaning %s, for at most %s", display.Count(len(nodes), "external machine"), display.Duration(limit))
 	}
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	reply, err := s.ReleaseMachines(ctx, &hkctlv1.ReleaseMachinesRequest{})
+	// Once the control planes are deleted there is no second chance, so a restart of the controller is waited out.
+	for tries := 1; err != nil && len(nodes) > 0 && tries < releaseTries && sleep.For(ctx, answerLimit); tries++ {
+		freeze(ctx, s)
+		reply, err = s.ReleaseMachines(ctx, &hkctlv1.ReleaseMachinesRequest{})
+	}
 	for _, remnant := range reply.GetRemnants() {
 		left = append(left, finding.LeftOn(remnant))
 	}

@@ -97,7 +97,7 @@ func TestInvitationAdmitsOneMachineOnce(t *testing.T) {
 		token, _ := cloudinit.FindInvitation(used)
 		_, err := w.dial("db-1", "prod-cp-1", w.newKey(), nil).enrol(token.Token)
 		w.refused("a second key", err, codes.PermissionDenied, "another key")
-		w.fails(2, "task-refused", "node", "approve", "db-1")
+		w.fails(2, "node-task-refused", "node", "approve", "db-1")
 		w.fails(2, "invitation-refused", "node", "invite", "metal", "db-1")
 
 		audited := slices.DeleteFunc(w.events(), func(e scenarios.Event) bool { return e.Actor == "" || !strings.HasPrefix(e.Node, "db-") })
@@ -114,16 +114,15 @@ func TestOfTwoMachinesWithOneInvitationOneJoins(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(withMetal(1, ""))
 		invitation, _ := cloudinit.FindInvitation(w.invite("db-1"))
-		results := make(chan error)
-		for _, name := range []string{"one", "other"} {
-			machine, err := w.CreateMachine(w.t.Context(), name)
-			if err != nil {
-				w.t.Fatal(err)
-			}
+		names, results := []string{"one", "other"}, make(chan error)
+		for _, name := range names {
+			w.runInvitation(name, "true")
+		}
+		for _, name := range names {
 			conn := w.dial(name, "prod-cp-1", w.newKey(), nil)
 			request := &hkctlv1.EnrolRequest{
 				Token: invitation.Token, CertificateRequest: conn.request(),
-				Machine: &hkctlv1.MachineFacts{Arch: hkctlv1.Arch_ARCH_AMD64, LocalIpv4: machine.PublicIPv4.String()},
+				Machine: &hkctlv1.MachineFacts{Arch: hkctlv1.Arch_ARCH_AMD64, LocalIpv4: w.server(name).PublicIPv4.String()},
 			}
 			go func() {
 				_, err := hkctlv1.NewEnrolmentServiceClient(conn).Enrol(w.t.Context(), request)
@@ -161,11 +160,12 @@ func TestInvitationEndsWithWhatItRestsOn(t *testing.T) {
 func TestExternalNodeIsLikeAnyOther(t *testing.T) {
 	inWorld(t, func(w world) {
 		const keys = ", labels: {tier: metal}, taints: ['db=true:NoSchedule'], node: {files: [{path: /etc/motd.d/db, content: hello}]}"
-		w.Apply(withMetal(1, keys, "k3s: {version: v1.35}"))
+		w.Apply(withMetal(1, keys, "k3s: {version: v1.33}"))
 		w.joinMetal("db-1")
 		if n, object := w.status().Node("db-1"), w.kubeNode("db-1"); !n.External || n.ServerID != 0 || object.Labels["tier"] != "metal" || len(object.Taints) == 0 {
 			w.t.Errorf("got %+v and %+v", n, object)
 		}
+		w.WriteFile("cluster.yaml", w.Must("config", "export"))
 		w.expectNoChanges()
 		w.expectText(w.Must("exec", "db-1", "--", "cat", "/etc/motd.d/db"), []string{"hello"}, nil)
 		w.expectText(w.Must("logs", "db-1", "-u", "k3s-agent"), []string{"k3s"}, nil)
@@ -173,15 +173,15 @@ func TestExternalNodeIsLikeAnyOther(t *testing.T) {
 		w.Eventually("k3s is started again", func() bool { return len(w.repairs("db-1")) > 0 })
 		w.awaitReady()
 
-		w.Apply(withMetal(1, keys, "k3s: {version: v1.36}"))
-		if version := w.status().Node("db-1").K3sVersion; !strings.HasPrefix(version, "v1.36") {
+		w.Apply(withMetal(1, keys, "k3s: {version: v1.34}"))
+		if version := w.status().Node("db-1").K3sVersion; !strings.HasPrefix(version, "v1.34") {
 			w.t.Errorf("it runs %s", version)
 		}
 		w.Must("node", "update", "db-1", "--yes")
 		w.Must("node", "reboot", "db-1", "--yes")
 		w.Must("rotate", "all", "--yes")
 		w.awaitReady()
-		w.mentions(w.fails(2, "task-refused", "node", "replace", "db-1", "--yes"), "external machine")
+		w.mentions(w.fails(2, "node-task-refused", "node", "replace", "db-1", "--yes"), "external machine")
 		w.expectNoChanges()
 	})
 }

@@ -186,7 +186,7 @@ type Record struct {
 	OutlivingIps []*SlotAddress `protobuf:"bytes,65,rep,name=outliving_ips,json=outlivingIps,proto3" json:"outliving_ips,omitempty"`
 	// Those that no machine has used yet.
 	Invitations []*Invitation `protobuf:"bytes,145,rep,name=invitations,proto3" json:"invitations,omitempty"`
-	// The last few, oldest first, each until its name joins again.
+	// The last few, oldest first, each until its machine joins again.
 	Remnants      []*Remnant `protobuf:"bytes,146,rep,name=remnants,proto3" json:"remnants,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -46,7 +46,7 @@ func Admit(r *hkctlv1.Record, invitation *hkctlv1.Invitation, machine *hkctlv1.E
 		})
 		// The name may have been that of a node which this revision removed.
 		current.DeletableNodes = slices.DeleteFunc(current.DeletableNodes, func(other string) bool { return other == name })
-		dropRemnant(r, name)
+		dropRemnant(r, server) // Its agent has checked that it is clean.
 	})
 }
 
@@ -57,13 +57,13 @@ func Abandon(r *hkctlv1.Record, name, reason string, now time.Time) bool {
 		return false
 	}
 	remnant := &hkctlv1.Remnant{Node: name, Address: n.GetServer().GetPublicIpv4(), Reason: reason, Time: timestamppb.New(now)}
-	dropRemnant(r, name)
+	dropRemnant(r, n.GetServer())
 	r.Remnants = append(r.Remnants[max(len(r.Remnants)-maxRemnants+1, 0):], remnant)
 	return true
 }
 
-func dropRemnant(r *hkctlv1.Record, name string) {
-	r.Remnants = slices.DeleteFunc(r.Remnants, func(remnant *hkctlv1.Remnant) bool { return remnant.GetNode() == name })
+func dropRemnant(r *hkctlv1.Record, at *hkctlv1.Server) {
+	r.Remnants = slices.DeleteFunc(r.Remnants, func(remnant *hkctlv1.Remnant) bool { return remnant.GetAddress() == at.GetPublicIpv4() })
 }
 
 // Distrust is for a record that came from a backup. Hetzner can say that a server was deleted
