@@ -22,7 +22,8 @@ func request(t *testing.T, workers int, edits ...ct.Edit) (change.Planner, *hkct
 	s := ct.New(t, 1, 3, edits...)
 	shared := s.Start(nil)
 	s.Spec.Workers[0].Count = workers
-	return change.Planner{Shared: shared, Cloud: cloudservers.New(shared, ct.EmptyProject{}), Version: ct.Version},
+	cloud := cloudservers.New(shared, ct.EmptyProject{})
+	return change.Planner{Shared: shared, Machines: cloud, Hetzner: cloud.Client, Servers: cloud.All, Version: ct.Version},
 		&hkctlv1.ApplyRequest{Id: "first", BaseRevision: 1, Revision: s.Revision()}
 }
 

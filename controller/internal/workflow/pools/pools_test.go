@@ -31,6 +31,8 @@ type machines struct {
 
 func (m *machines) Observe(context.Context) error { return nil }
 
+func (m *machines) Upkeep() ([]node.Chore, bool) { return nil, false }
+
 func (m *machines) Order(ctx context.Context, n *hkctlv1.NodeRecord, token string) error {
 	m.mu.Lock()
 	name := n.GetName()
@@ -68,7 +70,7 @@ func TestPoolsOrderWhatTheyLackAndNoMore(t *testing.T) {
 				// In its first apply the workflow takes the network as made, and so needs no more of Hetzner than the machines.
 				shared := ct.New(t, 1, 1, c.edit, func(s *ct.Scene) { s.Founding = nil }).Start(nil)
 				m := &machines{shared: shared, refusal: c.refusal}
-				stop := ct.Background(t, Workflow{Shared: shared, Machines: m, Cloud: cloudservers.New(shared, ct.EmptyProject{})}.Run)
+				stop := ct.Background(t, Workflow{Shared: shared, Machines: m, Hetzner: cloudservers.New(shared, ct.EmptyProject{}).Client}.Run)
 				time.Sleep(2 * time.Minute)
 				found := ct.Codes(shared.World().Reports[Source].Findings)
 				stop()
