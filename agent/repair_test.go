@@ -162,3 +162,30 @@ func TestAFullDiskIsNamedAndOutlasted(t *testing.T) {
 		w.within(11*time.Second, "it recovers", func() bool { return w.content(layout.K3sConfig) == "new" && len(w.health().GetProblems()) == 0 })
 	})
 }
+
+func TestAChangeThatIsAppliedAtOnceCostsOneReport(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.converged()
+		time.Sleep(5 * time.Second)
+		reports := w.controller.Seen().Reports
+		w.apply(func(d *pb.DesiredState) { d.Files[0].Content = []byte("changed") })
+		time.Sleep(time.Second)
+		w.check("one report is sent", w.controller.Seen().Reports-reports == 1)
+	})
+}
+
+func TestAnEditAtTheEndOfALargeFileIsRepaired(t *testing.T) {
+	inWorld(t, func(w *world) {
+		const path = "/etc/large"
+		text := strings.Repeat("a", 100_000)
+		w.converged()
+		w.apply(func(d *pb.DesiredState) {
+			d.Files = append(d.Files, &pb.File{Path: path, Content: []byte(text), Mode: 0o644})
+		})
+		time.Sleep(5 * time.Second)
+		w.quiet()
+		w.WriteFile(path, []byte(text[1:]+"b"), 0o644)
+		time.Sleep(5 * time.Second)
+		w.check("the file is as it should be", w.content(path) == text)
+	})
+}

@@ -85,6 +85,7 @@ type Engine struct {
 	reloadDue      bool
 	onTrial        bool
 	replaced       bool
+	readBuffer     [16 << 10]byte
 	// policyChanged makes the labels that it moves changes, not repairs.
 	policyChanged   bool
 	private, public string

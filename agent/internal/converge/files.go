@@ -36,7 +36,7 @@ func (e *Engine) fileItems() []*item {
 
 func (e *Engine) fileItem(name string, content []byte, mode fs.FileMode) *item {
 	return &item{
-		key: keyOf(kindFile, name), subject: name, path: name, want: fingerprint(string(content), mode.String()),
+		key: keyOf(kindFile, name), subject: name, path: name, want: fingerprint(content, []byte(mode.String())),
 		inspect: func(ctx context.Context) (*drift, error) {
 			if name == layout.K3sJoinDropIn && e.k3sHeld() {
 				return nil, errBlocked
@@ -57,12 +57,7 @@ func (e *Engine) inspectFile(ctx context.Context, name string, content []byte, m
 		return nil, err
 	}
 	if d == nil {
-		same := info.Size == int64(len(content))
-		if same {
-			got, err := e.disk.Read(name)
-			same = err == nil && bytes.Equal(got, content)
-		}
-		if same {
+		if info.Size == int64(len(content)) && e.disk.Holds(name, content, e.readBuffer[:]) {
 			return e.inspectAttributes(ctx, name, info, mode)
 		}
 		d = &drift{kind: "content", found: "had been edited"}

@@ -63,10 +63,11 @@ func (it *item) step() string {
 	return string(k)
 }
 
-func fingerprint(parts ...string) string {
+func fingerprint[Text string | []byte](parts ...Text) string {
 	hash := sha256.New()
 	for _, part := range parts {
-		fmt.Fprintf(hash, "%d:%s", len(part), part)
+		fmt.Fprintf(hash, "%d:", len(part))
+		hash.Write([]byte(part)) // Formatting it would copy a large file.
 	}
 	return hex.EncodeToString(hash.Sum(nil)[:12])
 }

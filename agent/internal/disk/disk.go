@@ -43,6 +43,23 @@ func (d Disk) Read(name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, readLimit))
 }
 
+// Holds reports whether a file has exactly this content. It reads through a buffer of
+// the caller's, since every pass asks it of every file.
+func (d Disk) Holds(name string, content, buffer []byte) bool {
+	file, err := d.Open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	for {
+		n, err := file.Read(buffer)
+		var same bool
+		if content, same = bytes.CutPrefix(content, buffer[:n]); !same || err != nil {
+			return same && errors.Is(err, io.EOF) && len(content) == 0
+		}
+	}
+}
+
 // Exists reports whether anything is at a path.
 func (d Disk) Exists(name string) bool {
 	_, err := d.Stat(name)

@@ -46,7 +46,8 @@ func (l *Link) session(ctx context.Context, to endpoint, as *credential) (answer
 		}
 		if next := response.GetState(); next != nil {
 			_ = l.Store.SetDesired(next) // It holds in memory, and a failure to save is reported as a problem.
-			l.Status.Changed.Raise()
+			// Most states are applied sooner, and then cost the controller one report and not two.
+			l.Status.ReportWithin(reportGap)
 		}
 		l.OnDesired()
 	}

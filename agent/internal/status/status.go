@@ -4,6 +4,7 @@ package status
 import (
 	"log/slog"
 	"sync"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -37,6 +38,8 @@ type Collector struct {
 
 	mu    sync.Mutex
 	parts [parts]*pb.NodeHealth
+	// due raises Changed, unless a report is made first.
+	due *time.Timer
 }
 
 // NewCollector returns an empty collector.
@@ -55,8 +58,23 @@ func (c *Collector) Post(part Part, health *pb.NodeHealth, urgent bool) {
 	c.parts[part] = health
 }
 
+// ReportWithin makes sure of a report within a time, and adds none if one comes anyway.
+func (c *Collector) ReportWithin(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.due == nil {
+		c.due = time.AfterFunc(d, c.Changed.Raise)
+	}
+}
+
 // Health returns a whole report.
 func (c *Collector) Health() *pb.NodeHealth {
+	c.mu.Lock()
+	if c.due != nil {
+		c.due.Stop()
+		c.due = nil
+	}
+	c.mu.Unlock()
 	health := &pb.NodeHealth{
 		AgentVersion: c.version, BootId: c.os.BootID(), Clock: timestamppb.New(c.os.Now()),
 		HeldDigest: c.store.Desired().GetDigest(),
