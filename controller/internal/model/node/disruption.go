@@ -79,5 +79,5 @@ func (r *Roster) isTakingOver(n *hkctlv1.NodeRecord) bool {
 	}
 	pool, _ := r.spec.Pool(n.GetPool())
 	awaited := slices.ContainsFunc(SlotOf(r.record, n).GetVolumes(), func(v *hkctlv1.Volume) bool { return pool.HasVolume(v.GetName()) })
-	return awaited && Holders(r.sorted)[SlotIDOf(n)] == n
+	return awaited && r.holders()[SlotIDOf(n)] == n
 }

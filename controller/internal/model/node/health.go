@@ -1,6 +1,7 @@
 package node
 
 import (
+	"sync"
 	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
@@ -41,11 +42,14 @@ type Roster struct {
 	now    time.Time
 	// restartKey returns the key that a node's k3s should be running with.
 	restartKey func(*hkctlv1.NodeRecord) string
+	// holders is Holders of all nodes, which the budget may ask for of each.
+	holders func() map[SlotID]*hkctlv1.NodeRecord
 }
 
 // NewRoster takes the record's nodes in Compare's order.
 func NewRoster(r *hkctlv1.Record, cluster *spec.Cluster, sorted []*hkctlv1.NodeRecord, restartKey func(*hkctlv1.NodeRecord) string, seen observed.Snapshot, now time.Time) *Roster {
-	return &Roster{record: r, spec: cluster, sorted: sorted, seen: seen, now: now, restartKey: restartKey}
+	holders := sync.OnceValue(func() map[SlotID]*hkctlv1.NodeRecord { return Holders(sorted) })
+	return &Roster{record: r, spec: cluster, sorted: sorted, seen: seen, now: now, restartKey: restartKey, holders: holders}
 }
 
 // Health weighs three witnesses: the machine's provider, its agent, and Kubernetes.

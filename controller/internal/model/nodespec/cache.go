@@ -26,6 +26,7 @@ type built struct {
 	common string
 	node   *hkctlv1.NodeRecord
 	state  *hkctlv1.DesiredState
+	own    entries
 }
 
 // Of returns the desired state of a node, or nil if the view has no such node. It must not be changed.
@@ -49,11 +50,13 @@ func (c *Cache) Of(view *record.View, name string) *hkctlv1.DesiredState {
 	case entry.common == common && entry.node == node:
 		return entry.state
 	case entry.common != common || !proto.Equal(entry.node, node):
-		entry.state = shared.build(view, node)
+		own := entry.own // Apart, so that only a build allocates.
+		entry.state = shared.build(view, node, &own)
+		entry.own = own
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.built[name] = built{common: common, node: node, state: entry.state}
+	c.built[name] = built{common: common, node: node, state: entry.state, own: entry.own}
 	return entry.state
 }
 

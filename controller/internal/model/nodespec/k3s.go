@@ -74,7 +74,9 @@ func (b builder) addK3s(state *hkctlv1.DesiredState) {
 		Url:   k3sversion.FileURL(b.view.GetEndpoints().GetK3SReleases(), release.GetVersion(), k3sversion.Binary(arch)),
 		Links: []string{"/usr/local/bin/kubectl", "/usr/local/bin/crictl"},
 	})
-	state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sConfig, Content: b.configYAML(b.k3sConfig()), Mode: 0o600})
+	var text []byte
+	text, *b.ownEntries = b.k3sConfig().yamlFrom(b.poolEntries, *b.ownEntries)
+	state.Files = append(state.Files, &hkctlv1.File{Path: layout.K3sConfig, Content: text, Mode: 0o600})
 	// A control plane that is removed from etcd while it runs would restart and join again.
 	leaving := node.IsControlPlane(b.node) && node.IsLeaving(b.node)
 	if join := b.join(); join != nil && !leaving {

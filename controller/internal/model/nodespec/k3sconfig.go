@@ -47,11 +47,6 @@ func (c config) yaml() []byte {
 	return marshal(document)
 }
 
-// entry returns the lines that one key has in yaml().
-func (c config) entry(key string) []byte {
-	return marshal(yaml.MapSlice{{Key: key, Value: c[key].Native()}})[len(header):]
-}
-
 func marshal[T yaml.MapSlice | registriesFile](document T) []byte {
 	text, err := yaml.Marshal(document)
 	if err != nil {

@@ -30,16 +30,18 @@ type builder struct {
 	node   *hkctlv1.NodeRecord
 	shared *shared
 	*poolParts
+	// ownEntries are those of the node's last k3s config, and then of the new one.
+	ownEntries *entries
 }
 
 // Build returns a node's desired state.
 func Build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
-	return newShared(view).build(view, n)
+	return newShared(view).build(view, n, new(entries))
 }
 
-func (s *shared) build(view *record.View, n *hkctlv1.NodeRecord) *hkctlv1.DesiredState {
+func (s *shared) build(view *record.View, n *hkctlv1.NodeRecord, own *entries) *hkctlv1.DesiredState {
 	key := poolKey{revision: n.GetRevision(), pool: n.GetPool(), nodeGroup: n.GetNodeGroup(), runsK3s: node.RunsK3s(n)}
-	b := builder{view: view, node: n, shared: s, poolParts: s.pools.get(key, func() *poolParts { return newPoolParts(view, key) })}
+	b := builder{view: view, node: n, shared: s, ownEntries: own, poolParts: s.pools.get(key, func() *poolParts { return newPoolParts(view, key) })}
 	state := &hkctlv1.DesiredState{
 		NodeName:      n.GetName(),
 		Role:          n.GetRole(),

@@ -2,7 +2,6 @@ package nodespec
 
 import (
 	"crypto/sha256"
-	"maps"
 	"slices"
 	"sync"
 
@@ -44,16 +43,16 @@ type poolParts struct {
 	needs      catalogue.Needs
 	registries []byte
 	restartKey string
-	// poolConfig is k3s's config before a node adds to it, and poolYAML the text of each of its keys.
-	poolConfig config
-	poolYAML   map[string][]byte
+	// poolConfig is k3s's config before a node adds to it.
+	poolConfig  config
+	poolEntries entries
 	// userFiles may be large, so a state's digest is made of their fileSums.
 	userFiles []*hkctlv1.File
 	fileSums  map[*hkctlv1.File]*hkctlv1.File
 }
 
 func newPoolParts(view *record.View, key poolKey) *poolParts {
-	p := &poolParts{poolYAML: map[string][]byte{}, fileSums: map[*hkctlv1.File]*hkctlv1.File{}}
+	p := &poolParts{fileSums: map[*hkctlv1.File]*hkctlv1.File{}}
 	p.revision, p.spec = view.Revision(key.revision)
 	p.pool, _ = p.spec.Pool(key.pool)
 	if !key.runsK3s {
@@ -63,9 +62,7 @@ func newPoolParts(view *record.View, key poolKey) *poolParts {
 	p.registries = registries(p.settings.Registries)
 	p.restartKey = RecordedRestartKey(view, p.revision.GetNumber(), p.pool.Name)
 	p.poolConfig = p.sharedConfig(view, key.nodeGroup)
-	for name := range p.poolConfig {
-		p.poolYAML[name] = p.poolConfig.entry(name)
-	}
+	_, p.poolEntries = p.poolConfig.yamlFrom(nil, nil)
 	for _, file := range p.settings.Files {
 		whole := &hkctlv1.File{Path: file.Path, Content: []byte(file.Text()), Mode: uint32(file.Mode)}
 		sum := sha256.Sum256(whole.GetContent())
@@ -73,19 +70,6 @@ func newPoolParts(view *record.View, key poolKey) *poolParts {
 		p.fileSums[whole] = &hkctlv1.File{Path: whole.GetPath(), Content: sum[:], Mode: whole.GetMode()}
 	}
 	return p
-}
-
-// configYAML is own.yaml(), and encodes only the keys in which a node differs from its pool.
-func (p *poolParts) configYAML(own config) []byte {
-	parts := append(make([][]byte, 0, 1+len(own)), []byte(header))
-	for _, name := range slices.Sorted(maps.Keys(own)) {
-		if pooled, ok := p.poolConfig[name]; ok && pooled.List == own[name].List && slices.Equal(pooled.Items, own[name].Items) {
-			parts = append(parts, p.poolYAML[name])
-		} else {
-			parts = append(parts, own.entry(name))
-		}
-	}
-	return slices.Concat(parts...)
 }
 
 // stateDigest identifies a state that is still being built, without reading the user's files again.

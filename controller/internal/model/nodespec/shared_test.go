@@ -3,12 +3,13 @@ package nodespec
 import (
 	"bytes"
 	"fmt"
-	"maps"
+	"slices"
 	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -20,16 +21,17 @@ func FuzzConfigByKeysIsTheWholeConfig(f *testing.F) {
 		f.Add(text, text)
 	}
 	f.Fuzz(func(t *testing.T, key, text string) {
-		pool := &poolParts{poolConfig: config{key: spec.K3sText(text), "list": spec.K3sList(text, text), "one": spec.K3sText(text)}, poolYAML: map[string][]byte{}}
-		for name := range pool.poolConfig {
-			pool.poolYAML[name] = pool.poolConfig.entry(name)
-		}
-		own := maps.Clone(pool.poolConfig)
-		own.set("own", text)
-		own.add("list", "more")
-		own["one"] = spec.K3sList(text)
-		if got, want := pool.configYAML(own), own.yaml(); !bytes.Equal(got, want) {
-			t.Errorf("got\n%s\nwant\n%s", got, want)
+		settings := config{key: spec.K3sText(text), "list": spec.K3sList(text, text), "one": spec.K3sText(text)}
+		_, pool := settings.yamlFrom(nil, nil)
+		settings.add("list", "more")
+		settings["one"] = spec.K3sList(text)
+		var own entries
+		for _, value := range []string{text, text, text + "changed"} {
+			var got []byte
+			settings.set("own", value)
+			if got, own = settings.yamlFrom(pool, own); !bytes.Equal(got, settings.yaml()) {
+				t.Errorf("got\n%s\nwant\n%s", got, settings.yaml())
+			}
 		}
 	})
 }
@@ -82,15 +84,22 @@ func TestDigestFollowsAUsersFile(t *testing.T) {
 	}
 }
 
-func BenchmarkStatesOfAThousandNodes(b *testing.B) {
+func BenchmarkChangeOfAThousandStates(b *testing.B) {
 	r := founded(fresh(b, withFile(strings.Repeat("# a line\n", 10_000))))
 	addWorkers(r, 1000)
-	view := viewOf(b, r)
+	views := []*record.View{viewOf(b, r), nil}
+	r.Secrets.K3SAgentPassword = "rotated"
+	views[1] = viewOf(b, r)
+	var cache Cache
+	change := func() {
+		slices.Reverse(views)
+		for name := range r.GetNodes() {
+			cache.Of(views[0], name)
+		}
+	}
+	change()
 	b.ReportAllocs()
 	for b.Loop() {
-		var cache Cache
-		for name := range r.GetNodes() {
-			cache.Of(view, name)
-		}
+		change()
 	}
 }

@@ -57,6 +57,9 @@ func (s *State) AddJournal(name string, entries []*hkctlv1.JournalEntry, dropped
 			lines = append(lines, readLine(entry))
 		}
 	}
+	if len(lines) == 0 && dropped == 0 {
+		return // An edit may cost a copy of every agent.
+	}
 	s.editAgent(name, func(a *Agent) (news bool) {
 		if dropped > 0 {
 			a.Dropped, a.DroppedAt = a.Dropped+dropped, time.Now()

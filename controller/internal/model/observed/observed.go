@@ -119,13 +119,10 @@ func (s *State) Kubernetes() Kubernetes {
 	return s.snapshot.Kubernetes
 }
 
-// edit runs a change, which reports whether anyone need be woken for it. Agents are changed through editAgents.
+// edit runs a change, which reports whether anyone need be woken for it. Agents and reports are changed through editAgents and editReports.
 func (s *State) edit(change func(*Snapshot) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.reportsLent {
-		s.snapshot.Reports, s.reportsLent = maps.Clone(s.snapshot.Reports), false
-	}
 	if change(&s.snapshot) {
 		s.changed.Notify()
 	}

@@ -69,17 +69,26 @@ func equalMessages[M proto.Message](a, b []M) bool {
 	return slices.EqualFunc(a, b, func(x, y M) bool { return proto.Equal(x, y) })
 }
 
+func (s *State) editReports(change func(map[Source]Report) bool) {
+	s.edit(func(n *Snapshot) bool {
+		if s.reportsLent {
+			n.Reports, s.reportsLent = maps.Clone(n.Reports), false
+		}
+		return change(n.Reports)
+	})
+}
+
 // Report replaces a workflow's report.
 func (s *State) Report(source Source, report Report) {
-	s.edit(func(n *Snapshot) bool {
-		old, known := n.Reports[source]
+	s.editReports(func(reports map[Source]Report) bool {
+		old, known := reports[source]
 		report.readySince = map[string]time.Time{}
 		for _, addon := range report.Addons {
 			if addon.GetReady() {
 				report.readySince[addon.GetName()] = cmp.Or(old.readySince[addon.GetName()], time.Now())
 			}
 		}
-		n.Reports[source] = report
+		reports[source] = report
 		return !known || !old.equal(report)
 	})
 }
@@ -98,8 +107,8 @@ func (s *State) Reported(kind finding.Kind) bool {
 
 // Withdraw removes the report of a workflow that has stopped.
 func (s *State) Withdraw(source Source) {
-	s.edit(func(n *Snapshot) bool {
-		delete(n.Reports, source)
+	s.editReports(func(reports map[Source]Report) bool {
+		delete(reports, source)
 		return true
 	})
 }
