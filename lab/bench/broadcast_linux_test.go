@@ -20,6 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/hkctl/hkctl/controller"
+	"github.com/hkctl/hkctl/lab/bench/remote"
 	"github.com/hkctl/hkctl/lab/sim/vnet"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -30,8 +31,12 @@ import (
 
 const bareService = "bench.Broadcast"
 
-// serveBroadcasts sends what comes on a Publish stream down every Watch stream.
-func (c childSettings) serveBroadcasts() error {
+// serveBroadcasts sends what comes on a Publish stream down every Watch stream. It is this test program, started again.
+func serveBroadcasts() error {
+	settings, err := remote.Given()
+	if err != nil {
+		return err
+	}
 	var mu sync.Mutex
 	var watchers []grpc.ServerStream
 	watch := func(_ any, stream grpc.ServerStream) error {
@@ -61,7 +66,7 @@ func (c childSettings) serveBroadcasts() error {
 		{StreamName: "Watch", Handler: watch, ServerStreams: true, ClientStreams: true},
 		{StreamName: "Publish", Handler: publish, ServerStreams: true, ClientStreams: true},
 	}}, nil)
-	listener, err := c.listen(context.Background(), "")
+	listener, err := settings.Listen(context.Background(), "")
 	if err != nil {
 		return err
 	}
@@ -78,7 +83,7 @@ func startSender(t testing.TB) (open func(method string) grpc.ClientStream, stop
 	var running sync.WaitGroup
 	running.Go(func() {
 		defer cancel()
-		err := (&controllers{failed: t.Error, bare: true}).run(ctx, controller.Options{
+		err := (&controllers{failed: t.Error, program: "/proc/self/exe"}).run(ctx, controller.Options{
 			Logger: slog.New(slog.DiscardHandler), Listen: func(context.Context, string) (net.Listener, error) { return listener, nil },
 		})
 		if err != nil {

@@ -5,12 +5,13 @@ import (
 	"os"
 	"testing"
 
+	"github.com/hkctl/hkctl/lab/bench/remote"
 	"github.com/hkctl/hkctl/lab/scenarios"
 )
 
 func TestMain(m *testing.M) {
-	if settings := os.Getenv(childVariable); settings != "" {
-		if err := runChild(settings); err != nil {
+	if os.Getenv(remote.Variable) != "" {
+		if err := serveBroadcasts(); err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
 		}

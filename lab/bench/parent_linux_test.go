@@ -13,9 +13,11 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/hkctl/hkctl/controller"
+	"github.com/hkctl/hkctl/lab/bench/remote"
 )
 
 // controllers runs each controller of a sim lab in a process of its own, so
@@ -26,13 +28,24 @@ type controllers struct {
 	commits commits
 	// disk holds their state. The simulation keeps its own in memory, where a sync costs nothing.
 	disk string
-	// bare runs the sender of a bare broadcast in a controller's place.
-	bare bool
+	// program is what each process runs.
+	program string
 
 	mu sync.Mutex
 	// firstDir is the state folder of the first one to start, and latest the last process that had it.
 	firstDir string
 	latest   *process
+}
+
+// buildController builds as scripts/build.sh does. The test program would not do, since the lab's pages would count as its memory.
+func buildController(t testing.TB) (program string) {
+	program = filepath.Join(t.TempDir(), "hk-controller")
+	build := exec.CommandContext(t.Context(), "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w", "-o", program, "./remote/hk-controller")
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("build the controller: %v\n%s", err, output)
+	}
+	return program
 }
 
 type process struct{ pid int }
@@ -50,12 +63,12 @@ func (c *controllers) run(ctx context.Context, options controller.Options) error
 		return err
 	}
 	defer os.RemoveAll(sockets)
-	settings := childSettings{
-		StateDir: filepath.Join(c.disk, options.StateDir), Version: options.Version, Bare: c.bare,
+	settings := remote.Settings{
+		StateDir: filepath.Join(c.disk, options.StateDir), Version: options.Version,
 		Bridge: filepath.Join(sockets, "bridge"), Port: filepath.Join(sockets, "port"),
 	}
 	options.Kube = notingConnector{options.Kube, &c.commits}
-	stop, err := startBridge(ctx, options, settings)
+	stop, err := remote.StartBridge(ctx, options, settings)
 	if err != nil {
 		return err
 	}
@@ -65,8 +78,8 @@ func (c *controllers) run(ctx context.Context, options controller.Options) error
 	if err != nil {
 		return err
 	}
-	cmd := exec.CommandContext(ctx, "/proc/self/exe")
-	cmd.Env, cmd.Stderr = append(os.Environ(), childVariable+"="+string(text)), os.Stderr
+	cmd := exec.CommandContext(ctx, c.program)
+	cmd.Env, cmd.Stderr = append(os.Environ(), remote.Variable+"="+string(text)), os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	log, err := cmd.StdoutPipe()
 	if err = errors.Join(err, cmd.Start()); err != nil {

@@ -25,17 +25,18 @@ const (
 
 // BenchmarkScale runs in real time with no delays, and each controller in a process of its own.
 func BenchmarkScale(b *testing.B) {
+	program := buildController(b)
 	for range b.N {
 		var floors []float64
 		for _, reached := range timeBroadcasts(b, 1000, timedChanges) {
 			floors = append(floors, slowestMilliseconds(reached))
 		}
 
-		small := startCluster(b, 100)
+		small := startCluster(b, program, 100)
 		smallMemory := small.peakMemory()
 		must(b, small.Close())
 
-		large := startCluster(b, 1000)
+		large := startCluster(b, program, 1000)
 		timeGrowth.record(large.took.Seconds()/small.took.Seconds(), "%.1f s over %.1f s; the controller's CPU time %.1f s over %.1f s",
 			large.took.Seconds(), small.took.Seconds(), large.cpu.Seconds(), small.cpu.Seconds())
 		largeMemory := large.peakMemory()
@@ -63,7 +64,7 @@ func slowestMilliseconds(reached []time.Duration) float64 {
 
 // TestControllersRunApart keeps BenchmarkScale working between its runs.
 func TestControllersRunApart(t *testing.T) {
-	c := startCluster(t, 4)
+	c := startCluster(t, buildController(t), 4)
 	first := c.controllers.first()
 	if reached := c.change("/etc/bench"); len(reached) != 4 || reached[0] <= 0 {
 		t.Errorf("the change reached the machines after %v", reached)
@@ -89,8 +90,8 @@ const patience = "--timeout=10m"
 // firstServer has the active controller, since nothing here makes it give way.
 const firstServer = "bench-cp-1"
 
-func startCluster(b testing.TB, nodes int) *cluster {
-	c := &cluster{b: b, controllers: &controllers{failed: b.Error, disk: b.TempDir()}}
+func startCluster(b testing.TB, program string, nodes int) *cluster {
+	c := &cluster{b: b, controllers: &controllers{failed: b.Error, disk: b.TempDir(), program: program}}
 	// Kubernetes' own grace, so that a busy host does not pass for dead nodes.
 	c.Lab = labtest.Start(b, lab.Options{Controller: c.controllers.run, Delays: lab.Delays{NodeGrace: 50 * time.Second}})
 	began := time.Now()

@@ -114,7 +114,7 @@ var rules = map[layer]rule{
 	operator:     {append([]layer{images}, belowWorkflow...), heavy},
 	cli:          {append([]layer{operator, images}, belowWorkflow...), heavy},
 	hkctl:        {append([]layer{cli, operator, images}, belowWorkflow...), heavy},
-	lab:          {append([]layer{agent, controller, cli, operator, server, workflow, images}, belowWorkflow...), nil},
+	lab:          {append([]layer{agent, daemon, controller, cli, operator, server, workflow, images}, belowWorkflow...), nil},
 }
 
 func under(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }

@@ -1,4 +1,4 @@
-package bench
+package remote
 
 import (
 	"bufio"
@@ -20,13 +20,14 @@ import (
 // bridge serves a sim machine's network, files and Kubernetes to a controller's process.
 type bridge struct {
 	controller.Options
-	settings childSettings
+	settings Settings
 	cluster  atomic.Pointer[kube.Cluster]
 	nodes    *httptest.Server
 	work     sync.WaitGroup
 }
 
-func startBridge(ctx context.Context, options controller.Options, settings childSettings) (stop func(), err error) {
+// StartBridge serves the machine that the options describe to the process with these settings.
+func StartBridge(ctx context.Context, options controller.Options, settings Settings) (stop func(), err error) {
 	listener, err := net.Listen("unix", settings.Bridge)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-package bench
+package remote
 
 import (
 	"context"
@@ -11,12 +11,12 @@ import (
 // remoteCluster is the model of Kubernetes, seen from a controller's process. The watch of
 // Nodes, which is all of the shipped client that grows with them, goes through that client.
 type remoteCluster struct {
-	settings childSettings
+	settings Settings
 	shipped  kube.Cluster
 }
 
 type remoteConnector struct {
-	settings childSettings
+	settings Settings
 	shipped  kube.Connector
 }
 

@@ -1,4 +1,4 @@
-package bench
+package remote
 
 import (
 	"encoding/binary"

@@ -1,4 +1,5 @@
-package bench
+// Package remote runs a sim machine's controller in a process of its own, and leads it to that machine.
+package remote
 
 import (
 	"context"
@@ -18,32 +19,33 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller"
-	"github.com/hkctl/hkctl/controller/daemon"
 )
 
 const (
-	// childVariable makes this program a controller, and holds its childSettings.
-	childVariable = "HKCTL_BENCH_CONTROLLER"
+	// Variable holds the process's Settings, in JSON.
+	Variable = "HKCTL_BENCH_CONTROLLER"
 	// profilesVariable names a folder for the controllers' profiles.
 	profilesVariable = "HKCTL_BENCH_PROFILES"
 )
 
-type childSettings struct {
+// Settings tell the process where its machine is.
+type Settings struct {
 	StateDir, Version string
 	// Bridge is the parent's socket, and Port the one that takes the connections to the controller's port.
 	Bridge, Port string
-	// Bare makes the process the sender of a bare broadcast, and no controller.
-	Bare bool
 }
 
-// runChild is hk-controller, with its writes synced as on a server, and all else led to its sim machine.
-func runChild(text string) error {
-	var c childSettings
-	if err := json.Unmarshal([]byte(text), &c); err != nil {
+// Given returns the settings that this process was started with.
+func Given() (c Settings, err error) {
+	err = json.Unmarshal([]byte(os.Getenv(Variable)), &c)
+	return c, err
+}
+
+// Run is a controller with these options, but for its machine. Its writes are synced as on a server.
+func Run(options controller.Options) error {
+	c, err := Given()
+	if err != nil {
 		return err
-	}
-	if c.Bare {
-		return c.serveBroadcasts()
 	}
 	debug.SetGCPercent(controller.GCPercent)
 	if dir := os.Getenv(profilesVariable); dir != "" {
@@ -53,9 +55,8 @@ func runChild(text string) error {
 		conn, _, err := c.open(ctx, request{Op: opHTTP, Subject: address})
 		return conn, err
 	}}
-	options := daemon.Options(slog.New(slog.NewJSONHandler(os.Stdout, nil)))
 	options.Root, options.StateDir, options.Records, options.Version = c, c.StateDir, controller.RecordsIn(c.StateDir), c.Version
-	options.Listen, options.Dial, options.Transport, options.Kube = c.listen, c.dial, transport, remoteConnector{c, options.Kube}
+	options.Listen, options.Dial, options.Transport, options.Kube = c.Listen, c.dial, transport, remoteConnector{c, options.Kube}
 	return controller.Run(context.Background(), options)
 }
 
@@ -76,7 +77,7 @@ func profile(prefix string) {
 }
 
 // open makes a request, and returns its answer and the connection, on which more may follow.
-func (c childSettings) open(ctx context.Context, out request) (net.Conn, json.RawMessage, error) {
+func (c Settings) open(ctx context.Context, out request) (net.Conn, json.RawMessage, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", c.Bridge)
 	if err != nil {
 		return nil, nil, err
@@ -93,7 +94,7 @@ func (c childSettings) open(ctx context.Context, out request) (net.Conn, json.Ra
 	return conn, in.Value, nil
 }
 
-func ask[Value any](ctx context.Context, c childSettings, out request) (value Value, err error) {
+func ask[Value any](ctx context.Context, c Settings, out request) (value Value, err error) {
 	conn, text, err := c.open(ctx, out)
 	if err != nil {
 		return value, err
@@ -102,7 +103,8 @@ func ask[Value any](ctx context.Context, c childSettings, out request) (value Va
 	return value, json.Unmarshal(text, &value)
 }
 
-func (c childSettings) Open(name string) (fs.File, error) {
+// Open reads a file of the machine's.
+func (c Settings) Open(name string) (fs.File, error) {
 	data, err := ask[[]byte](context.Background(), c, request{Op: opRead, Subject: name})
 	if err != nil {
 		return nil, err
@@ -110,12 +112,13 @@ func (c childSettings) Open(name string) (fs.File, error) {
 	return fstest.MapFS{name: {Data: data}}.Open(name)
 }
 
-func (c childSettings) dial(ctx context.Context, address string) (net.Conn, error) {
+func (c Settings) dial(ctx context.Context, address string) (net.Conn, error) {
 	conn, _, err := c.open(ctx, request{Op: opDial, Subject: address})
 	return conn, err
 }
 
-func (c childSettings) listen(ctx context.Context, address string) (net.Listener, error) {
+// Listen opens a port of the machine's.
+func (c Settings) Listen(ctx context.Context, address string) (net.Listener, error) {
 	listener, err := net.Listen("unix", c.Port)
 	if err == nil {
 		_, err = ask[struct{}](ctx, c, request{Op: opListen, Subject: address})
