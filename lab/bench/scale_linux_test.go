@@ -81,6 +81,8 @@ type cluster struct {
 	b           testing.TB
 	controllers *controllers
 	machines    []*memhost.Machine
+	// files are those of the changes so far. They stay, so that a change is one write and no removal.
+	files []string
 	// took is the time of its first apply, and cpu what the active controller used in it.
 	took, cpu time.Duration
 }
@@ -114,9 +116,10 @@ func (c *cluster) peakMemory() float64 {
 
 // change times a new file from the commit of its revision until it is on each machine, soonest first.
 func (c *cluster) change(path string) (reached []time.Duration) {
+	c.files = append(c.files, "{path: "+path+", content: "+changedText+"}")
 	runtime.GC() // As before a bare broadcast. No real agent waits for the garbage of a thousand machines.
 	began := time.Now()
-	c.Apply(largeClusterFile(len(c.machines))+"node: {files: [{path: "+path+", content: "+changedText+"}]}\n", patience)
+	c.Apply(largeClusterFile(len(c.machines))+"node: {files: ["+strings.Join(c.files, ", ")+"]}\n", patience)
 	var written []time.Time
 	for _, m := range c.machines {
 		at := c.agentSaid(m, began, "subject="+path)
