@@ -16,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/config"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/bootstrap"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	"github.com/hkctl/hkctl/controller/internal/operator/home"
@@ -246,8 +247,17 @@ func (b *rebuilding) makePlan(ctx context.Context, source archive.Head) (err err
 	}
 	r.Recovery = &hkctlv1.Recovery{Moved: b.survey.Moved, Copy: b.as != "", AwaitsBackup: true, RecordBackup: source.Name}
 	var guards []*hkctlv1.Change
+	var given spec.Cluster
 	if file, _ := config.Load(b.path(b.app.file)); file != nil && file.Name == cmp.Or(b.first, r.GetName()) && b.successor == "" {
 		if guards, err = restore.KeepGuards(r, file, b.survey.Moved, b.getenv("USER")); err != nil {
+			return err
+		}
+		given.Storage = file.Storage
+		config.Resolve(&given, b.path(b.app.file), b.env.LookupEnv) // A restore needs no secret, so one that is not at hand is no mistake.
+	}
+	var passphrase *hkctlv1.Plan
+	if b.successor == "" {
+		if passphrase, err = restore.KeepPassphrase(r, source.Time, given.Storage.EncryptionPassphrase, b.survey.Holdings, b.getenv("USER")); err != nil {
 			return err
 		}
 	}
@@ -264,9 +274,9 @@ func (b *rebuilding) makePlan(ctx context.Context, source archive.Head) (err err
 		return refuseUnlessOutage(err)
 	}
 	if b.plan, err = restore.OntoNewServers(b.view, b.survey, b.name, keyHashOf(b.saved)); err == nil {
-		b.plan.Changes = slices.Concat(b.plan.GetChanges(), guards, b.renewal.GetChanges())
+		b.plan.Changes = slices.Concat(b.plan.GetChanges(), guards, passphrase.GetChanges(), b.renewal.GetChanges())
 		if b.successor == "" { // Later on, the workers have answered.
-			b.plan.Findings = append(b.plan.Findings, b.renewal.GetFindings()...)
+			b.plan.Findings = slices.Concat(b.plan.GetFindings(), passphrase.GetFindings(), b.renewal.GetFindings())
 		}
 	}
 	return err

@@ -7,7 +7,7 @@ import (
 
 // Workloads observes and restarts what releases and manifests run.
 type Workloads interface {
-	// Health looks at the Deployments, DaemonSets, StatefulSets, Jobs and Services among
+	// Health looks at the Deployments, DaemonSets, StatefulSets, Jobs, Services and Gateways among
 	// the objects, and ignores the rest. It is cheap enough to call several times a second.
 	Health(ctx context.Context, objects []Object) (Health, error)
 	// LoadBalancers returns every Service of that type, in any namespace, that the default controller serves.
@@ -26,7 +26,8 @@ type Health struct {
 	Workloads []Workload
 	// LoadBalancers are the Services of that type.
 	LoadBalancers []Service
-	// Missing are the workloads and Services that do not exist.
+	Gateways      []Gateway
+	// Missing are the workloads, Services and Gateways that do not exist.
 	Missing []Object
 }
 

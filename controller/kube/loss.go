@@ -14,6 +14,8 @@ type Losses interface {
 	Contents(ctx context.Context, object Object) ([]string, error)
 	// LocalVolumes returns the PersistentVolumes whose data is on a node's own disk.
 	LocalVolumes(ctx context.Context) ([]LocalVolume, error)
+	// VolumesOpenedBy returns the PersistentVolumes, in any phase, that are mounted with a Secret of kube-system.
+	VolumesOpenedBy(ctx context.Context, secret string) ([]DriverVolume, error)
 }
 
 // Loss is an existing object that applying it again would not bring back: one that holds
@@ -47,6 +49,22 @@ func (v LocalVolume) String() string {
 		return "the local volume " + v.Name
 	}
 	return "the local volume " + v.Name + " of the claim " + v.Claim
+}
+
+// DriverVolume is a PersistentVolume of a CSI driver.
+type DriverVolume struct {
+	Name string
+	// Handle is the driver's name for it: the ID of a Hetzner volume.
+	Handle string
+	// Claim is "NAMESPACE/NAME", or empty if the volume never had one.
+	Claim string
+}
+
+func (v DriverVolume) String() string {
+	if v.Claim == "" {
+		return "PersistentVolume " + v.Name
+	}
+	return "PersistentVolume " + v.Name + " of the claim " + v.Claim
 }
 
 // Approval holds the UIDs of the objects that may be lost. Its zero value allows none.

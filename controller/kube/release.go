@@ -54,6 +54,8 @@ type Kinds struct {
 	// Chart names a chart of nothing but definitions, with the same repository and version.
 	Chart string
 	YAML  string
+	// Gateway is set for a chart that needs the Gateway API's. Those that hkctl created are also upgraded.
+	Gateway GatewayKinds
 }
 
 // ReleaseRequest is a release as it should be.

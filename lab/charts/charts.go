@@ -81,6 +81,9 @@ func newRepository() (http.Handler, error) {
 		all.Entries[pin.Name] = append(all.Entries[pin.Name], chart)
 		serve(file, archive)
 	}
+	for _, kind := range pins.GatewayKinds() {
+		serve(pins.GatewayKindsFolder+"/"+kind.File(), gatewayKind(kind.Resource))
+	}
 	data, err := json.Marshal(all) // JSON is YAML.
 	serve("index.yaml", data)
 	return mux, err

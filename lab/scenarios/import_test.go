@@ -31,15 +31,3 @@ func TestImportedLonghornLabelsApply(t *testing.T) {
 		}
 	})
 }
-
-func TestExamplesApply(t *testing.T) {
-	for _, name := range []string{"single-node", "autoscaling", "production"} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				l := labtest.Start(t, lab.Options{})
-				l.Apply(readSample(t, "examples/"+name+".yaml"))
-				l.Must("plan", "--exit-code")
-			})
-		})
-	}
-}

@@ -26,7 +26,7 @@ storageClasses:
 {{- include "lab.workload" (dict "name" "hcloud-csi-controller" "v" $c "image" $image "replicas" $c.replicaCount "env" (prepend $c.extraEnvVars $token)) }}
 {{- include "lab.workload" (dict "name" "hcloud-csi-node" "v" .Values.node "daemon" true) }}
 {{- range .Values.storageClasses }}
-{{- include "lab.storageClass" (dict "name" .name "default" .defaultStorageClass "reclaimPolicy" .reclaimPolicy "provisioner" "csi.hetzner.cloud") }}
+{{- include "lab.storageClass" (dict "name" .name "default" .defaultStorageClass "reclaimPolicy" .reclaimPolicy "parameters" .extraParameters "provisioner" "csi.hetzner.cloud") }}
 {{- if $.Values.global.enableProvidedByTopology }}
 allowedTopologies: [{matchLabelExpressions: [{key: instance.hetzner.cloud/provided-by, values: [cloud]}]}]
 {{- end }}

@@ -108,6 +108,9 @@ metadata:
 provisioner: {{ .provisioner }}
 reclaimPolicy: {{ .reclaimPolicy | default "Delete" | toJson }}
 volumeBindingMode: WaitForFirstConsumer
+{{- with .parameters }}
+parameters: {{ toJson . }}
+{{- end }}
 {{- end }}
 
 {{/* Kinds that accept any content, so that manifests which use them apply. */}}
@@ -156,4 +159,12 @@ spec:
       tolerations: {{ toJson ($v.tolerations | default list) }}
       nodeSelector: {{ toJson ($v.nodeSelector | default dict) }}
       containers: [{name: hook, image: {{ include "lab.image" (dict "lab" "busybox") | quote }}, command: [sh, -c, "exit 0"]}]
+{{- end }}
+
+{{- define "lab.gatewayClass" }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: GatewayClass
+metadata: {name: {{ .name }}}
+spec: {controllerName: {{ .controller }}}
 {{- end }}

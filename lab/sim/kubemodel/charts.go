@@ -59,6 +59,8 @@ type rendered struct {
 	service  *service
 	claim    *kube.Object
 	quotas   []autoscaler.Quota
+	// others are its Gateways and its classes for them.
+	others []stored
 }
 
 func render(request kube.ReleaseRequest, foreign bool) (rendered, error) {
@@ -91,6 +93,11 @@ func render(request kube.ReleaseRequest, foreign bool) (rendered, error) {
 	if conventional && v.Persistence.Enabled {
 		r.claim = &kube.Object{APIVersion: "v1", Kind: "PersistentVolumeClaim", Namespace: request.Namespace, Name: request.Name}
 	}
+	if request.Chart.Name == "cilium" || request.Chart.Name == "traefik" {
+		if err := r.addGateways(request); err != nil {
+			return r, err
+		}
+	}
 	return r, r.specialise(request, v)
 }
 
@@ -102,6 +109,9 @@ func (r rendered) objects(request kube.ReleaseRequest) []kube.Object {
 	}
 	if r.claim != nil {
 		objects = append(objects, *r.claim)
+	}
+	for _, other := range r.others {
+		objects = append(objects, other.Object)
 	}
 	return objects
 }

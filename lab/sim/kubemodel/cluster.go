@@ -173,6 +173,7 @@ func (c *Cluster) Run(ctx context.Context, control Control) {
 				c.expireNodes(control.NodeGrace)
 			}
 			c.runWorkloads()
+			c.runGateways()
 		})
 	})
 }

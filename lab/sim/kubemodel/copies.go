@@ -13,6 +13,11 @@ func (client *Client) Separate(ctx context.Context, separation kube.Separation) 
 		for _, object := range separation.Deployments {
 			c.deleteObject(object)
 		}
+		for _, o := range c.Objects {
+			if o.Gateway != nil {
+				delete(o.Gateway.Infrastructure.Annotations, kube.BalancerName)
+			}
+		}
 		for name, s := range c.Services {
 			switch {
 			case s.Deleted:

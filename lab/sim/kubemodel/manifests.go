@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/controller/pins"
 )
 
 // document is what the model reads of any object.
@@ -31,8 +32,13 @@ type document struct {
 	spec knownSpec
 }
 
-// knownSpec is the spec of a workload, a Service, a PersistentVolume or a CustomResourceDefinition.
+// knownSpec is the spec of a workload, a Service, a Gateway, a PersistentVolume or a CustomResourceDefinition.
 type knownSpec struct {
+	gatewaySpec
+	CSI struct {
+		VolumeHandle         string
+		NodePublishSecretRef struct{ Namespace, Name string }
+	}
 	Group    string `json:"group"`
 	Type     string `json:"type"`
 	Replicas *int   `json:"replicas"`
@@ -63,7 +69,7 @@ const definitionKind = "CustomResourceDefinition"
 
 func (d document) object() kube.Object {
 	o := kube.Object{APIVersion: d.APIVersion, Kind: d.Kind, Namespace: cmp.Or(d.Metadata.Namespace, "default"), Name: d.Metadata.Name}
-	clusterWide := []string{"Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "IngressClass", definitionKind}
+	clusterWide := []string{"Namespace", "PersistentVolume", "StorageClass", "PriorityClass", "IngressClass", "GatewayClass", definitionKind}
 	if slices.Contains(clusterWide, d.Kind) || strings.HasPrefix(d.Kind, "Cluster") {
 		o.Namespace = ""
 	}
@@ -83,7 +89,7 @@ func parseManifest(text []byte) ([]document, error) {
 			continue
 		case d.APIVersion == "" || d.Kind == "" || d.Metadata.Name == "":
 			return nil, fmt.Errorf("object %d lacks apiVersion, kind or metadata.name", len(all)+1)
-		case isWorkload(d.object()) || d.Kind == "Service" || d.Kind == definitionKind || d.Kind == "PersistentVolume":
+		case isWorkload(d.object()) || d.Kind == "Service" || d.Kind == definitionKind || d.Kind == "PersistentVolume" || d.object().IsGateway():
 			if err := json.Unmarshal(d.Spec, &d.spec); err != nil && len(d.Spec) > 0 {
 				return nil, fmt.Errorf("%s: %w", d.object(), err)
 			}
@@ -103,7 +109,8 @@ func groupOf(apiVersion string) string {
 // knowsGroup reports whether an API group is built in, or may have come with a release.
 func (c *Cluster) knowsGroup(apiVersion string) bool {
 	group, _, versioned := strings.Cut(apiVersion, "/")
-	if !versioned || !strings.Contains(group, ".") || strings.HasSuffix(group, ".k8s.io") || strings.HasSuffix(group, ".cattle.io") || c.CustomGroups[group] {
+	builtIn := strings.HasSuffix(group, ".k8s.io") && group != pins.GatewayGroup
+	if !versioned || !strings.Contains(group, ".") || builtIn || strings.HasSuffix(group, ".cattle.io") || c.CustomGroups[group] {
 		return true
 	}
 	for _, r := range c.Releases {
@@ -230,6 +237,12 @@ func (c *Cluster) applyDocument(d document, byHand bool) {
 // stored takes each value in a local volume's affinity for a node's name.
 func (d document) stored(byHand bool) stored {
 	o := stored{Object: d.object(), ByHand: byHand, Defines: d.spec.Group + "/" + d.spec.Names.Kind}
+	if o.Object.IsGateway() {
+		o.Gateway = &d.spec.gatewaySpec
+	}
+	if secret := d.spec.CSI.NodePublishSecretRef; secret.Name != "" {
+		o.Handle, o.Secret = d.spec.CSI.VolumeHandle, key(secret.Namespace, secret.Name)
+	}
 	if claim := d.spec.ClaimRef; claim != nil {
 		o.Claim = key(claim.Namespace, claim.Name)
 	}

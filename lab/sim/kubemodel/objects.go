@@ -18,6 +18,11 @@ type stored struct {
 	// Claim and Nodes are those of a PersistentVolume on a node's disk.
 	Claim string
 	Nodes []string
+	// Handle and Secret are those of a driver's PersistentVolume that is mounted with a Secret.
+	Handle, Secret string
+	Gateway        *gatewaySpec
+	// EntryPoints are the only ports that a GatewayClass serves, if it has such a limit.
+	EntryPoints []int
 }
 
 func (c *Cluster) setObject(next stored) {
@@ -38,6 +43,22 @@ func (c *Cluster) Create(manifest string) error {
 		}
 	})
 	return err
+}
+
+// Delete removes an object, named as for UIDOf, as a user would with kubectl.
+func (c *Cluster) Delete(object string) {
+	c.write(func() {
+		if o := c.Objects[object]; o != nil {
+			c.reportDeleted(o.Object, false)
+			c.collect(o.Object)
+		}
+	})
+}
+
+// SecretValue returns one key of a Secret, or "".
+func (c *Cluster) SecretValue(namespace, name, dataKey string) (value string) {
+	c.read(func() { value = string(c.Secrets[key(namespace, name)].Data[dataKey]) })
+	return value
 }
 
 // UIDOf returns the UID of an object other than a workload, named as in "Namespace shop", or "" if it does not exist.
@@ -78,7 +99,7 @@ func (c *Cluster) within(holder kube.Object) (objects []kube.Object) {
 	})
 }
 
-// deleteObject is hkctl's doing, since the model has no way to delete by hand.
+// deleteObject is hkctl's doing.
 func (c *Cluster) deleteObject(object kube.Object) {
 	c.reportDeleted(object, true)
 	c.collect(object)
@@ -89,6 +110,9 @@ func (c *Cluster) collect(object kube.Object) {
 	for _, inside := range c.within(object) {
 		c.reportDeleted(inside, false)
 		c.collect(inside)
+	}
+	for _, owned := range c.gatewayServices(object) {
+		c.collect(owned)
 	}
 	delete(c.Objects, object.String())
 	delete(c.Workloads, object.String())
@@ -113,7 +137,7 @@ func (c *Cluster) lossesOf(deleted, retyped []kube.Object) (losses []kube.Loss) 
 		if o := c.Objects[object.String()]; o != nil && object.HoldsData() {
 			losses = append(losses, kube.Loss{Object: object, UID: o.UID, Cause: object})
 		}
-		for _, inside := range append(c.within(object), object) {
+		for _, inside := range slices.Concat(c.within(object), c.gatewayServices(object), []kube.Object{object}) {
 			loseService(inside, object, false)
 		}
 	}
@@ -143,6 +167,18 @@ func (client *Client) LocalVolumes(ctx context.Context) ([]kube.LocalVolume, err
 		for _, name := range slices.Sorted(maps.Keys(c.Objects)) {
 			if o := c.Objects[name]; len(o.Nodes) > 0 {
 				volumes = append(volumes, kube.LocalVolume{Name: o.Object.Name, UID: o.UID, Claim: o.Claim, Nodes: o.Nodes})
+			}
+		}
+		return volumes, nil
+	})
+}
+
+// VolumesOpenedBy implements kube.Losses.
+func (client *Client) VolumesOpenedBy(ctx context.Context, secret string) ([]kube.DriverVolume, error) {
+	return get(ctx, client, func(c *Cluster) (volumes []kube.DriverVolume, _ error) {
+		for _, name := range slices.Sorted(maps.Keys(c.Objects)) {
+			if o := c.Objects[name]; o.Secret == key(kube.SystemNamespace, secret) {
+				volumes = append(volumes, kube.DriverVolume{Name: o.Object.Name, Handle: o.Handle, Claim: o.Claim})
 			}
 		}
 		return volumes, nil

@@ -15,6 +15,7 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/controller/pins"
 	"github.com/hkctl/hkctl/lab/autoscaler"
 )
 
@@ -33,10 +34,19 @@ type release struct {
 // InstallRelease implements kube.Releases.
 func (client *Client) InstallRelease(ctx context.Context, request kube.ReleaseRequest) (kube.Release, error) {
 	rendered, foreign, err := client.render(ctx, request)
+	if err == nil {
+		err = client.fetchGatewayKinds(ctx, request.Kinds.Gateway, foreign)
+	}
 	if err != nil {
 		return kube.Release{}, err
 	}
 	return put(ctx, client, func(c *Cluster) (kube.Release, error) {
+		if request.Kinds.Gateway.Oldest != "" {
+			c.CustomGroups[pins.GatewayGroup] = true
+		}
+		if len(rendered.others) > 0 && !c.knowsGroup(kube.GatewayAPIVersion) {
+			return kube.Release{}, fmt.Errorf("%w: no matches for kind \"GatewayClass\"", kube.ErrUnknownKind)
+		}
 		if err := request.Approval.Check(c.upgradeLosses(request, rendered)); err != nil {
 			return kube.Release{}, err
 		}
@@ -53,6 +63,9 @@ func (client *Client) InstallRelease(ctx context.Context, request kube.ReleaseRe
 		}
 		if rendered.claim != nil {
 			c.setObject(stored{Object: *rendered.claim})
+		}
+		for _, other := range rendered.others {
+			c.setObject(other)
 		}
 		c.Releases[key(r.Namespace, r.Name)] = r
 		return r.Release, nil

@@ -227,7 +227,9 @@ func (client *Client) Health(ctx context.Context, objects []kube.Object) (kube.H
 				if s.Balanced {
 					health.LoadBalancers = append(health.LoadBalancers, c.statusOf(s))
 				}
-			case isWorkload(object) || object.Kind == "Service":
+			case object.IsGateway() && c.Objects[object.String()] != nil:
+				health.Gateways = append(health.Gateways, c.healthOfGateway(c.Objects[object.String()]))
+			case isWorkload(object) || object.Kind == "Service" || object.IsGateway():
 				health.Missing = append(health.Missing, object)
 			}
 		}

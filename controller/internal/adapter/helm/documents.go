@@ -61,7 +61,7 @@ func (h head) document(namespace string) document {
 		object: kube.Object{APIVersion: h.APIVersion, Kind: h.Kind, Namespace: h.Metadata.Namespace, Name: h.Metadata.Name},
 		keep:   h.Metadata.Annotations.Policy == helmkube.KeepPolicy,
 	}
-	namespaced := []string{"Deployment", "DaemonSet", "StatefulSet", "Job", "Service", "PersistentVolumeClaim"}
+	namespaced := []string{"Deployment", "DaemonSet", "StatefulSet", "Job", "Service", "PersistentVolumeClaim", "Gateway"}
 	if d.object.Namespace == "" && slices.Contains(namespaced, h.Kind) {
 		d.object.Namespace = namespace
 	}

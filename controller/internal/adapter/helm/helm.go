@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"helm.sh/helm/v4/pkg/action"
@@ -42,6 +43,8 @@ type Client struct {
 	metadata  metadata.Interface
 	inspector kubeloss.Inspector
 	charts    *fetcher
+	// gatewayKinds is held while they are installed, since several releases need them at once.
+	gatewayKinds sync.Mutex
 }
 
 // New returns a client that downloads charts over the transport, or over the default one if it is nil.

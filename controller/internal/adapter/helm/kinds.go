@@ -55,19 +55,26 @@ func (c *Client) createKinds(ctx context.Context, s *session, request kube.Relea
 		return fmt.Errorf("set up the Kubernetes client: %w", err)
 	}
 	kinds := client.Resource(schema.GroupVersionResource{Group: "apiextensions.k8s.io", Version: "v1", Resource: "customresourcedefinitions"})
-	var created []schema.GroupKind
+	created, err := c.ensureGatewayKinds(ctx, kinds, request.Kinds.Gateway)
+	if err != nil {
+		return err
+	}
 	for _, definition := range definitions {
 		if _, err := kinds.Create(ctx, definition, metav1.CreateOptions{}); apierrors.IsAlreadyExists(err) {
 			continue
 		} else if err != nil {
 			return Classify(fmt.Errorf("create the kind %s: %w", definition.GetName(), err))
 		}
-		// The API server has checked both.
-		group, _, _ := unstructured.NestedString(definition.Object, "spec", "group")
-		kind, _, _ := unstructured.NestedString(definition.Object, "spec", "names", "kind")
-		created = append(created, schema.GroupKind{Group: group, Kind: kind})
+		created = append(created, definedKind(definition))
 	}
 	return s.awaitKinds(ctx, created)
+}
+
+// definedKind is for a definition that the API server has checked.
+func definedKind(definition *unstructured.Unstructured) schema.GroupKind {
+	group, _, _ := unstructured.NestedString(definition.Object, "spec", "group")
+	kind, _, _ := unstructured.NestedString(definition.Object, "spec", "names", "kind")
+	return schema.GroupKind{Group: group, Kind: kind}
 }
 
 func (s *session) awaitKinds(ctx context.Context, kinds []schema.GroupKind) error {
@@ -97,9 +104,11 @@ func renderDefaults(loaded *chart.Chart) ([]string, error) {
 		return nil, err
 	}
 	files, err := engine.Render(loaded, values)
-	maps.DeleteFunc(files, func(name, _ string) bool { return path.Base(name) == "NOTES.txt" })
+	maps.DeleteFunc(files, isNotes)
 	return slices.Collect(maps.Values(files)), err
 }
+
+func isNotes(name, _ string) bool { return path.Base(name) == "NOTES.txt" }
 
 func definitionsIn(files []string) ([]*unstructured.Unstructured, error) {
 	var definitions []*unstructured.Unstructured

@@ -4,8 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"strings"
 
+	chartcommon "helm.sh/helm/v4/pkg/chart/common"
+	"helm.sh/helm/v4/pkg/chart/common/util"
+	chart "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/engine"
 	helmkube "helm.sh/helm/v4/pkg/kube"
 	"helm.sh/helm/v4/pkg/release/common"
 	release "helm.sh/helm/v4/pkg/release/v1"
@@ -68,6 +74,10 @@ func (c *Client) render(ctx context.Context, s *session, request kube.ReleaseReq
 		}
 	}
 	result, err := s.deploy(ctx, deployment{request: request, chart: loaded, values: values, upgrade: upgrades(history), dry: true})
+	if request.Kinds.Gateway.Oldest != "" && errors.Is(Classify(err), kube.ErrUnknownKind) {
+		// A plan comes before the kinds, and Helm's dry run wants every kind to be served.
+		return s.renderAlone(ctx, request, loaded, values)
+	}
 	if err != nil {
 		return nil, classify(err, !s.troubled.Load())
 	}
@@ -76,6 +86,25 @@ func (c *Client) render(ctx context.Context, s *session, request kube.ReleaseReq
 		return nil, errors.New("the chart renders to a format that this hkctl does not know; use a newer one")
 	}
 	return rendered, nil
+}
+
+// renderAlone runs the chart's templates for an upgrade, and does not ask whether the cluster takes the result.
+func (s *session) renderAlone(ctx context.Context, request kube.ReleaseRequest, loaded *chart.Chart, values map[string]any) (*release.Release, error) {
+	config, err := s.RESTClientGetter.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	options := chartcommon.ReleaseOptions{Name: request.Name, Namespace: request.Namespace, IsUpgrade: true}
+	all, err := util.ToRenderValues(loaded, values, options, s.Capabilities)
+	if err != nil {
+		return nil, mark(kube.ErrRejected, err)
+	}
+	files, err := engine.New(config).RenderWithContext(ctx, loaded, all)
+	if err != nil {
+		return nil, mark(kube.ErrRejected, err)
+	}
+	maps.DeleteFunc(files, isNotes)
+	return &release.Release{Manifest: strings.Join(slices.Collect(maps.Values(files)), "\n---\n")}, nil
 }
 
 // difference returns what an upgrade does to the objects that a release has.

@@ -38,7 +38,8 @@ func upstreamVariants() map[string]func(*spec.Cluster) {
 		"v1.33.4+k3s1": func(c *spec.Cluster) {
 			c.Network.CNI, c.Network.NativeRouting, c.Network.KubeProxy = spec.Cilium, true, spec.Off
 			c.Ingress = spec.Ingress{RedirectToHTTPS: true, TrustedIPs: []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}}
-			c.Ingress.LoadBalancer.Hostname = "lb.example.com"
+			c.Ingress.LoadBalancer.Hostname, c.Ingress.GatewayAPI = "lb.example.com", true
+			c.Storage = spec.Storage{EncryptionPassphrase: spec.Secret{Env: "PASSPHRASE"}, EncryptByDefault: true}
 		},
 		"v1.34.3+k3s1": func(c *spec.Cluster) { c.Network.CNI = spec.Calico },
 		"v1.35.0+k3s1": func(c *spec.Cluster) { c.Network.CNI, c.Network.Private = spec.Cilium, spec.Off },

@@ -28,9 +28,12 @@ func (c *cluster) Health(ctx context.Context, objects []kube.Object) (kube.Healt
 	var health kube.Health
 	for _, object := range objects {
 		var err error
-		if object.APIVersion == "v1" && object.Kind == "Service" {
+		switch {
+		case object.APIVersion == "v1" && object.Kind == "Service":
 			err = c.addService(ctx, &health, object)
-		} else {
+		case object.IsGateway():
+			err = c.addGateway(ctx, &health, object)
+		default:
 			err = c.addWorkload(ctx, &health, object)
 		}
 		switch {

@@ -24,6 +24,10 @@ func (c *cluster) LocalVolumes(ctx context.Context) ([]kube.LocalVolume, error) 
 	return c.inspector.LocalVolumes(ctx)
 }
 
+func (c *cluster) VolumesOpenedBy(ctx context.Context, secret string) ([]kube.DriverVolume, error) {
+	return c.inspector.VolumesOpenedBy(ctx, secret)
+}
+
 func (c *cluster) ManifestLosses(ctx context.Context, wanted []kube.ManifestRequest) ([]kube.Loss, error) {
 	applied, err := c.ListManifests(ctx)
 	if err != nil {

@@ -28,6 +28,9 @@ func (c *cluster) Separate(ctx context.Context, separation kube.Separation) erro
 			return failed("delete Deployment", deployment.Name, err)
 		}
 	}
+	if err := c.separateGateways(ctx); err != nil {
+		return err
+	}
 	if err := c.separateServices(ctx, separation.ClusterID); err != nil {
 		return err
 	}

@@ -6,10 +6,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	dynamicfake "k8s.io/client-go/dynamic/fake"
 	"k8s.io/client-go/kubernetes/fake"
 
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/controller/pins"
 )
 
 func TestSeparateLeavesNothingThatLeadsToTheFirstCluster(t *testing.T) {
@@ -31,8 +36,15 @@ func TestSeparateLeavesNothingThatLeadsToTheFirstCluster(t *testing.T) {
 		volume("hetzner", hetznerDriver), volume("nfs", "nfs.csi.k8s.io"), claim("data", "hetzner"), claim("pending", ""), claim("shared", "nfs"),
 		&storagev1.VolumeAttachment{ObjectMeta: named("", "attached"), Spec: storagev1.VolumeAttachmentSpec{Attacher: hetznerDriver}},
 	)
+	gateways := schema.GroupVersionResource{Group: pins.GatewayGroup, Version: "v1", Resource: "gateways"}
+	untyped := dynamicfake.NewSimpleDynamicClientWithCustomListKinds(runtime.NewScheme(), map[schema.GroupVersionResource]string{gateways: "GatewayList"})
+	gateway, _ := parse([]byte("{apiVersion: " + kube.GatewayAPIVersion + ", kind: Gateway, metadata: {name: front, namespace: shop}, " +
+		"spec: {infrastructure: {annotations: {owner: shop, " + kube.BalancerName + ": front}}}}"))
+	if err := untyped.Tracker().Create(gateways, gateway[0], "shop"); err != nil {
+		t.Fatal(err)
+	}
 	for range 2 {
-		if err := (&cluster{typed: typed}).Separate(t.Context(), kube.Separation{ClusterID: "second"}); err != nil {
+		if err := (&cluster{typed: typed, untyped: untyped}).Separate(t.Context(), kube.Separation{ClusterID: "second"}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -44,6 +56,10 @@ func TestSeparateLeavesNothingThatLeadsToTheFirstCluster(t *testing.T) {
 	attachments, _ := typed.StorageV1().VolumeAttachments().List(t.Context(), all)
 	if len(services.Items) != 2 || len(claims.Items) != 3 || len(volumes.Items) != 1 || volumes.Items[0].Name != "nfs" || len(attachments.Items) != 0 {
 		t.Fatalf("left: %v, %v, %v and %v", services.Items, claims.Items, volumes.Items, attachments.Items)
+	}
+	separated, _ := untyped.Resource(gateways).Namespace("shop").Get(t.Context(), "front", metav1.GetOptions{})
+	if left, _, _ := unstructured.NestedStringMap(separated.Object, "spec", "infrastructure", "annotations"); len(left) != 1 || left["owner"] != "shop" {
+		t.Errorf("the Gateway gives its Service %v", left)
 	}
 	for _, s := range services.Items {
 		if stays := s.Name == "inner"; (s.UID == types.UID(s.Name)) != stays || (s.Annotations[kube.BalancerName] != "") != stays || s.Annotations["owner"] != "shop" {

@@ -136,6 +136,11 @@ func (i Inspector) Losses(ctx context.Context, change Change) ([]kube.Loss, erro
 		if owner, owned := ownerAmong(deleted, &service); owned {
 			lose(owner, false)
 		}
+		if class, goes, err := i.classAmong(ctx, deleted, &service); err != nil {
+			return nil, err
+		} else if goes {
+			lose(class, false)
+		}
 	}
 	return losses, nil
 }

@@ -42,6 +42,21 @@ func (i Inspector) LocalVolumes(ctx context.Context) ([]kube.LocalVolume, error)
 	return local, nil
 }
 
+// VolumesOpenedBy implements kube.Losses.
+func (i Inspector) VolumesOpenedBy(ctx context.Context, secret string) (opened []kube.DriverVolume, err error) {
+	volumes, err := i.Typed.CoreV1().PersistentVolumes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, fmt.Errorf("list volumes: %w", err)
+	}
+	wanted := corev1.SecretReference{Namespace: kube.SystemNamespace, Name: secret}
+	for _, volume := range volumes.Items {
+		if csi := volume.Spec.CSI; csi != nil && csi.NodePublishSecretRef != nil && *csi.NodePublishSecretRef == wanted {
+			opened = append(opened, kube.DriverVolume{Name: volume.Name, Handle: csi.VolumeHandle, Claim: claimOf(&volume)})
+		}
+	}
+	return opened, nil
+}
+
 // OnDisk reports whether a volume is a path on a node.
 func OnDisk(volume *corev1.PersistentVolume) bool {
 	return volume.Spec.Local != nil || volume.Spec.HostPath != nil

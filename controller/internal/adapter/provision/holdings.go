@@ -118,7 +118,7 @@ func ReadAttachments(ctx context.Context, client *hetznerapi.Client, pool spec.P
 
 func volumeOf(v *hcloud.Volume) hetznerdata.Volume {
 	return hetznerdata.Volume{
-		Resource: hetznerdata.Resource{ID: v.ID, Name: v.Name, Labels: v.Labels, Protected: v.Protection.Delete}, SizeGB: v.Size, ServerID: idOf(v.Server),
+		Resource: hetznerdata.Resource{ID: v.ID, Name: v.Name, Labels: v.Labels, Protected: v.Protection.Delete}, SizeGB: v.Size, Created: v.Created, ServerID: idOf(v.Server),
 	}
 }
 

@@ -59,7 +59,11 @@ func (p *pass) ingressRepairs(b *hcloud.LoadBalancer, addon spec.AddonName) []st
 		{needed: says("uses-proxyprotocol", true) && withProxyProtocol(false), detail: "switch the PROXY protocol on"},
 		{needed: says("uses-proxyprotocol", false) && withProxyProtocol(true), detail: "switch the PROXY protocol off"},
 	}
-	for _, port := range catalogue.CertainPorts(p.cluster.Addons[addon]) {
+	ports := catalogue.CertainPorts(p.cluster.Addons[addon])
+	if release.Gateway != nil {
+		ports = []int{80} // Any other comes with a listener of the user's.
+	}
+	for _, port := range ports {
 		forwarded := slices.ContainsFunc(b.Services, func(s hcloud.LoadBalancerService) bool { return s.ListenPort == port })
 		steps = append(steps, step{needed: !forwarded, detail: "forward port " + strconv.Itoa(port)})
 	}
@@ -69,7 +73,7 @@ func (p *pass) ingressRepairs(b *hcloud.LoadBalancer, addon spec.AddonName) []st
 // ingressRelease returns an ingress controller's release, if hkctl manages it.
 func (p *pass) ingressRelease(addon spec.AddonName) (catalogue.Release, bool) {
 	for _, release := range catalogue.Releases(p.cluster, catalogue.Facts{ClusterID: p.id}) {
-		if release.Addon && release.Name == string(addon) && release.Managed && release.Ingress {
+		if release.Addon && release.Name == string(addon) && release.Managed && release.Balanced() {
 			return release, true
 		}
 	}

@@ -59,18 +59,21 @@ func entries() []entry {
 	const system = kube.SystemNamespace
 	return []entry{
 		{name: spec.AddonCCM, namespace: system, values: ccmValues, bootstrap: true, secret: HetznerSecret},
-		{name: spec.AddonCilium, namespace: system, values: ciliumValues, bootstrap: true},
+		{name: spec.AddonCilium, namespace: system, values: ciliumValues, complete: addCiliumGateway, bootstrap: true},
 		{
 			name: spec.AddonCalico, namespace: "tigera-operator", values: calicoValues, complete: addCalicoKinds, bootstrap: true,
 			indirect: []kube.Object{workload("DaemonSet", "calico-system", "calico-node"), workload("Deployment", "calico-system", "calico-typha")},
 		},
-		{name: spec.AddonCSI, namespace: system, values: csiValues, secret: HetznerSecret, tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector"},
+		{
+			name: spec.AddonCSI, namespace: system, values: csiValues, complete: addEncryptedClass, secret: HetznerSecret,
+			tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector",
+		},
 		{name: spec.AddonMetricsServer, namespace: system, values: metricsServerValues, tolerations: "tolerations", nodeSelector: "nodeSelector"},
 		{
 			name: spec.AddonAutoscaler, namespace: system, values: func(t target) values { return t.onCloudServers(autoscalerValues(t)) }, complete: addQuotas, secret: AutoscalerSecret,
 			tolerations: "tolerations", nodeSelector: "nodeSelector",
 		},
-		{name: spec.AddonTraefik, namespace: "traefik", values: traefikValues, ingress: true, tolerations: "tolerations", nodeSelector: "nodeSelector"},
+		{name: spec.AddonTraefik, namespace: "traefik", values: traefikValues, complete: addTraefikGateway, ingress: true, tolerations: "tolerations", nodeSelector: "nodeSelector"},
 		{
 			name: spec.AddonHAProxy, namespace: "haproxy", values: haproxyValues, ingress: true,
 			tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector", companions: []string{"crdjob"},
@@ -80,7 +83,7 @@ func entries() []entry {
 			tolerations: "controller.tolerations", nodeSelector: "controller.nodeSelector", companions: []string{"controller.admissionWebhooks.patch", "defaultBackend"},
 		},
 		{
-			name: spec.AddonCertManager, namespace: "cert-manager", values: certManagerValues,
+			name: spec.AddonCertManager, namespace: "cert-manager", values: certManagerValues, complete: addCertManagerGateway,
 			tolerations: "tolerations", nodeSelector: "nodeSelector", companions: []string{"webhook", "cainjector", "startupapicheck"},
 		},
 		{
@@ -120,6 +123,8 @@ type Release struct {
 	Bootstrap bool
 	// Ingress marks an ingress controller behind a Hetzner load balancer.
 	Ingress bool
+	// Gateway is set if hkctl applies one beside it.
+	Gateway *Gateway
 	// After are the add-ons that must be ready before it is installed.
 	After []spec.AddonName
 	// Secret is the Secret of hkctl's that its pods read, if any.

@@ -206,6 +206,9 @@ func (t target) checkIngressSettings() finding.List {
 	const trustedPath = "ingress.trusted_ips"
 	in, controllers := t.Ingress, t.IngressControllers()
 	switch trusts := len(in.TrustedIPs) > 0; {
+	case len(controllers) == 0 && (trusts || in.RedirectToHTTPS || in.Replicas > 0) && t.GatewayProvider() != "":
+		return at("ingress", "Remove them. To redirect, attach an HTTPRoute with a RequestRedirect filter to the Gateway.",
+			finding.FileRisk.Newf("Cilium's Gateways ignore replicas, redirect_to_https and trusted_ips"))
 	case len(controllers) == 0 && (trusts || in.RedirectToHTTPS || in.Replicas > 0):
 		return at("ingress", "Enable one, or set these in your own controller's values.", finding.FileRisk.Newf("no ingress controller is enabled, so replicas, redirect_to_https and trusted_ips do nothing"))
 	case trusts && slices.Contains(controllers, spec.AddonHAProxy):

@@ -29,7 +29,7 @@ func (f *final) checkCCM() {
 	}
 	f.overrides(errorIf(routes), "networking.clusterCIDR", "network.pod_cidr")
 	if balances := f.on(variable("LOAD_BALANCERS_ENABLED")); lookup(f.values, variable("LOAD_BALANCERS_ENABLED")) != nil && balances == f.ServiceLB() {
-		f.overrides(errorIf(!balances && len(f.IngressControllers()) > 0 && len(f.Charts)+len(f.Manifests) == 0), variable("LOAD_BALANCERS_ENABLED"), "ingress.load_balancer.enabled")
+		f.overrides(errorIf(!balances && len(f.Frontends()) > 0 && len(f.Charts)+len(f.Manifests) == 0), variable("LOAD_BALANCERS_ENABLED"), "ingress.load_balancer.enabled")
 	}
 	if f.text(variable("LOAD_BALANCERS_NETWORK_ZONE")) != "" && f.text(variable("LOAD_BALANCERS_LOCATION")) != "" {
 		f.report(finding.FileConflict, variable("LOAD_BALANCERS_NETWORK_ZONE"), "stops it from starting, since it also has a location", "Remove the value, and set `ingress.load_balancer.location`.")
@@ -48,6 +48,7 @@ func errorIf(breaks bool) finding.Kind {
 }
 
 func (f *final) checkCSI() {
+	f.checkEncryptedClass()
 	if f.older(2, 19) {
 		f.reportAt(finding.FileRisk, "addons.hcloud-csi.version", "hcloud-csi before 2.19 reads a server's data centre, which Hetzner's API no longer has", "Remove `version`.")
 	}

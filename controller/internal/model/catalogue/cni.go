@@ -46,6 +46,10 @@ func ciliumValues(t target) values {
 			"tolerations": t.beforeNodesAreReady(),
 		},
 	}
+	if t.GatewayProvider() == spec.AddonCilium {
+		// Left to itself, the chart leaves the class out unless the kinds exist as it is rendered.
+		all["gatewayAPI"] = values{"enabled": true, "gatewayClass": values{"create": "true"}}
+	}
 	if t.Network.NativeRouting {
 		all["routingMode"] = "native"
 		all["ipv4NativeRoutingCIDR"] = t.Network.CIDR.String()

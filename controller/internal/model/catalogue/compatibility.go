@@ -63,6 +63,11 @@ func (t target) knownChart(name spec.AddonName) (pins.Chart, bool) {
 // series is a version without its patch number.
 type series struct{ major, minor int }
 
+// before is false for the zero value.
+func (s series) before(major, minor int) bool {
+	return s != series{} && (s.major < major || s.major == major && s.minor < minor)
+}
+
 // seriesOf returns the zero value for anything but a version.
 func seriesOf(version string) (s series) {
 	if _, err := fmt.Sscanf(strings.TrimPrefix(version, "v"), "%d.%d", &s.major, &s.minor); err != nil {

@@ -1,7 +1,6 @@
 package catalogue
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"maps"
@@ -120,10 +119,7 @@ func (f *final) overrides(kind finding.Kind, value, setting string) {
 }
 
 // older reports whether the chart is of a series before the given one.
-func (f *final) older(major, minor int) bool {
-	s := seriesOf(f.version)
-	return s != series{} && cmp.Or(cmp.Compare(s.major, major), cmp.Compare(s.minor, minor)) < 0
-}
+func (f *final) older(major, minor int) bool { return seriesOf(f.version).before(major, minor) }
 
 // checkValues returns the final values that defeat the file's other settings, or each other.
 func (t target) checkValues() (found finding.List) {
@@ -146,6 +142,7 @@ func (t target) checkValues() (found finding.List) {
 		case spec.AddonTraefik, spec.AddonHAProxy, spec.AddonIngressNginx:
 			f.checkIngress()
 		}
+		f.checkGateway()
 		f.checkProxy()
 		found = append(found, f.found...)
 	}

@@ -74,14 +74,14 @@ func traefikValues(t target) values {
 		redirect := values{"to": "websecure", "scheme": "https", "permanent": true}
 		web = merge(port, values{"http": values{"redirections": values{"entryPoint": redirect}}})
 	}
-	return values{
+	return merge(traefikGatewayValues(t), values{
 		"deployment":                values{"replicas": t.ingressReplicas(), "podAnnotations": evictable()},
 		"podDisruptionBudget":       values{"enabled": t.ingressReplicas() > 1, "maxUnavailable": 1},
 		"topologySpreadConstraints": spread("traefik"),
 		"ingressClass":              values{"isDefaultClass": t.isDefaultIngress(spec.AddonTraefik)},
 		"service":                   values{"annotations": t.loadBalancerAnnotations(spec.AddonTraefik)},
 		"ports":                     values{"web": web, "websecure": port},
-	}
+	})
 }
 
 func haproxyValues(t target) values {
@@ -130,8 +130,16 @@ func nginxValues(t target) values {
 	}}
 }
 
-// BalancerAnnotation returns what an ingress controller's values tell the CCM under a key such as "location", or "".
+// Balanced reports whether it, or its Gateway, stands behind a Hetzner load balancer.
+func (r Release) Balanced() bool {
+	return r.Ingress || r.Gateway != nil && len(r.Gateway.annotations) > 0
+}
+
+// BalancerAnnotation returns what an ingress controller's values, or its Gateway, tell the CCM under a key such as "location", or "".
 func (r Release) BalancerAnnotation(key string) string {
+	if r.Gateway != nil {
+		return textOf(r.Gateway.annotations[BalancerPrefix+key])
+	}
 	for _, service := range []string{"service", "controller.service"} {
 		annotations, _ := lookup(r.Values, service+".annotations").(values)
 		if value, set := annotations["load-balancer.hetzner.cloud/"+key].(string); set {

@@ -58,10 +58,14 @@ func HostNeeds(c *spec.Cluster, pool spec.Pool) Needs {
 			// A ReadWriteMany volume is an NFS mount.
 			needs.SELinuxBooleans = append(needs.SELinuxBooleans, "virt_use_nfs")
 		}
-		needs.Packages = append(needs.Packages, "open-iscsi", nfs, "cryptsetup")
-		needs.KernelModules = append(needs.KernelModules, "iscsi_tcp", "dm_crypt")
+		needs.Packages = append(needs.Packages, "open-iscsi", nfs)
+		needs.KernelModules = append(needs.KernelModules, "iscsi_tcp")
 		needs.Units = append(needs.Units, "iscsid.service")
 		needs.MultipathRules = longhornDevicesRule
+	}
+	if c.AddonEnabled(spec.AddonLonghorn) || c.Storage.Encrypted() {
+		needs.Packages = append(needs.Packages, "cryptsetup")
+		needs.KernelModules = append(needs.KernelModules, "dm_crypt")
 	}
 	if c.AddonEnabled(spec.AddonSMB) {
 		needs.Packages = append(needs.Packages, "cifs-utils")

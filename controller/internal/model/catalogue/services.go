@@ -49,6 +49,11 @@ func WithFinalIngress(c *spec.Cluster, services []BalancedService) []BalancedSer
 	var ingress []BalancedService
 	services = slices.Clone(services)
 	for f := range newTarget(c, Facts{}).installed() {
+		if gateway := f.release(f.target).Gateway; gateway != nil {
+			service := BalancedService{Path: "ingress.gateway_api", Subject: "the Gateway of " + string(f.name), Ports: []ServicePort{{Protocol: spec.TCP, Number: 80}}}
+			findAnnotations(gateway.annotations, "", func(_ string, settings map[string]string) { service.Settings = settings })
+			ingress = append(ingress, service)
+		}
 		if !f.ingress {
 			continue
 		}

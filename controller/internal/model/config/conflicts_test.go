@@ -33,7 +33,19 @@ const (
 
 // A comment names the report that a case comes from: KH is kube-hetzner, HK hetzner-k3s, and CCM hcloud-cloud-controller-manager.
 func conflicts() []mistake {
+	const gateway, passphrase = "ingress: {gateway_api: true}\n", "storage: {encryption_passphrase: {env: PASSPHRASE}}\n"
+	const onCilium = gateway + "network: {cni: cilium, kube_proxy: false}\n"
 	return []mistake{
+		{"the Gateway API on HAProxy", worker + gateway + "addons: {haproxy: {}}\n", conflict, 9, "addons.traefik.enabled: true"},
+		{"the Gateway API beside kube-proxy", worker + gateway + "network: {cni: cilium}\naddons: {traefik: {enabled: false}}\n", conflict, 9, "network.kube_proxy: false"},
+		{"Traefik's provider switched off", worker + gateway + addon("traefik", "providers: {kubernetesGateway: {enabled: false}}"), conflict, 10, "gateway_api"},
+		{"a listener on the chart's port", worker + gateway + addon("traefik", "gateway: {listeners: {tls: {port: 8443}}}"), conflict, 10, "443 for HTTPS"},
+		{"a Traefik with kinds of its own", worker + gateway + "addons: {traefik: {version: 39.0.0}}\n", "addon-needs", 10, "40 or newer"},
+		{"Cilium without its proxy", worker + onCilium + "addons: {traefik: {enabled: false}, cilium: {values: {l7Proxy: false}}}\n", conflict, 11, "l7Proxy"},
+		{"Cilium's Gateway beside HAProxy on one node", minimal + "addons: {haproxy: {}, cilium: {}}\n" + onCilium, conflict, 5, "ports 80 and 443"},
+		{"a passphrase without the driver", worker + passphrase + "addons: {hcloud-csi: {enabled: false}}\n", conflict, 9, "hcloud-csi"},
+		{"encryption without a passphrase", worker + "storage: {encrypt_by_default: true}\n", "key-missing", 9, "encryption_passphrase"},
+		{"two encrypted classes", worker + passphrase + addon("hcloud-csi", "storageClasses: [{name: hcloud-volumes-encrypted}]"), conflict, 10, "another name"},
 		{"Longhorn on a tainted pool", worker + storagePool + "addons: {longhorn: {}}\n", conflict, 9, "global.tolerations"}, // KH #369
 		{"Longhorn's selector", worker + "    labels: {a: b}\n" + strings.Replace(storagePool, "NoSchedule", "PreferNoSchedule", 1) + addon("longhorn", "global: {nodeSelector: {a: b}}"), conflict, 10, "a=b"},
 		{"UDP in Traefik", worker + addon("traefik", "ports: {dns: {port: 53, protocol: UDP, expose: {default: true}}}"), conflict, 9, "only TCP"}, // CCM #799

@@ -63,7 +63,7 @@ func Rules(c *spec.Cluster, balancers []netip.Prefix) []spec.FirewallRule {
 	if c.Firewall.ICMP.On() {
 		rules.add(ours(spec.In, spec.ICMP, "", "ping", anywhere))
 	}
-	if c.ServiceLB() && len(c.IngressControllers()) > 0 {
+	if c.ServiceLB() && len(c.Frontends()) > 0 {
 		rules.add(ours(spec.In, spec.TCP, "80", "ingress", anywhere), ours(spec.In, spec.TCP, "443", "ingress", anywhere))
 	}
 	if RestrictsOutbound(c) {

@@ -2,6 +2,7 @@ package hetznerdata
 
 import (
 	"slices"
+	"time"
 
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 )
@@ -31,9 +32,15 @@ func (r Resource) MadeForNode() bool { return r.Labels[LabelNode] != "" }
 // Volume is a volume as the API last showed it.
 type Volume struct {
 	Resource
-	SizeGB int
+	SizeGB  int
+	Created time.Time
 	// ServerID is 0 unless it is attached.
 	ServerID int64
+}
+
+// EncryptedVolumes returns those that the encrypted storage class made, whether or not Kubernetes still knows them.
+func (h Holdings) EncryptedVolumes() []Volume {
+	return slices.DeleteFunc(slices.Clone(h.Volumes), func(v Volume) bool { return v.Labels[LabelEncrypted] == "" })
 }
 
 // FloatingIP is a floating IP as the API last showed it.
@@ -66,7 +73,7 @@ func (b Balancer) IsAPI() bool { return b.Labels[LabelRole] == RoleAPI }
 
 // IngressOf returns the ingress controller that it serves, if it serves one. Until it has been labelled, its name tells.
 func (b Balancer) IngressOf(clusterName, clusterID string) (spec.AddonName, bool) {
-	for _, addon := range spec.IngressAddons() {
+	for _, addon := range append(spec.IngressAddons(), spec.AddonCilium) {
 		if label := b.Labels[LabelIngress]; label == string(addon) || label == "" && b.Name == IngressBalancerName(clusterName, addon, clusterID) {
 			return addon, true
 		}

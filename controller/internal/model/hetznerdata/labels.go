@@ -20,6 +20,8 @@ const (
 	LabelNode = "hkctl/node"
 	// LabelVolume holds a volume's name in its pool's list.
 	LabelVolume = "hkctl/volume"
+	// LabelEncrypted marks a volume of the encrypted storage class.
+	LabelEncrypted = "hkctl/encrypted"
 	// LabelIngress names the ingress controller that a load balancer serves.
 	LabelIngress = "hkctl/ingress"
 	// LabelProtected, on the firewall, makes destroy refuse. On any other

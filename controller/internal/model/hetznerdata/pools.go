@@ -94,7 +94,7 @@ func Balancers(c *spec.Cluster) int {
 		total++
 	}
 	if !c.ServiceLB() {
-		total += len(c.IngressControllers())
+		total += len(c.Frontends())
 	}
 	return total
 }

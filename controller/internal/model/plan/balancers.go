@@ -89,7 +89,7 @@ func (p *planner) missingBalancers() {
 			served, _ := b.IngressOf(p.old.Name, p.view.GetClusterId())
 			return served == addon
 		})
-		if !exists && p.old.AddonEnabled(addon) && p.wanted.AddonManaged(addon) && catalogue.KeepsOwnService(p.wanted.Addons[addon]) {
+		if !exists && slices.Contains(p.old.Frontends(), addon) && p.wanted.AddonManaged(addon) && catalogue.KeepsOwnService(p.wanted.Addons[addon]) {
 			name := hetznerdata.IngressBalancerName(p.old.Name, addon, p.view.GetClusterId())
 			p.add(create, kindBalancer, name, "it does not exist; the new one has a new address").Drift = true
 		}
@@ -112,9 +112,12 @@ func (p *planner) restartsForNewBalancer() {
 
 // refuseMove goes by where the load balancer is, since the CCM takes a new location without a word and without a move.
 func (p *planner) refuseMove(balancer hetznerdata.Balancer, addon spec.AddonName) {
-	release := p.releasesOf(p.wanted, p.Wanted)[string(addon)]
-	if to := release.BalancerAnnotation("location"); release.Managed && release.Ingress && to != "" && to != balancer.Location {
+	release, toggle := p.releasesOf(p.wanted, p.Wanted)[string(addon)], string(addon)
+	if release.Gateway != nil {
+		toggle = "`ingress.gateway_api`"
+	}
+	if to := release.BalancerAnnotation("location"); release.Managed && release.Balanced() && to != "" && to != balancer.Location {
 		p.object("ingress.load_balancer.location", finding.SettingFixed.Newf("the load balancer of %s cannot move from %s to %s", addon, balancer.Location, to)).Fix =
-			"Set `ingress.load_balancer.location: " + balancer.Location + "`. To get a new one with another address, switch " + string(addon) + " off, apply, and switch it on again."
+			"Set `ingress.load_balancer.location: " + balancer.Location + "`. To get a new one with another address, switch " + toggle + " off, apply, and switch it on again."
 	}
 }

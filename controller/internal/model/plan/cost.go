@@ -84,7 +84,7 @@ func (p *planner) balancedIngresses() []spec.AddonName {
 	if p.wanted.ServiceLB() {
 		return nil
 	}
-	return p.wanted.IngressControllers()
+	return p.wanted.Frontends()
 }
 
 func (p *planner) newBalancersCost(lost loss.Approval) (price hetznerdata.Money) {

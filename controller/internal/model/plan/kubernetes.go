@@ -21,6 +21,8 @@ type Kubernetes struct {
 	// Uninstalled are the releases that are installed, and no longer wanted.
 	Uninstalled  []kube.Release
 	LocalVolumes []kube.LocalVolume
+	// Encrypted is read only if the passphrase changes, and is nil if it could not be.
+	Encrypted *Encrypted
 	// Unrendered names the releases that have something to lose, and whose new chart could not be rendered.
 	Unrendered []string
 	// Unread says why Kubernetes could not be asked, if it could not.
@@ -97,7 +99,7 @@ func mayLoseObjects(c *hkctlv1.Change) bool {
 	if c.GetKind() == KindServer || c.GetKind() == KindNode {
 		return c.GetDestructive()
 	}
-	return slices.Contains([]string{kindAddon, "chart", "manifest"}, c.GetKind()) && c.GetDisruption() != create
+	return slices.Contains([]string{kindAddon, kindGateway, "chart", "manifest"}, c.GetKind()) && c.GetDisruption() != create
 }
 
 // loseReleases goes by the files too, so that it needs no answer from Kubernetes.

@@ -90,6 +90,8 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.mounts()
 	p.slots()
 	p.addons()
+	p.gatewayAPI()
+	p.encryption()
 	p.kubernetes()
 	p.refuseOversize()
 	return &hkctlv1.Plan{Changes: p.changes, Cost: p.cost(), Findings: p.found}, nil

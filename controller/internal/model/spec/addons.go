@@ -89,6 +89,24 @@ func (c *Cluster) IngressControllers() []AddonName {
 	return slices.DeleteFunc(IngressAddons(), func(name AddonName) bool { return !c.AddonEnabled(name) })
 }
 
+// GatewayProvider returns the add-on that serves the Gateway API, or "".
+func (c *Cluster) GatewayProvider() AddonName {
+	for _, name := range []AddonName{AddonTraefik, AddonCilium} {
+		if c.Ingress.GatewayAPI && c.AddonEnabled(name) {
+			return name
+		}
+	}
+	return ""
+}
+
+// Frontends lists the add-ons that take traffic from outside, each on a load balancer of its own or on the nodes' ports.
+func (c *Cluster) Frontends() []AddonName {
+	if c.GatewayProvider() == AddonCilium {
+		return append(c.IngressControllers(), AddonCilium)
+	}
+	return c.IngressControllers()
+}
+
 // ServiceLB reports whether k3s's ServiceLB serves LoadBalancer Services, in place of Hetzner's load balancers.
 func (c *Cluster) ServiceLB() bool { return !c.Ingress.LoadBalancer.Enabled.Or(c.MaxNodeCount() > 1) }
 
@@ -96,6 +114,8 @@ func (c *Cluster) ServiceLB() bool { return !c.Ingress.LoadBalancer.Enabled.Or(c
 type Ingress struct {
 	// The Hetzner load balancer in front of the ingress controller.
 	LoadBalancer IngressLoadBalancer `json:"load_balancer,omitzero"`
+	// Whether to serve the Gateway API: with Traefik if that is enabled, and otherwise with Cilium.
+	GatewayAPI bool `json:"gateway_api,omitzero"`
 	// The number of pods. Unless set, it follows the number of nodes.
 	Replicas int `json:"replicas,omitzero"`
 	// Whether plain HTTP is redirected to HTTPS.

@@ -37,6 +37,8 @@ type Cluster struct {
 	Firewall Firewall `json:"firewall,omitzero"`
 	// Settings shared by whichever ingress controller is enabled under `addons`.
 	Ingress Ingress `json:"ingress,omitzero"`
+	// Storage classes for Hetzner's volumes.
+	Storage Storage `json:"storage,omitzero"`
 	// The add-ons that hkctl installs, by name.
 	Addons map[AddonName]Addon `json:"addons,omitzero"`
 	// Settings for cluster-autoscaler, which runs when a pool has `autoscale`.

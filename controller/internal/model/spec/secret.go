@@ -121,6 +121,7 @@ func (c *Cluster) MapSecrets(change func(path string, s Secret) Secret) {
 	if c.Heartbeat != nil {
 		c.Heartbeat.URL = visit("heartbeat.url", c.Heartbeat.URL)
 	}
+	c.Storage.EncryptionPassphrase = visit(PassphrasePath, c.Storage.EncryptionPassphrase)
 	if s3 := c.Backup.S3; s3 != nil {
 		s3.AccessKey = visit("backup.s3.access_key", s3.AccessKey)
 		s3.SecretKey = visit("backup.s3.secret_key", s3.SecretKey)

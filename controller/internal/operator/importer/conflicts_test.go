@@ -27,6 +27,8 @@ func TestImportKeepsWhatTheSourceMeant(t *testing.T) {
 		"HAProxy's sources":         {"", "ingress_controller = \"haproxy\"\nhaproxy_additional_proxy_protocol_ips = [\"192.0.2.0/24\"]", "10.0.0.0/8,10.42.0.0/16,192.0.2.0/24", ""},
 		"PROXY off at one end":      {"", "ingress_controller = \"nginx\"\nnginx_values = \"controller: {config: {use-proxy-protocol: 'false'}}\"", `uses-proxyprotocol: "false"`, "off at both"},
 		"native routing in values":  {"", "cni_plugin = \"cilium\"\ncilium_values = \"routingMode: native\"", "native_routing: true", "the routes"},
+		"Traefik's Gateways":        {"", "traefik_provider_kubernetes_gateway_enabled = true", "gateway_api: true", "80 and 443"},
+		"Cilium's Gateways":         {"", "cni_plugin = \"cilium\"\nenable_kube_proxy = false\ningress_controller = \"none\"\ncilium_gateway_api_enabled = true", "gateway_api: true", ""},
 		"cert-manager's kinds":      {"", `cert_manager_values = "installCRDs: true"`, "cert-manager: {enabled: true}", "installCRDs"},
 	} {
 		file, found := Import(kubeHetznerWith(t, test.pool, test.settings), Options{})

@@ -33,11 +33,15 @@ func KeepGuards(r *hkctlv1.Record, file *spec.Cluster, moved bool, author string
 	if len(changes) == 0 {
 		return nil, nil
 	}
+	return changes, addRevision(r, next, author)
+}
+
+func addRevision(r *hkctlv1.Record, next *spec.Cluster, author string) (err error) {
 	revision := proto.CloneOf(record.Current(r))
 	revision.Number, revision.Author, revision.Time, revision.Content = revision.GetNumber()+1, author, timestamppb.Now(), nil
 	revision.Spec, err = spec.Marshal(next)
 	r.Revisions = append(r.Revisions, revision)
-	return changes, err
+	return err
 }
 
 // within reports whether each of the inner ranges lies in one of the outer.

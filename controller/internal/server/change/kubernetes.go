@@ -37,7 +37,11 @@ func (p Planner) observeKubernetes(ctx context.Context, w clusterstate.World, in
 	}
 	input.Kubernetes, err = addons.Preview(limited, cluster, proposal)
 	input.Kubernetes.LocalVolumes = volumes
-	if failure := cmp.Or(volumesErr, err); failure != nil {
+	var encryptedErr error
+	if plan.PassphraseChanges(cmp.Or(proposal.Running, w.Spec), wanted) {
+		input.Kubernetes.Encrypted, encryptedErr = addons.ReadEncrypted(limited, cluster, input.Viewer)
+	}
+	if failure := cmp.Or(volumesErr, err, encryptedErr); failure != nil {
 		input.Kubernetes.Unread = failure.Error()
 	}
 	// A load balancer that the CCM has only just made lacks the cluster's label.

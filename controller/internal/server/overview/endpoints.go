@@ -29,7 +29,7 @@ func endpoints(w clusterstate.World, addons []*hkctlv1.AddonStatus) *hkctlv1.Clu
 		}
 	}
 	// k3s's ServiceLB opens the ingress's ports on every node.
-	onNodes := w.Spec.ServiceLB() && len(w.Spec.IngressControllers()) > 0
+	onNodes := w.Spec.ServiceLB() && len(w.Spec.Frontends()) > 0
 	for _, n := range w.SortedNodes() {
 		if !node.HasMachine(n) {
 			continue

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/loss"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/kube"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -79,7 +80,8 @@ func (r *run) applyManifest(ctx context.Context, request kube.ManifestRequest) (
 	if !ok {
 		return manifest, err
 	}
-	losses, err := r.cluster.ManifestLosses(ctx, manifestRequests(r.inputs().Spec))
+	in := r.inputs()
+	losses, err := r.cluster.ManifestLosses(ctx, wantedManifests(in.Spec, factsOf(in.Record, record.Current(in.Record))))
 	if err != nil {
 		return manifest, err
 	}

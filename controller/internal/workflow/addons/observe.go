@@ -117,6 +117,9 @@ func (o *observer) observe(ctx context.Context, objects []kube.Object) (s state,
 	for _, service := range health.LoadBalancers {
 		o.judgeService(ctx, &v, service, podsReady)
 	}
+	for _, gateway := range health.Gateways {
+		o.judgeGateway(&v, gateway, health.Missing, podsReady)
+	}
 	for _, object := range health.Missing {
 		if slices.Contains(o.objects, object) {
 			missing = append(missing, object)

@@ -14,6 +14,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/controller/pins"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
 
@@ -56,7 +57,7 @@ func (w *Workflow) plan(in Inputs) []job {
 		return keys
 	}
 
-	jobs := []job{hetznerSecretJob(in), w.autoscalerSecretJob(in, facts, revision)}
+	jobs := []job{hetznerSecretJob(in), w.autoscalerSecretJob(in, facts, revision), passphraseJob(in.Spec)}
 	for _, release := range releases {
 		next := w.releaseJob(release, facts.K3sVersion, in.Spec.ServiceLB())
 		if revision.GetPlannedBy() != w.options.Version && release.Addon && release.Managed && !release.BuiltIn() {
@@ -67,6 +68,11 @@ func (w *Workflow) plan(in Inputs) []job {
 			next.after = append(next.after, secretKey(release.Secret))
 		}
 		jobs = append(jobs, next)
+		if release.Gateway != nil {
+			next = gatewayJob(release, in.Spec.ServiceLB())
+			next.after = keysOf(catalogue.Foundation(in.Spec))
+			jobs = append(jobs, next)
+		}
 	}
 	if dns, deployed := catalogue.CoreDNS(in.Spec); deployed {
 		next := w.releaseJob(dns, facts.K3sVersion, false)
@@ -111,10 +117,14 @@ func (w *Workflow) releaseJob(release catalogue.Release, k3sVersion string, serv
 
 func releaseRequest(release catalogue.Release) (kube.ReleaseRequest, error) {
 	values, err := json.Marshal(release.Values)
+	// The repository is left out, so that a new mirror or password upgrades nothing.
+	parts := []string{release.Chart.Name, release.Chart.Version, string(values)}
+	if release.Kinds.Gateway.Oldest != "" {
+		parts = append(parts, pins.GatewayVersion)
+	}
 	return kube.ReleaseRequest{
 		Namespace: release.Namespace, Name: release.Name, Chart: release.Chart, Kinds: release.Kinds, Values: values,
-		// The repository is left out, so that a new mirror or password upgrades nothing.
-		Fingerprint: digest(release.Chart.Name, release.Chart.Version, string(values)),
+		Fingerprint: digest(parts...),
 	}, err
 }
 

@@ -33,7 +33,8 @@ func Preview(ctx context.Context, cluster kube.Cluster, proposal Proposal) (seen
 	if err != nil {
 		return seen, err
 	}
-	losses, err := cluster.ManifestLosses(ctx, manifestRequests(proposal.Spec))
+	facts := factsOf(proposal.Record, proposal.Revision)
+	losses, err := cluster.ManifestLosses(ctx, wantedManifests(proposal.Spec, facts))
 	if err != nil {
 		return seen, err
 	}
@@ -41,10 +42,12 @@ func Preview(ctx context.Context, cluster kube.Cluster, proposal Proposal) (seen
 		why := "it leaves the manifest " + l.Manifest
 		if l.Retyped {
 			why = "the manifest " + l.Manifest + " changes"
+		} else if l.Manifest == gatewayManifest {
+			why = "Cilium no longer serves the Gateway API"
 		}
 		seen.Losses = append(seen.Losses, plan.ObjectLoss{Loss: l, Why: why})
 	}
-	releases := slices.DeleteFunc(catalogue.Releases(proposal.Spec, factsOf(proposal.Record, proposal.Revision)), func(r catalogue.Release) bool {
+	releases := slices.DeleteFunc(catalogue.Releases(proposal.Spec, facts), func(r catalogue.Release) bool {
 		return !r.Managed || r.BuiltIn()
 	})
 	for _, have := range installed {

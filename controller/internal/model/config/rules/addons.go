@@ -63,10 +63,12 @@ func (c *checker) addons() {
 		}
 	}
 	c.ingress()
+	c.gatewayAPI()
+	c.storage()
 }
 
 func (c *checker) ingress() {
-	if enabled := c.IngressControllers(); len(enabled) > 1 && c.ServiceLB() {
+	if enabled := c.Frontends(); len(enabled) > 1 && c.ServiceLB() {
 		c.report(finding.FileConflict, "addons."+string(enabled[1]), "%s and %s would both need ports 80 and 443 of the nodes", enabled[0], enabled[1]).fix("Enable one of them.")
 	}
 	if c.AddonEnabled(spec.AddonIngressNginx) {

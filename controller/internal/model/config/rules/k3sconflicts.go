@@ -29,7 +29,7 @@ func (c *checker) disabled(at, item string) {
 			c.report(finding.FileConflict, at, "local-storage is disabled in k3s, and enabled as an add-on").fix("Remove one of the two.")
 		case (addon == spec.AddonTraefik || addon == spec.AddonMetricsServer) && c.AddonEnabled(addon) && c.Addons[addon].Enabled == spec.Unset:
 			c.report(finding.FileRisk, at, "this disables only k3s's own %s, and hkctl installs it as an add-on", name).fix("Remove it. To have none, set `addons.", name, ".enabled: false`.")
-		case name == "servicelb" && c.ServiceLB() && len(c.IngressControllers()) > 0:
+		case name == "servicelb" && c.ServiceLB() && len(c.Frontends()) > 0:
 			c.report(c.unlessBrought(), at, "with servicelb disabled and no load balancer at Hetzner, the ingress never gets an address").
 				fix("Remove it, or set `ingress.load_balancer.enabled: true`.")
 		}

@@ -85,6 +85,7 @@ firewall:
     - {protocol: gre, cidrs: [192.0.2.7]}
 ingress:
   load_balancer: {algorithm: least_connections, hostname: lb.example.com, ipv6: false, health_check: {interval: 20s}}
+  gateway_api: true
   replicas: 2
   redirect_to_https: true
   trusted_ips: [198.51.100.0/24]

@@ -65,6 +65,7 @@ func (c *converter) addons() {
 	}
 	c.cni()
 	c.ingress()
+	c.gatewayAPI()
 	c.autoscaler()
 }
 

@@ -96,8 +96,9 @@ func Table() setting.Table {
 		setting.Lacking("the API and the ingress each have their own load balancer", `reuse_control_plane_load_balancer`),
 		setting.Lacking("add-ons have fixed repositories and namespaces; use `charts` for others", `ingress_target_namespace
 			ingress_controller_use_system_namespace longhorn_repository longhorn_namespace rancher_install_channel`),
-		setting.Lacking("add the objects under `manifests`, and enable it in the add-on's values", `gateway_api_version cilium_gateway_api_enabled
-			traefik_provider_kubernetes_gateway_enabled cilium_egress_gateway_ha_enabled enable_load_balancer_monitoring`),
+		setting.Lacking("add the objects under `manifests`, and enable it in the add-on's values", `cilium_egress_gateway_ha_enabled enable_load_balancer_monitoring`),
+		setting.Carry(`cilium_gateway_api_enabled traefik_provider_kubernetes_gateway_enabled`),
+		setting.Needless("hkctl installs the release that its Traefik and Cilium need", `gateway_api_version`),
 		setting.Lacking("download the manifest, and list it under `manifests`", `rancher_registration_manifest_url`),
 		setting.Lacking("it is a patch, and hkctl installs Calico's chart; use `addons.calico.values`", `calico_values`),
 		setting.Lacking("use cert-manager", `traefik_acme_tls traefik_acme_email`),
