@@ -23,6 +23,7 @@ require (
 	github.com/prometheus/client_golang v1.25.0
 	github.com/robfig/cron/v3 v3.0.1
 	github.com/spf13/cobra v1.10.2
+	github.com/syself/hrobot-go v0.2.7
 	github.com/vishvananda/netlink v1.3.1
 	github.com/zclconf/go-cty v1.20.0
 	go.etcd.io/bbolt v1.5.0
@@ -39,8 +40,6 @@ require (
 	k8s.io/kubectl v0.37.2
 	sigs.k8s.io/kustomize/api v0.21.2
 )
-
-require github.com/syself/hrobot-go v0.2.7 // indirect
 
 require (
 	cyphar.com/go-pathrs v0.2.5 // indirect

@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"context"
 	"strings"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/adapter/k3srelease"
+	"github.com/hkctl/hkctl/controller/internal/adapter/robot"
+	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/home"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -37,6 +40,10 @@ func (a *app) endpoints() *hkctlv1.Endpoints {
 		Hetzner: get("HCLOUD_ENDPOINT"), K3SReleases: get("HKCTL_K3S_RELEASES"),
 		K3SChannels: get("HKCTL_K3S_CHANNELS"), ChartMirror: get("HKCTL_CHART_MIRROR"), Robot: get("HKCTL_ROBOT_ENDPOINT"),
 	}
+}
+
+func (a *app) checkRobot(ctx context.Context, credentials spec.Robot) error {
+	return robot.Client{Credentials: credentials, Endpoint: a.endpoints().GetRobot(), Transport: a.env.Transport}.Check(ctx)
 }
 
 func (a *app) releases() k3srelease.Source {

@@ -102,7 +102,7 @@ func (a *app) findCluster(ctx context.Context, p *proposal) error {
 func (a *app) makePlan(ctx context.Context, p *proposal) (err error) {
 	input := preflight.Input{Cluster: p.cluster, Releases: a.releases()}
 	if p.project != nil {
-		input.Client = p.project.Client
+		input.Client, input.CheckRobot = p.project.Client, a.checkRobot
 	}
 	others := preflight.Others{Client: input.Client, Cluster: p.cluster}
 	if p.saved != nil {

@@ -1,6 +1,7 @@
 package ccm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,14 +25,14 @@ const (
 	robotPrefix       = "hrobot://"
 	legacyRobotPrefix = "hcloud://bm-"
 	robotEnabled      = "ROBOT_ENABLED"
-	robotCacheAge     = 5 * time.Minute
 )
 
 var errNoRobot = errors.New("no robot client configured, make sure to enable Robot support in the configuration")
 
-// robotAccount answers from one listing for five minutes, as the real CCM does.
+// robotAccount answers from one listing for a time, as the real CCM does.
 type robotAccount struct {
-	api hrobot.RobotClient
+	api    hrobot.RobotClient
+	maxAge time.Duration
 	// turn is held across requests. A mutex would stop virtual time.
 	turn    chan struct{}
 	servers []models.Server
@@ -45,7 +46,10 @@ func (c *Cloud) robotIsOn() bool {
 
 func (c *Cloud) connectRobot(transport http.RoundTripper) error {
 	user, password := c.getenv("ROBOT_USER"), c.getenv("ROBOT_PASSWORD")
+	maxAge, err := time.ParseDuration(cmp.Or(c.getenv("ROBOT_CACHE_TIMEOUT"), "5m"))
 	switch {
+	case err != nil:
+		return fmt.Errorf("failed to parse ROBOT_CACHE_TIMEOUT: %w", err)
 	case !c.robotIsOn():
 	case (user == "") != (password == ""):
 		return errors.New(`both "ROBOT_USER" and "ROBOT_PASSWORD" must be provided, or neither`)
@@ -55,7 +59,7 @@ func (c *Cloud) connectRobot(transport http.RoundTripper) error {
 		api := hrobot.NewBasicAuthClientWithCustomHttpClient(user, password, &http.Client{Transport: transport, Timeout: 15 * time.Second})
 		// The real one has no setting for this address.
 		api.SetBaseURL(strings.TrimSuffix(c.getenv("HCLOUD_ENDPOINT"), "/v1") + robot.Path)
-		c.robot = &robotAccount{api: api, turn: make(chan struct{}, 1)}
+		c.robot = &robotAccount{api: api, maxAge: maxAge, turn: make(chan struct{}, 1)}
 	}
 	return nil
 }
@@ -63,7 +67,7 @@ func (c *Cloud) connectRobot(transport http.RoundTripper) error {
 func (a *robotAccount) list() ([]models.Server, error) {
 	a.turn <- struct{}{}
 	defer func() { <-a.turn }()
-	if time.Since(a.read) >= robotCacheAge {
+	if time.Since(a.read) >= a.maxAge {
 		servers, err := a.api.ServerGetList()
 		if err != nil {
 			return nil, err

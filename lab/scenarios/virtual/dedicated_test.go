@@ -118,11 +118,14 @@ func TestRobotGivesTargetsAndResets(t *testing.T) {
 	for name, network := range map[string]string{"public": publicOnly, "vSwitch": onVSwitch} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(w world) {
+				file := cluster(1, 1, metalPool, network, withRobot)
+				w.WriteFile("cluster.yaml", file)
+				w.expectText(w.fails(2, "robot-refused", "plan").Message, []string{"lists no server"}, nil)
 				server, err := w.CreateMachine(w.t.Context(), "db-1")
 				if err != nil {
 					w.t.Fatal(err)
 				}
-				w.Apply(cluster(1, 1, metalPool, network, withRobot))
+				w.Apply(file)
 				w.expectTurnedAway(w.invite("db-1"), "is for Robot's server")
 				w.joinMetal("db-1")
 				if node := w.kubeNode("db-1"); node.ProviderID != "hrobot://100" || node.Labels["instance.hetzner.cloud/provided-by"] != "robot" {
@@ -138,9 +141,13 @@ func TestRobotGivesTargetsAndResets(t *testing.T) {
 				w.Eventually("the load balancer targets db-1", func() bool { return slices.Equal(w.ipTargets(), []string{target}) })
 
 				// A machine that Robot lists under another name is not handed to the CCM, which would delete its Node.
+				other, err := w.CreateMachine(w.t.Context(), "db-2")
+				if err != nil {
+					w.t.Fatal(err)
+				}
+				w.Robot.Rename(int(other.ID), "other")
 				w.expectText(w.Hkctl(w.t.Context(), "node", "invite", "metal", "db-2").Stderr, []string{"Robot has no server named db-2"}, nil)
 				w.joinMetal("db-2")
-				w.Robot.Rename(102, "other")
 				w.expectNodeOutlivesPowerOff("db-2")
 				w.Fault("power-on", "db-2")
 
@@ -159,11 +166,10 @@ func TestRobotGivesTargetsAndResets(t *testing.T) {
 				w.expectText(w.Must("events")+w.Must("config", "export")+w.bundle()+string(config), nil, []string{w.Robot.Password})
 
 				w.Overrides["ROBOT_PASSWORD"] = "not the password"
-				w.WriteFile("cluster.yaml", cluster(1, 1, metalPool, network, withRobot))
-				w.Hkctl(w.t.Context(), "apply", "--yes")
-				w.expectText(w.fails(2, "robot-refused", "node", "reset", "db-1", "--yes").Fix, []string{"web service user"}, nil)
+				w.expectText(w.fails(2, "robot-refused", "plan").Fix, []string{"web service user"}, nil)
 
 				w.Apply(cluster(1, 1, metalPool, network))
+				w.expectText(w.fails(2, "node-reset-refused", "node", "reset", "db-1", "--yes").Fix, []string{"its provider"}, nil)
 				w.Eventually("no dedicated server is a target", func() bool { return len(w.ipTargets()) == 0 })
 			})
 		})

@@ -48,6 +48,19 @@ func (c Client) api(ctx context.Context) (hrobot.RobotClient, context.CancelFunc
 	return api, cancel
 }
 
+// Check reports credentials with which the CCM could not list the servers. It would then update no load balancer at all.
+func (c Client) Check(ctx context.Context) error {
+	api, cancel := c.api(ctx)
+	defer cancel()
+	switch _, err := api.ServerGetList(); {
+	case models.IsError(err, models.ErrorCodeServerNotFound):
+		return refusal(finding.RobotRefused.Newf("Robot lists no server for this user, and the CCM would then update no load balancer"), "Leave `robot` out until the account has a server.")
+	case err != nil:
+		return explain(err, "list the dedicated servers")
+	}
+	return nil
+}
+
 // Named returns the server of a name, or nil.
 func (c Client) Named(ctx context.Context, name string) (*hkctlv1.RobotServer, error) {
 	api, cancel := c.api(ctx)

@@ -36,5 +36,6 @@ func (t target) withRobot(ccm values) values {
 	if t.Robot == nil {
 		return ccm
 	}
-	return setAt(ccm, "robot.enabled", true)
+	// For as long as its list lacks a new or renamed server, it would delete that Node. This is 120 of Robot's 200 listings an hour at most.
+	return setAt(setAt(ccm, "robot.enabled", true), "env.ROBOT_CACHE_TIMEOUT.value", "30s")
 }

@@ -21,6 +21,8 @@ type Input struct {
 	// Client may be nil for a running cluster. Hetzner is then not asked, and the images stay.
 	Client   *hetznerapi.Client
 	Releases k3srelease.Source
+	// CheckRobot, if set, tries Robot's credentials. It is called only when they are new.
+	CheckRobot func(context.Context, spec.Robot) error
 	// Cluster is valid, with its defaults applied and its secrets resolved.
 	Cluster *spec.Cluster
 	// Previous is the cluster's current revision, or nil before its first apply.
@@ -53,6 +55,11 @@ func Run(ctx context.Context, in Input) (*hkctlv1.Revision, finding.List) {
 	}
 	if releaseErr == nil {
 		c.release(revision.GetK3S())
+	}
+	if robot := c.cluster.Robot; robot != nil && in.CheckRobot != nil && (c.old == nil || c.old.Robot == nil || *c.old.Robot != *robot) {
+		for _, f := range finding.Explain(in.CheckRobot(ctx, *robot), finding.RobotRefused) {
+			c.add("robot", f)
+		}
 	}
 	revision.Images = c.images
 	if revision.Spec, err = spec.Marshal(c.cluster); err != nil {

@@ -3,6 +3,7 @@ package restore
 import (
 	"bytes"
 	"maps"
+	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -54,6 +55,11 @@ func specOfCopy(text []byte, name string) ([]byte, error) {
 	c.Name, c.API.Hostname, c.Ingress.LoadBalancer.Hostname, c.Network.Existing = name, "", "", ""
 	// A drill must page nobody, and its heartbeat would hide the first cluster's death.
 	c.Notify, c.Heartbeat = nil, nil
+	// A vSwitch joins one network, and with Robot's credentials the copy's load balancers could target the first cluster's servers.
+	if c.Network.VSwitch != nil {
+		c.Workers = slices.DeleteFunc(c.Workers, func(p spec.Pool) bool { return p.External })
+	}
+	c.Network.VSwitch, c.Robot = nil, nil
 	// k3s prunes the whole folder that it uploads its own snapshots to.
 	uploads := func(key string, _ spec.K3sValue) bool { return strings.HasPrefix(key, "etcd-s3") }
 	maps.DeleteFunc(c.K3s.ServerConfig, uploads)
