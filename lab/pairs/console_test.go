@@ -106,6 +106,11 @@ func (r *run) moveIn(c clusterFile) {
 		Name: existingNetwork, IPRange: cidr, Routes: []hcloud.NetworkRoute{{Destination: elsewhere, Gateway: net.IPv4(10, 0, 200, 1)}},
 		Subnets: []hcloud.NetworkSubnet{{Type: hcloud.NetworkSubnetTypeCloud, IPRange: subnet, NetworkZone: hcloud.NetworkZoneEUCentral}},
 	}))
+	if r.first.fields["robot"] != nil || r.second.fields["robot"] != nil { // A plan refuses an account with no server.
+		if _, err := r.CreateMachine(ctx, "dedicated"); err != nil {
+			r.t.Fatal(err)
+		}
+	}
 	time.Sleep(actionTime)
 	r.strangers, r.handWritten = r.API.State(), map[int64]map[string]string{}
 }

@@ -73,7 +73,7 @@ func (d drawer) fresh(at *place) *value {
 	v := &value{fields: map[string]*value{}}
 	required := at.Required
 	if at.name == "pool" {
-		required = append(slices.Clone(required), "location")
+		required = append(slices.Clone(required), "type", "location")
 	}
 	for _, key := range required {
 		v.fields[key] = d.fresh(at.children[key])
@@ -128,6 +128,11 @@ func (d drawer) add(file *value, setting *place, dropSibling bool) {
 				d.set(file, near.settings[i], text, chosen)
 				break
 			}
+		}
+	}
+	if setting.name == "pool.external" && chosen[setting].text == "true" {
+		for _, key := range []string{"type", "location", "count"} {
+			delete(chosen[setting.parent].fields, key)
 		}
 	}
 	if !dropSibling {

@@ -65,6 +65,7 @@ func (a *addon) UnmarshalJSON(data []byte) error {
 type pool struct {
 	placement
 	Name                string
+	External            bool
 	Locations           []string
 	Fallback            []placement
 	Count               *int
@@ -103,6 +104,9 @@ func (f nodeFile) text() string {
 func or[T any](given *T, otherwise T) T { return *cmp.Or(given, &otherwise) }
 
 func (p pool) size() (least, most int) {
+	if p.External {
+		return 0, 0
+	}
 	if p.Autoscale != nil {
 		return p.Autoscale.Min, p.Autoscale.Max
 	}
