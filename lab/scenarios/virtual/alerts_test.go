@@ -129,7 +129,9 @@ func TestPlannedWorkIsToldOnlyWhenItFinishesOrStops(t *testing.T) {
 func TestWhatOnlyHetznerShowsIsToldUnaskedAndStopsTheHeartbeat(t *testing.T) {
 	inWorld(t, func(w world) {
 		hook, monitor := w.receiver(9001), w.receiver(9002)
-		w.Apply(cluster(1, 1, notifyOne, "heartbeat: {url: {env: URL_9002}, interval: 30s}"))
+		file := cluster(1, 1, notifyOne, "heartbeat: {url: {env: URL_9002}, interval: 30s}")
+		w.expectText(w.planOf(file), []string{"notify[0]", "every 30s"}, []string{hookSecret})
+		w.Apply(file)
 		beatsIn := func(d time.Duration) int {
 			before := len(monitor.Calls())
 			time.Sleep(d)

@@ -37,6 +37,7 @@ func (p *planner) addons() {
 	p.charts(old.Charts, before, after)
 	p.manifests(old.Manifests)
 	p.metricsService()
+	p.firstAlerts()
 }
 
 func (p *planner) addon(addon spec.AddonName, before, after installed) {
