@@ -16,7 +16,7 @@ import (
 
 // GCPercent is the garbage collector's setting for a controller's process. It shares
 // a small server with etcd, so it spends some CPU to hold less garbage.
-const GCPercent = 40
+const GCPercent = 30
 
 // Options connect a controller to the world. All are required.
 type Options struct {
