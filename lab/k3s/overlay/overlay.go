@@ -80,7 +80,8 @@ func Start(ctx context.Context, self Endpoint, under *net.Interface, port int, c
 
 func masquerade(ctx context.Context, clusterCIDR string) error {
 	rule := func(verb string) error {
-		return proc.Command(ctx, "iptables", "-w", "-t", "nat", verb, "POSTROUTING", "-s", clusterCIDR, "!", "-d", clusterCIDR, "-j", "MASQUERADE")
+		return proc.Command(ctx, "iptables", "-w", "-t", "nat", verb, "POSTROUTING", "-s", clusterCIDR, "!", "-d", clusterCIDR,
+			"-m", "comment", "--comment", "flanneld masq", "-j", "MASQUERADE")
 	}
 	if rule("-C") == nil {
 		return nil
