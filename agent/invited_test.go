@@ -337,6 +337,7 @@ func TestLeavingNeverDeletesFromAVolumeThatStaysMounted(t *testing.T) {
 		w.controller.Edit(toLeave)
 		w.within(10*time.Second, "it names the mount", func() bool { return strings.Contains(w.departure().GetError(), "unmount "+volume) })
 		w.check("the volume has its data", w.content(volume+"/table") == "rows")
+		w.check("k3s's token and key are gone all the same", !w.Exists(layout.K3sConfig) && !w.Exists(layout.K3sDataDir+"/agent"))
 
 		w.Program("umount", func(_ context.Context, c host.Command) int {
 			w.check("only the volume is unmounted", c.Argv[len(c.Argv)-1] == volume)

@@ -63,8 +63,8 @@ func (d departure) clean(ctx context.Context) error {
 	if err := d.machine.StopK3s(ctx); err != nil {
 		return err
 	}
-	// What cannot be put back does not keep k3s's secrets on the machine.
-	if err := errors.Join(converge.Undo(ctx, d.Config), d.machine.RemoveK3s(ctx)); err != nil {
+	// What cannot be unmounted or put back does not keep k3s's secrets on the machine.
+	if err := errors.Join(d.machine.ReleasePods(ctx), converge.Undo(ctx, d.Config), d.machine.RemoveK3s(ctx)); err != nil {
 		return err
 	}
 	if err := d.Store.Erase(); err != nil {

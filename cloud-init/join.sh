@@ -17,7 +17,7 @@ main() {
 	trap 'exit 1' HUP INT TERM
 	echo "$ca" >"$dir/ca"
 	for address in $controllers $controllers $controllers ""; do
-		[ -n "$address" ] || fail "no controller gave the agent; this machine must reach $controllers, which api.allowed_sources and firewalls may forbid"
+		[ -n "$address" ] || fail "no controller gave the agent; this machine must reach $controllers, so firewall.controller_sources must include it"
 		curl -qfsS --http1.1 --noproxy '*' --connect-timeout 5 --max-time 600 --speed-time 30 --cacert "$dir/ca" --capath "$dir" \
 			--connect-to "::$address" -o "$dir/hk-agent" "$url$arch" && break
 		sleep 1

@@ -41,7 +41,7 @@ func (m Machine) BeginLeaving() error {
 	return file.Close()
 }
 
-// StopK3s ends k3s and its pods, and takes away their mounts, interfaces and rules.
+// StopK3s ends k3s and its pods.
 func (m Machine) StopK3s(ctx context.Context) error {
 	if err := m.disable(ctx, layout.K3sAgentUnit); err != nil {
 		return err
@@ -49,9 +49,11 @@ func (m Machine) StopK3s(ctx context.Context) error {
 	if err := m.Stop(ctx, layout.K3sAgentUnit); err != nil {
 		return err
 	}
-	if err := m.killPods(ctx); err != nil {
-		return err
-	}
+	return m.killPods(ctx)
+}
+
+// ReleasePods takes away the mounts, interfaces and rules of pods that have ended.
+func (m Machine) ReleasePods(ctx context.Context) error {
 	return errors.Join(m.unmountPods(ctx), m.removePodInterfaces(), m.removePodRules(ctx))
 }
 
