@@ -19,7 +19,7 @@ def files():
 
 
 def device():
-    if os.path.ismount(folder):
+    if os.path.ismount(folder) and os.path.isdir("/dev/disk/by-id"):
         for link in os.scandir("/dev/disk/by-id"):
             if link.stat().st_rdev == os.stat(folder).st_dev:
                 return link.path
