@@ -31,7 +31,7 @@ spec:
 // footprint lists all that a cluster could leave on a machine.
 const footprint = `find /etc /usr/local /var/lib/hkctl /var/lib/rancher /var/lib/kubelet /var/log/pods /run/k3s /run/netns ! -type d 2>/dev/null | sort
 	cat /etc/motd /etc/resolv.conf /proc/sys/kernel/hostname
-	ip -o link | cut -d' ' -f2; ip -4 route; iptables-save | grep -e '^-A' -e KUBE; nft list tables | grep hkctl
+	ls /sys/class/net; ip -4 route; iptables-save | grep -e '^-A' -e KUBE; nft list tables | grep hkctl
 	grep -E 'k3s|kubelet/|netns' /proc/mounts; pgrep -l 'k3s|containerd|kube|httpd|hk-agent'; true`
 
 func (w *World) invite(name string, flags ...string) string {

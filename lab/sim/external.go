@@ -35,7 +35,7 @@ func (g *guest) awaitBoot(ctx context.Context) bool {
 // shell is sh on an external machine. It carries out an invitation's command; any other script succeeds without effect.
 func (g *guest) shell(ctx context.Context, c host.Command) int {
 	script := strings.Join(c.Argv[1:], " ")
-	if script == "" || script == "-s" {
+	if !slices.ContainsFunc(c.Argv[1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") }) {
 		typed, _ := io.ReadAll(c.Stdin) // A shell runs what it has got.
 		script = string(typed)
 	}

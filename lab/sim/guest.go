@@ -64,6 +64,7 @@ func newGuest(b *Backend, s machine.Server, dir string) *guest {
 	g.installTools()
 	if s.External {
 		g.host.Program("sh", g.shell)
+		g.host.Program("bash", g.shell)
 		g.host.Program(layout.AgentProgram, g.agentCommand)
 	}
 	g.serve(layout.K3sServerUnit, g.runK3s)
