@@ -204,3 +204,7 @@ func (r *remoteCluster) Separate(ctx context.Context, separation kube.Separation
 	_, err := call[struct{}](ctx, r, "Separate", separation)
 	return err
 }
+
+func (r *remoteCluster) VolumesOpenedBy(ctx context.Context, secret string) ([]kube.DriverVolume, error) {
+	return call[[]kube.DriverVolume](ctx, r, "VolumesOpenedBy", secret)
+}
