@@ -6,7 +6,9 @@ Usage: install.py BOOT_FILES_FOLDER PROGRAMS_FOLDER [LISTEN_HOST]
 import hashlib
 import http.client
 import http.server
+import io
 import json
+import lzma
 import os
 import platform
 import random
@@ -72,7 +74,7 @@ def install(source, length, path, pin=None):
 def download(join, name, folder):
     context = trusting(ssl.PROTOCOL_TLS_CLIENT, join["ca"])
     arch = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
-    delay = 0.25
+    said, began = {}, time.monotonic()
     while True:
         for address in join["controllers"]:
             host, _, port = address.rpartition(":")
@@ -87,11 +89,13 @@ def download(join, name, folder):
                     raise OSError(f"status {reply.status}")
                 return install(reply, reply.length, os.path.join(folder, "hk-agent"))
             except (OSError, http.client.HTTPException) as error:
-                print(f"no hk-agent from {address} yet: {error}")
+                if said.get(address) != str(error):
+                    print(f"no hk-agent from {address} yet: {error}")
+                said[address] = str(error)
             finally:
                 client.close()
-        time.sleep(delay * random.uniform(0.5, 1.5))
-        delay = min(delay * 2, 4)
+        # The first controller may boot beside this server, and be claimed minutes later.
+        time.sleep(random.uniform(0.5, 1.5) * (0.5 if time.monotonic() - began < 600 else 4))
 
 
 class Upload(http.server.BaseHTTPRequestHandler):
@@ -114,8 +118,9 @@ class Upload(http.server.BaseHTTPRequestHandler):
         if not length.isdecimal() or not 0 < int(length) < LARGEST:
             return self.answer(411, "a program's length is required")
         try:
-            install(self.rfile, int(length), os.path.join(self.server.folder, name), self.server.pins[name])
-        except ValueError as error:
+            program = lzma.open(io.BytesIO(self.rfile.read(int(length))))
+            install(program, None, os.path.join(self.server.folder, name), self.server.pins[name])
+        except (ValueError, EOFError, lzma.LZMAError) as error:
             return self.answer(422, str(error))
         except OSError as error:
             return self.answer(500, ascii(error))

@@ -27,6 +27,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ulikunitz/xz"
+
 	"github.com/hkctl/hkctl/proto/identity"
 	"github.com/hkctl/hkctl/proto/layout"
 )
@@ -127,22 +129,34 @@ func TestFirstServerTakesOnlyPinnedProgramsFromItsCluster(t *testing.T) {
 		}
 	}
 
+	compressed := func(parts ...string) string {
+		var out strings.Builder
+		for _, part := range parts {
+			writer := must(xz.NewWriter(&out))
+			must(io.WriteString(writer, part))
+			must(0, writer.Close())
+		}
+		return out.String()
+	}
+
 	stalled := must(net.Dial("tcp", address))
 	defer stalled.Close()
 	expect(as(&tls.Certificate{}), "PUT", "hk-controller", controller, "refused")
 	expect(as(issue("stranger", issue("other ca", nil))), "PUT", "hk-controller", controller, "refused")
 	expect(operator, "PUT", "../install.py", "", "404")
-	expect(operator, "PUT", "hk-controller", "something else", "422")
+	expect(operator, "PUT", "hk-controller", compressed("something else"), "422")
+	expect(operator, "PUT", "hk-controller", controller, "422")
+	expect(operator, "PUT", "hk-controller", compressed(controller)[:40], "422")
 	broken := must(tls.Dial("tcp", address, operator))
 	fmt.Fprintf(broken, "PUT /programs/hk-agent HTTP/1.1\r\nContent-Length: %d\r\n\r\n%s", len(agent), agent[:1000])
 	broken.Close()
-	expect(operator, "PUT", "hk-controller", controller, "204")
+	expect(operator, "PUT", "hk-controller", compressed(controller), "204")
 
 	_ = cmd.Process.Kill() // A power cut.
 	_ = cmd.Wait()
 	cmd, address = m.listen(t)
 	expect(operator, "GET", "", "", `200 {"hk-agent": "`+hash(agent)+`"}`)
-	expect(operator, "PUT", "hk-agent", agent, "204")
+	expect(operator, "PUT", "hk-agent", compressed(agent[:1000], agent[1000:]), "204")
 	if err := cmd.Wait(); err != nil {
 		t.Errorf("with both programs the installer ended with %v", err)
 	}

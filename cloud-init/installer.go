@@ -13,8 +13,8 @@ import (
 // ProgramsPath is where programs travel over HTTPS on a stock image.
 //
 // The first server, on UploadPort, answers GET ProgramsPath with the
-// Pins that it still lacks as JSON, and takes PUT ProgramsPath+NAME: 204 once
-// installed, 404 for another name, 422 for another SHA-256. It stops listening
+// Pins that it still lacks as JSON, and takes PUT ProgramsPath+NAME as xz: 204 once
+// installed, 404 for another name, 422 for other content. It stops listening
 // when it has both. Every other server asks a controller for
 // GET ProgramsPath+"hk-agent/"+ARCH.
 const ProgramsPath = "/programs/"

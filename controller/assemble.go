@@ -50,7 +50,7 @@ func assemble(options Options, shared *clusterstate.Shared, redactor *redact.Red
 		Shared: shared, Machines: fleet, Cloud: cloud, Backups: backups, Peers: others, Files: files, Blobs: held, RecordIsShared: election.RecordIsShared,
 		SweepAccounts: func(ctx context.Context) error { return access.Sweep(ctx, shared) },
 	}
-	servers := pools.Workflow{Shared: shared, Machines: fleet, Hetzner: cloud.Client, ObserveBalancers: cloud.ObserveBalancers}
+	servers := pools.Workflow{Shared: shared, Machines: fleet, GiveBack: cloud.GiveBack, Hetzner: cloud.Client, ObserveBalancers: cloud.ObserveBalancers}
 	planner := change.Planner{Shared: shared, Machines: fleet, Hetzner: cloud.Client, Servers: cloud.All, Version: options.Version}
 	engine := rollout.Engine{
 		Shared: shared, Machines: fleet, Transport: options.Transport, Answers: others.Answers, BackUp: backups.BeforeUpgrade, PlanRemoval: planner.PlanRemoval,

@@ -30,7 +30,7 @@ var owners = map[string]string{
 }
 
 // holders are the record's own fields that hold those parts.
-var holders = map[string]string{"Nodes": "NodeRecord", "LastIndex": "NodeRecord", "Slots": "Slot", "Rollout": "Rollout"}
+var holders = map[string]string{"Nodes": "NodeRecord", "EarlyNodes": "NodeRecord", "LastIndex": "NodeRecord", "Slots": "Slot", "Rollout": "Rollout"}
 
 // lifeFields of a node's record are read only by its owner, which gives them their meaning.
 var lifeFields = []string{"JoinedAt", "Hold", "Retiring", "Gone", "Detached", "Readmit", "Voting", "DeadSince"}

@@ -56,6 +56,7 @@ type boot struct {
 func newGuest(b *Backend, s machine.Server, dir string) *guest {
 	g := &guest{backend: b, name: s.Name, hostname: s.Hostname(), arch: s.Arch, dir: dir, host: memhost.New(), kill: map[string]context.CancelCauseFunc{}}
 	g.disk = &watchedDisk{Files: g.host.Host().Files, machine: g.host, watch: b.options.Watch, on: watch.Machine{ServerID: s.ID, Name: s.Name}}
+	g.disk.watch.Blank(g.disk.on, true)
 	g.net = b.network.Add(g)
 	g.k3s = b.k3s.Install(k3smodel.Machine{
 		Machine: g, Name: s.Name, Arch: s.Arch, Host: g.host, Root: rootFS{g.host}, Net: g.net, DefaultAddress: g.defaultAddress,

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"bufio"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -16,6 +17,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/ulikunitz/xz"
 
 	"github.com/hkctl/hkctl/agent/host/memhost"
 	cloudinit "github.com/hkctl/hkctl/cloud-init"
@@ -148,6 +151,14 @@ type upload struct {
 
 func sum(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
+func decompress(body io.Reader) ([]byte, error) {
+	program, err := xz.ReaderConfig{DictCap: 4 << 10}.NewReader(bufio.NewReader(body)) // The stream asks for as much as it needs.
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(program)
+}
+
 func (u *upload) lacking() map[string]string {
 	lacking := map[string]string{}
 	for name, pin := range u.pins {
@@ -164,7 +175,7 @@ func (u *upload) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	name := strings.TrimPrefix(r.URL.Path, cloudinit.ProgramsPath)
-	data, err := io.ReadAll(r.Body)
+	data, err := decompress(r.Body)
 	switch {
 	case r.Method != http.MethodPut || u.pins[name] == "":
 		http.Error(w, "no such program", http.StatusNotFound)

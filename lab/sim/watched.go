@@ -22,7 +22,10 @@ type watchedDisk struct {
 	on      watch.Machine
 	// made has the paths at which there was nothing until the agent wrote.
 	made sync.Map
+	used sync.Once
 }
+
+func (d *watchedDisk) use() { d.used.Do(func() { d.watch.Blank(d.on, false) }) }
 
 // Host returns the machine as its agent gets it.
 func (d *watchedDisk) Host() host.Host {
@@ -51,6 +54,7 @@ func (d *watchedDisk) othersIn(name string) []string {
 }
 
 func (d *watchedDisk) claim(name string) {
+	d.use()
 	if !d.machine.Exists(name) {
 		d.made.Store(name, true)
 	}
@@ -98,6 +102,7 @@ func (d *watchedDisk) remove(name string, do func(string) error) error {
 
 // Run implements host.Commands.
 func (d *watchedDisk) Run(ctx context.Context, c host.Command) (int, error) {
+	d.use()
 	succeeded := func() {}
 	switch dir := c.Argv[len(c.Argv)-1]; c.Argv[0] {
 	case "mount":

@@ -25,6 +25,8 @@ type history struct {
 	routes                              map[machine.Route]origin
 	// harmed is set once the test has done something to a server that may have killed it.
 	harmed bool
+	// blank is set while a server's agent is known to have written no file and run no command.
+	blank bool
 	// withheldAt holds the times at which a fault left it out of a listing.
 	withheldAt []time.Time
 }
@@ -95,6 +97,8 @@ func (w *Watch) judgeDeletion(by hetzner.Actor, r *hetzner.Resource) {
 	foreign := w.historyOf(r.ID).made.by == hetzner.Someone
 	switch {
 	case l.Kind == Server && !foreign && (!r.Ran || r.Labels["hkctl/pool"] == "nat-temp" && r.Labels["hkctl/role"] == "nat"):
+		return
+	case l.Kind == Server && !foreign && w.historyOf(r.ID).blank && strings.Contains(r.Labels["hkctl/wave"], "-"): // It only ever waited for the first.
 		return
 	case slices.Contains([]Kind{Server, Volume, FloatingIP, PrimaryIP, LoadBalancer}, l.Kind):
 	case foreign && r.Kind != "image": // The lab's snapshots stand for hkctl's own.

@@ -25,6 +25,11 @@ func some(files []string) string {
 	return strings.Join(files, ", ")
 }
 
+// Blank notes whether a machine's agent has yet to write a file or run a command.
+func (w *Watch) Blank(on Machine, blank bool) {
+	w.locked(func() { w.historyOf(on.ServerID).blank = blank })
+}
+
 // Mounted notes that an agent mounted a volume. Before and after list the files that could be seen in the folder.
 func (w *Watch) Mounted(on Machine, dir string, before, after []string) {
 	if hidden := slices.DeleteFunc(slices.Clone(before), func(file string) bool { return slices.Contains(after, file) }); len(hidden) > 0 {

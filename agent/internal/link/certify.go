@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -65,7 +66,7 @@ func (l *Link) certify(ctx context.Context, to endpoint) error {
 	if err != nil {
 		return err
 	}
-	der, err := l.ask(ctx, pb.NewEnrolmentServiceClient(conn), request)
+	der, addresses, err := l.ask(ctx, pb.NewEnrolmentServiceClient(conn), request)
 	if err != nil {
 		return err
 	}
@@ -89,13 +90,18 @@ func (l *Link) certify(ctx context.Context, to endpoint) error {
 		e.Contact.CA, e.Contact.ServerID = cmp.Or(e.Contact.CA, to.ca), fresh.serverID
 		if len(e.Contact.Controllers) == 0 {
 			e.Contact.Controllers = l.join.Controllers
+			// A server of the first wave may know only the controller's public address.
+			if slices.Equal(l.join.Controllers, []string{to.address}) && slices.Contains(addresses, to.address) {
+				e.Contact.Controllers = addresses
+			}
 		}
 	})
 	l.Log.Info("certified", "server", fresh.serverID, "until", leaf.NotAfter)
 	return nil
 }
 
-func (l *Link) ask(ctx context.Context, client pb.EnrolmentServiceClient, request []byte) ([]byte, error) {
+// ask returns a certificate and, after an enrolment, the addresses of the controller that gave it.
+func (l *Link) ask(ctx context.Context, client pb.EnrolmentServiceClient, request []byte) (certificate []byte, addresses []string, err error) {
 	serverID := l.Store.Essentials().Contact.ServerID
 	if held := l.credential.Load(); held != nil {
 		serverID = held.serverID
@@ -105,11 +111,11 @@ func (l *Link) ask(ctx context.Context, client pb.EnrolmentServiceClient, reques
 		// A controller restored from a backup may never have heard of this key.
 		code := grpcstatus.Code(err)
 		if unknown := code == codes.PermissionDenied || code == codes.NotFound || code == codes.Unauthenticated; !unknown || l.join.Token == "" {
-			return renewed.GetCertificate(), err
+			return renewed.GetCertificate(), nil, err
 		}
 	}
 	enrolled, err := client.Enrol(ctx, &pb.EnrolRequest{Token: l.join.Token, CertificateRequest: request, Machine: l.facts})
-	return enrolled.GetCertificate(), err
+	return enrolled.GetCertificate(), enrolled.GetControllers(), err
 }
 
 // renew keeps the certificate young while a session lasts.

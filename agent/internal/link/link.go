@@ -61,11 +61,17 @@ const (
 	eagerFor = 4 * time.Second
 	// retryGrowth keeps a pause under a sixteenth of the outage so far, so little time is lost to waiting.
 	retryGrowth = 1.045
+	// newRetry is the longest pause of a new server, for newFor: its controller may boot beside it, and be claimed minutes later.
+	newRetry = 500 * time.Millisecond
+	newFor   = 10 * time.Minute
 	// refusedRetry is added when a controller answers, and turns the agent away.
 	refusedRetry = 500 * time.Millisecond
 	// A session that lasted this long was progress.
 	settled = 2 * time.Second
 )
+
+// errCloser starts another round, so that a session that may last for months runs over the private network.
+var errCloser = errors.New("enrolled; the controller has a private address, which is tried next")
 
 // Run returns only when ctx ends.
 func (l *Link) Run(ctx context.Context) {
@@ -93,6 +99,8 @@ func (l *Link) Run(ctx context.Context) {
 		delay := retries.NextBackOff()
 		if code := grpcstatus.Code(err); code == codes.ResourceExhausted || code == codes.PermissionDenied {
 			delay = min(delay+refusedRetry, lastRetry)
+		} else if l.credential.Load() == nil && time.Since(lost) < newFor || errors.Is(err, errCloser) {
+			delay = min(delay, newRetry)
 		}
 		if !pause.For(ctx, delay) {
 			return
@@ -136,6 +144,9 @@ func (l *Link) holdSession(ctx context.Context, to endpoint) (answered time.Time
 	if l.credential.Load() == nil {
 		if err := l.certify(ctx, to); err != nil {
 			return answered, err
+		}
+		if known := l.Store.Essentials().Contact.Controllers; len(known) > 0 && known[0] != to.address && !slices.Contains(l.join.Controllers, known[0]) {
+			return answered, errCloser
 		}
 	}
 	used := l.credential.Load()

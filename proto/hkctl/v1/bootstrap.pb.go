@@ -28,11 +28,13 @@ type ClaimRequest struct {
 	Endpoints      *Endpoints             `protobuf:"bytes,3,opt,name=endpoints,proto3" json:"endpoints,omitempty"`
 	Revision       *Revision              `protobuf:"bytes,4,opt,name=revision,proto3" json:"revision,omitempty"`
 	Infrastructure *Infrastructure        `protobuf:"bytes,5,opt,name=infrastructure,proto3" json:"infrastructure,omitempty"`
-	// The servers that hkctl made, with name, pool, role, token_hashes and
-	// server set. The first is the one that this controller runs on.
+	// The server that this controller runs on, and then the NAT server if that is
+	// its only way out. Each has name, pool, role, token_hashes and server set.
 	Nodes []*NodeRecord `protobuf:"bytes,6,rep,name=nodes,proto3" json:"nodes,omitempty"`
 	// A backup's record, when every control plane was lost. It stands in for the revision and for all secrets but Hetzner's token.
-	Restored      *Record `protobuf:"bytes,7,opt,name=restored,proto3" json:"restored,omitempty"`
+	Restored *Record `protobuf:"bytes,7,opt,name=restored,proto3" json:"restored,omitempty"`
+	// The first wave, for Record.early_nodes.
+	EarlyNodes    []*NodeRecord `protobuf:"bytes,130,rep,name=early_nodes,json=earlyNodes,proto3" json:"early_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +118,13 @@ func (x *ClaimRequest) GetRestored() *Record {
 	return nil
 }
 
+func (x *ClaimRequest) GetEarlyNodes() []*NodeRecord {
+	if x != nil {
+		return x.EarlyNodes
+	}
+	return nil
+}
+
 type ClaimResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -156,7 +165,7 @@ var File_hkctl_v1_bootstrap_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_bootstrap_proto_rawDesc = "" +
 	"\n" +
-	"\x18hkctl/v1/bootstrap.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/record.proto\"\xd9\x02\n" +
+	"\x18hkctl/v1/bootstrap.proto\x12\bhkctl.v1\x1a\x15hkctl/v1/record.proto\"\x91\x03\n" +
 	"\fClaimRequest\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12+\n" +
@@ -165,7 +174,9 @@ const file_hkctl_v1_bootstrap_proto_rawDesc = "" +
 	"\brevision\x18\x04 \x01(\v2\x12.hkctl.v1.RevisionR\brevision\x12@\n" +
 	"\x0einfrastructure\x18\x05 \x01(\v2\x18.hkctl.v1.InfrastructureR\x0einfrastructure\x12*\n" +
 	"\x05nodes\x18\x06 \x03(\v2\x14.hkctl.v1.NodeRecordR\x05nodes\x12,\n" +
-	"\brestored\x18\a \x01(\v2\x10.hkctl.v1.RecordR\brestored\"\x0f\n" +
+	"\brestored\x18\a \x01(\v2\x10.hkctl.v1.RecordR\brestored\x126\n" +
+	"\vearly_nodes\x18\x82\x01 \x03(\v2\x14.hkctl.v1.NodeRecordR\n" +
+	"earlyNodes\"\x0f\n" +
 	"\rClaimResponse2L\n" +
 	"\x10BootstrapService\x128\n" +
 	"\x05Claim\x12\x16.hkctl.v1.ClaimRequest\x1a\x17.hkctl.v1.ClaimResponseB/Z-github.com/hkctl/hkctl/proto/hkctl/v1;hkctlv1b\x06proto3"
@@ -200,13 +211,14 @@ var file_hkctl_v1_bootstrap_proto_depIdxs = []int32{
 	5, // 3: hkctl.v1.ClaimRequest.infrastructure:type_name -> hkctl.v1.Infrastructure
 	6, // 4: hkctl.v1.ClaimRequest.nodes:type_name -> hkctl.v1.NodeRecord
 	7, // 5: hkctl.v1.ClaimRequest.restored:type_name -> hkctl.v1.Record
-	0, // 6: hkctl.v1.BootstrapService.Claim:input_type -> hkctl.v1.ClaimRequest
-	1, // 7: hkctl.v1.BootstrapService.Claim:output_type -> hkctl.v1.ClaimResponse
-	7, // [7:8] is the sub-list for method output_type
-	6, // [6:7] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	6, // 6: hkctl.v1.ClaimRequest.early_nodes:type_name -> hkctl.v1.NodeRecord
+	0, // 7: hkctl.v1.BootstrapService.Claim:input_type -> hkctl.v1.ClaimRequest
+	1, // 8: hkctl.v1.BootstrapService.Claim:output_type -> hkctl.v1.ClaimResponse
+	8, // [8:9] is the sub-list for method output_type
+	7, // [7:8] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_bootstrap_proto_init() }

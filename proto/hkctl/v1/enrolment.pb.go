@@ -198,7 +198,9 @@ func (x *CheckInvitationResponse) GetPool() string {
 type EnrolResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// DER.
-	Certificate   []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	Certificate []byte `protobuf:"bytes,1,opt,name=certificate,proto3" json:"certificate,omitempty"`
+	// Where this controller is best reached. The first wave's user data may have only its public address.
+	Controllers   []string `protobuf:"bytes,130,rep,name=controllers,proto3" json:"controllers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -236,6 +238,13 @@ func (*EnrolResponse) Descriptor() ([]byte, []int) {
 func (x *EnrolResponse) GetCertificate() []byte {
 	if x != nil {
 		return x.Certificate
+	}
+	return nil
+}
+
+func (x *EnrolResponse) GetControllers() []string {
+	if x != nil {
+		return x.Controllers
 	}
 	return nil
 }
@@ -352,9 +361,10 @@ const file_hkctl_v1_enrolment_proto_rawDesc = "" +
 	"\x17CheckInvitationResponse\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\tR\acluster\x12\x12\n" +
 	"\x04node\x18\x02 \x01(\tR\x04node\x12\x12\n" +
-	"\x04pool\x18\x03 \x01(\tR\x04pool\"1\n" +
+	"\x04pool\x18\x03 \x01(\tR\x04pool\"T\n" +
 	"\rEnrolResponse\x12 \n" +
-	"\vcertificate\x18\x01 \x01(\fR\vcertificate\"\\\n" +
+	"\vcertificate\x18\x01 \x01(\fR\vcertificate\x12!\n" +
+	"\vcontrollers\x18\x82\x01 \x03(\tR\vcontrollers\"\\\n" +
 	"\fRenewRequest\x12\x1b\n" +
 	"\tserver_id\x18\x01 \x01(\x03R\bserverId\x12/\n" +
 	"\x13certificate_request\x18\x02 \x01(\fR\x12certificateRequest\"1\n" +

@@ -184,6 +184,9 @@ type Record struct {
 	Slots map[string]*Slot `protobuf:"bytes,60,rep,name=slots,proto3" json:"slots,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// Public IPv4 addresses of nodes, present or past, that the user set to outlive their servers.
 	OutlivingIps []*SlotAddress `protobuf:"bytes,65,rep,name=outliving_ips,json=outlivingIps,proto3" json:"outliving_ips,omitempty"`
+	// What hkctl ordered beside the first control plane. Each becomes a node when its pool would order one, or is
+	// given back. One with no server may have been made all the same, and one with no token can never enrol.
+	EarlyNodes []*NodeRecord `protobuf:"bytes,130,rep,name=early_nodes,json=earlyNodes,proto3" json:"early_nodes,omitempty"`
 	// Those that no machine has used yet.
 	Invitations []*Invitation `protobuf:"bytes,145,rep,name=invitations,proto3" json:"invitations,omitempty"`
 	// The last few, oldest first, each until its machine joins again.
@@ -470,6 +473,13 @@ func (x *Record) GetSlots() map[string]*Slot {
 func (x *Record) GetOutlivingIps() []*SlotAddress {
 	if x != nil {
 		return x.OutlivingIps
+	}
+	return nil
+}
+
+func (x *Record) GetEarlyNodes() []*NodeRecord {
+	if x != nil {
+		return x.EarlyNodes
 	}
 	return nil
 }
@@ -2526,7 +2536,7 @@ var File_hkctl_v1_record_proto protoreflect.FileDescriptor
 
 const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/alerts.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xaa\x10\n" +
+	"\x15hkctl/v1/record.proto\x12\bhkctl.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x15hkctl/v1/alerts.proto\x1a\x15hkctl/v1/backup.proto\x1a\x15hkctl/v1/common.proto\x1a\x17hkctl/v1/external.proto\x1a\x18hkctl/v1/operation.proto\x1a\x16hkctl/v1/rollout.proto\x1a\x17hkctl/v1/rotation.proto\"\xe2\x10\n" +
 	"\x06Record\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x1a\n" +
 	"\bsequence\x18\x02 \x01(\x04R\bsequence\x12\x1d\n" +
@@ -2571,7 +2581,9 @@ const file_hkctl_v1_record_proto_rawDesc = "" +
 	"\bcontents\x188 \x03(\v2\x1e.hkctl.v1.Record.ContentsEntryR\bcontents\x12\x1a\n" +
 	"\brestored\x18P \x01(\bR\brestored\x121\n" +
 	"\x05slots\x18< \x03(\v2\x1b.hkctl.v1.Record.SlotsEntryR\x05slots\x12:\n" +
-	"\routliving_ips\x18A \x03(\v2\x15.hkctl.v1.SlotAddressR\foutlivingIps\x127\n" +
+	"\routliving_ips\x18A \x03(\v2\x15.hkctl.v1.SlotAddressR\foutlivingIps\x126\n" +
+	"\vearly_nodes\x18\x82\x01 \x03(\v2\x14.hkctl.v1.NodeRecordR\n" +
+	"earlyNodes\x127\n" +
 	"\vinvitations\x18\x91\x01 \x03(\v2\x14.hkctl.v1.InvitationR\vinvitations\x12.\n" +
 	"\bremnants\x18\x92\x01 \x03(\v2\x11.hkctl.v1.RemnantR\bremnants\x1aN\n" +
 	"\n" +
@@ -2888,51 +2900,52 @@ var file_hkctl_v1_record_proto_depIdxs = []int32{
 	28, // 21: hkctl.v1.Record.contents:type_name -> hkctl.v1.Record.ContentsEntry
 	29, // 22: hkctl.v1.Record.slots:type_name -> hkctl.v1.Record.SlotsEntry
 	4,  // 23: hkctl.v1.Record.outliving_ips:type_name -> hkctl.v1.SlotAddress
-	36, // 24: hkctl.v1.Record.invitations:type_name -> hkctl.v1.Invitation
-	37, // 25: hkctl.v1.Record.remnants:type_name -> hkctl.v1.Remnant
-	19, // 26: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
-	4,  // 27: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
-	4,  // 28: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
-	4,  // 29: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
-	32, // 30: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
-	5,  // 31: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
-	9,  // 32: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
-	38, // 33: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
-	32, // 34: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
-	13, // 35: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
-	14, // 36: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
-	32, // 37: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
-	39, // 38: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
-	5,  // 39: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
-	40, // 40: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
-	16, // 41: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
-	41, // 42: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
-	18, // 43: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
-	20, // 44: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
-	32, // 45: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
-	32, // 46: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
-	32, // 47: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
-	42, // 48: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
-	32, // 49: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
-	32, // 50: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
-	0,  // 51: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
-	43, // 52: hkctl.v1.NodeRecord.external:type_name -> hkctl.v1.ExternalMachine
-	40, // 53: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
-	32, // 54: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
-	19, // 55: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
-	32, // 56: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
-	23, // 57: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
-	40, // 58: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
-	1,  // 59: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
-	32, // 60: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
-	32, // 61: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
-	17, // 62: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
-	3,  // 63: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
-	64, // [64:64] is the sub-list for method output_type
-	64, // [64:64] is the sub-list for method input_type
-	64, // [64:64] is the sub-list for extension type_name
-	64, // [64:64] is the sub-list for extension extendee
-	0,  // [0:64] is the sub-list for field type_name
+	17, // 24: hkctl.v1.Record.early_nodes:type_name -> hkctl.v1.NodeRecord
+	36, // 25: hkctl.v1.Record.invitations:type_name -> hkctl.v1.Invitation
+	37, // 26: hkctl.v1.Record.remnants:type_name -> hkctl.v1.Remnant
+	19, // 27: hkctl.v1.Slot.volumes:type_name -> hkctl.v1.Volume
+	4,  // 28: hkctl.v1.Slot.floating_ip:type_name -> hkctl.v1.SlotAddress
+	4,  // 29: hkctl.v1.Slot.primary_ipv4:type_name -> hkctl.v1.SlotAddress
+	4,  // 30: hkctl.v1.Slot.primary_ipv6:type_name -> hkctl.v1.SlotAddress
+	32, // 31: hkctl.v1.HistoryEntry.time:type_name -> google.protobuf.Timestamp
+	5,  // 32: hkctl.v1.HistoryEntry.content:type_name -> hkctl.v1.Content
+	9,  // 33: hkctl.v1.Secrets.k3s_rotation:type_name -> hkctl.v1.K3sRotation
+	38, // 34: hkctl.v1.Secrets.earlier_cas:type_name -> hkctl.v1.EarlierCA
+	32, // 35: hkctl.v1.RetiredToken.valid_until:type_name -> google.protobuf.Timestamp
+	13, // 36: hkctl.v1.Revision.k3s:type_name -> hkctl.v1.K3sRelease
+	14, // 37: hkctl.v1.Revision.images:type_name -> hkctl.v1.Image
+	32, // 38: hkctl.v1.Revision.time:type_name -> google.protobuf.Timestamp
+	39, // 39: hkctl.v1.Revision.approved_losses:type_name -> hkctl.v1.Loss
+	5,  // 40: hkctl.v1.Revision.content:type_name -> hkctl.v1.Content
+	40, // 41: hkctl.v1.Image.arch:type_name -> hkctl.v1.Arch
+	16, // 42: hkctl.v1.Infrastructure.api_load_balancer:type_name -> hkctl.v1.LoadBalancer
+	41, // 43: hkctl.v1.NodeRecord.role:type_name -> hkctl.v1.Role
+	18, // 44: hkctl.v1.NodeRecord.server:type_name -> hkctl.v1.Server
+	20, // 45: hkctl.v1.NodeRecord.enrolment:type_name -> hkctl.v1.Enrolment
+	32, // 46: hkctl.v1.NodeRecord.requested_at:type_name -> google.protobuf.Timestamp
+	32, // 47: hkctl.v1.NodeRecord.joined_at:type_name -> google.protobuf.Timestamp
+	32, // 48: hkctl.v1.NodeRecord.approved_until:type_name -> google.protobuf.Timestamp
+	42, // 49: hkctl.v1.NodeRecord.operations:type_name -> hkctl.v1.Operation
+	32, // 50: hkctl.v1.NodeRecord.dead_since:type_name -> google.protobuf.Timestamp
+	32, // 51: hkctl.v1.NodeRecord.os_updated_at:type_name -> google.protobuf.Timestamp
+	0,  // 52: hkctl.v1.NodeRecord.parking:type_name -> hkctl.v1.Parking
+	43, // 53: hkctl.v1.NodeRecord.external:type_name -> hkctl.v1.ExternalMachine
+	40, // 54: hkctl.v1.Server.arch:type_name -> hkctl.v1.Arch
+	32, // 55: hkctl.v1.Server.created_at:type_name -> google.protobuf.Timestamp
+	19, // 56: hkctl.v1.Server.volumes:type_name -> hkctl.v1.Volume
+	32, // 57: hkctl.v1.Enrolment.time:type_name -> google.protobuf.Timestamp
+	23, // 58: hkctl.v1.Programs.programs:type_name -> hkctl.v1.Program
+	40, // 59: hkctl.v1.Program.arch:type_name -> hkctl.v1.Arch
+	1,  // 60: hkctl.v1.Credential.access:type_name -> hkctl.v1.Access
+	32, // 61: hkctl.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	32, // 62: hkctl.v1.Credential.granted_at:type_name -> google.protobuf.Timestamp
+	17, // 63: hkctl.v1.Record.NodesEntry.value:type_name -> hkctl.v1.NodeRecord
+	3,  // 64: hkctl.v1.Record.SlotsEntry.value:type_name -> hkctl.v1.Slot
+	65, // [65:65] is the sub-list for method output_type
+	65, // [65:65] is the sub-list for method input_type
+	65, // [65:65] is the sub-list for extension type_name
+	65, // [65:65] is the sub-list for extension extendee
+	0,  // [0:65] is the sub-list for field type_name
 }
 
 func init() { file_hkctl_v1_record_proto_init() }

@@ -36,7 +36,7 @@ func mergeListing(r *hkctlv1.Record, before *record.View, cluster *spec.Cluster,
 	groups := cluster.NodeGroups(r.GetClusterId())
 	for id, server := range listed {
 		// A node that was removed while the listing was on its way must not come back.
-		if recorded[id] || before.NodeWithID(node.IDOfServer(id)) != nil || server.Status == hetznerdata.StatusDeleting {
+		if recorded[id] || before.NodeWithID(node.IDOfServer(id)) != nil || server.Status == hetznerdata.StatusDeleting || node.IsEarly(r, server.Name) || node.IsEarly(before.Record, server.Name) {
 			continue
 		}
 		intent, taken := r.GetNodes()[server.Name]
@@ -61,7 +61,7 @@ func unrecorded(before, after *record.View, listed map[int64]*hetznerdata.Server
 	var findings finding.List
 	for _, id := range slices.Sorted(maps.Keys(listed)) {
 		server := listed[id]
-		if server.Status != hetznerdata.StatusDeleting && before.NodeWithID(node.IDOfServer(id)) == nil && after.NodeWithID(node.IDOfServer(id)) == nil && after.Node(server.Name) == nil {
+		if server.Status != hetznerdata.StatusDeleting && before.NodeWithID(node.IDOfServer(id)) == nil && after.NodeWithID(node.IDOfServer(id)) == nil && after.Node(server.Name) == nil && !node.IsEarly(before.Record, server.Name) {
 			findings = append(findings, finding.ServerUnrecorded.Newf("the server %s (%d) belongs to the cluster and is none of its nodes", server.Name, id))
 		}
 	}

@@ -49,7 +49,7 @@ func (p *pass) ensureBalancer(ctx context.Context, listed []*hcloud.LoadBalancer
 		balancer, err = p.createBalancer(ctx, name)
 		return err
 	}})
-	if err != nil || balancer == nil {
+	if err != nil || balancer == nil || p.bareBalancer {
 		return nil, err
 	}
 	steps := p.balancerSteps(ctx, balancer, network)

@@ -47,6 +47,10 @@ type Order struct {
 	Slot *hkctlv1.Slot
 	// Stopped leaves the server off, for StartAt.
 	Stopped bool
+	// Detached also leaves it out of the network, so that StartAt need not undo Hetzner's choice of an address.
+	Detached bool
+	// Wave, if set, is the value of hetznerdata.LabelWave.
+	Wave string
 	// Parked leaves it off and with no public address, for Unpark.
 	Parked bool
 	// PrimaryIPs are free ones, of which the server takes the first of each kind in its location.
@@ -236,7 +240,10 @@ func (p *pass) serverOptions(order Order, pool spec.Pool, at spec.Placement, ima
 		SSHKeys:   []*hcloud.SSHKey{{ID: order.Infrastructure.GetSshKeyId()}},
 		PublicNet: &hcloud.ServerCreatePublicNet{EnableIPv4: pool.PublicIPv4.On(), EnableIPv6: pool.PublicIPv6.On()},
 	}
-	joinsLater := hetznerdata.ChoosesSubnet(order.Cluster)
+	if order.Wave != "" {
+		options.Labels[hetznerdata.LabelWave] = order.Wave
+	}
+	joinsLater := order.Detached || hetznerdata.ChoosesSubnet(order.Cluster)
 	if order.Stopped || order.Parked || joinsLater {
 		options.StartAfterCreate = new(false)
 	}

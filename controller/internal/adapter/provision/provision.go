@@ -37,6 +37,14 @@ func Ensure(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluste
 	return newPass(client, cluster, clusterID).approving(approval).ensure(ctx)
 }
 
+// EnsureForServers does the part of a first Ensure that servers cannot be ordered without. It creates
+// the API's load balancer, so that a quota shows before any server is billed, but does not set it up.
+func EnsureForServers(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) (*hkctlv1.Infrastructure, error) {
+	p := newPass(client, cluster, clusterID)
+	p.bareBalancer = true
+	return p.ensure(ctx)
+}
+
 // EnsureMissing is Ensure for a spec that may be older than what Hetzner has. It creates what is missing, and leaves the rest as it is.
 func EnsureMissing(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, clusterID string) (*hkctlv1.Infrastructure, error) {
 	p := newPass(client, cluster, clusterID)
@@ -84,6 +92,8 @@ type pass struct {
 	approval loss.Approval
 	dry      bool
 	changes  []*hkctlv1.Change
+	// bareBalancer is set by EnsureForServers.
+	bareBalancer bool
 	// created, if not nil, names the resources that the pass has made, and it changes no other.
 	created map[string]bool
 }

@@ -31,6 +31,8 @@ const (
 	LabelBackups = "hkctl/backups"
 	// LabelVSwitch, on a network, marks a vSwitch subnet that hkctl added, and so may remove.
 	LabelVSwitch = "hkctl/vswitch"
+	// LabelWave marks the servers that hkctl ordered itself; see Wave.
+	LabelWave = "hkctl/wave"
 	// LabelOS and LabelVersion describe a snapshot.
 	LabelOS      = "hkctl/os"
 	LabelVersion = "hkctl/version"

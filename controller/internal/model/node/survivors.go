@@ -27,6 +27,9 @@ func ForgetAbsent(r *hkctlv1.Record, exists func(*hkctlv1.NodeRecord) bool) {
 // TakeBack adds the static nodes that were made after the backup, also of pools that the spec lacks, and lets all whose key the record lacks come back.
 func TakeBack(r *hkctlv1.Record, cluster *spec.Cluster, servers []*hetznerdata.Server, revision uint64, now time.Time) {
 	for _, server := range servers {
+		if IsEarly(r, server.Name) {
+			continue
+		}
 		name := server.Labels[hetznerdata.LabelPool]
 		pool, known := hetznerdata.Pool(cluster, name)
 		if !known && name != "" && server.Labels[hetznerdata.LabelRole] == hetznerdata.RoleWorker {

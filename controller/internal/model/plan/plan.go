@@ -84,6 +84,9 @@ func Make(in Input) (*hkctlv1.Plan, error) {
 	p.osUpdates()
 	p.k3s()
 	p.servers()
+	if p.old == nil {
+		NoteWave(p.changes, "servers")
+	}
 	p.externalPools()
 	p.relieveNAT()
 	p.resumedTasks()

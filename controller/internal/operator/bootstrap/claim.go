@@ -30,6 +30,8 @@ const (
 	dialTimeout  = 2 * time.Second
 	knockEvery   = 250 * time.Millisecond
 	claimTimeout = 45 * time.Second
+	// handshakeTimeout allows for a server that all the others have dialled at once.
+	handshakeTimeout = 10 * time.Second
 	// slowestUpload, in bytes a second, gives a claim with large manifests more time.
 	slowestUpload = 64 << 10
 	// lookEvery is how often Hetzner is asked about a server that does not answer.
@@ -54,13 +56,20 @@ func (r *run) handOver(ctx context.Context, server *hetznerapi.Server, host stri
 	}
 	r.Progress.Step("waiting for %s to boot", server.Name)
 	needsPrograms := r.needsPrograms(pool, server.GetArch())
-	since, lookedAt := time.Now(), time.Now()
+	first, since, lookedAt := server, time.Now(), time.Now()
 	for {
 		// First, since an earlier run may have finished the upload.
 		address := client.OnPort(layout.ControllerPort, host)[0]
-		err := r.claim(ctx, address, config, nodes)
-		if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
-			return refusedClaim(server.Name, err)
+		err := r.knock(ctx, address, config)
+		if err == nil {
+			var early []*hkctlv1.NodeRecord
+			if early, err = r.closeWave(ctx, first, nodes); err != nil {
+				return err
+			}
+			err = r.claim(ctx, address, config, nodes, early)
+			if code := status.Code(err); code != codes.Unavailable && code != codes.DeadlineExceeded {
+				return refusedClaim(server.Name, err)
+			}
 		}
 		if needsPrograms {
 			address = client.OnPort(cloudinit.UploadPort(r.usesStockImage(pool, server.GetArch())), host)[0]
@@ -104,7 +113,19 @@ func refusedClaim(server string, err error) error {
 	return fmt.Errorf("hand the cluster to %s: %s", server, client.Reason(err))
 }
 
-func (r *run) claim(ctx context.Context, address string, config *tls.Config, nodes []*hkctlv1.NodeRecord) error {
+// knock fails unless the first server answers with its key. A load balancer or a proxy may take a connection long before.
+func (r *run) knock(ctx context.Context, address string, config *tls.Config) error {
+	conn, err := r.dial(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	return tls.Client(conn, config).HandshakeContext(ctx)
+}
+
+func (r *run) claim(ctx context.Context, address string, config *tls.Config, nodes, early []*hkctlv1.NodeRecord) error {
 	conn, err := client.Open(r.dial, address, config)
 	if err != nil {
 		return err
@@ -115,7 +136,7 @@ func (r *run) claim(ctx context.Context, address string, config *tls.Config, nod
 	defer cancel()
 	setup := r.Saved.Setup
 	_, err = hkctlv1.NewBootstrapServiceClient(conn).Claim(ctx, &hkctlv1.ClaimRequest{
-		ClusterId: r.Saved.ID, Endpoints: r.Endpoints, Revision: r.Revision, Infrastructure: r.infrastructure, Nodes: nodes, Restored: r.restored,
+		ClusterId: r.Saved.ID, Endpoints: r.Endpoints, Revision: r.Revision, Infrastructure: r.complete, Nodes: nodes, EarlyNodes: early, Restored: r.restored,
 		Secrets: &hkctlv1.Secrets{
 			CaCertificate: []byte(r.Saved.CA), CaKey: []byte(setup.CAKey), HetznerToken: r.Token,
 			K3SServerPassword: setup.K3sServerPassword, K3SAgentPassword: setup.K3sAgentPassword,

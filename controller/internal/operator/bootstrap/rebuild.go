@@ -19,11 +19,19 @@ import (
 // deletionLimit is how long control planes that are being deleted are waited for.
 const deletionLimit = 2 * time.Minute
 
-// AllLost reports whether Hetzner lists no control plane of a cluster, but for one that a restore has made and not yet claimed.
+// AllLost reports whether Hetzner lists no control plane of a cluster, but for those that a restore has made and not yet claimed.
 func AllLost(ctx context.Context, hetzner *hetznerapi.Client, saved *home.Cluster) (bool, error) {
+	successor := ""
+	if saved.Successor != nil {
+		successor = saved.Successor.Server
+	}
 	for deadline := time.Now().Add(deletionLimit); ; {
 		servers, err := hetzner.Servers(ctx, hetznerdata.Selector(saved.ID)+","+hetznerdata.LabelRole+"="+hetznerdata.RoleControlPlane)
-		servers = slices.DeleteFunc(servers, func(s *hetznerapi.Server) bool { return saved.Successor != nil && s.Name == saved.Successor.Server })
+		if err != nil {
+			return false, err
+		}
+		unclaimed, err := provision.Unclaimed(ctx, hetzner, saved.ID, servers, successor)
+		servers = slices.DeleteFunc(servers, func(s *hetznerapi.Server) bool { return s.Name == successor || unclaimed(s) })
 		staying := slices.ContainsFunc(servers, func(s *hetznerapi.Server) bool { return s.Status != hetznerdata.StatusDeleting })
 		if err != nil || len(servers) == 0 || staying || time.Now().After(deadline) {
 			return err == nil && len(servers) == 0, err
@@ -54,11 +62,13 @@ func (j Job) Rebuild(ctx context.Context, view *record.View) (address string, kn
 	successor, saved := j.Saved.Successor, *j.Saved
 	saved.Setup = &home.Setup{Claim: successor.Claim, FirstToken: successor.Token, NATToken: successor.NATToken}
 	j.Saved = &saved
-	r := &run{Job: j, creator: provision.NewCreator(j.Hetzner, saved.ID), restored: record.Packed(view.Record)}
-	pool := firstPool(j.Cluster)
-	if r.existing, err = j.Hetzner.Servers(ctx, hetznerdata.Selector(saved.ID)); err != nil {
+	r, err := j.newRun(ctx, successor.Server)
+	if err != nil {
 		return "", false, err
 	}
+	defer r.stop()
+	r.restored = record.Packed(view.Record)
+	pool := firstPool(j.Cluster)
 	if err := j.Lock(ctx); err != nil {
 		return "", false, err
 	}
@@ -77,15 +87,17 @@ func (j Job) Rebuild(ctx context.Context, view *record.View) (address string, kn
 	if err != nil {
 		return "", false, err
 	}
+	if len(r.survivors) == 0 { // Then nobody knows the old addresses.
+		r.chosen, r.privateIPs = chosenAddress(j.Cluster), nil
+	}
 	if r.primaryIPs, err = provision.FreePrimaryIPs(ctx, j.Hetzner, public); err != nil {
 		return "", false, err
 	}
-	server, err := r.serverNamed(ctx, successor.Server, pool, r.firstUserData(pool))
+	server, err := r.firstServer(ctx, successor.Server, pool)
 	if err != nil {
 		return "", false, err
 	}
 	known = slices.Contains(r.privateIPs, server.GetPrivateIp()) || server.GetPublicIpv4() != "" && slices.Contains(public, server.GetPublicIpv4())
-	r.privateIPs, r.primaryIPs = nil, nil // They are not for a NAT server.
 	address, err = r.start(ctx, pool, server)
 	return address, known, err
 }
@@ -93,7 +105,7 @@ func (j Job) Rebuild(ctx context.Context, view *record.View) (address string, kn
 // natSurvives reports whether a restore finds a NAT server that it has not made itself.
 func (r *run) natSurvives() bool {
 	pool, _ := hetznerdata.Pool(r.Cluster, spec.NATPool)
-	return r.restored != nil && slices.ContainsFunc(r.existing, func(s *hetznerapi.Server) bool {
+	return slices.ContainsFunc(r.survivors, func(s *hetznerapi.Server) bool {
 		return s.Labels[hetznerdata.LabelRole] == hetznerdata.RoleNAT && s.Name != r.serverName(pool)
 	})
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/base/sleep"
 	"github.com/hkctl/hkctl/controller/internal/model/finding"
 	"github.com/hkctl/hkctl/controller/internal/model/hetznerdata"
+	"github.com/hkctl/hkctl/controller/internal/model/loss"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
@@ -22,33 +23,80 @@ import (
 // errVanished is for a server that Hetzner accepted and then took back.
 var errVanished = errors.New("the server no longer exists")
 
-// server returns the pool's first server once it runs and has its addresses, making it if need be.
-func (r *run) server(ctx context.Context, pool spec.Pool, data userData) (*hetznerapi.Server, error) {
-	return r.serverNamed(ctx, r.serverName(pool), pool, data)
+func (r *run) order(pool spec.Pool, name string) provision.Order {
+	return provision.Order{Cluster: r.Cluster, Infrastructure: r.infrastructure, Images: r.Revision.GetImages(), Pool: pool.Name, Name: name}
 }
 
-func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data userData) (*hetznerapi.Server, error) {
+// firstServer returns the first control plane once it runs and has its addresses. The wave begins on the way.
+func (r *run) firstServer(ctx context.Context, name string, pool spec.Pool) (*hetznerapi.Server, error) {
 	r.Progress.Step("creating server %s", name)
-	server := r.existingServer(name)
+	order, addresses := r.order(pool, name), r.privateIPs
+	order.UserDataFor, order.Wave, order.PrimaryIPs = r.firstUserData(pool), string(r.wave.name), r.primaryIPs
+	order.Stopped, order.Detached = len(addresses) > 0, r.chosen != ""
+	if order.Detached {
+		addresses = []string{r.chosen}
+	}
+	earlier := r.existingServer(name)
+	first, err := r.server(ctx, pool, order, earlier, func(server *hetznerapi.Server) error {
+		if r.needsPrograms(pool, server.GetArch()) {
+			r.compressor.begin(ctx, r.Libexec, server.GetArch())
+		}
+		if err := r.beginWave(ctx, pool, server); err != nil {
+			return err
+		}
+		if err := r.completeInfrastructure(ctx); err != nil {
+			return err
+		}
+		// An earlier run may have left it out of the network under another file.
+		unattached := server.GetPrivateIp() == "" && r.infrastructure.GetNetworkId() != 0 && (order.Detached || server == earlier && server.Status == hetznerdata.StatusOff)
+		if !order.Stopped && !unattached {
+			return nil
+		}
+		r.Progress.Detail("up to %s; it gets its private address once Hetzner has made it", hetznerdata.CreationLimit)
+		err := provision.StartAt(ctx, r.Hetzner, r.Cluster, r.infrastructure.GetNetworkId(), server.GetId(), addresses, hetznerdata.CreationLimit+r.BootTimeout)
+		if err != nil {
+			// One that Hetzner failed to create stays off, and is given back while it is awaited.
+			if failed, _ := r.creator.WhyFailed(ctx, server.Server); failed.Command == "create_server" {
+				return nil
+			}
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return first, r.beginWave(ctx, pool, first)
+}
+
+// natServer returns the first NAT server once it runs and has its addresses.
+func (r *run) natServer(ctx context.Context, name string, pool spec.Pool, first *hetznerapi.Server) (*hetznerapi.Server, error) {
+	r.Progress.Step("creating server %s", name)
+	r.wave.nats.Wait()
+	order := r.orderBeside(pool, name, first.GetPrivateIp())
+	made := cmp.Or(r.wave.servers()[name], r.existingServer(name))
+	// No controller can replace it, since none has a way out without it.
+	if r.wave.servers()[name] != nil && !r.canJoin(made, first) {
+		r.Progress.Step("giving back %s, which was ordered for another first control plane", name)
+		if err := provision.DeleteAndAwait(ctx, r.Hetzner, node.Unwanted(made), loss.Approve(loss.Server(made.GetId()))); err != nil {
+			return nil, err
+		}
+		made = nil
+		r.Progress.Step("creating server %s", name)
+	}
+	return r.server(ctx, pool, order, made, func(*hetznerapi.Server) error { return nil })
+}
+
+// server returns a server once it runs and has its addresses. It orders one unless it is given one, and
+// again if Hetzner takes that back. Ordered is called with each.
+func (r *run) server(ctx context.Context, pool spec.Pool, order provision.Order, server *hetznerapi.Server, ordered func(*hetznerapi.Server) error) (_ *hetznerapi.Server, err error) {
 	for tries := len(pool.Placements()); ; tries-- {
-		var err error
 		if server == nil {
-			server, err = r.creator.CreateServer(ctx, provision.Order{
-				Cluster: r.Cluster, Infrastructure: r.infrastructure, Images: r.Revision.GetImages(),
-				Pool: pool.Name, Name: name, UserDataFor: data, Stopped: len(r.privateIPs) > 0, PrimaryIPs: r.primaryIPs,
-			})
-			if err != nil {
+			if server, err = r.creator.CreateServer(ctx, order); err != nil {
 				return nil, err
 			}
 		}
-		if len(r.privateIPs) > 0 {
-			r.Progress.Detail("giving it the private address of a lost control plane")
-			if err := provision.StartAt(ctx, r.Hetzner, r.Cluster, r.infrastructure.GetNetworkId(), server.GetId(), r.privateIPs, hetznerdata.CreationLimit+r.BootTimeout); err != nil {
-				// One that Hetzner failed to create stays off, and is given back below.
-				if failed, _ := r.creator.WhyFailed(ctx, server.Server); failed.Command != "create_server" {
-					return nil, err
-				}
-			}
+		if err := ordered(server); err != nil {
+			return nil, err
 		}
 		running, err := r.awaitRunning(ctx, server, pool)
 		if !errors.Is(err, errVanished) {
@@ -56,7 +104,7 @@ func (r *run) serverNamed(ctx context.Context, name string, pool spec.Pool, data
 		}
 		cause := r.whyFailed(ctx, server)
 		if tries == 0 {
-			return nil, hetznerapi.Explain(cmp.Or(cause, err), "create server %q", name)
+			return nil, hetznerapi.Explain(cmp.Or(cause, err), "create server %q", order.Name)
 		}
 		server = nil
 	}

@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -8,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"time"
 
 	cloudinit "github.com/hkctl/hkctl/cloud-init"
@@ -35,7 +35,7 @@ func (r *run) upload(ctx context.Context, address string, config *tls.Config, se
 	if err != nil {
 		return err
 	}
-	for _, program := range []struct{ name, pin string }{{layout.ControllerProgram, lacking.Controller}, {layout.AgentProgram, lacking.Agent}} {
+	for _, program := range []struct{ name, pin string }{{layout.AgentProgram, lacking.Agent}, {layout.ControllerProgram, lacking.Controller}} {
 		if program.pin == "" {
 			continue
 		}
@@ -43,9 +43,16 @@ func (r *run) upload(ctx context.Context, address string, config *tls.Config, se
 			return finding.FirstApplyChanged.Errorf("server %s accepts only the %s of the hkctl that created it, and this hkctl has another", server.Name, program.name)
 		}
 		r.Progress.Step("uploading %s to %s", program.name, server.Name)
-		err := to.put(ctx, program.name, r.Libexec.Path(program.name, server.GetArch()), func(sent, size int64) {
+		r.Progress.Detail("compressing it")
+		watchdog.Stop()
+		compressed, err := r.compressor.results[r.Libexec.Path(program.name, server.GetArch())]()
+		if err != nil {
+			return err
+		}
+		watchdog.Reset(stallLimit)
+		err = to.put(ctx, program.name, compressed, func(sent int64) {
 			watchdog.Reset(stallLimit)
-			r.Progress.Detail("%d of %d MB", sent/1e6, size/1e6)
+			r.Progress.Detail("%d of %d MB", sent/1e6, len(compressed)/1e6)
 		})
 		if err != nil {
 			return err
@@ -85,22 +92,12 @@ func (l listener) missingPrograms(ctx context.Context) (pins cloudinit.Pins, err
 	return pins, err
 }
 
-func (l listener) put(ctx context.Context, name, path string, report func(sent, size int64)) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return finding.ProgramsMissing.Errorf("%v", err)
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return finding.ProgramsMissing.Errorf("%v", err)
-	}
-	body := &countingReader{from: file, report: func(sent int64) { report(sent, info.Size()) }}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPut, l.url+name, body)
+func (l listener) put(ctx context.Context, name string, compressed []byte, report func(sent int64)) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPut, l.url+name, &countingReader{from: bytes.NewReader(compressed), report: report})
 	if err != nil {
 		return err
 	}
-	request.ContentLength = info.Size()
+	request.ContentLength = int64(len(compressed))
 	_, err = l.do(request)
 	return err
 }

@@ -2,7 +2,6 @@ package bootstrap
 
 import (
 	cloudinit "github.com/hkctl/hkctl/cloud-init"
-	"github.com/hkctl/hkctl/controller/internal/adapter/hetznerapi"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	"github.com/hkctl/hkctl/controller/internal/operator/client"
 	"github.com/hkctl/hkctl/controller/internal/operator/libexec"
@@ -31,12 +30,13 @@ func (r *run) firstUserData(pool spec.Pool) userData {
 	}
 }
 
-func (r *run) natUserData(pool spec.Pool, first *hetznerapi.Server) userData {
-	return func(arch hkctlv1.Arch) (string, error) {
-		return cloudinit.UserData{
-			Join:  layout.Join{Controllers: client.OnPort(layout.ControllerPort, first.GetPrivateIp()), CA: r.Saved.CA, Token: r.Saved.Setup.NATToken},
-			Stock: r.usesStockImage(pool, arch),
-		}.Render()
+func (r *run) userDataBeside(pool spec.Pool, name, address string) userData {
+	return func(hkctlv1.Arch) (string, error) {
+		join := layout.Join{Controllers: client.OnPort(layout.ControllerPort, address), CA: r.Saved.CA, Token: r.token(name)}
+		if !pool.PublicIPv4.On() {
+			join.Gateway = r.infrastructure.GetNetworkGateway()
+		}
+		return cloudinit.UserData{Join: join, Stock: r.Cluster.OSOf(pool).Stock()}.Render()
 	}
 }
 

@@ -9,6 +9,11 @@ import (
 	"io"
 	"os"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding/gzip"
+	"google.golang.org/grpc/status"
+
 	"github.com/hkctl/hkctl/controller/internal/operator/libexec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -32,14 +37,19 @@ func (c *Client) Supply(ctx context.Context, dir libexec.Dir, offer *hkctlv1.Off
 			return fmt.Errorf("the controller took %s, and still wants it", path)
 		}
 		onUpload(program)
-		if err := c.upload(ctx, path, program.GetSha256()); err != nil {
+		err = c.upload(ctx, path, program.GetSha256(), grpc.UseCompressor(gzip.Name))
+		// This is how gRPC says that the other side lacks the compression, as a controller that is being updated may.
+		if status.Code(err) == codes.Unimplemented {
+			err = c.upload(ctx, path, program.GetSha256())
+		}
+		if err != nil {
 			return err
 		}
 		sent[path] = true
 	}
 }
 
-func (c *Client) upload(ctx context.Context, path, sha256 string) error {
+func (c *Client) upload(ctx context.Context, path, sha256 string, options ...grpc.CallOption) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -47,7 +57,7 @@ func (c *Client) upload(ctx context.Context, path, sha256 string) error {
 	defer file.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := c.Upload(ctx)
+	stream, err := c.Upload(ctx, options...)
 	if err != nil {
 		return err
 	}

@@ -133,6 +133,11 @@ func (p planner) servers(view *record.View, survey Survey) error {
 			p.Changes = append(p.Changes, change)
 		}
 	}
+	if len(survey.Servers) == 0 {
+		plan.NoteWave(p.Changes, "servers")
+	} else {
+		plan.NoteWave(p.Changes, "control planes")
+	}
 	if survey.Moved {
 		p.Cost = made.GetCost()
 	}

@@ -41,8 +41,12 @@ func TakeSurvey(ctx context.Context, client *hetznerapi.Client, view *record.Vie
 	if s.Servers, err = provision.ListServers(ctx, client, view.Spec, id); err != nil {
 		return s, err
 	}
+	unclaimed, err := provision.Unclaimed(ctx, client, id, s.Servers, successor)
+	if err != nil {
+		return s, err
+	}
 	s.Servers = slices.DeleteFunc(s.Servers, func(server *hetznerdata.Server) bool {
-		return server.Name == successor || server.Status == hetznerdata.StatusDeleting
+		return server.Name == successor || unclaimed(server) || server.Status == hetznerdata.StatusDeleting
 	})
 	if err := confirmLoss(ctx, client, view, s.Servers); err != nil {
 		return s, err

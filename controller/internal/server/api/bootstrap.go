@@ -16,6 +16,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/model/node"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
+	"github.com/hkctl/hkctl/controller/internal/server/enrol"
 	"github.com/hkctl/hkctl/controller/internal/workflow/recovery"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -83,7 +84,9 @@ func firstRecord(in *hkctlv1.ClaimRequest, owner caller) (*hkctlv1.Record, error
 		if !node.Adopt(first, n, revision.GetNumber()) {
 			return nil, fmt.Errorf("the claim's %s is not a new node with a server", n.GetName())
 		}
+		node.Expect(first.GetNodes()[n.GetName()], time.Now(), enrol.Window)
 	}
+	node.CarryEarly(first, in.GetEarlyNodes())
 	if _, err = pki.ClusterCA(first); err != nil {
 		return nil, err
 	}

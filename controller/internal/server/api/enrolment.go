@@ -9,6 +9,7 @@ import (
 	"github.com/hkctl/hkctl/controller/internal/adapter/pki"
 	"github.com/hkctl/hkctl/controller/internal/model/invitation"
 	"github.com/hkctl/hkctl/controller/internal/model/node"
+	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/server/enrol"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
 )
@@ -28,7 +29,11 @@ func (s *enrolmentService) Enrol(ctx context.Context, in *hkctlv1.EnrolRequest) 
 		return &hkctlv1.EnrolResponse{Certificate: certificate}, err
 	}
 	certificate, err := s.registrar.Enrol(ctx, callerOf(ctx).source, in.GetToken(), request)
-	return &hkctlv1.EnrolResponse{Certificate: certificate}, err
+	reply := &hkctlv1.EnrolResponse{Certificate: certificate}
+	if in.GetMachine() == nil { // An external machine may have no way into the private network.
+		reply.Controllers = record.ControllerAddresses(s.registrar.Store.View().Node(s.registrar.Self()))
+	}
+	return reply, err
 }
 
 func (s *enrolmentService) Renew(ctx context.Context, in *hkctlv1.RenewRequest) (*hkctlv1.RenewResponse, error) {

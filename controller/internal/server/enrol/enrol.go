@@ -66,7 +66,11 @@ func (r *Registrar) Enrol(ctx context.Context, source netip.Addr, token string, 
 
 // identify returns the node that the caller may enrol as.
 func (r *Registrar) identify(ctx context.Context, caller applicant, token string) (*hkctlv1.NodeRecord, error) {
-	node, pool := owner(r.Store.View(), token, time.Now())
+	view := r.Store.View()
+	node, pool := owner(view, token, time.Now())
+	if node == nil && pool == "" && isEarly(view, token) {
+		return nil, status.Error(codes.Unavailable, "this server's pool has not admitted it yet")
+	}
 	if node == nil && pool == "" {
 		return nil, r.refuse(caller, nil, errUnknownToken)
 	}

@@ -59,6 +59,14 @@ func owner(view *record.View, token string, now time.Time) (*hkctlv1.NodeRecord,
 	return nil, ""
 }
 
+// isEarly reports whether a token is that of a server which hkctl ordered, and which is no node yet.
+func isEarly(view *record.View, token string) bool {
+	hash := pki.HashToken(token)
+	return slices.ContainsFunc(view.GetEarlyNodes(), func(n *hkctlv1.NodeRecord) bool {
+		return slices.ContainsFunc(n.GetTokenHashes(), func(known []byte) bool { return subtle.ConstantTimeCompare(known, hash) == 1 })
+	})
+}
+
 // poolMember returns the autoscaled worker of a pool at the applicant's address. Hetzner
 // reuses addresses, so of several it is the newest.
 func (a applicant) poolMember(view *record.View, pool string) *hkctlv1.NodeRecord {

@@ -25,7 +25,9 @@ const (
 // keeps the pool tokens and the peers in step.
 func (r *reconciler) recordIntents(ctx context.Context, w clusterstate.World) error {
 	lacking := func(of *hkctlv1.Record) []node.Shortfall {
-		return slices.DeleteFunc(room.Shortfalls(of, w.Spec), func(short node.Shortfall) bool { return len(r.failed[short.Pool.Name]) >= maxFailed })
+		return slices.DeleteFunc(room.Shortfalls(of, w.Spec), func(short node.Shortfall) bool {
+			return len(r.failed[short.Pool.Name]) >= maxFailed || r.awaitsEarlyNodes(of, short.Pool.Name)
+		})
 	}
 	tokens, peers := poolTokens(w), r.duePeers(w)
 	unwanted := unwantedNodes(w.Record)

@@ -34,8 +34,8 @@ func (r *reconciler) orderMachines(w clusterstate.World) (waits []string) {
 		switch {
 		case !wanted || node.IsLeaving(n) || slices.Contains(w.Current().GetDeletableNodes(), n.GetName()):
 			r.jobs.Once(serverJob(n), "withdraw", func(ctx context.Context) error { return r.Machines.Withdraw(ctx, n) })
-		case !pool.PublicIPv4.On() && w.Spec.Network.NAT != nil && !node.HasMachine(w.Node(w.GetActiveNat())):
-			waits = []string{"the NAT server, which private-only servers need"}
+		case lacksNAT(w, pool):
+			waits = []string{awaitedNAT}
 		case !quotaMet:
 			r.jobs.Once(serverJob(n), fmt.Sprint("order ", r.revision), func(ctx context.Context) error { return r.order(ctx, n) })
 		}

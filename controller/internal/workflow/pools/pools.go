@@ -3,6 +3,7 @@
 package pools
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -27,6 +28,8 @@ const Source observed.Source = "pools"
 type Workflow struct {
 	*clusterstate.Shared
 	Machines node.Machines
+	// GiveBack deletes the server of an early node, and forgets the node.
+	GiveBack func(ctx context.Context, early *hkctlv1.NodeRecord, why string) error
 	// Hetzner returns the client for what is no machine: the network, the firewall, volumes, addresses and load balancers.
 	Hetzner func() *hetznerapi.Client
 	// ObserveBalancers looks at the cluster's own load balancers.
@@ -43,13 +46,15 @@ type reconciler struct {
 	attempt, checked uint64
 	// failed names, by pool, the servers that Hetzner accepted and then did not make.
 	failed map[string][]string
+	// givenUp names the early nodes whose deletion has begun.
+	givenUp map[string]bool
 	// peersAt is when the host firewall's peers were last written.
 	peersAt time.Time
 }
 
 // Run reconciles until the context ends.
 func (f Workflow) Run(ctx context.Context) {
-	r := &reconciler{Workflow: f, jobs: f.NewJobs(ctx, finding.HetznerUnavailable), failed: map[string][]string{}}
+	r := &reconciler{Workflow: f, jobs: f.NewJobs(ctx, finding.HetznerUnavailable), failed: map[string][]string{}, givenUp: map[string]bool{}}
 	defer r.jobs.Wait()
 	defer f.Observed.SetHetznerChecked(0, false)
 	f.Reconcile(ctx, Source, func(w clusterstate.World) observed.Report { return r.pass(ctx, w) })
@@ -62,6 +67,8 @@ func (r *reconciler) pass(ctx context.Context, w clusterstate.World) observed.Re
 		r.jobs.Forgive()
 		clear(r.failed)
 	}
+	// First, since their agents are already dialling.
+	earlyWaits, earlyErr := r.takeEarlyNodes(ctx, w)
 	sound := r.jobs.Once("infrastructure", fmt.Sprint(w.GetAttempt()), func(ctx context.Context) error { return r.checkHetzner(ctx, w) })
 	// Until then, findings about servers may be of the time before this apply.
 	if sound || r.jobs.Findings().HasError() {
@@ -73,11 +80,13 @@ func (r *reconciler) pass(ctx context.Context, w clusterstate.World) observed.Re
 		report.Findings, report.WaitingFor = r.jobs.Findings(), []string{"Hetzner's network, firewall and servers to be checked"}
 		return report
 	}
-	report.Findings = finding.Explain(r.recordIntents(ctx, r.World()), finding.RecordUnsaved)
+	report.Findings = finding.Explain(cmp.Or(earlyErr, r.recordIntents(ctx, r.World())), finding.RecordUnsaved)
 	w = r.World()
-	report.WaitingFor = slices.Concat(r.orderMachines(w), r.finishMachines(w))
+	report.WaitingFor = slices.Concat(earlyWaits, r.orderMachines(w), r.finishMachines(w))
 	for _, short := range w.Shortfalls() {
-		report.WaitingFor, report.Changing = append(report.WaitingFor, "the servers of the pool "+short.Pool.Name+" to be ordered"), true
+		if report.Changing = true; !r.awaitsEarlyNodes(w.Record, short.Pool.Name) {
+			report.WaitingFor = append(report.WaitingFor, "the servers of the pool "+short.Pool.Name+" to be ordered")
+		}
 	}
 	// A replacement is not done until its slot's address has followed it.
 	report.Changing = report.Changing || !r.jobs.Findings().HasError() && slices.ContainsFunc(w.SortedNodes(), func(n *hkctlv1.NodeRecord) bool {

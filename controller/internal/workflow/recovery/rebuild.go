@@ -40,15 +40,17 @@ func Rebuilt(in *hkctlv1.ClaimRequest, claimant *hkctlv1.Credential) (*hkctlv1.R
 	if i := slices.IndexFunc(r.GetCredentials(), func(c *hkctlv1.Credential) bool { return slices.Equal(c.GetKeyHash(), claimant.GetKeyHash()) }); i >= 0 {
 		claimant = r.GetCredentials()[i]
 	}
-	// The server may be from an earlier run of the restore, and older than enrolment allows.
-	node.Approve(own, time.Now().Add(time.Hour))
+	node.Expect(own, time.Now(), time.Hour)
 	// No backup can show that a credential was not revoked after it, so only the claimant's stays.
 	present := &hkctlv1.Record{
 		Credentials: []*hkctlv1.Credential{claimant}, Secrets: in.GetSecrets(), Endpoints: in.GetEndpoints(), Infrastructure: in.GetInfrastructure(), Recovery: r.GetRecovery(),
+		EarlyNodes: in.GetEarlyNodes(),
 	}
 	standIn(r, own, present)
 	for _, nat := range in.GetNodes()[1:] {
-		node.Adopt(r, nat, view.Current().GetNumber())
+		if node.Adopt(r, nat, view.Current().GetNumber()) {
+			node.Expect(r.GetNodes()[nat.GetName()], time.Now(), time.Hour)
+		}
 	}
 	_, err = pki.ClusterCA(r)
 	return r, err
@@ -73,6 +75,7 @@ func standIn(r *hkctlv1.Record, own *hkctlv1.NodeRecord, present *hkctlv1.Record
 	node.ForgetAbsent(r, func(n *hkctlv1.NodeRecord) bool { return !origin.GetMoved() && n.GetServer() != nil })
 	node.Distrust(r)
 	node.StandIn(r, own, record.Current(r).GetNumber())
+	node.CarryEarly(r, present.GetEarlyNodes())
 	r.Credentials, r.Endpoints, r.Infrastructure, r.Programs = present.GetCredentials(), present.GetEndpoints(), present.GetInfrastructure(), present.GetPrograms()
 	r.Secrets.HetznerToken = present.GetSecrets().GetHetznerToken()
 	r.Writer, r.Active, r.Destroying, r.Backups, r.Restored = own.GetName(), own.GetName(), false, nil, !origin.GetMoved()
