@@ -106,19 +106,21 @@ func timeFloor(b *testing.B, k kit) time.Duration {
 	return time.Since(began)
 }
 
-// make keeps to hkctl's order: the others are created once the first server has
-// booted, and they start k3s, and the CCM is applied, once its k3s is up.
+// make creates all servers at once. The others start k3s, and the CCM is applied, once the first one's k3s is up.
 func (f *floor) make(ctx context.Context) (err error) {
 	if f.network, _, err = f.client.Network.Create(ctx, f.kit.network); err != nil {
 		return err
 	}
 	first, others := f.servers[0], f.servers[1:]
-	if err := cmp.Or(f.create(ctx, first), f.awaitBoot(ctx, first)); err != nil {
+	if err := f.create(ctx, first); err != nil {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	founded := make(chan struct{})
 	group.Go(func() error {
+		if err := f.awaitBoot(ctx, first); err != nil {
+			return err
+		}
 		if err := f.shell(ctx, first, f.install()+start(first), nil, io.Discard); err != nil {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/hkctl/hkctl/lab/bench/remote"
+	"github.com/hkctl/hkctl/lab/labtest"
 	"github.com/hkctl/hkctl/lab/scenarios"
 )
 
@@ -22,7 +23,7 @@ func TestMain(m *testing.M) {
 	os.Exit(status)
 }
 
-const onlyCCM = "addons: {hcloud-csi: {enabled: false}, metrics-server: {enabled: false}, traefik: {enabled: false}}\n"
+const onlyCCM = labtest.OnlyCCM
 
 // clusterFile describes three control planes and the rest workers, with the CCM as the only add-on.
 func clusterFile(nodes int) string {

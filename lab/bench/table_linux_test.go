@@ -28,7 +28,7 @@ const ccmLookups = 1
 
 var (
 	applyOverFloor   = target{1, "apply of 3 + 3 systemd machines, over the floor", 1.25, "%.2f times"}
-	applyOverModel   = target{2, "apply of 500 sim nodes, over the critical path", 1.2, "%.2f times"}
+	applyOverModel   = target{2, "first apply of 500, over the shortest path", 1.1, "%.2f times"}
 	applyRequests100 = target{3, "Hetzner requests to make 100 nodes", (1.5+ccmLookups)*100 + 100, "%.0f"}
 	applyRequests1k  = target{4, "Hetzner requests to make 1,000 nodes", (1.5+ccmLookups)*1000 + 100, "%.0f"}
 	idleRequests100  = target{5, "hkctl's Hetzner requests with 100 idle nodes", 120, "%.0f an hour"}
@@ -43,6 +43,9 @@ var (
 	agentCPU          = target{13, "the agent's share of a core, idle", 0.5, "%.2f%%"}
 	timeGrowth        = target{14, "time of apply, 1,000 nodes over 100", 12, "%.1f times"}
 	memoryGrowth      = target{15, "the controller's memory, 1,000 nodes over 100", 12, "%.1f times"}
+	// A third of what was once sent uncompressed: 82 MB, and 12 MB more for the other architecture's agent.
+	uploaded      = target{16, "sent to the servers of a stock image", 82.0 / 3, "%.1f MB"}
+	uploadedMixed = target{17, "the same with workers of the other architecture", 94.0 / 3, "%.1f MB"}
 )
 
 type figure struct {
@@ -75,7 +78,7 @@ func (t *table) print(w io.Writer) {
 	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	defer columns.Flush()
 	fmt.Fprintln(columns, "MEASURE\tMEASURED\tAT MOST\tRESULT\tFROM")
-	for _, row := range slices.SortedFunc(maps.Keys(t.rows), func(a, b target) int { return cmp.Compare(a.place, b.place) }) {
+	for _, row := range slices.SortedFunc(maps.Keys(t.rows), func(a, b target) int { return cmp.Or(a.place-b.place, cmp.Compare(a.measure, b.measure)) }) {
 		for _, f := range t.rows[row] {
 			result := "held"
 			if f.value > row.limit {

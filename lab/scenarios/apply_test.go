@@ -91,7 +91,7 @@ func TestKilledAtAnyPointOfTheFirstApplyThenRunAgain(t *testing.T) {
 			return len(saved) > 0
 		},
 	}
-	points["after the claim"] = func(w *World, _ *Process) bool { return w.API.Stats().ServersCreated > 1 }
+	points["after the claim"] = func(_ *World, p *Process) bool { return strings.Contains(p.Output(), "prod-cp-1: ") }
 	for writes := 1; writes <= 7; writes++ {
 		points[fmt.Sprint("write ", writes)] = func(w *World, _ *Process) bool { return w.API.Stats().Writes >= writes }
 	}

@@ -77,7 +77,7 @@ func TestFirstServerThatNeverAnswersIsNamed(t *testing.T) {
 
 	w.Write("cluster.yaml", strings.Replace(clusterFile("prod", 1, 1), "name: cp", "name: renamed", 1))
 	w.Hkctl("apply", "--yes", "-o", "json").Expect(1).Finding("first-apply-changed")
-	w.ExpectServers("prod-cp-1")
+	w.ExpectServers("prod-cp-1", "prod-general-1")
 }
 
 func TestDestroyLeavesNothingAndNeedsOnlyTheTokenAndTheName(t *testing.T) {
