@@ -113,6 +113,13 @@ func TestGatewaysAndEncryptedVolumesOnARealAPIServer(t *testing.T) {
 	traefik.Ingress.GatewayAPI = false
 	expectRefused(t, second(b.InstallRelease(ctx, b.request(traefik, spec.AddonTraefik))), "Service default/cilium-gateway-own")
 
+	cilium := example(t, "gateway-api-cilium")
+	b.switchOn(t, cilium, spec.AddonCilium)
+	must(b.ApplyManifest(ctx, kube.ManifestRequest{Name: "gateway", YAML: b.release(cilium, spec.AddonCilium).Gateway.Manifest}))
+	if got := b.gateway(t, cilium); !got.Seen || got.Class != "cilium" || len(got.Faults) > 0 {
+		t.Errorf("the Gateway is %+v", got)
+	}
+
 	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {accessModes: [ReadWriteOnce], capacity: {storage: 10Gi},
 		csi: {driver: csi.hetzner.cloud, volumeHandle: "7", nodePublishSecretRef: {namespace: kube-system, name: %s}}}}`
 	b.kubectl(t, "create -f -", "# YAML\n"+strings.ReplaceAll(fmt.Sprintf(volume+"\n---\n"+volume, "ours", catalogue.PassphraseSecret, "theirs", "another"), "\t", " "))
@@ -156,9 +163,10 @@ func (b chartBench) applyExample(t *testing.T, c *spec.Cluster) {
 func TestUpstreamTraefikAndCSIDriverInstall(t *testing.T) {
 	ctx, b := t.Context(), newChartBench(t, upstreamMirror(t, spec.AddonTraefik, spec.AddonCertManager, spec.AddonCSI))
 	c := example(t, "gateway-api")
+	c.Ingress.RedirectToHTTPS = true
 	b.switchOn(t, c, spec.AddonTraefik)
 	b.applyExample(t, c)
-	b.expect(t, "-n traefik get deployment traefik -o yaml", "--providers.kubernetesgateway\n", "web.address=:80/", "websecure.address=:443/", "ip_unprivileged_port_start")
+	b.expect(t, "-n traefik get deployment traefik -o yaml", "--providers.kubernetesgateway\n", "web.address=:80/", "websecure.address=:443/", "ip_unprivileged_port_start", "web.allowACMEByPass=true")
 	b.expect(t, "-n traefik get gatewayclass/traefik gateway/traefik-gateway -o yaml", "from: All", "port: 80\n")
 	b.expect(t, "-n cert-manager get deployment cert-manager -o yaml", "--enable-gateway-api\n")
 	if got := b.gateway(t, c); got.Seen || len(got.Faults) > 0 {

@@ -53,6 +53,10 @@ func traefikGatewayValues(t target) values {
 		all["ports"] = values{"web": values{"port": 80}, "websecure": values{"port": 443}}
 		all["podSecurityContext"] = values{"sysctls": []values{{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}}}
 	}
+	if t.Ingress.RedirectToHTTPS {
+		// cert-manager's route for a challenge is on the HTTP listener alone, so a redirect would lead nowhere.
+		all = setAt(all, "ports.web.allowACMEByPass", true)
+	}
 	if port := lookup(merge(all, own), "ports.web.port"); port != nil {
 		all = setAt(all, "gateway.listeners.web.port", port)
 	}

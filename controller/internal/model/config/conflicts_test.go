@@ -45,6 +45,7 @@ func conflicts() []mistake {
 		{"Cilium's Gateway beside HAProxy on one node", minimal + "addons: {haproxy: {}, cilium: {}}\n" + onCilium, conflict, 5, "ports 80 and 443"},
 		{"a passphrase without the driver", worker + passphrase + "addons: {hcloud-csi: {enabled: false}}\n", conflict, 9, "hcloud-csi"},
 		{"encryption without a passphrase", worker + "storage: {encrypt_by_default: true}\n", "key-missing", 9, "encryption_passphrase"},
+		{"an empty passphrase", worker + "storage: {encryption_passphrase: ''}\n", "value-invalid", 9, "{env: NAME}"},
 		{"two encrypted classes", worker + passphrase + addon("hcloud-csi", "storageClasses: [{name: hcloud-volumes-encrypted}]"), conflict, 10, "another name"},
 		{"Longhorn on a tainted pool", worker + storagePool + "addons: {longhorn: {}}\n", conflict, 9, "global.tolerations"}, // KH #369
 		{"Longhorn's selector", worker + "    labels: {a: b}\n" + strings.Replace(storagePool, "NoSchedule", "PreferNoSchedule", 1) + addon("longhorn", "global: {nodeSelector: {a: b}}"), conflict, 10, "a=b"},

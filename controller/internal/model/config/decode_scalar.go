@@ -155,7 +155,8 @@ func (d *document) labels(v reflect.Value, at place) {
 
 // secret never quotes the text that it refuses.
 func (d *document) secret(at place) spec.Secret {
-	if at.Kind == yamldoc.Scalar {
+	// An empty passphrase would switch encryption off without a word.
+	if at.Kind == yamldoc.Scalar && (at.Text != "" || at.path != spec.PassphrasePath) {
 		return spec.Literal(at.Text)
 	}
 	if len(at.Fields) == 1 && at.Fields[0].Value.Kind == yamldoc.Scalar && at.Fields[0].Value.Text != "" {
