@@ -91,6 +91,7 @@ var companions = map[string][]string{
 	"network.native_routing":     {`network.cni="cilium"`, `network.cidr="10.0.0.0/8"`, `network.subnet="10.0.0.0/16"`},
 	"firewall.rules.[].cidrs.[]": {"firewall.rules.[].port"}, "firewall.rules.[].description": {"firewall.rules.[].port"},
 	"firewall.rules.[].direction":  {"firewall.rules.[].port"},
+	"storage.encrypt_by_default":   {"storage.encryption_passphrase"},
 	"network.kube_proxy":           {`network.cni="cilium"`},
 	"pool.public_ipv4":             {`network.nat.type="cx23"`},
 	"network.nat.standby_location": {`network.nat.count=2`},
