@@ -68,15 +68,15 @@ func inject(t *testing.T, api *hetzner.API, fault string) {
 	}
 }
 
-func TestWaitsAsLongAsItSaysAndMakesOneServerHoweverThePoolsAreOrdered(t *testing.T) {
+func TestWaitsAsLongAsItSaysAndMakesEachServerOnceHoweverThePoolsAreOrdered(t *testing.T) {
 	inProject(t, func(t *testing.T, api *hetzner.API, job Job) {
 		inject(t, api, "create-timeout")
 		for range 2 {
 			expectFailure(t, job, "prod-a-1 has not answered", job.BootTimeout, job.BootTimeout+30*time.Second)
 			slices.Reverse(job.Cluster.ControlPlanes)
 		}
-		if stats := api.Stats(); stats.ServersCreated != 1 || stats.Requests > 200 {
-			t.Errorf("got %+v, want one server and few requests", stats)
+		if stats := api.Stats(); stats.ServersCreated != 3 || stats.Requests > 200 {
+			t.Errorf("got %+v, want each server once and few requests", stats)
 		}
 	})
 }
@@ -86,7 +86,7 @@ func TestStartsAServerThatStaysOff(t *testing.T) {
 		inProject(t, func(t *testing.T, api *hetzner.API, job Job) {
 			inject(t, api, fault)
 			expectFailure(t, job, "Hetzner says that it is running", job.BootTimeout, job.BootTimeout+time.Minute)
-			if servers := api.Servers(); len(servers) != 1 {
+			if servers := api.Servers(); len(servers) != 3 {
 				t.Errorf("after %s the project has %d servers", fault, len(servers))
 			}
 		})
