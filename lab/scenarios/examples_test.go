@@ -17,7 +17,12 @@ var (
 )
 
 // fitToLab does what an example asks of its reader. A lab in virtual time has no bucket, so that part is left out.
-func fitToLab(l *labtest.Lab, example string) string {
+func fitToLab(t *testing.T, l *labtest.Lab, example string) string {
+	if strings.Contains(example, "\nrobot:") {
+		if _, err := l.CreateMachine(t.Context(), "db-1"); err != nil {
+			t.Fatal(err)
+		}
+	}
 	example = exampleBucket.ReplaceAllString(strings.ReplaceAll(example, "203.0.113.0/24", "0.0.0.0/0"), "")
 	for _, match := range exampleVariable.FindAllStringSubmatch(example, -1) {
 		if name := match[1]; l.Getenv(name) == "" {
@@ -37,7 +42,7 @@ func TestExamplesApply(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
 				l := labtest.Start(t, lab.Options{})
-				l.Apply(fitToLab(l, readSample(t, "examples/"+filepath.Base(path))))
+				l.Apply(fitToLab(t, l, readSample(t, "examples/"+filepath.Base(path))))
 				l.Must("plan", "--exit-code")
 				l.Must("doctor")
 			})
