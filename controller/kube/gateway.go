@@ -1,13 +1,9 @@
 package kube
 
-import (
-	"strings"
-
-	"github.com/hkctl/hkctl/controller/pins"
-)
+import "path"
 
 // GatewayAPIVersion is that of Gateways and their classes.
-const GatewayAPIVersion = pins.GatewayGroup + "/v1"
+const GatewayAPIVersion = "gateway.networking.k8s.io/v1"
 
 // GatewayKinds asks for the pinned release of the Gateway API's kinds.
 type GatewayKinds struct {
@@ -29,5 +25,5 @@ type Gateway struct {
 
 // IsGateway tells the Gateway API's Gateways from those of other groups.
 func (o Object) IsGateway() bool {
-	return o.Kind == "Gateway" && strings.HasPrefix(o.APIVersion, pins.GatewayGroup+"/")
+	return o.Kind == "Gateway" && path.Dir(o.APIVersion) == path.Dir(GatewayAPIVersion)
 }
