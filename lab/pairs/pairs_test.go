@@ -18,7 +18,7 @@ import (
 
 const (
 	seedsVariable = "HKCTL_PAIR_SEEDS"
-	quickSeeds    = "1-40,62,73,168,602" // The single ones each found a fault.
+	quickSeeds    = "1-40"
 	longSeeds     = "1-1000"
 
 	refused = 2
