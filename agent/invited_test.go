@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/hkctl/hkctl/agent"
 	"github.com/hkctl/hkctl/agent/host"
@@ -319,6 +321,18 @@ func TestLeavingPutsTheMachineBack(t *testing.T) {
 
 		w.stop(publicController)
 		w.within(time.Second, "the agent stops once the controller hangs up", func() bool { return w.unit(layout.AgentUnit).ActiveState == "inactive" })
+		w.expectFiles(want)
+	})
+}
+
+func TestAgentThatWasRevokedBeforeItHadLeftDoesNotLinger(t *testing.T) {
+	onStockMachine(t, func(w *world) {
+		want := w.working()
+		w.Program("iptables-save", func(context.Context, host.Command) int { time.Sleep(time.Second); return 0 })
+		w.controller.Edit(toLeave)
+		time.Sleep(time.Second / 2)
+		w.serve(publicController, status.Error(codes.Unauthenticated, "this key is not the recorded one"))
+		w.within(5*time.Second, "the agent stops", func() bool { return w.unit(layout.AgentUnit).ActiveState == "inactive" })
 		w.expectFiles(want)
 	})
 }

@@ -92,8 +92,10 @@ func (d departure) lead(ctx context.Context, connection *link.Link) {
 	}
 	d.report(pb.OperationState_OPERATION_STATE_SUCCEEDED, nil)
 	d.Status.Event(pb.Severity_SEVERITY_INFO, "left", "k3s, the cluster's secrets and the agent are gone from the machine")
-	// The controller hangs up once it has revoked the node.
-	dismissed := func() bool { return len(d.Store.EventsAfter(0)) == 0 && connection.Controller() == "" }
+	// The controller revokes the node, perhaps before it has acknowledged the event, or is itself destroyed.
+	dismissed := func() bool {
+		return connection.Controller() == "" && (connection.Refused() || len(d.Store.EventsAfter(0)) == 0)
+	}
 	for until := time.Now().Add(farewell); time.Now().Before(until) && !dismissed() && pause.For(ctx, 100*time.Millisecond); {
 		d.report(pb.OperationState_OPERATION_STATE_SUCCEEDED, nil) // The operation may come late, or again with another ID.
 	}

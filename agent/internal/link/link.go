@@ -42,6 +42,7 @@ type Link struct {
 	// facts is set while a machine applies with an invitation.
 	facts      *pb.MachineFacts
 	credential atomic.Pointer[credential]
+	refused    atomic.Bool
 
 	mu      sync.Mutex
 	current pb.NodeServiceClient
@@ -85,6 +86,8 @@ func (l *Link) Run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
+		code := grpcstatus.Code(err)
+		l.refused.Store(code == codes.PermissionDenied || code == codes.Unauthenticated || errors.Is(err, state.ErrErased))
 		if lasted >= settled {
 			lost, logged = time.Now(), ""
 		}
@@ -97,7 +100,7 @@ func (l *Link) Run(ctx context.Context) {
 			logged, loggedAt = err.Error(), time.Now()
 		}
 		delay := retries.NextBackOff()
-		if code := grpcstatus.Code(err); code == codes.ResourceExhausted || code == codes.PermissionDenied {
+		if code == codes.ResourceExhausted || code == codes.PermissionDenied {
 			delay = min(delay+refusedRetry, lastRetry)
 		} else if l.credential.Load() == nil && time.Since(lost) < newFor || errors.Is(err, errCloser) {
 			delay = min(delay, newRetry)
@@ -107,6 +110,9 @@ func (l *Link) Run(ctx context.Context) {
 		}
 	}
 }
+
+// Refused reports whether the last try at a session ended with a controller turning the node's key away.
+func (l *Link) Refused() bool { return l.refused.Load() }
 
 // tryControllers tries each controller in order, until one holds a session. It returns
 // how long that lasted, and why it or all the attempts ended.

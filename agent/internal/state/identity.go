@@ -20,7 +20,8 @@ const (
 	certificateFile = "certificate.pem"
 )
 
-var errErased = errors.New("the machine has left its cluster")
+// ErrErased says that the key is gone, and that no other will be made.
+var ErrErased = errors.New("the machine has left its cluster")
 
 // HasKey reports whether a key has been made.
 func (s *Store) HasKey() bool {
@@ -34,7 +35,7 @@ func (s *Store) Key() (*ecdsa.PrivateKey, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.erased {
-		return nil, errErased
+		return nil, ErrErased
 	}
 	data, err := os.ReadFile(filepath.Join(s.dir, keyFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -73,7 +74,7 @@ func (s *Store) SaveCertificate(der []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.erased {
-		return errErased
+		return ErrErased
 	}
 	return s.writeFile(certificateFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))
 }
