@@ -131,7 +131,7 @@ func TestPrivateOnlyMachineBehindNAT(t *testing.T) {
 		host, _, _ := net.SplitHostPort(r.RemoteAddr)
 		fmt.Fprint(out, host)
 	}))
-	service := strings.Replace(listener.Addr().String(), servicesAddress, servicesName, 1)
+	service := strings.Replace(listener.Addr().String(), servicesAddress, machine.ServicesName, 1)
 
 	w.expect(3, "ip route show default; ls /sys/class/net", "enp7s0\nlo")
 	w.run(3, "ip route add default via 10.0.0.1")
@@ -148,7 +148,7 @@ func TestPrivateOnlyMachineBehindNAT(t *testing.T) {
 	w.await(3, get(service), "198.18.1.2")
 
 	must(t, w.inject(3, "dns"))
-	w.refuse(3, "timeout 2 getent hosts "+servicesName)
+	w.refuse(3, "timeout 2 getent hosts "+machine.ServicesName)
 	w.await(3, get(listener.Addr().String()), "198.18.1.2")
 	must(t, w.inject(3, "unreachable-download"))
 	w.refuse(3, get(listener.Addr().String()))
