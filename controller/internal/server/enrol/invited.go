@@ -81,7 +81,7 @@ func (r *Registrar) Admit(ctx context.Context, token string, guest invitation.Gu
 	err = r.Store.Update(ctx, func(next *hkctlv1.Record) error {
 		view := r.Store.View()
 		if open, refusal = presented(next, view, token, time.Now()); refusal != nil {
-			return nil
+			return nil //nolint:nilerr // A refusal is no failure of the write.
 		}
 		if err := invitation.Accept(next, view.Spec, open, guest, time.Now()); err != nil {
 			refusal = &turnedAway{err, name, codes.FailedPrecondition}
