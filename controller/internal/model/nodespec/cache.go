@@ -3,6 +3,7 @@ package nodespec
 import (
 	"maps"
 	"slices"
+	"strconv"
 	"sync"
 
 	"google.golang.org/protobuf/proto"
@@ -73,7 +74,7 @@ func (c *Cache) advance(view *record.View) {
 	}
 	digests := digest(record.Packed(common))
 	for _, n := range node.ControlPlanes(view.SortedNodes(), func(*hkctlv1.NodeRecord) bool { return true }) {
-		digests += digest(n)
+		digests += digest(n) + strconv.FormatBool(restarting(view, n))
 	}
 	if digests != c.common {
 		c.shared = newShared(view)

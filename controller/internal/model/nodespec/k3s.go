@@ -224,12 +224,15 @@ func (b builder) predecessor() string {
 func (b builder) wouldBeRefused() bool {
 	return b.spec.ServiceLB() == b.view.Spec.ServiceLB() && slices.ContainsFunc(b.view.Members(), func(member *hkctlv1.NodeRecord) bool {
 		_, running := b.view.Revision(member.GetRevision())
-		// Its revision changes before its k3s restarts.
-		restarting := slices.ContainsFunc(b.view.GetRollout().GetTasks(), func(task *hkctlv1.Task) bool {
-			acts := task.GetStep() == hkctlv1.TaskStep_TASK_STEP_ACT || task.GetStep() == hkctlv1.TaskStep_TASK_STEP_VERIFY
-			return acts && task.GetKind() == hkctlv1.TaskKind_TASK_KIND_RECONFIGURE && task.GetNode() == member.GetName()
-		})
-		return node.HasMachine(member) && !node.IsLeaving(member) && (restarting || running.ServiceLB() != b.spec.ServiceLB())
+		return node.HasMachine(member) && !node.IsLeaving(member) && (restarting(b.view, member) || running.ServiceLB() != b.spec.ServiceLB())
+	})
+}
+
+// restarting reports whether a node's k3s may still run the revision before the one that its record names.
+func restarting(view *record.View, n *hkctlv1.NodeRecord) bool {
+	return slices.ContainsFunc(view.GetRollout().GetTasks(), func(task *hkctlv1.Task) bool {
+		acts := task.GetStep() == hkctlv1.TaskStep_TASK_STEP_ACT || task.GetStep() == hkctlv1.TaskStep_TASK_STEP_VERIFY
+		return acts && task.GetKind() == hkctlv1.TaskKind_TASK_KIND_RECONFIGURE && task.GetNode() == n.GetName()
 	})
 }
 

@@ -172,6 +172,9 @@ func TestCacheFollowsEveryInput(t *testing.T) {
 	for i, change := range []func(){
 		func() {},
 		func() { founded(r) },
+		func() {
+			r.Rollout = &hkctlv1.Rollout{Tasks: []*hkctlv1.Task{{Node: "prod-cp-1", Kind: hkctlv1.TaskKind_TASK_KIND_RECONFIGURE, Step: hkctlv1.TaskStep_TASK_STEP_ACT}}}
+		},
 		func() { r.Active = "prod-cp-2" },
 		func() { r.Nodes["prod-cp-2"].Gone = true },
 		func() { r.Secrets.K3SAgentPassword = "rotated" },
@@ -180,8 +183,10 @@ func TestCacheFollowsEveryInput(t *testing.T) {
 	} {
 		change()
 		r.Sequence++
-		if got, want := cache.Of(viewOf(t, r), "prod-arm-1"), stateOf(t, r, "prod-arm-1"); got.GetDigest() != want.GetDigest() {
-			t.Errorf("after change %d the cached state is stale", i)
+		for name := range r.GetNodes() {
+			if got, want := cache.Of(viewOf(t, r), name), stateOf(t, r, name); got.GetDigest() != want.GetDigest() {
+				t.Errorf("after change %d the cached state of %s is stale", i, name)
+			}
 		}
 	}
 }
