@@ -1,6 +1,7 @@
 package virtual
 
 import (
+	"os"
 	"testing"
 	"time"
 
@@ -9,7 +10,11 @@ import (
 )
 
 func TestFirstApplyTakesOneBoot(t *testing.T) {
-	for _, c := range labtest.FirstApplies() {
+	clusters := labtest.FirstApplies()
+	if os.Getenv("HKCTL_TEST_LONG") != "" {
+		clusters = append(clusters, labtest.FirstApply{Name: "500", Limit: 1.1, File: cluster(3, 497, labtest.OnlyCCM, "network: {private: false, pod_cidr: 10.128.0.0/14}")})
+	}
+	for _, c := range clusters {
 		t.Run(c.Name, func(t *testing.T) {
 			inExactLab(t, lab.Options{Delays: labtest.HetznerLike()}, func(w world) {
 				began := time.Now()
