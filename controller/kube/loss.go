@@ -16,6 +16,9 @@ type Losses interface {
 	LocalVolumes(ctx context.Context) ([]LocalVolume, error)
 	// VolumesOpenedBy returns the PersistentVolumes, in any phase, that are mounted with a Secret of kube-system.
 	VolumesOpenedBy(ctx context.Context, secret string) ([]DriverVolume, error)
+	// AbandonedServices returns the Services that Cilium made for Gateways whose class is gone, or is no
+	// longer its own. Its operator deletes them, unless it stops serving the Gateway API first.
+	AbandonedServices(ctx context.Context) ([]Loss, error)
 }
 
 // Loss is an existing object that applying it again would not bring back: one that holds
@@ -25,7 +28,7 @@ type Loss struct {
 	UID string
 	// Cause is the object whose deletion brings the loss: the object itself, its Namespace or its owner.
 	Cause Object
-	// Retyped marks a Service that stays, and gets another type.
+	// Retyped is set if the cause stays: a Service that gets another type, or a Gateway that gets another class.
 	Retyped bool
 	// Manifest names the manifest that has the cause. Only ManifestLosses sets it.
 	Manifest string

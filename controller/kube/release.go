@@ -86,7 +86,7 @@ type Release struct {
 type Manifests interface {
 	// ApplyManifest applies on the server side, and deletes what the last apply of that name had and this one lacks.
 	// In place of a loss it returns an *UnapprovedError: before it applies anything if a Service
-	// would change its type, and otherwise once it has done all the rest.
+	// would change its type or a Gateway its class, and otherwise once it has done all the rest.
 	ApplyManifest(ctx context.Context, request ManifestRequest) (Manifest, error)
 	ListManifests(ctx context.Context) ([]Manifest, error)
 	// DeleteManifest deletes all its objects, other than those that another manifest
@@ -95,6 +95,8 @@ type Manifests interface {
 	DeleteManifest(ctx context.Context, name string, approval Approval) error
 	// ForgetManifest leaves its objects as they are.
 	ForgetManifest(ctx context.Context, name string) error
+	// DeleteAbandonedServices deletes nothing, and returns an *UnapprovedError, if any of those losses is not approved.
+	DeleteAbandonedServices(ctx context.Context, approval Approval) error
 }
 
 // ManifestRequest is a manifest as it should be.

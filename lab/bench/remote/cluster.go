@@ -208,3 +208,12 @@ func (r *remoteCluster) Separate(ctx context.Context, separation kube.Separation
 func (r *remoteCluster) VolumesOpenedBy(ctx context.Context, secret string) ([]kube.DriverVolume, error) {
 	return call[[]kube.DriverVolume](ctx, r, "VolumesOpenedBy", secret)
 }
+
+func (r *remoteCluster) AbandonedServices(ctx context.Context) ([]kube.Loss, error) {
+	return call[[]kube.Loss](ctx, r, "AbandonedServices")
+}
+
+func (r *remoteCluster) DeleteAbandonedServices(ctx context.Context, approval kube.Approval) error {
+	_, err := call[struct{}](ctx, r, "DeleteAbandonedServices", approval)
+	return err
+}

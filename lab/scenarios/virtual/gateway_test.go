@@ -108,3 +108,63 @@ func TestCiliumsGatewayOnASingleNodeUsesItsAddress(t *testing.T) {
 		w.expect("the ingress's endpoints", w.status().Endpoints.Ingress, w.status().Node("prod-cp-1").PublicIP)
 	})
 }
+
+// withOwnCiliumGateway applies a manifest's Gateway, and returns its load balancer and hkctl's.
+func (w world) withOwnCiliumGateway() (own, hkctls *hcloud.LoadBalancer) {
+	w.Apply(cluster(1, 1, onlyCilium, withoutIngress, gatewayAPI))
+	hkctls = w.awaitBalancer()
+	w.Apply(cluster(1, 1, onlyCilium, withoutIngress, gatewayAPI, manifestsOf(manifestOf("app", gatewayOf("cilium", 80)))))
+	w.Eventually("the Gateway has a load balancer", func() bool {
+		all, _ := w.API.Client().LoadBalancer.All(w.t.Context())
+		for _, balancer := range all {
+			if balancer.ID != hkctls.ID {
+				own = balancer
+			}
+		}
+		return own != nil
+	})
+	return own, hkctls
+}
+
+func TestAnotherClassLosesTheGatewaysLoadBalancer(t *testing.T) {
+	inWorld(t, func(w world) {
+		own, hkctls := w.withOwnCiliumGateway()
+		file := func(gateway string) string {
+			return cluster(1, 1, onlyCilium, withoutIngress, gatewayAPI, manifestsOf(manifestOf("app", gateway)))
+		}
+		w.kubeLosses(file(gatewayOf("cilium", 8080)))
+		w.kubeLosses(file(gatewayOf("cillium", 80)), own.Name)
+		w.expectSaid(w.Must("plan"), "Gateway default/own gets another class")
+		w.fails(2, "delete-not-allowed", "apply", "--yes")
+		w.Must("apply", "--yes", "--allow-delete")
+		w.Eventually("it is deleted", func() bool { return !w.balancerExists(own.ID) })
+		w.Must("plan", "--exit-code")
+		if !w.balancerExists(hkctls.ID) {
+			w.t.Error("hkctl's Gateway lost its load balancer too")
+		}
+	})
+}
+
+func TestMovingAGatewayToTraefikLeavesNoLoadBalancerOfCiliums(t *testing.T) {
+	inWorld(t, func(w world) {
+		own, hkctls := w.withOwnCiliumGateway()
+		w.kubeLosses(cluster(1, 1, onlyCilium, gatewayAPI, manifestsOf(manifestOf("app", gatewayOf("traefik", 80)))), own.Name, hkctls.Name)
+		w.Must("apply", "--yes", "--allow-delete")
+		w.Eventually("both are deleted", func() bool { return !w.balancerExists(own.ID) && !w.balancerExists(hkctls.ID) })
+		w.Must("plan", "--exit-code")
+	})
+}
+
+func TestAnAbandonedLoadBalancerGoesOnlyWithApproval(t *testing.T) {
+	inWorld(t, func(w world) {
+		file := cluster(1, 1, onlyCilium, withoutIngress)
+		w.Apply(file)
+		w.kubectlCreate(gatewayOf("cilium", 80), "{apiVersion: v1, kind: Service, metadata: {name: cilium-gateway-own}, spec: {type: LoadBalancer, ports: [{port: 80}]}}")
+		left := w.awaitBalancer()
+		w.kubeLosses(file, left.Name)
+		w.fails(2, "delete-not-allowed", "apply", "--yes")
+		w.Must("apply", "--yes", "--allow-delete")
+		w.Eventually("it is deleted", func() bool { return !w.balancerExists(left.ID) })
+		w.Must("plan", "--exit-code")
+	})
+}

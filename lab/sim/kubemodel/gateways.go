@@ -76,10 +76,15 @@ func serviceOfGateway(gateway kube.Object) kube.Object {
 	return serviceObject(gateway.Namespace, "cilium-gateway-"+gateway.Name)
 }
 
-// runGateways is Cilium's operator, which makes a Service for each Gateway of its class.
+// runGateways is Cilium's operator, which makes a Service for each Gateway of its class, and deletes those of
+// the rest. It ends with its class, as the real one may before it has seen the class go.
 func (c *Cluster) runGateways() {
 	if c.Objects[gatewayClass("cilium").String()] == nil {
 		return
+	}
+	for _, l := range c.abandonedServices() {
+		c.collect(l.Object)
+		c.changed.Notify()
 	}
 	for _, o := range c.Objects {
 		if o.Gateway == nil || o.Gateway.GatewayClassName != "cilium" {
@@ -106,7 +111,7 @@ func (c *Cluster) runGateways() {
 // gatewayServices returns the Services that go with one of Cilium's Gateways, or with its class.
 func (c *Cluster) gatewayServices(deleted kube.Object) (services []kube.Object) {
 	for _, o := range c.Objects {
-		if o.Gateway != nil && o.Gateway.GatewayClassName == "cilium" && (o.Object == deleted || deleted == gatewayClass("cilium")) {
+		if o.Gateway != nil && (o.Object == deleted || o.Gateway.GatewayClassName == "cilium" && deleted == gatewayClass("cilium")) {
 			services = append(services, serviceOfGateway(o.Object))
 		}
 	}
@@ -123,4 +128,51 @@ func (c *Cluster) healthOfGateway(o *stored) kube.Gateway {
 		}
 	}
 	return gateway
+}
+
+func (c *Cluster) servedByCilium(o *stored) bool {
+	return o != nil && o.Gateway != nil && o.Gateway.GatewayClassName == "cilium" && c.Objects[gatewayClass("cilium").String()] != nil
+}
+
+// reclassLosses returns what is lost as the documents take Gateways from Cilium.
+func (c *Cluster) reclassLosses(documents []document) (losses []kube.Loss) {
+	for _, d := range documents {
+		if c.servedByCilium(c.Objects[d.object().String()]) && d.spec.GatewayClassName != "cilium" {
+			for _, l := range c.lossesOf(nil, []kube.Object{serviceOfGateway(d.object())}) {
+				l.Cause = d.object()
+				losses = append(losses, l)
+			}
+		}
+	}
+	return losses
+}
+
+func (c *Cluster) abandonedServices() []kube.Loss {
+	var services []kube.Object
+	for _, o := range c.Objects {
+		if o.Gateway != nil && !c.servedByCilium(o) {
+			services = append(services, serviceOfGateway(o.Object))
+		}
+	}
+	slices.SortFunc(services, func(a, b kube.Object) int { return cmp.Compare(a.String(), b.String()) })
+	return c.lossesOf(services, nil)
+}
+
+// AbandonedServices implements kube.Losses.
+func (client *Client) AbandonedServices(ctx context.Context) ([]kube.Loss, error) {
+	return get(ctx, client, func(c *Cluster) ([]kube.Loss, error) { return c.abandonedServices(), nil })
+}
+
+// DeleteAbandonedServices implements kube.Manifests.
+func (client *Client) DeleteAbandonedServices(ctx context.Context, approval kube.Approval) error {
+	return client.do(ctx, func(c *Cluster) error {
+		losses := c.abandonedServices()
+		if err := approval.Check(losses); err != nil {
+			return err
+		}
+		for _, l := range losses {
+			c.deleteObject(l.Object)
+		}
+		return nil
+	})
 }

@@ -138,7 +138,7 @@ func (client *Client) ApplyManifest(ctx context.Context, request kube.ManifestRe
 			return kube.Manifest{}, fmt.Errorf("%w: no matches for kind %q in version %q", kube.ErrUnknownKind, documents[i].Kind, documents[i].APIVersion)
 		}
 		before := c.Manifests[m.Name]
-		if err := request.Approval.Check(c.lossesOf(nil, unbalanced(documents))); err != nil {
+		if err := request.Approval.Check(c.applyLosses(documents)); err != nil {
 			before.Name, before.Fingerprint = m.Name, ""
 			c.Manifests[m.Name] = before
 			return kube.Manifest{}, err
@@ -158,6 +158,11 @@ func (client *Client) ApplyManifest(ctx context.Context, request kube.ManifestRe
 		c.Manifests[m.Name] = m
 		return m, err
 	})
+}
+
+// applyLosses returns what applying the documents loses, before anything is pruned.
+func (c *Cluster) applyLosses(documents []document) []kube.Loss {
+	return append(c.lossesOf(nil, unbalanced(documents)), c.reclassLosses(documents)...)
 }
 
 // unbalanced returns the Services of any type but LoadBalancer.
@@ -207,7 +212,7 @@ func (client *Client) ManifestLosses(ctx context.Context, wanted []kube.Manifest
 			for _, d := range documents {
 				staying = append(staying, d.object())
 			}
-			add(request.Name, c.lossesOf(nil, unbalanced(documents)))
+			add(request.Name, c.applyLosses(documents))
 		}
 		for _, name := range slices.Sorted(maps.Keys(c.Manifests)) {
 			left := without(slices.Concat(c.Manifests[name].Objects, c.Manifests[name].Kept), staying)

@@ -111,8 +111,8 @@ func (c *Cluster) collect(object kube.Object) {
 		c.reportDeleted(inside, false)
 		c.collect(inside)
 	}
-	for _, owned := range c.gatewayServices(object) {
-		c.collect(owned)
+	if object.IsGateway() {
+		c.collect(serviceOfGateway(object))
 	}
 	delete(c.Objects, object.String())
 	delete(c.Workloads, object.String())

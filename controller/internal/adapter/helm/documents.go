@@ -21,6 +21,8 @@ type document struct {
 	keep bool
 	// serviceType is empty unless it is a Service that states one.
 	serviceType corev1.ServiceType
+	// class is empty unless it is a Gateway.
+	class string
 }
 
 // head is an object, or a list of them.
@@ -65,9 +67,12 @@ func (h head) document(namespace string) document {
 	if d.object.Namespace == "" && slices.Contains(namespaced, h.Kind) {
 		d.object.Namespace = namespace
 	}
-	var spec struct{ Type corev1.ServiceType }
-	if kubeloss.IsService(d.object) && json.Unmarshal(h.Spec, &spec) == nil {
-		d.serviceType = spec.Type
+	var spec struct {
+		Type             corev1.ServiceType
+		GatewayClassName string
+	}
+	if (kubeloss.IsService(d.object) || d.object.IsGateway()) && json.Unmarshal(h.Spec, &spec) == nil {
+		d.serviceType, d.class = spec.Type, spec.GatewayClassName
 	}
 	return d
 }

@@ -109,3 +109,13 @@ func TestUpgradeDeletesAndRetypesOnlyWhatTheChartChanged(t *testing.T) {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
+
+func TestUpgradeKnowsTheNewClassOfEachGateway(t *testing.T) {
+	const gateways = `---
+{apiVersion: gateway.networking.k8s.io/v1, kind: Gateway, metadata: {name: shop}, spec: {gatewayClassName: traefik}}
+---
+{apiVersion: networking.istio.io/v1, kind: Gateway, metadata: {name: mesh}, spec: {gatewayClassName: istio}}`
+	if got, want := fmt.Sprint(difference(nil, documentsIn(gateways, "apps")).Classes), "map[Gateway apps/shop:traefik]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -111,11 +111,15 @@ func (s *session) renderAlone(ctx context.Context, request kube.ReleaseRequest, 
 func difference(before, after []document) kubeloss.Change {
 	change := kubeloss.Change{
 		Deleted: kubeloss.Without(objectsOf(before), objectsOf(after)),
+		Classes: map[kube.Object]string{},
 		Spares: func(live metav1.Object) bool {
 			return live.GetAnnotations()[helmkube.ResourcePolicyAnno] == helmkube.KeepPolicy
 		},
 	}
 	for _, next := range after {
+		if next.class != "" {
+			change.Classes[next.object] = next.class
+		}
 		// A type that the chart never set is someone else's, and stays.
 		stated := next.serviceType
 		if at := slices.IndexFunc(before, func(d document) bool { return d.object == next.object }); at >= 0 {

@@ -68,3 +68,32 @@ func (c *cluster) separateGateways(ctx context.Context) error {
 	}
 	return nil
 }
+
+// classesOf returns the class of each Gateway that states one.
+func classesOf(objects []*unstructured.Unstructured) map[kube.Object]string {
+	classes := map[kube.Object]string{}
+	for _, object := range objects {
+		if class, _, _ := unstructured.NestedString(object.Object, "spec", "gatewayClassName"); class != "" && identify(object).IsGateway() {
+			classes[identify(object)] = class
+		}
+	}
+	return classes
+}
+
+func (c *cluster) AbandonedServices(ctx context.Context) ([]kube.Loss, error) {
+	return c.inspector.AbandonedServices(ctx)
+}
+
+func (c *cluster) DeleteAbandonedServices(ctx context.Context, approval kube.Approval) error {
+	losses, err := c.AbandonedServices(ctx)
+	if err := cmp.Or(err, approval.Check(losses)); err != nil {
+		return err
+	}
+	for _, l := range losses {
+		options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(l.UID)}
+		if err := ignoreNotFound(c.typed.CoreV1().Services(l.Namespace).Delete(ctx, l.Name, options)); err != nil {
+			return failed("delete", l.String(), err)
+		}
+	}
+	return nil
+}

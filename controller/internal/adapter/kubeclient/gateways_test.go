@@ -120,11 +120,41 @@ func TestGatewaysAndEncryptedVolumesOnARealAPIServer(t *testing.T) {
 		t.Errorf("the Gateway is %+v", got)
 	}
 
+	b.checkCiliumsServices(t)
+
 	const volume = `{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {accessModes: [ReadWriteOnce], capacity: {storage: 10Gi},
 		csi: {driver: csi.hetzner.cloud, volumeHandle: "7", nodePublishSecretRef: {namespace: kube-system, name: %s}}}}`
 	b.kubectl(t, "create -f -", "# YAML\n"+strings.ReplaceAll(fmt.Sprintf(volume+"\n---\n"+volume, "ours", catalogue.PassphraseSecret, "theirs", "another"), "\t", " "))
 	if got := must(b.VolumesOpenedBy(ctx, catalogue.PassphraseSecret)); !slices.Equal(got, []kube.DriverVolume{{Name: "ours", Handle: "7"}}) {
 		t.Errorf("the encrypted volumes are %v", got)
+	}
+}
+
+// checkCiliumsServices starts with the class cilium, and the Services of two Gateways that are not of it.
+func (b chartBench) checkCiliumsServices(t *testing.T) {
+	ctx := t.Context()
+	ofClass := func(class string) kube.ManifestRequest {
+		return kube.ManifestRequest{Name: "shop", Fingerprint: class, YAML: fmt.Appendf(nil, `{"apiVersion": %q, "kind": "Gateway", "metadata": {"name": "shop"}, "spec": {"gatewayClassName": %q}}`, kube.GatewayAPIVersion, class)}
+	}
+	b.kubectl(t, "create -f -", "{apiVersion: "+kube.GatewayAPIVersion+", kind: GatewayClass, metadata: {name: second}, spec: {controllerName: io.cilium/gateway-controller}}")
+	must(b.ApplyManifest(ctx, ofClass("cilium")))
+	service := b.serveOwnGateway(t, "default", "shop")
+	must(b.ApplyManifest(ctx, ofClass("second")))
+	for _, class := range []string{"traefik", "missing", "a/b"} {
+		if got := must(b.ManifestLosses(ctx, []kube.ManifestRequest{ofClass(class)})); len(got) != 1 || got[0].UID != service || got[0].Manifest != "shop" {
+			t.Errorf("the class %s loses %+v", class, got)
+		}
+		expectRefused(t, second(b.ApplyManifest(ctx, ofClass(class))), "Service default/cilium-gateway-shop")
+	}
+
+	abandoned := must(b.AbandonedServices(ctx))
+	if fmt.Sprint(abandoned) != "[Service default/cilium-gateway-other Service default/cilium-gateway-own]" {
+		t.Fatalf("the abandoned Services are %v", abandoned)
+	}
+	expectRefused(t, b.DeleteAbandonedServices(ctx, kube.Approval{abandoned[0].UID}), "Service default/cilium-gateway-own")
+	check(t, b.DeleteAbandonedServices(ctx, kube.Approval{abandoned[0].UID, abandoned[1].UID, service}))
+	if left := b.kubectl(t, "get services -o name"); strings.Count(left, "cilium-gateway-") != 1 || !strings.Contains(left, "cilium-gateway-shop") {
+		t.Errorf("the Services left are %s", left)
 	}
 }
 

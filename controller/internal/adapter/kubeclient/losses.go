@@ -34,7 +34,7 @@ func (c *cluster) ManifestLosses(ctx context.Context, wanted []kube.ManifestRequ
 		return nil, err
 	}
 	var had, staying, retyped []kube.Object
-	source := map[kube.Object]string{}
+	source, classes := map[kube.Object]string{}, map[kube.Object]string{}
 	for _, m := range applied {
 		for _, object := range slices.Concat(m.Objects, m.Kept) {
 			if _, seen := source[object]; !seen {
@@ -70,22 +70,25 @@ func (c *cluster) ManifestLosses(ctx context.Context, wanted []kube.ManifestRequ
 		for _, service := range services {
 			retyped, source[service] = append(retyped, service), request.Name
 		}
+		for gateway, class := range classesOf(objects) {
+			classes[gateway], source[gateway] = class, request.Name
+		}
 	}
-	losses, err := c.lossesOf(ctx, kubeloss.Without(had, staying), retyped)
+	losses, err := c.lossesOf(ctx, kubeloss.Change{Deleted: kubeloss.Without(had, staying), Retyped: retyped, Classes: classes})
 	for i := range losses {
 		losses[i].Manifest = source[losses[i].Cause]
 	}
 	return losses, err
 }
 
-// lossesOf returns what pruning some objects, and changing the type of some Services, would lose.
-func (c *cluster) lossesOf(ctx context.Context, pruned, retyped []kube.Object) ([]kube.Loss, error) {
-	pruned = slices.DeleteFunc(slices.Clone(pruned), isSystemNamespace)
-	return c.inspector.Losses(ctx, kubeloss.Change{Deleted: pruned, Retyped: retyped, Spares: appliedByAnother})
+// lossesOf returns what a change of manifests would lose.
+func (c *cluster) lossesOf(ctx context.Context, change kubeloss.Change) ([]kube.Loss, error) {
+	change.Deleted, change.Spares = slices.DeleteFunc(slices.Clone(change.Deleted), isSystemNamespace), appliedByAnother
+	return c.inspector.Losses(ctx, change)
 }
 
-func (c *cluster) checkLosses(ctx context.Context, approval kube.Approval, pruned, retyped []kube.Object) error {
-	losses, err := c.lossesOf(ctx, pruned, retyped)
+func (c *cluster) checkLosses(ctx context.Context, approval kube.Approval, change kubeloss.Change) error {
+	losses, err := c.lossesOf(ctx, change)
 	if err != nil {
 		return err
 	}

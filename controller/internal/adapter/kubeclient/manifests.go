@@ -59,7 +59,7 @@ func (c *cluster) ApplyManifest(ctx context.Context, request kube.ManifestReques
 	}
 	retyped, err := c.retyped(ctx, objects)
 	if err == nil {
-		err = c.checkLosses(ctx, request.Approval, nil, retyped)
+		err = c.checkLosses(ctx, request.Approval, kubeloss.Change{Retyped: retyped, Classes: classesOf(objects)})
 	}
 	if err != nil {
 		return kube.Manifest{}, err
@@ -74,7 +74,7 @@ func (c *cluster) ApplyManifest(ctx context.Context, request kube.ManifestReques
 	}
 
 	left = kubeloss.Without(left, others)
-	err = c.checkLosses(ctx, request.Approval, left, nil)
+	err = c.checkLosses(ctx, request.Approval, kubeloss.Change{Deleted: left})
 	refused, ok := errors.AsType[*kube.UnapprovedError](err)
 	if ok {
 		manifest.Kept = refused.Kept()
@@ -106,7 +106,7 @@ func (c *cluster) DeleteManifest(ctx context.Context, name string, approval kube
 		return err
 	}
 	own = kubeloss.Without(own, others)
-	if err := c.checkLosses(ctx, approval, own, nil); err != nil {
+	if err := c.checkLosses(ctx, approval, kubeloss.Change{Deleted: own}); err != nil {
 		return err
 	}
 	if err := c.prune(ctx, c.newMapper(), own); err != nil {

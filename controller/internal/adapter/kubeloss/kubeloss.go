@@ -45,6 +45,8 @@ type Change struct {
 	Deleted []kube.Object
 	// Retyped are Services that get a type other than LoadBalancer.
 	Retyped []kube.Object
+	// Classes are those that Gateways are about to have.
+	Classes map[kube.Object]string
 	// Spares reports whether the deleter leaves an object alone once it has seen it. It may be nil.
 	Spares func(live metav1.Object) bool
 }
@@ -78,7 +80,7 @@ func IsService(o kube.Object) bool { return KindOf(o) == serviceKind }
 
 // Losses returns what a change loses. What is already being deleted is no loss.
 func (i Inspector) Losses(ctx context.Context, change Change) ([]kube.Loss, error) {
-	if len(change.Deleted)+len(change.Retyped) == 0 {
+	if len(change.Deleted)+len(change.Retyped)+len(change.Classes) == 0 {
 		return nil, nil
 	}
 	spared := func(live metav1.Object) bool {
@@ -140,6 +142,11 @@ func (i Inspector) Losses(ctx context.Context, change Change) ([]kube.Loss, erro
 			return nil, err
 		} else if goes {
 			lose(class, false)
+		}
+		if gateway, leaves, err := i.leavesCilium(ctx, change.Classes, &service); err != nil {
+			return nil, err
+		} else if leaves {
+			lose(gateway, true)
 		}
 	}
 	return losses, nil

@@ -83,6 +83,8 @@ func (p *planner) warnIfUnread() {
 
 func (l ObjectLoss) reason() string {
 	switch {
+	case l.Retyped && l.Cause.IsGateway():
+		return l.String() + " goes as " + l.Cause.String() + " gets another class, since " + l.Why
 	case l.Retyped:
 		return l.String() + " gets another type, since " + l.Why
 	case l.Cause.Kind != l.Kind && l.IsService():

@@ -271,3 +271,5 @@ func (f *fakeCluster) Health(_ context.Context, objects []kube.Object) (health k
 	}
 	return health, f.down
 }
+
+func (f *fakeCluster) DeleteAbandonedServices(context.Context, kube.Approval) error { return nil }

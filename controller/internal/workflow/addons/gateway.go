@@ -76,3 +76,22 @@ func (o *observer) judgeGateway(v *verdict, gateway kube.Gateway, missing []kube
 		v.add(warning(f))
 	}
 }
+
+// mayAbandonGateways reports whether Cilium may have left Services that nothing else would delete.
+func mayAbandonGateways(c *spec.Cluster) bool {
+	return c.AddonEnabled(spec.AddonCilium) && c.AddonManaged(spec.AddonCilium) && c.GatewayProvider() != spec.AddonCilium
+}
+
+// abandonedJob must come after Cilium's upgrade, since until then its operator would make each Service anew.
+func abandonedJob() job {
+	return job{key: "abandoned", name: "Cilium's former Gateways", fingerprint: "abandoned", run: func(ctx context.Context, r *run) {
+		sweep := func(ctx context.Context) error {
+			return r.withApproval(ctx, "delete the Services of Gateways that Cilium no longer serves", func(approval kube.Approval) error {
+				return r.cluster.DeleteAbandonedServices(ctx, approval)
+			})
+		}
+		if r.awaitJobs(ctx, r.job.after...) && r.persist(ctx, "removing their Services", installTimeout, sweep) {
+			r.report(state{ready: true})
+		}
+	}}
+}

@@ -74,6 +74,11 @@ func (w *Workflow) plan(in Inputs) []job {
 			jobs = append(jobs, next)
 		}
 	}
+	if mayAbandonGateways(in.Spec) {
+		next := abandonedJob()
+		next.after = keysOf([]spec.AddonName{spec.AddonCilium})
+		jobs = append(jobs, next)
+	}
 	if dns, deployed := catalogue.CoreDNS(in.Spec); deployed {
 		next := w.releaseJob(dns, facts.K3sVersion, false)
 		next.key = "k3s/" + dns.Name // A chart of the user's may have the name.

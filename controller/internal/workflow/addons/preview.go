@@ -47,6 +47,12 @@ func Preview(ctx context.Context, cluster kube.Cluster, proposal Proposal) (seen
 		}
 		seen.Losses = append(seen.Losses, plan.ObjectLoss{Loss: l, Why: why})
 	}
+	if mayAbandonGateways(proposal.Spec) {
+		if losses, err = cluster.AbandonedServices(ctx); err != nil {
+			return seen, err
+		}
+		seen.Losses = append(seen.Losses, because("Cilium no longer serves its Gateway", losses)...)
+	}
 	releases := slices.DeleteFunc(catalogue.Releases(proposal.Spec, facts), func(r catalogue.Release) bool {
 		return !r.Managed || r.BuiltIn()
 	})
