@@ -45,11 +45,11 @@ func flannelFile(c *spec.Cluster) *hkctlv1.File {
 // connectExternal gives an external node its firewall, and its way into the private network if there is one.
 func (b builder) connectExternal(network *hkctlv1.Network) {
 	network.Firewall = b.externalFirewall()
-	subnet, has := b.view.Spec.VSwitchSubnet()
+	subnet, has := b.spec.VSwitchSubnet()
 	if !has {
 		return
 	}
-	network.Vlan = &hkctlv1.Vlan{Id: uint32(b.view.Spec.Network.VSwitch.VLAN), PrefixLength: uint32(subnet.Bits())}
+	network.Vlan = &hkctlv1.Vlan{Id: uint32(b.spec.Network.VSwitch.VLAN), PrefixLength: uint32(subnet.Bits())}
 	network.PrivateAddress, network.PrivateMtu = b.node.GetServer().GetPrivateIp(), spec.VSwitchMTU
 	network.PrivateRange, network.PrivateGateway = b.view.GetInfrastructure().GetNetworkRange(), subnet.Addr().Next().String()
 }

@@ -25,6 +25,10 @@ func RestartKey(revision *hkctlv1.Revision, c *spec.Cluster, poolName string) st
 	fmt.Fprintln(hash, revision.GetK3S().GetVersion(), revision.GetTokenEpoch(), pool.Role == spec.RoleControlPlane && c.API.LoadBalancer.Enabled)
 	hash.Write(startSettings(c, pool).yaml())
 	hash.Write(registries(c.NodeSettings(pool).Registries))
+	// Another VLAN is another interface, and the tunnel on the old one goes with it.
+	if v := c.Network.VSwitch; v != nil && pool.External {
+		fmt.Fprintln(hash, "vlan", v.VLAN)
+	}
 	return hex.EncodeToString(hash.Sum(nil)[:12])
 }
 
