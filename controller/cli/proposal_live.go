@@ -45,13 +45,15 @@ func (a *app) planLive(ctx context.Context, p *proposal, current *hkctlv1.Revisi
 		return refuse(finding.List{f}.Err())
 	case !p.updates:
 		return nil
-	case running == a.version():
-		p.plan.Changes = append(plan.TakeBack(offered, running), p.plan.GetChanges()...)
-		return nil
 	}
 	now, err := p.session.CurrentStatus(ctx)
 	if err != nil {
 		return p.session.explain(ctx, err)
+	}
+	p.plan.Changes = append(p.plan.Changes, plan.Outdated(now.GetInvitations(), p.plan.GetChanges())...)
+	if running == a.version() {
+		p.plan.Changes = append(plan.TakeBack(offered, running), p.plan.GetChanges()...)
+		return nil
 	}
 	p.plan, err = plan.Update{
 		From: running, To: a.version(), ClusterID: now.GetClusterId(), Current: current, Wanted: p.revision,

@@ -12,6 +12,8 @@ import (
 // KindNode is the kind of an external node's removal, which deletes no server.
 const KindNode = "node"
 
+const kindInvitation = "invitation"
+
 // dismiss plans taking an external machine out of the cluster.
 func (p *planner) dismiss(n *hkctlv1.NodeRecord, why string) *hkctlv1.Change {
 	change := p.lose(loss.ExternalNode(n.GetExternal().GetId()), remove, KindNode, n.GetName(), "%s", why)
@@ -32,7 +34,7 @@ func (p *planner) externalPools() {
 	}
 	for _, open := range p.Record.GetInvitations() {
 		if invitation.Orphaned(p.wanted)(open) {
-			p.add(remove, "invitation", open.GetNode(), "it is withdrawn, since %s is no external pool any more", open.GetPool())
+			p.add(remove, kindInvitation, open.GetNode(), "it is withdrawn, since %s is no external pool any more", open.GetPool())
 		}
 	}
 }
@@ -40,4 +42,16 @@ func (p *planner) externalPools() {
 // cloudNodes returns the nodes whose machines Hetzner Cloud bills.
 func (p *planner) cloudNodes() []*hkctlv1.NodeRecord {
 	return slices.DeleteFunc(slices.Clone(p.nodes), node.IsExternal)
+}
+
+// Outdated returns the changes to open invitations that an update of the agent brings, other than those that are planned already.
+func Outdated(open []*hkctlv1.Invitation, planned []*hkctlv1.Change) []*hkctlv1.Change {
+	var p planner
+	for _, invitation := range open {
+		name := invitation.GetNode()
+		if !slices.ContainsFunc(planned, func(c *hkctlv1.Change) bool { return c.GetKind() == kindInvitation && c.GetName() == name }) {
+			p.add(remove, kindInvitation, name, "it is withdrawn, since its command takes only the present agent; invite the machine again")
+		}
+	}
+	return p.changes
 }

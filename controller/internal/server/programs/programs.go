@@ -5,12 +5,14 @@ package programs
 import (
 	"context"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/hkctl/hkctl/controller/internal/adapter/blobs"
 	"github.com/hkctl/hkctl/controller/internal/adapter/clusterstate"
 	"github.com/hkctl/hkctl/controller/internal/adapter/hostfs"
+	"github.com/hkctl/hkctl/controller/internal/model/invitation"
 	"github.com/hkctl/hkctl/controller/internal/model/record"
 	"github.com/hkctl/hkctl/controller/internal/model/spec"
 	hkctlv1 "github.com/hkctl/hkctl/proto/hkctl/v1"
@@ -79,9 +81,14 @@ func (l Library) Offer(ctx context.Context, actor string, offer *hkctlv1.OfferPr
 	if len(wanted) > 0 || len(target.GetPrograms()) == 0 || proto.Equal(target, view.GetPrograms()) {
 		return wanted, nil
 	}
+	var withdrawn []*hkctlv1.Invitation
 	err = l.Store.Update(ctx, func(r *hkctlv1.Record) error {
 		if err := checkBase(r); err != nil {
 			return err
+		}
+		if withdrawn = nil; replacesAgent(r.GetPrograms(), target) {
+			withdrawn = invitation.Open(r, time.Now())
+			r.Invitations = nil // Their commands check the old agent's SHA-256.
 		}
 		r.Programs = target
 		return nil
@@ -92,7 +99,16 @@ func (l Library) Offer(ctx context.Context, actor string, offer *hkctlv1.OfferPr
 	if upgrade {
 		l.Events.Auditf(actor, "programs-updated", "", "agents and controllers go to %s", target.GetVersion())
 	}
+	for _, open := range withdrawn {
+		l.Events.Auditf(actor, "invitation-withdrawn", open.GetNode(), "the invitation for %s is withdrawn, since it is for another build of the agent", open.GetNode())
+	}
 	return nil, nil
+}
+
+func replacesAgent(old, next *hkctlv1.Programs) bool {
+	return slices.ContainsFunc(old.GetPrograms(), func(p *hkctlv1.Program) bool {
+		return p.GetName() == layout.AgentProgram && record.Program(next, p.GetName(), p.GetArch()) != p.GetSha256()
+	})
 }
 
 // merge keeps what the cluster has of the offered release, and adds what it needs.
