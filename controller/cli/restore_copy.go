@@ -152,7 +152,7 @@ func (b *rebuilding) seedOf(ctx context.Context, first archive.Head) (seed archi
 		key, err = age.GenerateX25519Identity()
 	}
 	if seed = first; err == nil {
-		seed.ClusterID = fresh.ID
+		seed.ClusterID, b.leftOut = fresh.ID, restore.LeftOut(view.Spec)
 		seed.Record, err = restore.Copy(view, fresh, key, b.getenv("USER"))
 	}
 	if err != nil {

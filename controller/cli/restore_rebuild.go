@@ -42,6 +42,8 @@ type rebuilding struct {
 	trustedCA string
 	// renewal is the part of the plan that replaces outdated secrets, or nil.
 	renewal *hkctlv1.Plan
+	// leftOut is the part of the plan that says what a second cluster lacks.
+	leftOut []*hkctlv1.Change
 	// successor names the new control plane, once it holds the record. first names the cluster that a second one is made from.
 	successor, first string
 }
@@ -274,7 +276,7 @@ func (b *rebuilding) makePlan(ctx context.Context, source archive.Head) (err err
 		return refuseUnlessOutage(err)
 	}
 	if b.plan, err = restore.OntoNewServers(b.view, b.survey, b.name, keyHashOf(b.saved)); err == nil {
-		b.plan.Changes = slices.Concat(b.plan.GetChanges(), guards, passphrase.GetChanges(), b.renewal.GetChanges())
+		b.plan.Changes = slices.Concat(b.plan.GetChanges(), b.leftOut, guards, passphrase.GetChanges(), b.renewal.GetChanges())
 		if b.successor == "" { // Later on, the workers have answered.
 			b.plan.Findings = slices.Concat(b.plan.GetFindings(), passphrase.GetFindings(), b.renewal.GetFindings())
 		}

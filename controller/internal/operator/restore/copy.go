@@ -79,3 +79,18 @@ func specOfCopy(text []byte, name string) ([]byte, error) {
 	}
 	return spec.Marshal(c)
 }
+
+// LeftOut returns the changes that say what a copy lacks of the first cluster's external machines.
+func LeftOut(first *spec.Cluster) []*hkctlv1.Change {
+	p := planner{new(hkctlv1.Plan)}
+	if first.Robot != nil {
+		p.add(live, "setting", "robot", "left out, so the copy cannot reach the first cluster's dedicated servers")
+	}
+	if first.Network.VSwitch != nil {
+		p.add(live, "setting", "network.vswitch", "left out, since a vSwitch joins only one network")
+		for _, pool := range first.ExternalPools() {
+			p.add(live, "setting", "workers."+pool.Name, "left out with the vSwitch; pods that need this pool stay Pending")
+		}
+	}
+	return p.GetChanges()
+}

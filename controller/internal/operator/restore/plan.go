@@ -60,7 +60,7 @@ func OntoNewServers(view *record.View, survey Survey, backup string, own []byte)
 			return nil, err
 		}
 		p.Changes = slices.DeleteFunc(first.GetChanges(), func(c *hkctlv1.Change) bool {
-			return !slices.Contains([]string{"network", "firewall", "ssh-key", "load-balancer", "pool"}, c.GetKind())
+			return !slices.Contains([]string{"network", "subnet", "firewall", "ssh-key", "load-balancer", "pool"}, c.GetKind())
 		})
 	}
 	p.infrastructure(survey.Drift, view.Current().GetNumber())
@@ -145,7 +145,7 @@ func (p planner) servers(view *record.View, survey Survey) error {
 		switch {
 		case !node.IsExternal(n) || node.IsGone(n):
 		case survey.Moved:
-			p.add(remove, plan.KindNode, n.GetName(), "an external machine is not carried over; to bring it, run `hk-agent leave` on it and invite it again")
+			p.add(remove, plan.KindNode, n.GetName(), "an external machine is not carried over; invite it again, after `hk-agent leave` on it unless a destroy has cleaned it")
 		default:
 			p.add(restart, plan.KindNode, n.GetName(), "it may have been removed since, so it is taken back only after `hkctl node approve %s`", n.GetName())
 		}
