@@ -69,6 +69,8 @@ func (s subject) absence() finding.List {
 func (s subject) withConsole(findings finding.List) finding.List {
 	if node.IsExternal(s.node) {
 		findings[0].Fix = "Read its last lines with `hkctl logs NODE`. Check that the machine runs and reaches port 7443 of the control planes, and read `journalctl -u hk-agent` on it. If it is gone for good, run `hkctl node remove NODE`."
+		// No provider says that it is off, so an apply goes by the time that a reboot may take.
+		findings[0].Blocking = min(s.Now.Sub(s.agent.Since), s.Now.Sub(s.Standing.Since)) > 2*s.Spec.Controller.BootTimeout.Std()
 		return findings
 	}
 	findings[0].Fix += " For its console, open the server at console.hetzner.cloud or run `hcloud server request-console NODE`; `hcloud server reset-password NODE` gives a root password."

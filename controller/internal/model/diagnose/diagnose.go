@@ -74,6 +74,9 @@ func (s subject) label(findings finding.List) finding.List {
 		if !node.IsReplaceable(s.node) {
 			f.Fix = strings.ReplaceAll(f.GetFix(), "`hkctl node replace NODE`", "`hkctl node remove NODE` and invite it again")
 		}
+		if v := s.Spec.Network.VSwitch; v != nil && node.IsExternal(s.node) && (finding.K3sServerUnreachable.Is(f) || finding.NodeNotReady.Is(f)) {
+			f.Fix += fmt.Sprintf(" In Robot, check that the server is in vSwitch %d, that its VLAN is %d, and that the server's firewall lets %s in.", v.ID, v.VLAN, s.Spec.Network.CIDR)
+		}
 		f.Fix = finding.Fill(f.GetFix(), s.name, nodespec.K3sUnit(s.node))
 		f.Blocking = f.GetBlocking() && (!pending || !s.agent.Connected) && !node.IsAutoscaled(s.node) && !slices.Contains(s.Current().GetDeletableNodes(), s.name)
 	}

@@ -3,8 +3,8 @@ package finding
 // What can be wrong with backups, and with the way back from one.
 var (
 	BackupLocalOnly = define(Kind{Code: "backup-local-only", Area: AreaController, Warning: true,
-		Cause: "There is no bucket and no worker, so scheduled backups exist only on the control planes' disks and are lost with them.",
-		Fix:   "Set `backup.s3` in the cluster file, or add a worker. Until then, `hkctl apply` and `hkctl backup create` keep a copy on this machine."})
+		Cause: "There is no bucket and no cloud worker, so scheduled backups exist only on the control planes' disks and are lost with them.",
+		Fix:   "Set `backup.s3` in the cluster file, or add a worker that is not external. Until then, `hkctl apply` and `hkctl backup create` keep a copy on this machine."})
 	BackupSkipped = define(Kind{Code: "backup-skipped", Area: AreaController, Warning: true,
 		Cause: "A command that makes a backup on its way could not make it, or could not copy it to this machine, and went on.",
 		Fix:   "Mend the cause, and run `hkctl backup create`."})

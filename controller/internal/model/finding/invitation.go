@@ -11,7 +11,7 @@ var (
 	InvitationRefused = define(Kind{Code: "invitation-refused", Area: AreaCommand, Blocking: true,
 		Cause: "The invitation cannot be made or withdrawn as it was asked for.",
 		Fix:   "Name an external pool of the applied file, and a name that no node has. `hkctl status` lists the open invitations."})
-	NodeUnconfirmed = define(Kind{Code: "node-unconfirmed", Area: AreaNode,
+	NodeUnconfirmed = define(Kind{Code: "node-unconfirmed", Area: AreaNode, Blocking: true,
 		Cause: "The controller's record came from a backup, which cannot show whether this external node was removed after it.",
 		Fix:   "If the machine should still be a node, run `hkctl node approve NODE`. Otherwise run `hkctl node remove NODE`."})
 	MachineNotClean = define(Kind{Code: "machine-not-clean", Area: AreaNode, Warning: true,

@@ -55,6 +55,8 @@ func (b *StatusBuilder) phase(w clusterstate.World, n *hkctlv1.NodeRecord, ready
 		return hkctlv1.Phase_PHASE_DOWN, "its server no longer exists"
 	case node.IsParked(n):
 		return hkctlv1.Phase_PHASE_CREATING, "waiting for the public addresses of the server that it replaces"
+	case node.IsUnconfirmed(n):
+		return hkctlv1.Phase_PHASE_DOWN, "waiting for `hkctl node approve " + n.GetName() + "`"
 	case !agent.Connected && !node.HasJoined(n):
 		return hkctlv1.Phase_PHASE_BOOTING, "waiting for its agent to dial"
 	case !agent.Connected:
