@@ -64,8 +64,8 @@ func TestDelaysAddUp(t *testing.T) {
 	inBubble(t, lab.Options{Delays: delays}, func(t *testing.T, l *labtest.Lab) {
 		started := time.Now()
 		l.Apply(clusterFile(1, 1, ""))
-		// The first server boots, and only then is the second created.
-		if took, floor := time.Since(started), 2*(delays.Create+delays.Boot)+delays.K3sStart; took < floor {
+		// Both servers boot at once, and the second's k3s waits for the first's.
+		if took, floor := time.Since(started), delays.Create+delays.Boot+2*delays.K3sStart; took < floor {
 			t.Errorf("the apply took %v, less than its critical path of %v", took, floor)
 		}
 	})
