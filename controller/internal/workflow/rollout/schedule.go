@@ -51,8 +51,9 @@ func rank(w clusterstate.World, n *hkctlv1.NodeRecord, kind hkctlv1.TaskKind) in
 		return 0
 	case !node.IsControlPlane(n) && health == node.Down && w.Rotating():
 		return 7 // It may have joined with a certificate from the old CA, and would use up the budget.
-	case kind == remove && !node.IsControlPlane(n) && outlastsShrink(w, n):
-		return 9 // The surplus goes first, which makes room for the replacement.
+	// The surplus goes first, which makes room for the replacement. A surplus NAT server carries the traffic meanwhile.
+	case kind == remove && !node.IsControlPlane(n) && !node.IsNAT(n) && outlastsShrink(w, n):
+		return 9
 	case !node.IsControlPlane(n):
 		return 8
 	case health == node.Down:
