@@ -87,19 +87,25 @@ func (r *applying) firstCredentials(ctx context.Context, folder home.Home) (*hom
 	if err != nil {
 		return nil, err
 	}
-	if earlier := cmp.Or(where(saved, func(c *home.Cluster) bool {
+	own := cmp.Or(where(saved, func(c *home.Cluster) bool {
 		return c.Setup != nil && (c.ID == id || id == "" && c.Project == project.fingerprint)
-	})...); earlier != nil {
-		return earlier, nil
-	}
-	if id != "" {
+	})...)
+	switch {
+	case own == nil && id != "":
 		return nil, finding.ClusterExists.Errorf("another apply has just created cluster %q (ID %s)", name, id)
+	case own == nil:
+		own, err = bootstrap.NewCluster(name, project.fingerprint, r.getenv("USER"))
+	case id != "":
+		var refusals finding.List
+		if _, refusals, err = r.resumable(ctx, own); err == nil {
+			err = refusals.Err()
+		}
 	}
-	fresh, err := bootstrap.NewCluster(name, project.fingerprint, r.getenv("USER"))
 	if err != nil {
 		return nil, err
 	}
-	return fresh, folder.Save(fresh)
+	bootstrap.Begin(own.Setup, r.cluster)
+	return own, folder.Save(own)
 }
 
 // claimedWithOtherFile reports whether an earlier run's claim got through with a file that has since changed.

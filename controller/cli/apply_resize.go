@@ -45,7 +45,7 @@ func (r *applying) resize(ctx context.Context, committed time.Time) error {
 // Changing it disrupts or deletes, which this apply's plan did not show.
 func (r *applying) checkFirstServer() error {
 	for _, node := range r.status.GetNodes() {
-		pool, ok := r.cluster.Pool(node.GetPool())
+		pool, ok := hetznerdata.Pool(r.cluster, node.GetPool())
 		if ok && !slices.Contains(pool.Placements(), spec.Placement{Type: node.GetServerType(), Location: node.GetLocation()}) {
 			return finding.FirstServerDiffers.Errorf("%s is a %s in %s, which its pool no longer asks for", node.GetName(), node.GetServerType(), node.GetLocation())
 		}

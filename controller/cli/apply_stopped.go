@@ -49,12 +49,7 @@ func (r *applying) leftovers(ctx context.Context) *hkctlv1.Finding {
 	if errors.Join(listErr, priceErr) != nil {
 		return finding.ApplyUnfinished.Newf("what was made of cluster %s still exists, and costs up to %s a month", r.cluster.Name, planned)
 	}
-	var names []string
-	var cost hetznerdata.Money
-	for _, server := range servers {
-		names = append(names, server.Name)
-		cost += prices.Server(hetznerdata.Placed{Type: server.GetType(), Location: server.GetLocation()}, server.GetPublicIpv4() != "", server.Backups)
-	}
+	names, cost := namesAndCost(servers, prices)
 	left := finding.ApplyUnfinished.Newf("cluster %s has %s, at %s a month; the whole plan costs %s",
 		r.cluster.Name, display.Count(len(servers), "server"), display.Money(cost.Cents(), prices.Currency), planned)
 	if len(names) > 0 {
@@ -64,4 +59,13 @@ func (r *applying) leftovers(ctx context.Context) *hkctlv1.Finding {
 		left.Evidence = append(left.Evidence, fmt.Sprintf("its API load balancer (%s) is billed too", balancer.Type))
 	}
 	return left
+}
+
+func namesAndCost(servers []*hetznerdata.Server, prices *hetznerdata.Prices) (names []string, cost hetznerdata.Money) {
+	for _, server := range servers {
+		names = append(names, server.Name)
+		cost += prices.Server(hetznerdata.Placed{Type: server.GetType(), Location: server.GetLocation()}, server.GetPublicIpv4() != "", server.Backups)
+	}
+	slices.Sort(names)
+	return names, cost
 }

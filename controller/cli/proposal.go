@@ -156,8 +156,12 @@ func (a *app) planFirst(ctx context.Context, p *proposal) error {
 	if err != nil {
 		return refuseUnlessOutage(err)
 	}
-	if p.plan, err = plan.Make(plan.Input{Wanted: p.revision, Prices: prices}); err == nil {
-		p.plan.Changes = append(p.plan.Changes, plan.Programs("", a.version())...)
+	if p.plan, err = plan.Make(plan.Input{Wanted: p.revision, Prices: prices}); err != nil {
+		return err
 	}
-	return err
+	p.plan.Changes = append(p.plan.Changes, plan.Programs("", a.version())...)
+	if p.saved == nil {
+		return nil
+	}
+	return p.noteResumed(ctx, prices)
 }

@@ -76,7 +76,7 @@ func TestFirstServerThatNeverAnswersIsNamed(t *testing.T) {
 	w.Hkctl("doctor").Expect(1, "first apply has not finished")
 
 	w.Write("cluster.yaml", strings.Replace(clusterFile("prod", 1, 1), "name: cp", "name: renamed", 1))
-	w.Hkctl("apply", "--yes", "-o", "json").Expect(1).Finding("first-apply-changed")
+	w.Hkctl("apply", "--yes", "-o", "json").Expect(2).Finding("first-apply-changed")
 	w.ExpectServers("prod-cp-1", "prod-general-1")
 }
 

@@ -310,3 +310,42 @@ func TestWaveMovesToThePrivateNetwork(t *testing.T) {
 		}
 	})
 }
+
+func TestRerunRefusesWhatTheNetworkOrTheFirstServerCannotFollow(t *testing.T) {
+	inWaveWorld(t, func(w world) {
+		file := cluster(1, 1, labtest.OnlyCCM)
+		w.orderAndLeave(file, 2)
+		for edited, cause := range map[string]string{
+			file + "network: {private: false}":                                   "network.private",
+			file + "network: {cidr: 10.9.0.0/16}":                                "10.0.0.0/16",
+			strings.Replace(file, "name: cp", "name: main", 1):                   "prod-main-1",
+			file + "os: debian-13":                                               `prod-cp-1 with the image "microos"`,
+			strings.Replace(file, "count: 1", "count: 1, public_ipv6: false", 1): "public_ipv6",
+		} {
+			w.WriteFile("cluster.yaml", edited)
+			w.refusesWithNoWrite("first-apply-changed", "apply", "--yes")
+			w.expectSaid(w.Hkctl(w.t.Context(), "plan").Stderr, cause, "prod-cp-1, prod-general-1")
+		}
+		time.Sleep(10 * time.Second)
+		w.deleteInConsole("prod-cp-1")
+		w.Apply(file + "os: debian-13")
+		w.expectOneWave(4, "prod-cp-1", "prod-general-1")
+	})
+}
+
+func TestPlanOfARerunNamesWhatIsAlreadyBilled(t *testing.T) {
+	inWaveWorld(t, func(w world) {
+		w.orderAndLeave(cluster(1, 2, labtest.OnlyCCM), 3)
+		w.WriteFile("cluster.yaml", cluster(1, 1, labtest.OnlyCCM))
+		result := w.Hkctl(w.t.Context(), "plan")
+		w.expectSaid(result.Stderr+result.Stdout, "already ordered 3 servers", "location of prod-general-2", "18.50 EUR now, 11.50 EUR after")
+	})
+}
+
+func TestRerunReportsAFirstNATServerOfAnotherType(t *testing.T) {
+	inWaveWorld(t, func(w world) {
+		w.orderAndLeave(behindNAT(1, "{type: cx23}", labtest.OnlyCCM), 3)
+		w.WriteFile("cluster.yaml", behindNAT(1, "{type: cx33}", labtest.OnlyCCM))
+		w.mentions(w.fails(1, "first-server-differs", "apply", "--yes"), "prod-nat-1")
+	})
+}

@@ -119,8 +119,7 @@ func (j Job) Lock(ctx context.Context) error {
 
 // Run does all that follows Lock, and returns the address of the controller that now holds the cluster.
 func (j Job) Run(ctx context.Context) (address string, err error) {
-	pool := firstPool(j.Cluster)
-	name := spec.ServerName(j.Cluster.Name, pool.Name, 1)
+	pool, name := firstPool(j.Cluster), firstName(j.Cluster)
 	r, err := j.newRun(ctx, name)
 	if err != nil {
 		return "", err

@@ -92,7 +92,9 @@ func (r *run) handOver(ctx context.Context, server *hetznerapi.Server, host stri
 			switch lookedAt = time.Now(); {
 			case err != nil: // The server may answer all the same.
 			case now == nil:
-				return finding.FirstServerSilent.Errorf("server %s was deleted before it answered", server.Name)
+				f := finding.FirstServerSilent.Newf("server %s was deleted before it answered", server.Name)
+				f.Fix = "Unless someone is destroying the cluster, run the command again, which orders another."
+				return finding.List{f}.Err()
 			default:
 				server = now
 			}

@@ -55,6 +55,16 @@ type Setup struct {
 	// FirstToken and NATToken are the join tokens of the servers that hkctl makes itself.
 	FirstToken string `json:"first_token"`
 	NATToken   string `json:"nat_token"`
+	// Network and FirstServer are the settings that those were made with, which a rerun cannot change. FirstName is that server's.
+	Network     []Setting `json:"network,omitempty"`
+	FirstName   string    `json:"first_name,omitempty"`
+	FirstServer []Setting `json:"first_server,omitempty"`
+}
+
+// Setting is one value of a cluster file.
+type Setting struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
 }
 
 // Pair is a certificate and its key, both in PEM.
