@@ -66,7 +66,7 @@ func TestCiliumsGatewayHasTheIngressLoadBalancer(t *testing.T) {
 		w.WriteFile("cluster.yaml", file("type: lb21, location: nbg1"))
 		w.fails(2, "setting-fixed", "apply", "--yes")
 
-		if _, err := w.API.Client().LoadBalancer.Delete(w.t.Context(), balancer); err != nil {
+		if _, _, err := w.API.Client().LoadBalancer.DeleteWithResult(w.t.Context(), balancer); err != nil {
 			w.t.Fatal(err)
 		}
 		w.Eventually("doctor names its loss", func() bool { return w.Hkctl(w.t.Context(), "doctor").Status != 0 })
