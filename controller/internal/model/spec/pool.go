@@ -51,7 +51,7 @@ type Pool struct {
 	K3sConfig K3sConfig `json:"k3s_config,omitzero"`
 	// The same keys as the top-level `node`, laid over it.
 	Node Node `json:"node,omitzero"`
-	// Whether a static pool's servers are spread over physical hosts, in groups of at most ten.
+	// Whether a static pool's servers are spread over physical hosts, in groups of at most ten. A change affects only new servers.
 	PlacementGroup Toggle `json:"placement_group,omitzero"`
 	// Whether each server has a public IPv4 address. Without one it needs `network.nat`.
 	PublicIPv4 Toggle `json:"public_ipv4,omitzero"`
