@@ -62,7 +62,8 @@ type mortalConn struct {
 
 func (c mortalConn) Write(data []byte) (int, error) {
 	if err := c.of.step(); err != nil {
-		return 0, err
+		// As for a killed process. Until gRPC reads the end, it retries without a pause, and virtual time stands still.
+		return 0, errors.Join(err, c.Close())
 	}
 	return c.Conn.Write(data)
 }
