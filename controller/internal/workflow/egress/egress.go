@@ -131,6 +131,9 @@ func choose(w clusterstate.World, reach func(string) node.Health) *hkctlv1.NodeR
 	}
 	candidates := slices.DeleteFunc(w.NATServers(), func(n *hkctlv1.NodeRecord) bool { return !node.HasJoined(n) || !w.UpWithAgent(n) })
 	slices.SortStableFunc(candidates, func(a, b *hkctlv1.NodeRecord) int { return cmp.Compare(rank(a), rank(b)) })
+	if w.GetActiveNat() == "" && len(candidates) > 0 && awaitsFirst(w, candidates[0]) {
+		return nil
+	}
 	active := w.Node(w.GetActiveNat())
 	for _, n := range candidates {
 		if !node.HasMachine(active) || reach(n.GetName()) == node.Up && (reach(active.GetName()) == node.Down || rank(n) < rank(active)) {
@@ -141,4 +144,11 @@ func choose(w clusterstate.World, reach func(string) node.Health) *hkctlv1.NodeR
 		return active
 	}
 	return nil
+}
+
+// awaitsFirst gives a new cluster's first NAT server a moment to catch up with the second. hkctl may have routed through it already.
+func awaitsFirst(w clusterstate.World, joined *hkctlv1.NodeRecord) bool {
+	const headStart = 10 * time.Second
+	first := w.NATServers()[0]
+	return first != joined && node.HasMachine(first) && w.Now.Sub(joined.GetJoinedAt().AsTime()) < headStart
 }
