@@ -76,6 +76,12 @@ type connection struct {
 }
 
 func (c connection) Write(data []byte) (n int, err error) {
+	// A dead process's sockets close. Until gRPC reads that, it retries without a pause, and virtual time stands still.
+	defer func() {
+		if errors.Is(err, errCrashed) {
+			c.Close()
+		}
+	}()
 	if c.process.life.Err() != nil {
 		return 0, errCrashed
 	}
