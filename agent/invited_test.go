@@ -59,12 +59,16 @@ func (w *world) options() agent.Options {
 }
 
 func (w *world) join(edits ...func(*agent.Invitation)) error {
+	return w.joinWith(w.options(), edits...)
+}
+
+func (w *world) joinWith(options agent.Options, edits ...func(*agent.Invitation)) error {
 	join := w.controller.Join(publicController)
 	invitation := agent.Invitation{Controllers: join.Controllers, CA: join.CA, Token: join.Token, Program: []byte("agent v1"), Arch: "arm64"}
 	for _, edit := range edits {
 		edit(&invitation)
 	}
-	return agent.Join(w.Context(), w.options(), invitation, io.Discard)
+	return agent.Join(w.Context(), options, invitation, io.Discard)
 }
 
 // everyFile has the content of each file that outlasts a boot, and names the agent's state if there is any.
@@ -240,9 +244,10 @@ func (d dying) RemoveAll(name string) error {
 func TestJoinThatWasCutShortIsFinishedByTheSameCommand(t *testing.T) {
 	for changes, done := 0, false; !done; changes++ {
 		onStockMachine(t, func(w *world) {
-			w.files = dying{w.Host().Files, new(changes)}
-			err := w.join()
-			if w.files, done = nil, err == nil; !done {
+			options := w.options()
+			options.Host.Files = dying{w.Host().Files, new(changes)}
+			err := w.joinWith(options)
+			if done = err == nil; !done {
 				w.expectError(err, "run the same command again")
 				w.must(w.join())
 			}
