@@ -23,6 +23,8 @@ const (
 	// shutdownTimeout outlasts systemd's 90 seconds for a unit that will not stop.
 	shutdownTimeout = 2 * time.Minute
 	shutdownPoll    = 3 * time.Second
+	// A machine that is booting does not hear the request, and would run pods until its power is cut.
+	shutdownAgain = 10 * time.Second
 	// migrationTimeout outlasts the copy of a large disk to another host.
 	migrationTimeout = 45 * time.Minute
 )
@@ -78,7 +80,7 @@ func Shutdown(ctx context.Context, client *hetznerapi.Client, serverID int64) er
 		return hetznerapi.Explain(err, "shut down server %q", server.Name)
 	}
 	// No error ends this wait, or the server would go off after its caller had given up.
-	for deadline := time.Now().Add(shutdownTimeout); time.Now().Before(deadline); {
+	for asked, deadline := time.Now(), time.Now().Add(shutdownTimeout); time.Now().Before(deadline); {
 		if err := sleep.OrFail(ctx, shutdownPoll); err != nil {
 			return err
 		}
@@ -87,8 +89,9 @@ func Shutdown(ctx context.Context, client *hetznerapi.Client, serverID int64) er
 		case readErr != nil:
 		case server == nil || server.Status == hetznerdata.StatusOff:
 			return nil
-		case err != nil:
+		case err != nil || time.Since(asked) > shutdownAgain:
 			_, _, err = client.API.Server.Shutdown(ctx, &hcloud.Server{ID: serverID})
+			asked = time.Now()
 		}
 	}
 	return PowerOff(ctx, client, serverID)
