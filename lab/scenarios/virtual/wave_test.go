@@ -251,6 +251,22 @@ func (w world) orderAndLeave(file string, servers int) {
 	w.Eventually("the wave exists", func() bool { return len(w.API.Servers()) == servers })
 }
 
+func TestRerunMendsAFirstServerThatWasStartedWithoutItsNetwork(t *testing.T) {
+	inWaveWorld(t, func(w world) {
+		w.WriteFile("cluster.yaml", behindNAT(1, "{type: cx23}", labtest.OnlyCCM))
+		for step := 1; len(w.API.Servers()) == 0; step++ {
+			w.killedAt(step, "apply")
+		}
+		time.Sleep(5 * time.Second)
+		w.Fault("power-on", "prod-cp-1")
+		if first := w.cloudServer("prod-cp-1"); len(first.PrivateNet) > 0 {
+			w.t.Fatalf("the first server has a network already: %v", first.PrivateNet)
+		}
+		w.Must("apply", "--yes")
+		w.expectOneWave(3, "prod-cp-1", "prod-general-1", "prod-nat-1")
+	})
+}
+
 func TestRerunAfterTheTimeToEnrolIsOver(t *testing.T) {
 	if os.Getenv("HKCTL_TEST_LONG") == "" {
 		t.Skip("two agents dial for an hour; run it with make test-long")

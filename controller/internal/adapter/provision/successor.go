@@ -27,16 +27,18 @@ func FreePrimaryIPs(ctx context.Context, client *hetznerapi.Client, addresses []
 
 // StartAt starts a server that was created stopped, at the first of the private
 // addresses that is free or else at any. A create call cannot ask for one.
-// It may be repeated, and does nothing to a server that runs or is gone.
+// It may be repeated, and does nothing to a server that runs with a private address, or is gone.
 func StartAt(ctx context.Context, client *hetznerapi.Client, cluster *spec.Cluster, networkID, serverID int64, addresses []string, limit time.Duration) error {
 	target, network := &hcloud.Server{ID: serverID}, &hcloud.Network{ID: networkID}
 	for deadline := time.Now().Add(limit); ; {
 		server, err := client.Server(ctx, serverID)
 		switch {
-		case err != nil || server == nil || server.Status == hetznerdata.StatusRunning:
+		case err != nil || server == nil || server.Status == hetznerdata.StatusRunning && (server.GetPrivateIp() != "" || networkID == 0):
 			return err
 		case time.Now().After(deadline):
 			return fmt.Errorf("server %q has not taken its private address within %s; Hetzner says that it is %s", server.Name, limit, server.Status)
+		case !server.Busy && server.Status == hetznerdata.StatusRunning:
+			err = PowerOff(ctx, client, serverID) // Someone started it too early, and it must boot with its network.
 		case server.Busy || server.Status != hetznerdata.StatusOff:
 			err = sleep.OrFail(ctx, addressPoll)
 		case server.GetPrivateIp() != "" && (len(addresses) == 0 || slices.Contains(addresses, server.GetPrivateIp())):
