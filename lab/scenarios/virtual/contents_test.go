@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hkctl/hkctl/controller/kube"
+	"github.com/hkctl/hkctl/lab/scenarios"
 	"github.com/hkctl/hkctl/lab/sim/kubemodel"
 )
 
@@ -57,6 +58,7 @@ func (w world) expectNothingPlanned() {
 }
 
 func TestTheLargestManifestsSurviveEverything(t *testing.T) {
+	scenarios.Long(t)
 	inWorld(t, func(w world) {
 		first, second := noise(1, 2<<20), noise(2, 16<<20)
 		w.WriteFile("noise.yaml", first)
