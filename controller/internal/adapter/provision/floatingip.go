@@ -63,7 +63,8 @@ func (p *pass) findFloatingIP(ctx context.Context, s *hetznerapi.Server, wanted 
 		}
 	}
 	all, err := p.api.FloatingIP.AllWithOpts(ctx, hcloud.FloatingIPListOpts{ListOpts: hetznerapi.Labelled("")})
-	if i := slices.IndexFunc(all, isWanted); i >= 0 {
+	// Hetzner hands a released address out again, so one with another ID is not the slot's.
+	if i := slices.IndexFunc(all, isWanted); i >= 0 && (wanted.GetId() == 0 || wanted.GetBorrowed() || all[i].ID == wanted.GetId()) {
 		return all[i], err
 	}
 	return first(slices.DeleteFunc(all, func(ip *hcloud.FloatingIP) bool {

@@ -5,8 +5,6 @@ import (
 	"testing"
 )
 
-// Each of these applies sets off something that a later step of the same apply depends on.
-
 func TestSoleWriterHandsOverTheAgentThatItServes(t *testing.T) {
 	inWorld(t, func(w world) {
 		w.Apply(cluster(2, 1))
@@ -55,6 +53,28 @@ func TestServiceThatLeavesAsLoadBalancersComeIsALoss(t *testing.T) {
 			"workers: [{name: general, type: cx23, location: fsn1}]\n")
 		w.fails(2, "delete-not-allowed", "apply", "--yes")
 		w.Must("apply", "--yes", "--allow-delete")
+		w.expectNoChanges()
+	})
+}
+
+func TestReleasedFloatingAddressIsNotTakenFromItsNextOwner(t *testing.T) {
+	inWorld(t, func(w world) {
+		w.Apply(dbCluster(1, "floating_ip: true"))
+		ips, ctx := w.API.Client().FloatingIP, w.t.Context()
+		released := w.server("prod-db-1").FloatingIPs[0].String()
+		own := w.cloudServer("prod-db-1").PublicNet.FloatingIPs[0]
+		w.inConsole(ips.Unassign(ctx, own))
+		if _, err := ips.Delete(ctx, own); err != nil {
+			w.t.Fatal(err)
+		}
+		made := w.usersFloatingIP("fsn1")
+		if made.IP.String() != released {
+			w.t.Fatalf("want %s handed out again, got %s", released, made.IP)
+		}
+		w.Must("apply", "--yes")
+		if theirs, _, err := ips.GetByID(ctx, made.ID); err != nil || theirs.Server != nil || len(theirs.Labels) > 0 {
+			w.t.Errorf("hkctl took %+v: %v", theirs, err)
+		}
 		w.expectNoChanges()
 	})
 }
