@@ -152,9 +152,12 @@ func (c balancers) sync(ctx context.Context, lb *hcloud.LoadBalancer, service *c
 func (c balancers) syncSettings(ctx context.Context, lb *hcloud.LoadBalancer, service *corev1.Service) (_ *hcloud.LoadBalancer, err error) {
 	api, changed := &c.client.LoadBalancer, false
 	name := cmp.Or(service.Annotations[annotationPrefix+"name"], lb.Name)
-	if lb.Labels[ServiceLabel] != string(service.UID) || lb.Name != name {
-		labels := map[string]string{ServiceLabel: string(service.UID)}
+	var labels map[string]string // A new name alone sends none.
+	if lb.Labels[ServiceLabel] != string(service.UID) {
+		labels = map[string]string{ServiceLabel: string(service.UID)}
 		maps.Copy(labels, lb.Labels) // In the real CCM too, up to 1.35, an earlier Service's UID wins.
+	}
+	if labels != nil || lb.Name != name {
 		_, _, err = api.Update(ctx, lb, hcloud.LoadBalancerUpdateOpts{Name: name, Labels: labels})
 		changed = true
 	}
