@@ -150,5 +150,5 @@ func choose(w clusterstate.World, reach func(string) node.Health) *hkctlv1.NodeR
 func awaitsFirst(w clusterstate.World, joined *hkctlv1.NodeRecord) bool {
 	const headStart = 10 * time.Second
 	first := w.NATServers()[0]
-	return first != joined && node.HasMachine(first) && w.Now.Sub(joined.GetJoinedAt().AsTime()) < headStart
+	return first != joined && node.HasMachine(first) && w.Now.Sub(node.JoinedAt(joined)) < headStart
 }
